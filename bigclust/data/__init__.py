@@ -1,0 +1,1 @@
+"""Any array as blocks of rows, and the stored formats."""

@@ -1,0 +1,1 @@
+"""Statistics into passes and Dask graphs; clusters; progress."""
