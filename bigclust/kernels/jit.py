@@ -1,0 +1,25 @@
+"""The one place where Numba's options are set."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Serial and free of the GIL, because Dask supplies the threads. No fastmath: kernels must see NaN.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk."""
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # No cache folder is writable.
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A step of a kernel, which LLVM must inline so that its vectors stay in registers.
+
+    It may not allocate: reference counting is off, as that would cost more than the step itself.
+    """
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
