@@ -1,0 +1,1 @@
+"""Tables, arrays and images into a feature store."""

@@ -1,0 +1,248 @@
+"""Streams batches of rows into a feature store, and commits last."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import ArrayLike
+from zarr.codecs import Crc32cCodec, ZstdCodec
+
+from bigclust.data.feature_store import (
+    FORMAT_VERSION,
+    RECORD,
+    FeatureStore,
+    Layout,
+    Location,
+    is_feature_store,
+)
+from bigclust.errors import InputError
+
+CHUNK_BYTES = 8 << 20
+TEXT_CHUNK_ROWS = 1 << 15
+
+
+@contextmanager
+def write_store(
+    out: Location, layout: Layout, *, notes: Sequence[str] = (), append: bool = False, overwrite: bool = False
+) -> Iterator[StoreWriter]:
+    """Yield a writer whose rows are committed when the block ends without an error.
+
+    A new store is built beside `out` and moved there when it is whole. Appending to nothing makes one.
+    """
+    path = check_destination(out, append=append, overwrite=overwrite)
+    with _work_folder(path) as work:
+        if append and is_feature_store(path):
+            old = FeatureStore.open(path)
+            if replace(layout, dtype=old.layout.dtype) != old.layout:
+                raise InputError(f"The new rows' columns are not those of {path}. Write them to a new store.")
+            writer = StoreWriter(path, old.layout, old.notes, old.rows, old.parts)
+            try:
+                yield writer
+                writer._commit()
+            finally:
+                writer._trim(FeatureStore.open(path).rows)
+        else:
+            _create_arrays(work / "new", layout)
+            writer = StoreWriter(work / "new", layout, notes)
+            yield writer
+            writer._commit()
+            if check_destination(path, overwrite=overwrite).exists():
+                path.rename(work / "old")
+            (work / "new").rename(path)
+
+
+def check_destination(out: Location, *, append: bool = False, overwrite: bool = False) -> Path:
+    """The absolute path of `out`, if a store may be written there."""
+    if append and overwrite:
+        raise InputError("--append and --overwrite contradict each other. Give one of them.")
+    if "://" in os.fspath(out):
+        raise InputError(f"Cannot ingest to the URL {out}. Write the store to a folder, then copy it there.")
+    path = Path(out).resolve()
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return path
+    if not is_feature_store(path):
+        raise InputError(f"{path} exists and is not a bigclust feature store. Choose another output path.")
+    if overwrite:
+        ours = {"zarr.json", "features", "feature", *FeatureStore.open(path).layout.text_arrays()}
+        if foreign := sorted({entry.name for entry in path.iterdir()} - ours):
+            raise InputError(
+                f"{path} holds {foreign[0]!r}, which bigclust did not write. Move it away first."
+            )
+    elif not append:
+        raise InputError(f"{path} is already a feature store. Use --append to add to it, or --overwrite.")
+    return path
+
+
+class StoreWriter:
+    """Takes batches of any size and writes whole chunks. Add to `notes` what users should be told."""
+
+    def __init__(
+        self, path: Path, layout: Layout, notes: Sequence[str], rows: int = 0, parts: Sequence[str] = ()
+    ) -> None:
+        self.layout = layout
+        self.notes = list(notes)
+        self.rows = self._part_start = rows
+        self._parts = list(parts)
+        self._parts_before = set(parts)
+        self._group = zarr.open_group(path, mode="r+", use_consolidated=False)
+        self._tails = {
+            name: _Tail(zarr.open_array(path / name, mode="r+"), rows)
+            for name in ["features", *layout.text_arrays()]
+        }
+
+    def write(
+        self,
+        features: ArrayLike,
+        *,
+        ids: ArrayLike | None = None,
+        truth: ArrayLike | None = None,
+        kept: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        """Add rows. Give exactly the text columns that the layout has, each as strings, one for each row."""
+        matrix = np.ascontiguousarray(features, dtype=self.layout.dtype)
+        arrays = self.layout.kept_arrays()
+        given = {"id": ids, "truth": truth} | {arrays[name]: text for name, text in (kept or {}).items()}
+        texts = {name: np.asarray(text, dtype=object) for name, text in given.items() if text is not None}
+        if (
+            matrix.shape[1:] != (len(self.layout.columns),)
+            or set(texts) != set(self.layout.text_arrays())
+            or any(text.shape != matrix.shape[:1] for text in texts.values())
+        ):
+            raise ValueError("The batch does not have the layout's columns, each with one value a row.")
+        for name, values in {"features": matrix, **texts}.items():
+            self._tails[name].extend(values)
+        self.rows += len(matrix)
+
+    def end_part(self) -> bool:
+        """Mark the end of one file's rows. If an earlier commit holds these very rows, drop them: False."""
+        count = self.rows - self._part_start
+        checksums = [tail.take_checksum() for tail in self._tails.values()]
+        fingerprint = f"{count}:" + "".join(f"{checksum:08x}" for checksum in checksums)
+        if fingerprint in self._parts_before:
+            self.rows = self._part_start
+            for tail in self._tails.values():
+                tail.flush()
+                tail.seek(self.rows)
+            return False
+        if count:
+            self._parts.append(fingerprint)
+        self._part_start = self.rows
+        return True
+
+    def _commit(self) -> None:
+        self.end_part()
+        if not self.rows:
+            raise InputError("There are no rows to store. Check that the source holds data.")
+        for tail in self._tails.values():
+            tail.flush()
+        self._trim(self.rows)
+        record: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "rows": self.rows,
+            "layout": self.layout.to_json(),
+            "notes": self.notes,
+            "parts": self._parts,
+        }
+        self._group.update_attributes({RECORD: record})
+
+    def _trim(self, rows: int) -> None:
+        for tail in self._tails.values():
+            tail.resize(rows)
+
+
+class _Tail:
+    """The growing end of one array: the chunk being filled, and a running checksum of the values added."""
+
+    def __init__(self, array: zarr.Array, rows: int) -> None:
+        self.array = array.with_config({"write_empty_chunks": True})
+        self.is_text = array.ndim == 1
+        self.chunk = np.empty(array.chunks, dtype=object if self.is_text else array.dtype)
+        self.checksum = 0
+        self.seek(rows)
+
+    def seek(self, rows: int) -> None:
+        self.filled = rows % len(self.chunk)
+        self.start = rows - self.filled
+        if self.filled:
+            self.chunk[: self.filled] = self.array[self.start : rows]
+
+    def extend(self, values: np.ndarray) -> None:
+        content = "\0".join([*values.tolist(), ""]).encode() if self.is_text else values.data
+        self.checksum = zlib.crc32(content, self.checksum)
+        while len(values):
+            room = len(self.chunk) - self.filled
+            piece, values = values[:room], values[room:]
+            self.chunk[self.filled : self.filled + len(piece)] = piece
+            self.filled += len(piece)
+            if self.filled == len(self.chunk):
+                self.flush()
+                self.seek(self.start + self.filled)
+
+    def flush(self) -> None:
+        stop = self.start + self.filled
+        if stop > self.array.shape[0]:
+            # Doubling, because a resize lists every chunk.
+            self.resize(2 * stop if self.filled == len(self.chunk) else stop)
+        if self.filled:
+            self.array[self.start : stop] = self.chunk[: self.filled]
+
+    def resize(self, rows: int) -> None:
+        if rows != self.array.shape[0]:
+            self.array.resize((rows, *self.array.shape[1:]))
+
+    def take_checksum(self) -> int:
+        checksum, self.checksum = self.checksum, 0
+        return checksum
+
+
+def _create_arrays(path: Path, layout: Layout) -> None:
+    group = zarr.create_group(path, zarr_format=3)
+    width = len(layout.columns)
+    most_rows = CHUNK_BYTES // (width * np.dtype(layout.dtype).itemsize)
+    group.create_array(
+        "features",
+        shape=(0, width),
+        chunks=(1 << most_rows.bit_length() - 1, width),
+        dtype=layout.dtype,
+        fill_value=np.nan,
+        compressors=[Crc32cCodec()],
+        dimension_names=["row", "feature"],
+    )
+    text: dict[str, Any] = {"dtype": str, "compressors": [ZstdCodec(level=1), Crc32cCodec()]}
+    names = group.create_array(
+        "feature", shape=(width,), chunks=(width,), dimension_names=["feature"], **text
+    )
+    names.with_config({"write_empty_chunks": True})[:] = np.array(layout.columns, dtype=object)
+    for name in layout.text_arrays():
+        group.create_array(name, shape=(0,), chunks=(TEXT_CHUNK_ROWS,), dimension_names=["row"], **text)
+
+
+@contextmanager
+def _work_folder(store: Path) -> Iterator[Path]:
+    """A folder beside the store, locked against a second writer and cleared of what a killed one left."""
+    work = store.with_name(f".{store.name}.bigclust-writing")
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / "lock").open("w") as lock:
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(f"Another ingest is writing {store}. Wait until it ends.") from None
+        for leftover in ("new", "old"):
+            shutil.rmtree(work / leftover, ignore_errors=True)
+        try:
+            yield work
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
