@@ -1,0 +1,190 @@
+"""Where graphs run: on a Dask cluster, on Dask's threads, or at once in the calling thread.
+
+A *held* value is a result that stays where it was computed. It can be an argument of later tasks,
+and `fetch` brings it to the caller.
+"""
+
+import itertools
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import dask
+import dask.threaded
+import psutil
+from dask.callbacks import Callback
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
+
+from bigclust.engine.progress import Watcher, watched_by, watcher
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Held = Any
+_TICKS = 100
+# What a worker process needs before it keeps any data: its libraries, blocks in flight, a sample.
+_RESERVE = 700 << 20
+
+
+class Graph:
+    """The tasks of one stage. Every argument is a constant, a held value or an earlier task."""
+
+    def __init__(self, stage: str) -> None:
+        self.stage = stage
+        self.tasks: dict[Any, Any] = {}
+        self.milestones: list[TaskRef] = []
+        self._token = uuid.uuid4().hex  # A reused key would return the old result.
+
+    def add(self, step: str, function: Callable[..., Any], *arguments: Any, milestone: bool = False) -> Any:
+        key = self._key(step)
+        self.tasks[key] = Task(key, function, *arguments)
+        if milestone:
+            self.milestones.append(TaskRef(key))
+        return TaskRef(key)
+
+    def share(self, value: Any) -> Any:
+        """A constant that many tasks need, sent once."""
+        key = self._key("settings")
+        self.tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def include(self, tasks: Mapping[Any, Any]) -> None:
+        self.tasks.update(tasks)
+
+    def _key(self, step: str) -> tuple[str, int]:
+        return f"{self.stage.replace(' ', '_')}_{step}-{self._token}", len(self.tasks)
+
+
+class _Immediate(Graph):
+    def __init__(self) -> None:
+        pass
+
+    def add(self, step: str, function: Callable[..., Any], *arguments: Any, milestone: bool = False) -> Any:
+        return function(*arguments)
+
+    def share(self, value: Any) -> Any:
+        return value
+
+
+class Executor:
+    """Runs each task as it is added: for work so small that a graph would cost more."""
+
+    threads = 1
+    remote = False
+
+    def graph(self, stage: str) -> Graph:
+        return _Immediate()
+
+    def run(self, graph: Graph, outputs: Sequence[Any]) -> list[Held]:
+        return list(outputs)
+
+    def put(self, values: Sequence[Any]) -> list[Held]:
+        return list(values)
+
+    def fetch(self, held: Sequence[Held]) -> list[Any]:
+        return list(held)
+
+    def spare_memory(self) -> int:
+        """Bytes, over all workers, that are free for keeping data between passes."""
+        return psutil.virtual_memory().available // 4
+
+    def map(self, stage: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+        """`function(*call)` for each call, computed side by side."""
+        graph = self.graph(stage)
+        outputs = [graph.add("task", function, *call, milestone=True) for call in calls]
+        return self.fetch(self.run(graph, outputs))
+
+    def stream(self, stage: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """`function(item)` for each item, in order, with a bounded number of results in memory."""
+        items = list(items)
+        size = 8 * self.threads
+        for first in range(0, len(items), size):
+            watcher().advance(stage, first / len(items))
+            with watched_by(Watcher()):
+                results = self.map(stage, function, zip(items[first : first + size]))
+            yield from results
+        watcher().advance(stage, 1)
+
+
+class Threads(Executor):
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
+
+    def graph(self, stage: str) -> Graph:
+        return Graph(stage)
+
+    def run(self, graph: Graph, outputs: Sequence[Any]) -> list[Held]:
+        milestones, done, watching = {ref.key for ref in graph.milestones}, itertools.count(1), watcher()
+
+        def finished(key: Any, *_: Any) -> None:
+            if key in milestones:
+                watching.advance(graph.stage, next(done) / len(milestones))
+
+        watching.advance(graph.stage, 0)
+        keys = [output.key for output in outputs]
+        callbacks = [*Callback.active, (None, None, None, finished, None)]
+        threads = None if self.threads == CPU_COUNT else self.threads  # None shares Dask's default pool.
+        return list(dask.threaded.get(graph.tasks, keys, num_workers=threads, callbacks=callbacks))
+
+
+class Cluster(Executor):
+    remote = True
+
+    def __init__(self, client: "Client") -> None:
+        self.client = client
+        self.threads = max(1, sum(client.nthreads().values()))
+
+    def graph(self, stage: str) -> Graph:
+        return Graph(stage)
+
+    def run(self, graph: Graph, outputs: Sequence[Any]) -> list[Held]:
+        from distributed import as_completed, span
+
+        watcher().advance(graph.stage, 0)
+        # Waiting on the milestones themselves would keep their results alive.
+        ticks = [graph.add("tick", _nothing, ref) for ref in graph.milestones[:: -(-len(graph.milestones) // _TICKS) or 1]]
+        with span(graph.stage):
+            futures = self.client.get(graph.tasks, [ref.key for ref in [*outputs, *ticks]], sync=False)
+        for done, future in enumerate(as_completed(futures), 1):
+            if future.status != "finished":
+                future.result()
+            watcher().advance(graph.stage, done / len(futures))
+        return futures[: len(outputs)]
+
+    def put(self, values: Sequence[Any]) -> list[Held]:
+        self.client.wait_for_workers(1)
+        return self.client.scatter(list(values), hash=False)
+
+    def fetch(self, held: Sequence[Held]) -> list[Any]:
+        return self.client.gather(list(held))
+
+    def spare_memory(self) -> int:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        # Dask starts to spill at 60% of a worker's limit.
+        return int(sum(max(0, min(w["memory_limit"] - _RESERVE, 0.6 * w["memory_limit"])) for w in workers))
+
+
+def _nothing(_: Any) -> None:
+    pass
+
+
+def current_executor() -> Executor:
+    """The current Dask client if there is one, else Dask's threads."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            return Cluster(distributed.Client.current())
+        except ValueError:
+            pass
+    return Threads()
+
+
+def threads_here() -> Executor:
+    """For a task that has its worker to itself: as many threads as that worker."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            return Threads(distributed.get_worker().state.nthreads)
+        except ValueError:
+            pass
+    return Threads()

@@ -1,0 +1,208 @@
+"""The distance kernel: six rows against one panel of points, with all the sums in registers.
+
+A panel holds one vector's worth of points (16 in float32, 8 in float64), column by column. Rows
+are read where they lie, so any six can share a tile, and pruning costs no copy.
+
+Distances come from differences, not dot products. Their error is therefore relative, whatever
+the data's offset, and `tolerance` bounds it.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.simd import (
+    VECTOR_BYTES,
+    element,
+    lanes,
+    load,
+    load_some,
+    load_wide,
+    minus,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+
+TILE_ROWS = 6
+_BUFFER_BYTES = 1 << 19
+
+
+def tolerance(values: np.ndarray) -> np.floating:
+    """A bound on the relative disagreement of two ways to compute one squared distance."""
+    return values.dtype.type((values.shape[1] + 8) * np.finfo(values.dtype).eps)
+
+
+def lane_count(dtype: np.dtype) -> int:
+    return VECTOR_BYTES // dtype.itemsize
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array whose vectors do not straddle cache lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + VECTOR_BYTES, np.uint8)
+    skip = -raw.__array_interface__["data"][0] % VECTOR_BYTES
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def padded(points: np.ndarray, dtype: Any) -> np.ndarray:
+    """The points with zero columns added up to a whole number of vectors."""
+    count, width = points.shape
+    result = aligned_zeros((count, width + -width % lane_count(np.dtype(dtype))), dtype)
+    result[:, :width] = points
+    return result
+
+
+def pack(points: np.ndarray, members: np.ndarray | None = None) -> np.ndarray:
+    """Panels of the points numbered in `members`. A -1 there, or a spare lane, is infinitely far."""
+    members = np.arange(len(points), dtype=np.int32) if members is None else members
+    width = lane_count(points.dtype)
+    panels = aligned_zeros((-(-len(members) // width), points.shape[1], width), points.dtype)
+    _pack(points, members, panels)
+    return panels
+
+
+@kernel
+def _pack(points: np.ndarray, members: np.ndarray, panels: np.ndarray) -> None:
+    width = lanes(panels)
+    for slot in range(len(panels) * width):
+        point = members[slot] if slot < len(members) else -1
+        for column in range(points.shape[1]):
+            panels[slot // width, column, slot % width] = points[point, column] if point >= 0 else np.inf
+
+
+@inlined
+def _add_square(sums: Any, values: np.ndarray, position: int, points: Any) -> Any:
+    difference = minus(splat(values, element(values, position)), points)
+    return multiply_add(difference, difference, sums)
+
+
+@inlined
+def tile(values: np.ndarray, rows: np.ndarray, first: int, last: int, panels: np.ndarray, panel: int) -> Any:
+    """Six vectors of squared distances, for `rows[first:first + 6]`. `rows[last]` fills any gap."""
+    width = values.shape[1]
+    at0 = element(rows, first) * width
+    at1 = element(rows, min(first + 1, last)) * width
+    at2 = element(rows, min(first + 2, last)) * width
+    at3 = element(rows, min(first + 3, last)) * width
+    at4 = element(rows, min(first + 4, last)) * width
+    at5 = element(rows, min(first + 5, last)) * width
+    d0 = d1 = d2 = d3 = d4 = d5 = splat(values, 0)
+    for column in range(width):
+        points = load(panels, (panel * width + column) * lanes(panels))
+        d0 = _add_square(d0, values, at0 + column, points)
+        d1 = _add_square(d1, values, at1 + column, points)
+        d2 = _add_square(d2, values, at2 + column, points)
+        d3 = _add_square(d3, values, at3 + column, points)
+        d4 = _add_square(d4, values, at4 + column, points)
+        d5 = _add_square(d5, values, at5 + column, points)
+    return d0, d1, d2, d3, d4, d5
+
+
+@inlined
+def sweep_panel(
+    values: np.ndarray,
+    rows: np.ndarray,
+    count: int,
+    panels: np.ndarray,
+    panel: int,
+    out: np.ndarray,
+    offset: int,
+) -> None:
+    """Squared distances from `rows[:count]` to a panel, into `out[:count]` from column `offset`.
+
+    `out` needs rows up to the next multiple of six.
+    """
+    stride = out.shape[1]
+    for first in range(0, count, TILE_ROWS):
+        d0, d1, d2, d3, d4, d5 = tile(values, rows, first, count - 1, panels, panel)
+        at = first * stride + offset
+        store(out, at, d0)
+        store(out, at + stride, d1)
+        store(out, at + 2 * stride, d2)
+        store(out, at + 3 * stride, d3)
+        store(out, at + 4 * stride, d4)
+        store(out, at + 5 * stride, d5)
+
+
+@inlined
+def to_point(values: np.ndarray, row: int, points: np.ndarray, point: int) -> Any:
+    """The squared distance from a row to one of the `padded` points, which have the rows' type."""
+    width, step = values.shape[1], lanes(values)
+    here, there = row * width, point * points.shape[1]
+    sums, column = splat(values, 0), 0
+    while column + step <= width:
+        difference = minus(load(values, here + column), load(points, there + column))
+        sums = multiply_add(difference, difference, sums)
+        column += step
+    if column < width:
+        tail = load_some(values, here + column, width - column, values)
+        difference = minus(tail, load(points, there + column))
+        sums = multiply_add(difference, difference, sums)
+    return total(sums)
+
+
+@inlined
+def precisely(left: np.ndarray, i: int, right: np.ndarray, j: int) -> float:
+    """The squared distance between two rows in float64: the reference that settles near ties."""
+    width = left.shape[1]
+    result, column = 0.0, 0
+    if width >= 8:
+        difference = minus(load_wide(left, i * width), load_wide(right, j * width))
+        sums, column = multiply_add(difference, difference, minus(difference, difference)), 8
+        while column + 8 <= width:
+            difference = minus(load_wide(left, i * width + column), load_wide(right, j * width + column))
+            sums = multiply_add(difference, difference, sums)
+            column += 8
+        result = total(sums)
+    while column < width:
+        gap = np.float64(element(left, i * width + column)) - np.float64(element(right, j * width + column))
+        result += gap * gap
+        column += 1
+    return result
+
+
+@kernel
+def fill(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    for panel in range(len(panels)):
+        sweep_panel(values, rows, len(rows), panels, panel, out, panel * lanes(panels))
+
+
+def tiles(
+    values: np.ndarray, panels: np.ndarray, rows: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(row numbers, their squared distances to every lane), in one reused, cache-sized buffer."""
+    rows = np.arange(len(values)) if rows is None else rows
+    width = len(panels) * panels.shape[2]
+    height = min(max(_BUFFER_BYTES // (width * values.itemsize), 48), len(rows) + TILE_ROWS)
+    height -= height % TILE_ROWS
+    buffer = aligned_zeros((height, width), values.dtype)
+    for first in range(0, len(rows), height):
+        some = rows[first : first + height]
+        fill(values, some, panels, buffer)
+        yield some, buffer[: len(some)]
+
+
+def squared_distances(values: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The whole matrix of rows by points."""
+    result = np.empty((len(values), len(points)), values.dtype)
+    for rows, distances in tiles(values, pack(points)):
+        result[rows[0] : rows[-1] + 1] = distances[:, : len(points)]
+    return result
+
+
+@kernel
+def paired(left: np.ndarray, i: np.ndarray, right: np.ndarray, j: np.ndarray, out: np.ndarray) -> None:
+    for pair in range(len(out)):
+        out[pair] = precisely(left, i[pair], right, j[pair])
+
+
+def pair_distances(left: np.ndarray, i: np.ndarray, right: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Squared distances between `left[i]` and `right[j]`, pair by pair, in float64."""
+    out = np.empty(len(i))
+    paired(left, i.astype(np.intp, copy=False), right, j.astype(np.intp, copy=False), out)
+    return out
