@@ -86,13 +86,14 @@ class Layout:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
         groups = tuple(FeatureGroup(**with_tuples(group)) for group in saved["groups"])
-        return cls(**with_tuples(saved) | {"groups": groups, "roles": Roles(**with_tuples(saved["roles"]))})
+        roles = Roles(**with_tuples(saved["roles"]))
+        return cls(tuple(saved["columns"]), groups, saved["dtype"], roles, tuple(saved["kept"]))
 
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(
-            f"There are {columns:,} columns and the limit is {MAX_COLUMNS:,}. Choose some with --features, "
+            f"There are {columns:,} columns and the limit is {MAX_COLUMNS:,}. Export fewer, "
             "or transpose the data if each defect is a column."
         )
 
@@ -107,6 +108,7 @@ class FeatureStore:
     layout: Layout
     notes: tuple[str, ...]
     parts: tuple[str, ...]  # a fingerprint of each file's rows, so that none is appended twice
+    classes: tuple[str, ...]  # the values of the truth, sorted, without ""
 
     @classmethod
     def open(cls, location: Location) -> FeatureStore:
@@ -121,7 +123,8 @@ class FeatureStore:
                 f"{FORMAT_VERSION}. Upgrade bigclust."
             )
         layout = Layout.from_json(record["layout"])
-        return cls(path, group, record["rows"], layout, tuple(record["notes"]), tuple(record["parts"]))
+        notes, parts, classes = (tuple(record[key]) for key in ("notes", "parts", "classes"))
+        return cls(path, group, record["rows"], layout, notes, parts, classes)
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -46,6 +46,7 @@ def write_store(
             if replace(layout, dtype=old.layout.dtype) != old.layout:
                 raise InputError(f"The new rows' columns are not those of {path}. Write them to a new store.")
             writer = StoreWriter(path, old.layout, old.notes, old.rows, old.parts)
+            writer.classes.update(old.classes)
             try:
                 yield writer
                 writer._commit()
@@ -91,6 +92,7 @@ class StoreWriter:
     ) -> None:
         self.layout = layout
         self.notes = list(notes)
+        self.classes: set[str] = set()
         self.rows = self._part_start = rows
         self._parts = list(parts)
         self._parts_before = set(parts)
@@ -121,6 +123,7 @@ class StoreWriter:
             raise ValueError("The batch does not have the layout's columns, each with one value a row.")
         for name, values in {"features": matrix, **texts}.items():
             self._tails[name].extend(values)
+        self.classes.update(texts.get("truth", ()))
         self.rows += len(matrix)
 
     def end_part(self) -> bool:
@@ -152,6 +155,7 @@ class StoreWriter:
             "layout": self.layout.to_json(),
             "notes": self.notes,
             "parts": self._parts,
+            "classes": sorted(self.classes - {""}),
         }
         self._group.update_attributes({RECORD: record})
 

@@ -1,0 +1,118 @@
+"""What a column's cells look like, and their conversion to numbers or to text."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Wider than what is parsed, so that a column of 1,234.5 or (12) is refused rather than passed over as text.
+_LIKE_A_NUMBER = re.compile(
+    r"[(\-+\u2212$€£]?"
+    r"(\d{1,3}([ ,.'\xa0\u202f]\d{3})+([.,]\d+)?|(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?)"
+    r"\s?[)\-%€]?|[-+]?inf(inity)?|true|false",
+    re.IGNORECASE,
+)
+_PLACEHOLDERS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "\\n"}
+
+
+class BadCell(Exception):
+    """A cell that cannot be converted, by its position in the batch."""
+
+    def __init__(self, row: int, value: str) -> None:
+        self.row, self.value = row, value
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def looks_numeric(cell: str) -> bool:
+    return len(cell) < 400 and _LIKE_A_NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return cell.lower() not in _PLACEHOLDERS and not looks_numeric(cell)
+
+
+def content_of(cells: Iterable[str], na_values: Collection[str] = ()) -> Literal["numbers", "text", "empty"]:
+    """A few words among numbers, or the same word many times, do not make a column text."""
+    filled = [cell for cell in cells if cell.lower() not in _PLACEHOLDERS and cell not in na_values]
+    if not filled:
+        return "empty"
+    distinct = set(filled)
+    numbers = set(filter(looks_numeric, distinct))
+    mostly = 2 * sum(cell in numbers for cell in filled) >= len(filled) or 2 * len(numbers) > len(distinct)
+    return "numbers" if mostly else "text"
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    types = pa.types
+    return (
+        types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_decimal(kind)
+    )
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] = ()) -> np.ndarray:
+    """NaN stands for a missing value. Raises BadCell for the first cell that is not a number."""
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        return values.to_numpy(zero_copy_only=False)
+    if is_numeric(values.type):
+        return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if decimal == "." and is_text(values.type) and (parsed := _parse(values)) is not None:
+        return parsed
+    text = cleaned = to_text(values)
+    if decimal == ",":
+        # A point is then a thousands mark or a mistake, and must not parse.
+        cleaned = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+    cleaned = pc.if_else(pc.is_in(text, pa.array(["", *na_values])), None, cleaned)
+    if (parsed := _parse(cleaned)) is not None:
+        return parsed
+    cleaned = pc.replace_substring(pc.ascii_lower(cleaned), "\u2212", "-")
+    for word, digit in [("true", "1"), ("false", "0")]:
+        cleaned = pc.if_else(pc.equal(cleaned, word), digit, cleaned)
+    if (parsed := _parse(cleaned)) is not None:
+        return parsed
+    start, stop = 0, len(cleaned)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (start, middle) if _parse(cleaned[start:middle]) is None else (middle, stop)
+    raise BadCell(start, text[start].as_py())
+
+
+def to_text(values: pa.Array) -> pa.Array:
+    """Trimmed text, with "" for a missing value, whole numbers in all their digits, and composed accents."""
+    if pa.types.is_dictionary(values.type):
+        return to_text(values.dictionary).take(values.indices).fill_null("")
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        wide = numbers.astype(np.float64)
+        whole = (np.abs(wide) < 2.0**63) & (wide == np.floor(wide))
+        digits = pa.array(np.where(whole, wide, 0).astype(np.int64)).cast(pa.string())
+        values = pc.if_else(whole, digits, pa.array(numbers, from_pandas=True).cast(pa.string()))
+    elif isinstance(values.type, pa.BaseExtensionType):
+        values = pa.array([None if value is None else str(value) for value in values.to_pylist()])
+    text = values.cast(pa.string()).fill_null("")
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return pc.ascii_trim_whitespace(text)
+    return pa.array([tidy(cell) for cell in text.to_pylist()], pa.string())
+
+
+def _parse(text: pa.Array) -> np.ndarray | None:
+    try:
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None

@@ -1,0 +1,94 @@
+"""What every reader gives: named fields, the first rows, and a stream of Arrow batches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigclust.data.feature_store import GroupKind, Roles, check_width
+from bigclust.errors import InputError
+from bigclust.ingest.cells import is_list, is_numeric, tidy
+
+HEAD_ROWS = 1000
+BATCH_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file, where the file cannot say. `key` is a sheet, an array or a group."""
+
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    key: str | None = None
+    expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
+
+
+@dataclass(frozen=True)
+class Field:
+    """One value a row: a column of the batches, or one element of a list column."""
+
+    name: str
+    column: int
+    element: int | None = None
+    group: str = "scalars"
+    kind: GroupKind = "scalars"
+
+
+@dataclass
+class Table:
+    name: str
+    fields: list[Field]
+    head: pa.RecordBatch
+    batches: Callable[[], Iterator[pa.RecordBatch]]
+    rows: int | None = None  # unknown for text until it is read
+    locate: Callable[[int], str] = lambda row: f"row {row + 1:,}"
+    has_header: bool = True
+    decimal: str = "."
+    roles: Roles = field(default_factory=Roles)
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_width(len(self.fields))
+        seen = set()
+        for each in self.fields:
+            if each.name in seen:
+                raise InputError(f"{self.name} has two columns named {each.name!r}. Rename one of them.")
+            seen.add(each.name)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.locate(row)}"
+
+
+def fields_of(head: pa.RecordBatch) -> list[Field]:
+    """A field for each column, and for each element of a list of numbers, which is an embedding."""
+    fields = []
+    for column, (label, values) in enumerate(zip(head.schema.names, head.columns, strict=True)):
+        name = tidy(label) or f"column {column + 1}"
+        if width := _embedding_width(values):
+            check_width(width)
+            fields += [Field(f"{name}[{at}]", column, at, name, "embedding") for at in range(width)]
+        else:
+            fields.append(Field(name, column))
+    return fields
+
+
+def positions(width: int) -> Sequence[str]:
+    """The names of columns that have none."""
+    check_width(width)
+    return [str(position + 1) for position in range(width)]
+
+
+def batch_rows(values_per_row: int) -> int:
+    return max(64, min(1 << 16, BATCH_BYTES // (8 * max(values_per_row, 1))))
+
+
+def _embedding_width(values: pa.Array) -> int:
+    if not (is_list(values.type) and is_numeric(values.type.value_type)):
+        return 0
+    if pa.types.is_fixed_size_list(values.type):
+        return values.type.list_size
+    return next((length for length in pc.list_value_length(values).to_pylist() if length), 0)

@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from bigclust.data.feature_store import FeatureStore
+from bigclust.errors import InputError
+from bigclust.ingest import table
+from bigclust.ingest.tables import ingest, preview
+
+
+def defects(start=0, stop=100):
+    rows = np.arange(start, stop)
+    return pd.DataFrame(
+        {
+            "key": [f"{row:04}" for row in rows],
+            "n": rows + 1,
+            "edge_x": np.sin(rows),
+            "edge_y": np.cos(rows),
+            "area, mm": rows % 7,
+            "gain": 1.0,
+            "line": rows % 2,
+            "timestamp": 1_700_000_000 + 61 * rows,
+            "kind": np.array(["dent", "scratch", None])[rows % 3],
+        }
+    )
+
+
+@pytest.fixture
+def out(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "BATCH_BYTES", 1)
+    return tmp_path / "s.zarr"
+
+
+def test_counters_ids_times_and_text_are_kept_but_not_clustered_on():
+    plan = preview(defects())
+    assert plan.layout.columns == ("edge_x", "edge_y", "area, mm", "gain", "line")
+    assert plan.layout.kept == ("key", "n", "timestamp", "kind")
+    assert any("timestamp" in note and "dates" in note for note in plan.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "columns"),
+    [
+        ({"features": "EDGE_*, n"}, ("n", "edge_x", "edge_y")),
+        ({"features": "area, mm"}, ("area, mm",)),
+        ({"features": "*", "by": "line", "drop": ["edge_?", "gain"]}, ("area, mm",)),
+    ],
+)
+def test_options_choose_the_features(options, columns):
+    assert preview(defects(), **options).layout.columns == columns
+
+
+def test_groups_of_scalars():
+    groups = preview(defects(), groups={"edges": "edge_*"}).layout.groups
+    assert [(group.name, group.columns) for group in groups] == [("edges", (0, 1)), ("scalars", (2, 3, 4))]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"id": "kee"}, "Did you mean 'key'"),
+        ({"id": "key,n"}, "one column"),
+        ({"features": "line", "by": "line"}, "cannot be a feature and also"),
+        ({"features": "kind"}, "row 1: 'dent'"),
+        ({"truth": "line,gain"}, "row 2 has 'line=1', 'gain=1'"),
+        ({"groups": {"a": "edge_*", "b": "edge_x"}}, "two groups"),
+        ({"columns": ["edge_x", "depth", "tilt"]}, "lacks the feature column.s. 'depth', 'tilt'"),
+        ({"truth": np.arange(99)}, "99 labels for 100 rows"),
+        ({"truth": np.arange(101)}, "101 labels for 100 rows"),
+        ({"truth": pd.DataFrame({"key": ["0001"], "label": ["a"]})}, "--id"),
+        ({"truth": pd.DataFrame({"key": [1], "label": ["a"]}), "id": "key"}, "leading zeros"),
+        (
+            {"truth": pd.DataFrame({"key": ["0001"] * 2, "label": ["a", "b"]}), "id": "key"},
+            "both 'a' and 'b'",
+        ),
+        ({"sample": 0}, "at least 1"),
+    ],
+)
+def test_bad_options_are_named(out, options, message):
+    with pytest.raises(InputError, match=message):
+        ingest(defects(), out, **options)
+    assert not out.exists()
+
+
+def test_case_matters_only_when_it_must():
+    frame = pd.DataFrame({"ab": [1.5], "AB": [2.5]})
+    assert preview(frame, features="AB").layout.columns == ("AB",)
+    with pytest.raises(InputError, match="could be 'ab', 'AB'"):
+        preview(frame, features="Ab")
+
+
+def test_truth_joins_by_id(out, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("Class;who;KEY\ndent;x;0070\nDent;y;0002\npit;x;9999\n")
+    store = ingest(defects(), out, id="key", truth=str(labels))
+    assert {row: label for row, label in enumerate(store.truth[:]) if label} == {2: "Dent", 70: "Dent"}
+    assert store.classes == ("Dent",)
+    assert "'9999'" in store.notes[-1]
+
+
+def test_truth_by_position_runs_across_files(out, tmp_path):
+    np.save(tmp_path / "y.npy", np.where(np.arange(100) == 5, np.nan, np.arange(100) % 3))
+    store = ingest([defects(0, 30), defects(30, 100)], out, truth=tmp_path / "y.npy")
+    assert store.truth[:].tolist() == ["" if row == 5 else str(row % 3) for row in range(100)]
+
+
+def test_a_sample_is_drawn_from_all_rows_whatever_the_files(out, tmp_path):
+    defects(0, 1000).to_csv(tmp_path / "all.csv", index=False)
+    one = ingest(tmp_path / "all.csv", out, id="key", sample=50)
+    rows = one.kept["source_row"][:].astype(int)
+    assert len(set(rows)) == 50 and rows.min() < 200 and rows.max() > 800
+    assert one.ids[:].tolist() == [f"{row:04}" for row in sorted(rows)]
+    np.testing.assert_array_equal(one.features[:, 0], np.sin(rows))
+    parts = [defects(0, 333), defects(333, 1000)]
+    assert (ingest(parts, tmp_path / "b", id="key", sample=50).ids[:] == one.ids[:]).all()
+    assert (ingest(parts, tmp_path / "c", id="key", sample=50, seed=1).ids[:] != one.ids[:]).any()
+
+
+def test_new_rows_follow_an_earlier_layout(out, tmp_path):
+    old = ingest(defects(), out, id="key", truth="kind", by="line", features="edge_*")
+    new = defects(100, 103).drop(columns="kind").rename(columns=str.upper).iloc[:, ::-1]
+    store = ingest(new, tmp_path / "new.zarr", like=old.layout)
+    assert (store.columns, store.truth) == (old.columns, None)
+    assert store.ids[:].tolist() == ["0100", "0101", "0102"]
+    np.testing.assert_array_equal(store.features[:], new[["EDGE_X", "EDGE_Y"]])
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda matrix: pd.DataFrame({"e": list(matrix)})])
+def test_vectors_of_another_length_are_not_cut_to_fit(out, wrap):
+    layout = preview(wrap(np.ones((2, 3)))).layout
+    with pytest.raises(InputError, match=r"before|did not have"):
+        ingest(wrap(np.ones((2, 4))), out, like=layout)
+
+
+def test_a_daily_append(out):
+    options = {"id": "key", "truth": "kind", "features": "edge_*", "append": True}
+    ingest(defects(), out, **options)
+    broken = defects(100, 200).astype({"edge_y": object})
+    broken.loc[90, "edge_y"] = "oops"
+    with pytest.raises(InputError, match="row 91"):
+        ingest(broken, out, **options)
+    with pytest.raises(InputError, match="--truth is 'line'"):
+        ingest(defects(100, 200), out, append=True, truth="line")
+    assert FeatureStore.open(out).rows == 100
+
+    today = defects(100, 200).replace("dent", "DENT")
+    ingest(today, out, append=True)
+    store = ingest([defects(), today, defects(200, 201)], out, **options)
+    assert sum("already in the store" in note for note in store.notes) == 2
+    assert store.classes == ("dent", "scratch")
+    assert store.ids[:].tolist() == defects(0, 201).key.tolist()
+    np.testing.assert_array_equal(store.features[:], defects(0, 201)[["edge_x", "edge_y"]])
+
+
+def test_progress_counts_the_rows(out):
+    counts = []
+    ingest(defects(), out, progress=counts.append)
+    assert counts == [64, 100]
