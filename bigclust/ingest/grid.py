@@ -83,7 +83,7 @@ def find_heading(source: str, rows: Sequence[Row], reading: Reading) -> Heading:
 
 
 def _has_numbered_header(source: str, first: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
-    """Whether the first row is like 0,1,2 or 400,410,420: what pandas and spectrometers call their columns."""
+    """Whether the first row is like 0,1,2 or 400,410,420, as pandas and spectrometers name columns."""
 
     def is_numbering(row: Row) -> bool:
         cells = [row[at] for at in numeric if at < len(row) and row[at] and not is_word(row[at])]

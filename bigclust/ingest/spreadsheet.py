@@ -46,12 +46,15 @@ def open_spreadsheet(path: Path, reading: Reading) -> Table:
 
 
 def _read_sheet(path: Path, key: str | None) -> list[list]:
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
-        chosen = [name for name in names if name == key or (not key and book.get_sheet_by_name(name).height)]
-        if len(chosen) > 1 or (key and not chosen):
-            raise InputError(f"{path} has the sheets {listed(names)}. Choose one of them with --key.")
-        return book.get_sheet_by_name(chosen[0]).to_python(skip_empty_area=False) if chosen else []
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in names if key in (None, name)
+        ]
+    filled = [sheet for sheet in sheets if sheet.height]
+    if len(filled) > 1 or not sheets:
+        raise InputError(f"{path} has the sheets {listed(names)}. Choose one of them with --key.")
+    return filled[0].to_python(skip_empty_area=False) if filled else []
 
 
 def _as_text(cell: object) -> str:

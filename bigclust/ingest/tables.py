@@ -190,7 +190,8 @@ class _Job:
                     count = len(rows.features)
                     truth = labels.take(count, rows.ids) if labels else rows.truth
                     rows.truth = None if truth is None else spellings.unify(truth)
-                    _write(writer, rows if sample is None else _sampled(rows, sample, done))
+                    rows = rows if sample is None else _sampled(rows, sample, done)
+                    writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
                     done += count
                     if progress:
                         progress(done)
@@ -232,14 +233,6 @@ def _sampled(rows: Rows, sample: np.ndarray, start: int) -> Rows:
     ids, truth = (None if text is None else text.take(local) for text in (rows.ids, rows.truth))
     kept = {name: text.take(local) for name, text in rows.kept.items()}
     return Rows(rows.features[local], ids, truth, kept | {SOURCE_ROW: pa.array(chosen).cast(pa.string())})
-
-
-def _write(writer: StoreWriter, rows: Rows) -> None:
-    ids, truth = (
-        None if text is None else text.to_numpy(zero_copy_only=False) for text in (rows.ids, rows.truth)
-    )
-    kept = {name: text.to_numpy(zero_copy_only=False) for name, text in rows.kept.items()}
-    writer.write(rows.features, ids=ids, truth=truth, kept=kept)
 
 
 def _ahead(items: Iterator[T]) -> Generator[T, None, None]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +14,7 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import ArrayLike
-from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.codecs import BytesCodec, Crc32cCodec, ZstdCodec
 
 from bigclust.data.feature_store import (
     FORMAT_VERSION,
@@ -26,6 +25,7 @@ from bigclust.data.feature_store import (
     is_feature_store,
 )
 from bigclust.errors import InputError
+from bigclust.ingest.chunk_files import Appender, as_strings
 
 CHUNK_BYTES = 8 << 20
 TEXT_CHUNK_ROWS = 1 << 15
@@ -97,10 +97,7 @@ class StoreWriter:
         self._parts = list(parts)
         self._parts_before = set(parts)
         self._group = zarr.open_group(path, mode="r+", use_consolidated=False)
-        self._tails = {
-            name: _Tail(zarr.open_array(path / name, mode="r+"), rows)
-            for name in ["features", *layout.text_arrays()]
-        }
+        self._tails = {name: Appender(path / name, rows) for name in ["features", *layout.text_arrays()]}
 
     def write(
         self,
@@ -114,16 +111,17 @@ class StoreWriter:
         matrix = np.ascontiguousarray(features, dtype=self.layout.dtype)
         arrays = self.layout.kept_arrays()
         given = {"id": ids, "truth": truth} | {arrays[name]: text for name, text in (kept or {}).items()}
-        texts = {name: np.asarray(text, dtype=object) for name, text in given.items() if text is not None}
+        texts = {name: as_strings(text) for name, text in given.items() if text is not None}
         if (
             matrix.shape[1:] != (len(self.layout.columns),)
             or set(texts) != set(self.layout.text_arrays())
-            or any(text.shape != matrix.shape[:1] for text in texts.values())
+            or any(len(text) != len(matrix) for text in texts.values())
         ):
             raise ValueError("The batch does not have the layout's columns, each with one value a row.")
         for name, values in {"features": matrix, **texts}.items():
             self._tails[name].extend(values)
-        self.classes.update(texts.get("truth", ()))
+        if "truth" in texts:
+            self.classes.update(texts["truth"].unique().to_pylist())
         self.rows += len(matrix)
 
     def end_part(self) -> bool:
@@ -161,52 +159,7 @@ class StoreWriter:
 
     def _trim(self, rows: int) -> None:
         for tail in self._tails.values():
-            tail.resize(rows)
-
-
-class _Tail:
-    """The growing end of one array: the chunk being filled, and a running checksum of the values added."""
-
-    def __init__(self, array: zarr.Array, rows: int) -> None:
-        self.array = array.with_config({"write_empty_chunks": True})
-        self.is_text = array.ndim == 1
-        self.chunk = np.empty(array.chunks, dtype=object if self.is_text else array.dtype)
-        self.checksum = 0
-        self.seek(rows)
-
-    def seek(self, rows: int) -> None:
-        self.filled = rows % len(self.chunk)
-        self.start = rows - self.filled
-        if self.filled:
-            self.chunk[: self.filled] = self.array[self.start : rows]
-
-    def extend(self, values: np.ndarray) -> None:
-        content = "\0".join([*values.tolist(), ""]).encode() if self.is_text else values.data
-        self.checksum = zlib.crc32(content, self.checksum)
-        while len(values):
-            room = len(self.chunk) - self.filled
-            piece, values = values[:room], values[room:]
-            self.chunk[self.filled : self.filled + len(piece)] = piece
-            self.filled += len(piece)
-            if self.filled == len(self.chunk):
-                self.flush()
-                self.seek(self.start + self.filled)
-
-    def flush(self) -> None:
-        stop = self.start + self.filled
-        if stop > self.array.shape[0]:
-            # Doubling, because a resize lists every chunk.
-            self.resize(2 * stop if self.filled == len(self.chunk) else stop)
-        if self.filled:
-            self.array[self.start : stop] = self.chunk[: self.filled]
-
-    def resize(self, rows: int) -> None:
-        if rows != self.array.shape[0]:
-            self.array.resize((rows, *self.array.shape[1:]))
-
-    def take_checksum(self) -> int:
-        checksum, self.checksum = self.checksum, 0
-        return checksum
+            tail.cut(rows)
 
 
 def _create_arrays(path: Path, layout: Layout) -> None:
@@ -219,6 +172,7 @@ def _create_arrays(path: Path, layout: Layout) -> None:
         chunks=(1 << most_rows.bit_length() - 1, width),
         dtype=layout.dtype,
         fill_value=np.nan,
+        serializer=BytesCodec(endian=sys.byteorder),
         compressors=[Crc32cCodec()],
         dimension_names=["row", "feature"],
     )
