@@ -144,7 +144,10 @@ class Cluster(Executor):
 
         watcher().advance(graph.stage, 0)
         # Waiting on the milestones themselves would keep their results alive.
-        ticks = [graph.add("tick", _nothing, ref) for ref in graph.milestones[:: -(-len(graph.milestones) // _TICKS) or 1]]
+        ticks = [
+            graph.add("tick", _nothing, ref)
+            for ref in graph.milestones[:: -(-len(graph.milestones) // _TICKS) or 1]
+        ]
         with span(graph.stage):
             futures = self.client.get(graph.tasks, [ref.key for ref in [*outputs, *ticks]], sync=False)
         for done, future in enumerate(as_completed(futures), 1):

@@ -1,18 +1,20 @@
 """Telling whoever watches what the engine is doing."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 
 class Watcher:
-    """Receives progress. This one ignores it."""
+    """Receives progress. This one ignores it, and logs the messages."""
 
     def advance(self, stage: str, fraction: float) -> None:
         """A stage begins at 0 and ends at 1."""
 
     def say(self, message: str) -> None:
         """Something that the user should know."""
+        logging.getLogger("bigclust").warning(message)
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
@@ -29,3 +31,10 @@ def watched_by(new: Watcher) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} seconds"

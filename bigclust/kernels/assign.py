@@ -18,7 +18,6 @@ from bigclust.kernels.simd import (
     load,
     load_some,
     load_wide,
-    lower,
     minus,
     multiply_add,
     plus,
@@ -33,7 +32,7 @@ BATCH = 384
 
 
 class Layout(NamedTuple):
-    """Centres as the kernel wants them."""
+    """Centres as the kernel wants them. Arrays by centre have an entry k, for rows with no centre yet."""
 
     points: np.ndarray  # padded centres
     panels: np.ndarray  # the scouts, one centre from each group, and then the groups
@@ -51,11 +50,18 @@ class Sums(NamedTuple):
     origins: np.ndarray
     offsets: np.ndarray
     weights: np.ndarray
+    squares: np.ndarray
 
 
 @inlined
 def _add_rows(
-    values: np.ndarray, start: int, stop: int, labels: np.ndarray, weights: np.ndarray, sums: Sums
+    values: np.ndarray,
+    start: int,
+    stop: int,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    squares: np.ndarray,
+    sums: Sums,
 ) -> None:
     width, offsets, origins = values.shape[1], sums.offsets, sums.origins
     for row in range(start, stop):
@@ -64,6 +70,8 @@ def _add_rows(
             continue
         weight = element(weights, row) if len(weights) else 1.0
         put(sums.weights, label, element(sums.weights, label) + weight)
+        if len(squares):
+            put(sums.squares, label, element(sums.squares, label) + weight * element(squares, row))
         factor, at, column = splat(offsets, weight), label * offsets.shape[1], 0
         while column < width:
             if column + 8 <= width:
@@ -78,11 +86,11 @@ def _add_rows(
 @kernel
 def add_rows(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: Sums) -> None:
     """Add the rows to their clusters' sums. No weights means 1 each; a negative label, no cluster."""
-    _add_rows(values, 0, len(values), labels, weights, sums)
+    _add_rows(values, 0, len(values), labels, weights, weights[:0], sums)
 
 
 def empty_sums(origins: np.ndarray) -> Sums:
-    return Sums(origins, aligned_zeros(origins.shape, np.float64), np.zeros(len(origins)))
+    return Sums(origins, aligned_zeros(origins.shape, np.float64), *np.zeros((2, len(origins))))
 
 
 @inlined
@@ -180,19 +188,23 @@ def _assign(
                         doubtful &= doubtful - 1
                         row = start + first + lane
                         radius = np.sqrt(element(best, row)) * wide
-                        clear = element(layout.gaps, group * len(layout.slots) + element(labels, row)) - radius
+                        clear = (
+                            element(layout.gaps, group * len(layout.slots) + element(labels, row)) - radius
+                        )
                         needed = not clear > radius
                         put(bounds, at + lane, np.inf if needed else clear)
                         put(rows, count, row)
                         count += needed
             for panel in range(layout.edges[group] if group >= 0 else 0, layout.edges[group + 1]):
-                _meet_panel(values, rows, count, layout, panel, labels, best, bounds, base, group, loose, scratch)
+                _meet_panel(
+                    values, rows, count, layout, panel, labels, best, bounds, base, group, loose, scratch
+                )
         if len(sums.weights):
-            _add_rows(values, start, start + size, labels, weights, sums)
+            _add_rows(values, start, start + size, labels, weights, best, sums)
 
 
 NO_WEIGHTS = np.zeros(0)
-NO_SUMS = Sums(np.zeros((0, 8)), np.zeros((0, 8)), np.zeros(0))
+NO_SUMS = empty_sums(np.zeros((0, 8)))
 
 
 def bounds_shape(n_rows: int, layout: Layout) -> tuple[int, int, int]:
@@ -212,44 +224,44 @@ def assign(
     """Update `labels` and `bounds`, add to `sums`, and return the squared distances.
 
     `drift` is how far each group has moved since `labels` and `bounds` were set. If it is empty,
-    they are not read, `labels` must be zero, and `bounds` may have room for a single batch.
+    `labels` must all be k, and `bounds` is not read and may have room for a single batch.
     """
     dtype = values.dtype
     best = np.empty(len(values), dtype)
-    room = np.empty((BATCH + TILE_ROWS, layout.panels.shape[2]), dtype)
-    rows, reach = np.empty(BATCH + 1, np.intp), np.zeros(BATCH, dtype)
+    rows, reach, room = np.empty(BATCH + 1, np.intp), np.zeros(BATCH, dtype), _room(layout)
     _assign(values, layout, labels, best, bounds, drift, 1 + tolerance, weights, sums, rows, reach, room)
     return best
 
 
 @kernel
-def nearest_rivals(
+def _fill_rivals(
     values: np.ndarray,
     labels: np.ndarray,
     layout: Layout,
     out: np.ndarray,
     rows: np.ndarray,
-    scratch: np.ndarray,
+    room: np.ndarray,
 ) -> None:
-    """Fill `out`, groups by rows, with squared distances to each group's nearest centre but the row's."""
-    width = lanes(values)
     for start in range(0, len(values), BATCH):
         size = min(BATCH, len(values) - start)
         for i in range(size):
             rows[i] = start + i
         for group in range(len(layout.gaps)):
-            line = group % len(out)  # A single line receives the minimum over all groups.
+            line = group % len(out) * out.shape[1] + start
             for panel in range(layout.edges[group], layout.edges[group + 1]):
-                sweep_panel(values, rows, size, layout.panels, panel, scratch, 0)
+                sweep_panel(values, rows, size, layout.panels, panel, room, 0)
                 for i in range(size):
-                    rivals = _rivals(load(scratch, i * width), layout, panel, element(labels, start + i))
-                    at = line * len(values) + start + i
-                    put(out, at, smallest(lower(rivals, splat(values, element(out, at)))))
+                    rivals = _rivals(load(room, i * lanes(room)), layout, panel, element(labels, start + i))
+                    put(out, line + i, min(smallest(rivals), element(out, line + i)))
 
 
-def rival_distances(values: np.ndarray, labels: np.ndarray, layout: Layout, by_group: bool) -> np.ndarray:
-    """Each row's squared distance to the nearest centre other than its own, overall or by group."""
-    out = np.full((len(layout.gaps) if by_group else 1, len(values)), np.inf, values.dtype)
-    room = np.empty((BATCH + TILE_ROWS, layout.panels.shape[2]), values.dtype)
-    nearest_rivals(values, labels, layout, out, np.empty(BATCH, np.intp), room)
-    return out
+def fill_rivals(values: np.ndarray, labels: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+    """Lower `out` to each row's squared distance from the nearest centre other than its own.
+
+    `out` has a line for each group of centres, or one line for them all.
+    """
+    _fill_rivals(values, labels, layout, out, np.empty(BATCH, np.intp), _room(layout))
+
+
+def _room(layout: Layout) -> np.ndarray:
+    return np.empty((BATCH + TILE_ROWS, layout.panels.shape[2]), layout.panels.dtype)

@@ -22,4 +22,5 @@ def inlined(function: Callable[..., Any]) -> Any:
 
     It may not allocate: reference counting is off, as that would cost more than the step itself.
     """
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+    options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+    return numba.njit(**options)(function)

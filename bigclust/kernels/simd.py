@@ -117,7 +117,9 @@ def load_wide(array: Any, position: Any) -> Any:
     wide = Vector(types.float64)
 
     def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
-        stored = builder.load(_address(context, builder, array, a, i, Vector(array.dtype, wide.lanes)), align=1)
+        stored = builder.load(
+            _address(context, builder, array, a, i, Vector(array.dtype, wide.lanes)), align=1
+        )
         return builder.fpext(stored, context.get_value_type(wide))
 
     return wide, emit

@@ -1,0 +1,93 @@
+"""A fitted model, and its stored form: `model.json` beside `arrays.zarr`."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from bigclust.data.locations import public_name
+from bigclust.data.preparation import Preparation, working_dtype
+from bigclust.data.source import Source, absolute
+from bigclust.errors import InputError
+
+FORMAT_VERSION = 1
+_RECORD, _ARRAYS = "model.json", "arrays.zarr"
+
+
+@dataclass(frozen=True)
+class Model:
+    """`centres` are in the space that was clustered: after scaling, and of unit length under cosine."""
+
+    method: str
+    centres: np.ndarray
+    preparation: Preparation
+    inertia: float
+    n_iter: int
+    settings: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)  # whatever else the method needs
+
+    def preparation_for(self, source: Source, missing: Literal["error", "skip", "mean"]) -> Preparation:
+        """How to treat new rows so that they can be compared with the centres."""
+        old = self.preparation
+        if old.names and source.names and old.names != source.names:
+            absent = [name for name in old.names if name not in source.names]
+            problem = f"lack {absent}" if absent else f"are {list(source.names)}"
+            raise InputError(f"The model's columns are {list(old.names)}, but the new columns {problem}.")
+        if source.n_columns != self.centres.shape[1]:
+            raise InputError(
+                f"The data has {source.n_columns} columns and the model {self.centres.shape[1]}."
+            )
+        dtype = np.result_type(old.dtype, working_dtype(source.dtype))
+        return Preparation(dtype, old.metric, missing, old.scaling, old.means, old.names)
+
+    def save(self, location: str | os.PathLike[str]) -> None:
+        import fsspec
+        import zarr
+
+        from bigclust.data import storage
+
+        place, how = absolute(location), self.preparation
+        filesystem, path = fsspec.url_to_fs(place)
+        present = filesystem.ls(path, detail=False) if filesystem.exists(path) else []
+        if any(not entry.rstrip("/").rpartition("/")[2].startswith((_RECORD, _ARRAYS)) for entry in present):
+            raise InputError(f"{public_name(place)} exists and is not a bigclust model. Choose another path.")
+        if storage.read_record(f"{place}/{_RECORD}", FORMAT_VERSION):
+            filesystem.rm(f"{path}/{_RECORD}")  # An old record must never describe new arrays.
+        arrays = {"centres": self.centres, **self.arrays, **how.arrays()}
+        group = zarr.create_group(f"{place}/{_ARRAYS}", overwrite=True)
+        for name, values in arrays.items():
+            dimensions = [f"{name}_{axis}" for axis in range(values.ndim)]
+            storage.write(
+                storage.create_array(group, name, values.shape, values.dtype, 1 << 16, dimensions), 0, values
+            )
+        record = {
+            "format_version": FORMAT_VERSION,
+            "method": self.method,
+            "metric": how.metric,
+            "columns": how.names,
+            "inertia": self.inertia,
+            "n_iter": self.n_iter,
+            "settings": self.settings,
+            "arrays": list(arrays),
+        }
+        storage.write_json(f"{place}/{_RECORD}", record)
+
+    @classmethod
+    def load(cls, location: str | os.PathLike[str]) -> "Model":
+        """From a model's folder, or the folder of the run that holds it."""
+        from bigclust.data.storage import read_record
+        from bigclust.data.zarr_source import read_whole
+
+        for place in (absolute(location), f"{absolute(location)}/model"):
+            if record := read_record(f"{place}/{_RECORD}", FORMAT_VERSION):
+                break
+        else:
+            raise InputError(f"There is no saved model at {public_name(absolute(location))}. Check the path.")
+        arrays = {name: read_whole(f"{place}/{_ARRAYS}/{name}") for name in record["arrays"]}
+        centres = arrays.pop("centres")
+        names = tuple(record["columns"]) if record["columns"] else None
+        how = Preparation(centres.dtype, record["metric"], names=names).taking(arrays)
+        return cls(
+            record["method"], centres, how, record["inertia"], record["n_iter"], record["settings"], arrays
+        )

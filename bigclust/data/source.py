@@ -1,0 +1,162 @@
+"""Any array as blocks of rows."""
+
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bigclust.errors import InputError
+
+_BLOCK_BYTES = 16 << 20
+_SMALLEST_BLOCK_WORK = 1 << 20  # A row is about as much work as 30 more columns.
+_LARGEST_BLOCK_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """An array whose first axis is rows. Of the three kinds below, only `InMemory` holds data."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    names: tuple[str, ...] | None
+
+    @property
+    def n_rows(self) -> int:
+        return self.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return math.prod(self.shape[1:])
+
+    def chunk_edges(self) -> np.ndarray | None:
+        """The rows at which reading can start and stop without waste, if there are such."""
+        return None
+
+    def block_edges(self) -> np.ndarray:
+        """The row at which each block starts, and the last one's end. Memory and workers have no say."""
+        row_bytes = max(1, self.n_columns) * max(4, self.dtype.itemsize)
+        smallest = max(2048, _SMALLEST_BLOCK_WORK // (self.n_columns + 30))
+        rows = max(1, min(_BLOCK_BYTES // row_bytes, max(smallest, -(-self.n_rows // 8))))
+        chunks = self.chunk_edges()
+        if chunks is None:
+            # A power of two divides well among threads.
+            count = 1 << (max(1, -(-self.n_rows // rows)) - 1).bit_length()
+            return even_edges(0, self.n_rows, max(1, -(-self.n_rows // count)))
+        # Splitting a chunk decodes it more than once, so only chunks that threaten memory are split.
+        largest = max(1, _LARGEST_BLOCK_BYTES // row_bytes)
+        edges = [0]
+        while edges[-1] < self.n_rows:
+            start = edges[-1]
+            stop = chunks[np.searchsorted(chunks, start + rows, side="right") - 1]
+            if stop <= start:
+                stop = chunks[np.searchsorted(chunks, start, side="right")]
+            edges.extend(even_edges(start, int(stop), largest)[1:])
+        return np.array(edges)
+
+
+def even_edges(start: int, stop: int, most: int) -> np.ndarray:
+    count = max(1, -(-(stop - start) // most))
+    return np.array([start + (stop - start) * i // count for i in range(count + 1)])
+
+
+@dataclass(frozen=True)
+class InMemory(Source):
+    array: np.ndarray
+
+
+@dataclass(frozen=True)
+class Lazy(Source):
+    """A Dask array whose chunk sizes are known."""
+
+    array: Any
+
+    def chunk_edges(self) -> np.ndarray:
+        return np.cumsum((0, *self.array.chunks[0]))
+
+
+@dataclass(frozen=True)
+class Stored(Source):
+    """Something small that any worker can read rows from."""
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def values_decoded(self, start: int, stop: int) -> int:
+        return (stop - start) * self.n_columns
+
+
+@dataclass(frozen=True)
+class NpyFile(Stored):
+    path: str
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return np.array(_map_npy(self.path)[start:stop], order="C")
+
+
+@dataclass(frozen=True)
+class SomeColumns(Stored):
+    whole: Stored
+    positions: tuple[int, ...]
+
+    @classmethod
+    def of(cls, whole: Stored, positions: Sequence[int]) -> "SomeColumns":
+        names = whole.names and tuple(whole.names[position] for position in positions)
+        return cls((whole.n_rows, len(positions)), whole.dtype, names, whole, tuple(positions))
+
+    def chunk_edges(self) -> np.ndarray | None:
+        return self.whole.chunk_edges()
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        # Piece by piece, because a block of few columns spans many rows of the whole.
+        edges = self.whole.block_edges().clip(start, stop)
+        spans = [(low, high) for low, high in itertools.pairwise(edges.tolist()) if low < high]
+        return np.concatenate([self.whole.read(*span).take(self.positions, axis=1) for span in spans])
+
+
+def _map_npy(path: str) -> np.ndarray:
+    try:
+        return np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as a NumPy array: {error}") from None
+
+
+def in_memory(array: np.ndarray, names: Sequence[str] | None = None) -> InMemory:
+    return InMemory(array.shape, array.dtype, tuple(names) if names is not None else None, array)
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """Workers have other working folders."""
+    text = os.fspath(path)
+    return text if "://" in text else os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
+
+
+def out_of_core(data: Any, allow_absent_chunks: bool = False) -> Source | None:
+    """The source for a path, a Zarr array or a Dask collection; None for whatever is in memory."""
+    if isinstance(data, Source):
+        return data
+    if is_path(data) and os.fspath(data).lower().endswith(".npy"):
+        array = _map_npy(path := absolute(data))
+        return NpyFile(array.shape, array.dtype, None, path)
+    package = type(data).__module__.partition(".")[0]
+    if is_path(data) or package == "zarr":
+        from bigclust.data.zarr_source import open_zarr
+
+        return open_zarr(data, allow_absent_chunks)
+    if package == "xarray" and hasattr(data, "data"):
+        return out_of_core(data.data)
+    if hasattr(data, "to_dask_array"):
+        source = out_of_core(data.to_dask_array(lengths=True))
+        assert source is not None
+        return replace(source, names=tuple(map(str, data.columns)) if data.ndim == 2 else None)
+    if hasattr(data, "compute_chunk_sizes"):
+        array = data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
+        return Lazy(array.shape, array.dtype, None, array)
+    return None

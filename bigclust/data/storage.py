@@ -1,0 +1,87 @@
+"""Writing JSON and checksummed arrays, to a folder or a URL."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import numpy as np
+import zarr
+from fsspec.implementations.local import LocalFileSystem
+from zarr.codecs import Crc32cCodec
+
+from bigclust.data.locations import public_name
+from bigclust.errors import InputError
+
+
+def create_array(
+    group: zarr.Group,
+    name: str,
+    shape: tuple[int, ...],
+    dtype: Any,
+    rows_per_chunk: int,
+    dimensions: list[str],
+) -> zarr.Array:
+    return group.create_array(
+        name,
+        shape=shape,
+        dtype=dtype,
+        chunks=tuple(max(1, size) for size in (min(rows_per_chunk, shape[0]), *shape[1:])),
+        compressors=[Crc32cCodec()],
+        dimension_names=dimensions,
+        overwrite=True,
+    )
+
+
+def write(array: zarr.Array, start: int, values: np.ndarray) -> None:
+    """Chunks that hold only the fill value are written too, so that an absent one is always a fault."""
+    array.with_config({"write_empty_chunks": True})[start : start + len(values)] = values
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types. What is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_bytes(location: str, content: bytes) -> None:
+    """The file is whole or absent, whenever the process dies."""
+    filesystem, path = fsspec.url_to_fs(location)
+    if not isinstance(filesystem, LocalFileSystem):
+        return filesystem.pipe_file(path, content)
+    partial = Path(f"{path}.partial")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
+def to_json(content: Any) -> bytes:
+    return (json.dumps(plain(content), indent=1, allow_nan=False) + "\n").encode()
+
+
+def write_json(location: str, content: Any) -> None:
+    write_bytes(location, to_json(content))
+
+
+def read_record(location: str, version: int) -> dict[str, Any] | None:
+    """One of bigclust's JSON files, or None if there is none."""
+    filesystem, path = fsspec.url_to_fs(location)
+    if not filesystem.isfile(path):
+        return None
+    try:
+        record = json.loads(filesystem.cat_file(path))
+        found = record["format_version"]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{public_name(location)} is damaged, or bigclust did not write it.") from None
+    if found != version:
+        raise InputError(
+            f"{public_name(location)} has format version {found} and this bigclust reads version {version}. "
+            "Upgrade bigclust."
+        )
+    return record

@@ -1,0 +1,92 @@
+"""Mapping blocks to arrays in a Zarr group, straight from the workers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import zarr
+
+from bigclust.data import storage
+from bigclust.data.block import Block
+from bigclust.engine.statistic import Reduction, Statistic
+
+_CHUNK_VALUES = 1 << 18
+
+
+@dataclass
+class Stretch:
+    """Entries for consecutive rows that are yet to be written."""
+
+    start: int
+    values: dict[str, np.ndarray]
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(next(iter(self.values.values())))
+
+    def cut(self, start: int, stop: int) -> "Stretch":
+        part = slice(start - self.start, stop - self.start)
+        return Stretch(start, {name: values[part].copy() for name, values in self.values.items()})
+
+
+class Output(Reduction[list[Stretch]]):
+    """Two tasks must never write one chunk. So each writes the chunks that it has whole, and the
+    ragged ends climb the merge tree until they meet their other halves."""
+
+    def __init__(self, group: zarr.Group, n_rows: int, columns: Mapping[str, Any]) -> None:
+        """`columns` maps a name to a dtype, or to (dtype, name of a second dimension, its size)."""
+        kinds = {name: kind if isinstance(kind, tuple) else (kind,) for name, kind in columns.items()}
+        self.n_rows = n_rows
+        self.height = max(1, _CHUNK_VALUES // max(kind[2] if kind[1:] else 1 for kind in kinds.values()))
+        self.arrays = {
+            name: storage.create_array(
+                group, name, (n_rows, *kind[2:]), kind[0], self.height, ["row", *kind[1:2]]
+            )
+            for name, kind in kinds.items()
+        }
+
+    def write(self, stretch: Stretch) -> list[Stretch]:
+        """Write the whole chunks, and return the rest."""
+        start, stop = stretch.start, stretch.stop
+        first, last = start + -start % self.height, stop if stop == self.n_rows else stop - stop % self.height
+        if first >= last:
+            return [stretch]
+        for name, values in stretch.values.items():
+            storage.write(self.arrays[name], first, values[first - start : last - start])
+        return [stretch.cut(low, high) for low, high in ((start, first), (last, stop)) if low < high]
+
+    def merge(self, parts: Sequence[list[Stretch]]) -> list[Stretch]:
+        runs: list[list[Stretch]] = []
+        for stretch in (stretch for part in parts for stretch in part):
+            if runs and runs[-1][-1].stop == stretch.start:
+                runs[-1].append(stretch)
+            else:
+                runs.append([stretch])
+        joined = [
+            Stretch(
+                run[0].start, {name: np.concatenate([s.values[name] for s in run]) for name in self.arrays}
+            )
+            for run in runs
+        ]
+        return [rest for stretch in joined for rest in self.write(stretch)]
+
+    def finish(self, whole: list[Stretch]) -> None:
+        assert not whole, "rows were left unwritten"
+
+
+class WriteRows(Output, Statistic[list[Stretch]]):
+    """Store a function's entries, by column, for every row of every block."""
+
+    def __init__(
+        self,
+        group: zarr.Group,
+        n_rows: int,
+        columns: Mapping[str, Any],
+        function: Callable[[Block], dict[str, np.ndarray]],
+    ) -> None:
+        super().__init__(group, n_rows, columns)
+        self.function = function
+
+    def measure(self, block: Block) -> list[Stretch]:
+        return self.write(Stretch(block.start, self.function(block)))

@@ -1,0 +1,104 @@
+"""Work that is quadratic by nature: every row meets every block, in bounded batches of tasks."""
+
+import itertools
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+from bigclust.data.block import Block
+from bigclust.data.source import even_edges
+from bigclust.engine.progress import Watcher, duration, watched_by, watcher
+from bigclust.engine.rows import Rows, opened
+from bigclust.engine.statistic import Partial, Reduction
+
+_WORTH_A_WARNING = 60  # seconds
+
+
+class PairStatistic(Reduction[Partial], ABC):
+    """Blocks are cut into pieces. Each piece carries a state past all the blocks, in order."""
+
+    piece_rows = 2048
+    pieces_per_thread = 8
+
+    @abstractmethod
+    def ask(self, piece: Block) -> Any:
+        """The piece, in the form that `meet` wants."""
+
+    @abstractmethod
+    def offer(self, block: Block) -> Any:
+        """The block, in the form that `meet` wants. All the pieces of a batch share it."""
+
+    @abstractmethod
+    def meet(self, piece: Any, block: Any, state: Any) -> Any:
+        """The new state. Before the first block it is None."""
+
+    @abstractmethod
+    def close(self, piece: Any, state: Any) -> Partial:
+        """What the piece has found, once it has met every block."""
+
+
+def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
+    executor, watching, began = rows.executor, watcher(), time.monotonic()
+    pieces = [
+        (number, int(start), int(stop))
+        for number in range(rows.n_blocks)
+        for edges in [even_edges(rows.edges[number], rows.edges[number + 1], statistic.piece_rows)]
+        for start, stop in itertools.pairwise(edges)
+    ]
+    batch, window = statistic.pieces_per_thread * executor.threads, max(4, 2 * executor.threads)
+    whole, warned = None, False
+    watching.advance(stage, 0)
+    with watched_by(Watcher()):
+        for first in range(0, len(pieces), batch):
+            some = pieces[first : first + batch]
+            asked = _asked(rows, stage, statistic, some)
+            states = [None] * len(some)
+            for low in range(0, rows.n_blocks, window):
+                numbers = range(low, min(low + window, rows.n_blocks))
+                states = _carried(rows, stage, statistic, asked, states, numbers)
+                done = (first + len(some) * numbers.stop / rows.n_blocks) / len(pieces)
+                watching.advance(stage, done)
+                if not warned and (spent := time.monotonic() - began) > 3 and spent / done > _WORTH_A_WARNING:
+                    watching.say(f"The stage '{stage}' will take about {duration(spent / done)}.")
+                    warned = True
+            # One by one, so that the size of a batch has no effect on rounding.
+            for part in executor.map(stage, statistic.close, zip(asked, states, strict=True)):
+                whole = part if whole is None else statistic.merge([whole, part])
+    return statistic.finish(whole)
+
+
+def _asked(
+    rows: Rows, stage: str, statistic: PairStatistic[Any], pieces: list[tuple[int, int, int]]
+) -> list[Any]:
+    graph = rows.executor.graph(stage)
+    shared, numbers = graph.share(statistic), sorted({number for number, _, _ in pieces})
+    blocks = {
+        n: graph.add("read", opened, block)
+        for n, block in zip(numbers, rows.blocks(graph, numbers), strict=True)
+    }
+    return rows.executor.run(graph, [graph.add("ask", _ask, shared, blocks[n], *span) for n, *span in pieces])
+
+
+def _carried(
+    rows: Rows, stage: str, statistic: PairStatistic[Any], asked: list[Any], states: list[Any], numbers: range
+) -> list[Any]:
+    graph = rows.executor.graph(stage)
+    shared = graph.share(statistic)
+    for block in rows.blocks(graph, numbers):
+        offered = graph.add("offer", _offer, shared, block)
+        states = [
+            graph.add("meet", _meet, shared, *pair, offered) for pair in zip(asked, states, strict=True)
+        ]
+    return rows.executor.run(graph, states)
+
+
+def _ask(statistic: PairStatistic[Any], block: Block, start: int, stop: int) -> Any:
+    return statistic.ask(block.cut(start, stop))
+
+
+def _offer(statistic: PairStatistic[Any], block: Any) -> Any:
+    return statistic.offer(opened(block))
+
+
+def _meet(statistic: PairStatistic[Any], piece: Any, state: Any, block: Any) -> Any:
+    return statistic.meet(piece, block, state)

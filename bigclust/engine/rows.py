@@ -1,0 +1,254 @@
+"""A source's rows on an executor, and the passes over them."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.block import Block, Notes
+from bigclust.data.preparation import Preparation
+from bigclust.data.source import InMemory, Lazy, Source, Stored
+from bigclust.engine.executor import Executor, Graph, Held, Threads, current_executor
+from bigclust.engine.statistic import Statistic
+
+_FAN_IN = 8
+
+
+class Rows:
+    """Features, and columns that go with them, in blocks. Each call to `hold` or `reduce` is one read.
+
+    Blocks and the order of merging depend only on the source, so no result depends on the executor
+    or on what is kept in memory.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        preparation: Preparation | None,
+        columns: Mapping[str, Source] | None = None,
+        executor: Executor | None = None,
+        keep: bool = True,
+    ) -> None:
+        self.source, self.preparation, self.columns = source, preparation, dict(columns or {})
+        self.edges: list[int] = source.block_edges().tolist()
+        self.executor = executor or current_executor()
+        sources = [source, *self.columns.values()]
+        small = len(self.edges) == 2 and not self.executor.remote
+        # `executor` remains for whatever else is worth spreading, such as one search for each k.
+        self._passes = (
+            Executor() if small and not any(isinstance(s, Lazy) for s in sources) else self.executor
+        )
+        self._may_keep = keep
+        self._pieces: dict[int, Any] = {}
+        self._riders: list[tuple[Statistic[Any], Callable[[Any], None]]] = []
+        self.reads = 0.0
+        """Values decoded so far, over the size of the matrix."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.source.n_rows
+
+    @property
+    def n_columns(self) -> int:
+        return self.source.n_columns
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.preparation.dtype if self.preparation else self.source.dtype
+
+    @property
+    def metric(self) -> str:
+        return self.preparation.metric if self.preparation else "euclidean"
+
+    @property
+    def row_bytes(self) -> int:
+        return self.n_columns * self.dtype.itemsize
+
+    def reduce(self, stage: str, statistics: Sequence[Statistic[Any]]) -> list[Any]:
+        """The results of all the statistics, from one read."""
+        return self.executor.fetch(self.hold(stage, statistics))
+
+    def hold(self, stage: str, statistics: Sequence[Statistic[Any]]) -> list[Held]:
+        """Like `reduce`, but the results stay on the workers."""
+        if not statistics:
+            return []
+        if self._riders:
+            riders, self._riders = self._riders, []
+            held = self.hold(stage, [*statistics, *(rider for rider, _ in riders)])
+            for (_, receive), result in zip(
+                riders, self.executor.fetch(held[len(statistics) :]), strict=True
+            ):
+                receive(result)
+            return held[: len(statistics)]
+        graph = self._passes.graph(stage)
+        shared = graph.share(tuple(statistics))
+        blocks = self.blocks(graph, range(self.n_blocks))
+        parts = [
+            graph.add("block", _measure, shared, block, notes, milestone=True)
+            for block, notes in zip(blocks, self._notes, strict=True)
+        ]
+        while len(parts) > 1:
+            parts = [
+                graph.add("merge", _merge, shared, *parts[i : i + _FAN_IN])
+                for i in range(0, len(parts), _FAN_IN)
+            ]
+        results = [graph.add("finish", _finish, shared, parts[0], i) for i in range(len(statistics))]
+        return self._passes.run(graph, results)
+
+    def on_next_read(self, statistic: Statistic[Any], receive: Callable[[Any], None]) -> None:
+        """Measure a statistic that is not worth a read of its own."""
+        self._riders.append((statistic, receive))
+
+    def lazily(self, function: Callable[[Block], np.ndarray], dtype: Any, width: int | None = None) -> Any:
+        """`function` of each block as a Dask array. It must return an entry for every row."""
+        import dask.array
+        from dask.task_spec import Alias
+
+        # The array outlives the client, so it reads the source afresh.
+        rows = Rows(self.source, self.preparation, self.columns, Threads(), keep=False)
+        graph = Graph("labelling")
+        shared = graph.share(function)
+        outputs = [graph.add("block", _apply, shared, b) for b in rows.blocks(graph, range(self.n_blocks))]
+        name, extra = outputs[0].key[0].replace("_block", ""), () if width is None else (width,)
+        keys = [(name, i, *(0 for _ in extra)) for i in range(self.n_blocks)]
+        graph.include({key: Alias(key, output.key) for key, output in zip(keys, outputs, strict=True)})
+        chunks = (tuple(np.diff(self.edges).tolist()), *((size,) for size in extra))
+        return dask.array.Array(graph.tasks, name, chunks, dtype=dtype)
+
+    def blocks(self, graph: Graph, numbers: Sequence[int]) -> list[Any]:
+        """Arguments for tasks of the graph, from which `opened` gives these blocks."""
+        return [self._kept[i] for i in numbers] if self._kept else self._unread(graph, numbers)
+
+    def _unread(self, graph: Graph, numbers: Sequence[int]) -> list[Any]:
+        sources = [self.source, *self.columns.values()]
+        spans = [(self.edges[i], self.edges[i + 1]) for i in numbers]
+        decoded = self.source.values_decoded if isinstance(self.source, Stored) else None
+        amount = sum(decoded(a, b) if decoded else (b - a) * self.n_columns for a, b in spans)
+        self.reads += amount / (self.n_rows * self.n_columns)
+        recipe = (self.preparation, tuple(self.columns))
+        if all(isinstance(source, Stored) for source in sources):
+            return [_Unread(*recipe, start, stop, *sources) for start, stop in spans]
+        pieces = [self._pieces_of(source, graph) for source in sources]
+        return [
+            graph.add("gather", _Unread, *recipe, *span, *(piece[i] for piece in pieces))
+            for i, span in zip(numbers, spans, strict=True)
+        ]
+
+    def _pieces_of(self, source: Source, graph: Graph) -> Sequence[Any]:
+        if isinstance(source, Stored):
+            return [source] * self.n_blocks
+        if id(source) not in self._pieces:
+            self._pieces[id(source)] = self._split(source)
+        tasks, pieces = self._pieces[id(source)]
+        if tasks:
+            graph.include(tasks)
+        return pieces
+
+    def _split(self, source: Source) -> tuple[Mapping[Any, Any], Sequence[Any]]:
+        if isinstance(source, InMemory):
+            spans = itertools.pairwise(self.edges)
+            return {}, self.executor.put([source.array[start:stop] for start, stop in spans])
+        import dask
+        from dask.core import flatten
+        from dask.task_spec import TaskRef
+
+        assert isinstance(source, Lazy)
+        chunks = (tuple(np.diff(self.edges).tolist()), *source.shape[1:])
+        (array,) = dask.optimize(source.array.rechunk(chunks))
+        return dict(array.__dask_graph__()), [TaskRef(key) for key in flatten(array.__dask_keys__())]
+
+    @cached_property
+    def _spare(self) -> int:
+        return self.executor.spare_memory() if self._may_keep else 0
+
+    @cached_property
+    def _kept(self) -> list[Held]:
+        """The prepared blocks, if they fit in memory or are views of an array that is there anyway."""
+        source, how = self.source, self.preparation
+        views = (
+            isinstance(source, InMemory)
+            and not self.executor.remote
+            and (source.dtype, self.metric) == (self.dtype, "euclidean")
+            and source.array.flags.carray
+            and not (how and how.scaling)
+        )
+        if not self._may_keep or not (views or self.n_rows * self.row_bytes <= 0.6 * self._spare):
+            return []
+        graph = self._passes.graph("reading")
+        unread = self._unread(graph, range(self.n_blocks))
+        return self._passes.run(
+            graph, [graph.add("block", opened, block, milestone=True) for block in unread]
+        )
+
+    @cached_property
+    def _notes(self) -> list[Held]:
+        graph = self._passes.graph("preparing")
+        room = int(0.4 * self._spare / self.n_blocks)
+        if not self.executor.remote:
+            return [Notes(room) for _ in range(self.n_blocks)]
+        if not self._kept:  # Tasks would follow their notes, and so ignore workers that join later.
+            return [Notes(0)] * self.n_blocks
+        return self._passes.run(
+            graph, [graph.add("notes", _notes_beside, block, room) for block in self._kept]
+        )
+
+
+class _Unread:
+    """A block that the task which needs it reads, so that no worker reads ahead of its work."""
+
+    def __init__(
+        self, preparation: Preparation | None, names: tuple[str, ...], start: int, stop: int, *pieces: Any
+    ) -> None:
+        self.preparation, self.names, self.start, self.stop, self.pieces = (
+            preparation,
+            names,
+            start,
+            stop,
+            pieces,
+        )
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(piece, "nbytes", 0) for piece in self.pieces)
+
+    def read(self) -> Block:
+        values, *columns = (
+            piece.read(self.start, self.stop) if isinstance(piece, Stored) else np.asarray(piece)
+            for piece in self.pieces
+        )
+        named = dict(zip(self.names, columns, strict=True))
+        if self.preparation:
+            return self.preparation.apply(self.start, values, named)
+        return Block(self.start, self.stop, values, named)
+
+
+def opened(block: Block | _Unread, notes: Notes | None = None) -> Block:
+    """A block for one task's own use."""
+    return replace(block if isinstance(block, Block) else block.read(), notes=notes or Notes(0))
+
+
+def _notes_beside(_: Block, room: int) -> Notes:
+    return Notes(room)
+
+
+def _apply(function: Callable[[Block], Any], block: Any) -> Any:
+    return function(opened(block))
+
+
+def _measure(statistics: Sequence[Statistic[Any]], unread: Any, notes: Notes) -> list[Any]:
+    block = opened(unread, notes)
+    return [statistic.measure(block) for statistic in statistics]
+
+
+def _merge(statistics: Sequence[Statistic[Any]], *parts: list[Any]) -> list[Any]:
+    return [statistic.merge(own) for statistic, own in zip(statistics, zip(*parts, strict=True), strict=True)]
+
+
+def _finish(statistics: Sequence[Statistic[Any]], whole: list[Any], which: int) -> Any:
+    return statistics[which].finish(whole[which])
