@@ -1,3 +1,35 @@
 """Out-of-core clustering and cluster validation."""
 
+import importlib
+from typing import Any
+
 __version__ = "0.1.0.dev0"
+
+# Names load on first use, so that the command line starts at once.
+_HOMES = {
+    "ChunkError": "errors",
+    "ClusteringWarning": "errors",
+    "InputError": "errors",
+    "KMeans": "estimators.kmeans",
+    "MiniBatchKMeans": "estimators.kmeans",
+    "Score": "validity.score",
+    "evaluate": "validity.evaluate",
+    "export": "pipeline.export",
+    "load": "estimators.loading",
+    "neighbors": "neighbours.search",
+    "open_features": "data.inputs",
+    "predict": "pipeline.predict",
+    "run": "pipeline.run",
+    "sweep": "selection.sweep",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bigclust' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bigclust.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

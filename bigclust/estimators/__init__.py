@@ -1,0 +1,1 @@
+"""The methods as scikit-learn estimators. Nothing below this package imports scikit-learn at start-up."""

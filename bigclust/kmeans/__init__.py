@@ -1,0 +1,1 @@
+"""k-means and its mini-batch and fuzzy forms."""

@@ -1,0 +1,89 @@
+"""A weighted sample that stands for all the rows, and favours those that are far from the crowd."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.data.randomness import generator
+from bigclust.data.source import in_memory
+from bigclust.engine.executor import Executor
+from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Collection, joined
+from bigclust.kmeans.centres import Centres
+
+_ROUGH_CENTRES = 16
+
+
+@dataclass
+class Sample:
+    values: np.ndarray
+    weights: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def as_block(self) -> Block:
+        return Block(0, len(self), self.values, {"weight": self.weights})
+
+    def as_rows(self, executor: Executor) -> Rows:
+        return Rows(in_memory(self.values), None, {"weight": in_memory(self.weights)}, executor)
+
+
+@dataclass
+class Coreset(Sample):
+    """A sample from which smaller ones can be taken, each inside the larger."""
+
+    importance: np.ndarray
+    luck: np.ndarray
+
+    def part(self, size: int) -> Sample:
+        return self if size >= len(self) else _draw(self.as_block(), self.importance, self.luck, size)
+
+
+class DrawCoreset(Collection[Sample]):
+    """About `size` rows, or all of them. Each block draws its share by its own rough clustering."""
+
+    def __init__(self, size: int, n_rows: int, seed: int) -> None:
+        self.rate, self.seed = size / n_rows, seed
+
+    def pick(self, block: Block) -> Sample:
+        weights = block.weigh(np.ones(len(block)))
+        size = self.rate * (block.stop - block.start)
+        if size >= np.count_nonzero(weights):
+            return (
+                Sample(block.values, weights)
+                if weights.all()
+                else Sample(block.values[weights > 0], weights[weights > 0])
+            )
+        return _draw(block, _importance(block, self.seed), block.uniform(self.seed, "coreset"), size)
+
+    def finish(self, whole: list[Sample]) -> Coreset:
+        sample = joined(whole)
+        block = sample.as_block()
+        return Coreset(
+            sample.values, sample.weights, _importance(block, self.seed), block.uniform(self.seed, "parts")
+        )
+
+
+def _importance(block: Block, seed: int) -> np.ndarray:
+    """Shares that add up to 1: half by squared distance from rough centres, half by weight."""
+    if not len(block):
+        return np.zeros(0)
+    picks = generator(seed, "rough centres", block.start).integers(len(block), size=_ROUGH_CENTRES)
+    labels, squares = Centres.at(block.values[picks]).nearest(block)
+    weights = block.weights if len(block.weights) else None
+    sizes = np.bincount(labels, weights, _ROUGH_CENTRES)
+    # A rough centre may itself lie in a rare group, so small clusters get a little extra.
+    base = 0.45 / sizes.sum() + 0.05 / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, 1))
+    cost = block.weigh(squares).sum(dtype=float)
+    return block.weigh(base[labels] + squares * (0.5 / cost if cost else np.float64(0)))
+
+
+def _draw(block: Block, importance: np.ndarray, luck: np.ndarray, size: float) -> Sample:
+    chances = importance * size
+    for _ in range(2):  # No row is drawn twice, so the surest rows leave part of their share to the others.
+        chances *= size / np.minimum(chances, 1).sum()
+    chosen = np.flatnonzero(luck <= chances)
+    weights = block.weights[chosen] if len(block.weights) else 1
+    return Sample(block.values.take(chosen, axis=0), weights / np.minimum(chances[chosen], 1))

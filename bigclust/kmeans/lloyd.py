@@ -1,0 +1,121 @@
+"""Lloyd's algorithm, for many sets of centres in the same reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Statistic, joined
+from bigclust.kernels.assign import empty_sums
+from bigclust.kmeans.centres import Centres
+
+# One row changing sides among 10^11 still gains more than this; rounding gains less.
+_NO_CHANGE = 1e-24
+
+
+@dataclass
+class Totals:
+    """For each cluster, the weighted sums of its rows' offsets from the centre, of 1, and of squares."""
+
+    offsets: np.ndarray
+    weights: np.ndarray
+    squares: np.ndarray
+
+
+class LloydStep(Statistic[Totals]):
+    def __init__(self, centres: Centres, again: bool) -> None:
+        self.centres, self.again = centres, again
+        _ = centres.layout, centres.origins  # Prepared once here, not by every task.
+
+    def measure(self, block: Block) -> Totals:
+        sums = empty_sums(self.centres.origins)
+        self.centres.visit(block, sums, self.again)
+        return Totals(sums.offsets, sums.weights, sums.squares)
+
+
+@dataclass
+class _Far:
+    values: np.ndarray
+    squares: np.ndarray
+
+
+class FarthestRows(Statistic[_Far]):
+    """Up to `count` different rows that lie farthest from their centres, and not on them."""
+
+    def __init__(self, centres: Centres, count: int) -> None:
+        self.centres, self.count = centres, count
+
+    def measure(self, block: Block) -> _Far:
+        squares = self.centres.nearest(block)[1]
+        return self._farthest(_Far(block.values, np.where(block.weigh(squares) > 0, squares, 0)))
+
+    def merge(self, parts: Sequence[_Far]) -> _Far:
+        return self._farthest(joined(parts))
+
+    def _farthest(self, rows: _Far) -> _Far:
+        distinct, first = np.unique(rows.squares, return_index=True)
+        chosen = first[distinct > 0][::-1][: self.count]
+        return _Far(rows.values[chosen], rows.squares[chosen])
+
+
+class Descent:
+    """Centres on their way down. `inertia` is an upper bound for them, as a sum of squares."""
+
+    def __init__(self, start: np.ndarray, spherical: bool) -> None:
+        self.centres = Centres.at(start)
+        self.spherical = spherical
+        self.steps = 0
+        self.inertia = np.inf
+        self.converged = False
+        self._heading = np.zeros(start.shape)
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.centres.points
+
+    def advance(self, totals: Totals, fresh: np.ndarray | None, tol: float, stride: float) -> None:
+        old = self.points
+        moves = totals.offsets[:, : old.shape[1]] / np.where(totals.weights > 0, totals.weights, 1)[:, None]
+        new = self._settled(old + moves)
+        taken = (new - old).astype(float)
+        gain = float(np.einsum("i,ij,ij->", totals.weights, taken, 2 * moves - taken))
+        before = float(totals.squares.sum())
+        self.inertia, self.steps = before - gain, self.steps + 1
+        self.converged = gain <= max(tol, _NO_CHANGE) * before
+        if fresh is not None and len(fresh):
+            new[np.flatnonzero(totals.weights == 0)[: len(fresh)]] = fresh
+            self.converged = False
+        elif stride != 1 and not self.converged:
+            # A centre that keeps its direction is on a long slope: overshoot. Any stride below 2 descends.
+            steady = np.einsum("ij,ij->i", moves, self._heading) > 0
+            new[steady] = self._settled(old + stride * moves)[steady]
+            self._heading = moves
+        self.centres = self.centres.moved_to(new)
+
+    def _settled(self, points: np.ndarray) -> np.ndarray:
+        return (to_unit_length(points, self.points) if self.spherical else points).astype(self.points.dtype)
+
+
+def to_unit_length(points: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(points, axis=1, keepdims=True)
+    return np.where(lengths > 0, points / np.where(lengths > 0, lengths, 1), fallback)
+
+
+def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float, stride: float = 1) -> None:
+    """Take Lloyd steps until one lowers the inertia by no more than the share `tol` of it."""
+    for step in range(1, max_steps + 1):
+        moving = [descent for descent in descents if not descent.converged]
+        if not moving:
+            break
+        results = rows.reduce("Lloyd step", [LloydStep(descent.centres, again=True) for descent in moving])
+        starved = {
+            descent: FarthestRows(descent.centres, empty)
+            for descent, totals in zip(moving, results, strict=True)
+            if (empty := len(totals.weights) - int(np.count_nonzero(totals.weights))) and totals.squares.any()
+        }
+        far = dict(zip(starved, rows.reduce("reseeding", list(starved.values())), strict=True))
+        for descent, totals in zip(moving, results, strict=True):
+            fresh = far[descent].values if descent in far else None
+            descent.advance(totals, fresh, tol, 1 if step == max_steps else stride)
