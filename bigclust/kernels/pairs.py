@@ -1,0 +1,162 @@
+"""What the validity indices do with distances."""
+
+import numpy as np
+
+from bigclust.kernels.jit import kernel
+from bigclust.kernels.simd import (
+    at_most,
+    element,
+    first_lane,
+    lanes,
+    load,
+    load_some,
+    lower,
+    minus,
+    multiply_add,
+    plus,
+    put,
+    smallest,
+    splat,
+    store,
+    times,
+    total,
+)
+from bigclust.kernels.tile import precisely, sweep_panel
+
+BIN_SHIFT = 41
+"""Dropping this many bits of a float64 leaves 2,048 bins to each doubling."""
+SEARCH_BATCH = 192
+
+
+@kernel
+def squares_from_means(
+    values: np.ndarray, labels: np.ndarray, origins: np.ndarray, shifts: np.ndarray, out: np.ndarray
+) -> None:
+    """A mean is origin + shift, both padded. Kept apart, they lose nothing to a large offset."""
+    width = values.shape[1]
+    for row in range(len(values)):
+        sums, at = splat(out, 0), labels[row] * origins.shape[1]
+        for column in range(0, width, 8):
+            part = load_some(values, row * width + column, width - column, out)
+            gap = minus(minus(part, load(origins, at + column)), load(shifts, at + column))
+            sums = multiply_add(gap, gap, sums)
+        out[row] = total(sums)
+
+
+@kernel
+def add_by_cluster(
+    tile: np.ndarray,
+    positions: np.ndarray,
+    lines: np.ndarray,
+    kinds: np.ndarray,
+    sums: np.ndarray,
+    first: int,
+    run: np.ndarray,
+) -> None:
+    """Add each row of the tile to its `lines` of `sums`. Neighbours of one kind share all their lines."""
+    width = tile.shape[1]
+    for i in range(len(positions)):
+        for column in range(0, width, lanes(tile)):
+            store(run, column, plus(load(run, column), load(tile, i * width + column)))
+        position = positions[i]
+        if i + 1 == len(positions) or kinds[positions[i + 1]] != kinds[position]:
+            for labelling in range(lines.shape[1]):
+                at = lines[position, labelling] * sums.shape[1] + first
+                for column in range(width):
+                    put(sums, at + column, element(sums, at + column) + element(run, column))
+            for column in range(width):
+                put(run, column, 0)
+
+
+@kernel
+def add_to_bins(
+    tile: np.ndarray, bits: np.ndarray, widths: np.ndarray, lowest: int, bins: np.ndarray
+) -> None:
+    """Count and sum the first `widths[i]` values of each row. `bits` is the tile, seen as integers."""
+    for i in range(len(widths)):
+        for at in range(i * tile.shape[1], i * tile.shape[1] + widths[i]):
+            slot = 2 * max((element(bits, at) >> BIN_SHIFT) - lowest, 0)
+            put(bins, slot, element(bins, slot) + 1)
+            put(bins, slot + 1, element(bins, slot + 1) + element(tile, at))
+
+
+@kernel
+def take_from_bins(
+    bits: np.ndarray, widths: np.ndarray, lowest: int, wanted: np.ndarray, out: np.ndarray
+) -> int:
+    """Copy out the values that `add_to_bins` would put in the wanted bins, and return how many."""
+    count = 0
+    for i in range(len(widths)):
+        for at in range(i * bits.shape[1], i * bits.shape[1] + widths[i]):
+            if element(wanted, max((element(bits, at) >> BIN_SHIFT) - lowest, 0)):
+                put(out, count, element(bits, at))
+                count += 1
+    return count
+
+
+@kernel
+def least_margins(
+    tile: np.ndarray, labels: np.ndarray, scales: np.ndarray, slack: float, margins: np.ndarray
+) -> None:
+    """From squared distances to the means: at most each row's distance from its nearest bisector."""
+    width = tile.shape[1]
+    for i in range(len(labels)):
+        own, tile[i, labels[i]] = tile[i, labels[i]], np.inf
+        least, shrink, home = splat(tile, np.inf), splat(tile, 1 - slack), splat(tile, -own * (1 + slack))
+        for column in range(0, width, lanes(tile)):
+            excess = multiply_add(load(tile, i * width + column), shrink, home)
+            least = lower(times(excess, load(scales, labels[i] * width + column)), least)
+        margins[i] = smallest(least)
+
+
+@kernel
+def extreme_pair(
+    left: np.ndarray,
+    panels: np.ndarray,
+    left_keys: np.ndarray,
+    right: np.ndarray,
+    right_keys: np.ndarray,
+    best: float,
+    sign: float,
+    slack: float,
+    budget: float,
+    rows: np.ndarray,
+    room: np.ndarray,
+) -> tuple[float, int, int]:
+    """The least (sign 1) or greatest (sign -1) squared distance, if it beats `best`.
+
+    Keys ascend. A pair is at least |left key - right key| apart or, for the greatest, at most minus
+    the sum of its keys. Also returns the pairs tried, and the left rows done within the budget.
+    """
+    width, tried, low = lanes(left), 0, 0
+    for panel in range(len(panels)):
+        first, last = panel * width, min((panel + 1) * width, len(left)) - 1
+        if tried > budget:
+            return best, tried, first
+        while sign > 0 and low < len(right) and right_keys[low] < left_keys[first] - np.sqrt(best):
+            low += 1
+        start = low
+        while True:
+            end = left_keys[last] + np.sqrt(best) if sign > 0 else -left_keys[first] - np.sqrt(best)
+            count = 0
+            while (
+                count < SEARCH_BATCH
+                and start + count < len(right)
+                and element(right_keys, start + count) < end
+            ):
+                put(rows, count, start + count)
+                count += 1
+            if count == 0 or (best == 0 and sign > 0):
+                break
+            sweep_panel(right, rows, count, panels, panel, room, 0)
+            limit, signs = splat(room, sign * best * (1 + sign * slack)), splat(room, sign)
+            for i in range(count):
+                better = at_most(times(load(room, i * width), signs), limit) & ((2 << (last - first)) - 1)
+                while better:
+                    square = precisely(left, first + first_lane(better), right, start + i)
+                    better &= better - 1
+                    best = sign * min(sign * best, sign * square)
+                    limit = splat(room, sign * best * (1 + sign * slack))
+            start += count
+            tried += count * width
+    return best, tried, len(left)

@@ -1,0 +1,1 @@
+"""Distances between rows: scanning them in tiles, exact nearest neighbours, and the approximate graph."""

@@ -1,0 +1,74 @@
+"""Exact nearest neighbours. A query is left out by its row number, and a tie goes to the lower row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigclust.kernels.nearest import Shortlists, shortlist_tile
+from bigclust.kernels.tile import tolerance
+from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
+
+NOT_A_ROW = -1
+
+
+@dataclass
+class Found:
+    """Queries by neighbours, nearest first. A place that is still empty is infinitely far."""
+
+    squares: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray  # with a third axis, for the labellings
+
+
+def empty_shortlists(queries: np.ndarray, count: int) -> Shortlists:
+    # Spare lanes are infinitely far, so a finite limit keeps them out. Spare queries want nothing.
+    limits = np.full(len(queries) + TILE_QUERIES, -1, queries.dtype)
+    limits[: len(queries)] = np.finfo(queries.dtype).max
+    shape = (len(queries), count)
+    return Shortlists(np.full(shape, np.inf), np.full(shape, NOT_A_ROW), limits)
+
+
+def looseness(values: np.ndarray) -> float:
+    return 1 + float(tolerance(values))
+
+
+class Nearest(Probe[Any]):
+    squared = True
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def open(
+        self, queries: Points, points: Points, before: Found | None
+    ) -> tuple[TileReader, Callable[[], Found]]:
+        lists, loose = empty_shortlists(queries.values, self.count), looseness(points.values)
+        if before:
+            limits = lists.limits[: len(queries)]
+            limits[:] = np.minimum(limits, before.squares[:, -1] * loose)
+
+        def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
+            shortlist_tile(
+                tile, positions, points.values, points.rows, queries.values, queries.rows, first, lists, loose
+            )
+
+        def findings() -> Found:
+            labels = np.full((*lists.rows.shape, points.labels.shape[1]), -1, np.int32)
+            filled = lists.rows != NOT_A_ROW
+            labels[filled] = points.labels[np.searchsorted(points.rows, lists.rows[filled])]
+            return Found(lists.squares, lists.rows, labels)
+
+        return read, findings
+
+    def combine(self, findings: Sequence[Found]) -> Found:
+        squares = np.hstack([found.squares for found in findings])
+        best = np.arange(len(squares))[:, None], np.argsort(squares, axis=1, kind="stable")[:, : self.count]
+        rows, labels = (
+            np.hstack([found.rows for found in findings]),
+            np.hstack([found.labels for found in findings]),
+        )
+        return Found(squares[best], rows[best], labels[best])
+
+    def close(self, queries: Points, findings: Found) -> Any:
+        return findings

@@ -1,0 +1,1 @@
+"""Clustering for many k at once, and choosing among them."""

@@ -1,0 +1,163 @@
+"""`bigclust.sweep`: every k shares each read, the coreset and the sampled rows."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from bigclust.data.inputs import open_column, open_rows_input
+from bigclust.data.model import Model
+from bigclust.data.preparation import Preparation, working_dtype
+from bigclust.engine.rows import Rows
+from bigclust.errors import ClusteringWarning, InputError, whole_number
+from bigclust.kmeans.fit import check_k
+from bigclust.kmeans.minibatch import DrawUniform
+from bigclust.kmeans.outcome import Inertia
+from bigclust.selection.choice import Choice, choose
+from bigclust.selection.methods import labelling_of, method_named
+from bigclust.selection.structure import SAMPLE_ROWS, has_structure
+from bigclust.validity.evaluate import assess, chosen_indices, study_options, truth_of
+from bigclust.validity.moments import MeasureMoments
+from bigclust.validity.score import Scores
+from bigclust.validity.study import Study
+
+if TYPE_CHECKING:
+    import pandas
+
+MOST_VALUES_OF_K = 256
+
+
+@dataclass(frozen=True)
+class Sweep:
+    fitted: dict[int, Model]
+    scores: dict[int, Scores]
+    choice: Choice
+
+    @property
+    def best_k(self) -> int:
+        return self.choice.k
+
+    @property
+    def runners_up(self) -> tuple[int, ...]:
+        return self.choice.runners_up
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.choice.notes
+
+    @cached_property
+    def models(self) -> dict[int, Any]:
+        """A fitted estimator for each k."""
+        from bigclust.estimators.loading import estimator_for
+
+        return {k: estimator_for(model) for k, model in self.fitted.items()}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The inertia and the indices' values, by k."""
+        import pandas
+
+        lines = {
+            k: {"inertia": self.fitted[k].inertia} | {n: s.value for n, s in own.items()}
+            for k, own in self.scores.items()
+        }
+        return pandas.DataFrame.from_dict(lines, orient="index").rename_axis("k")
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [
+                self.to_frame().to_string(),
+                f"Best k: {self.best_k}; runners-up: {list(self.runners_up)}",
+                *self.notes,
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        return f"{self.to_frame().to_html()}<p>Best k: {self.best_k}. {' '.join(self.notes)}</p>"
+
+
+def sweep(
+    X: Any,
+    k: int | Iterable[int] = range(2, 21),
+    *,
+    method: str = "kmeans",
+    indices: str | Iterable[str] | None = None,
+    truth: Any = None,
+    sample_weight: Any = None,
+    metric: str = "euclidean",
+    exact: bool | None = None,
+    n_neighbors: int = 10,
+    precision: float | Mapping[str, float] | None = None,
+    random_state: int = 0,
+) -> Sweep:
+    """Cluster X for each k, score each clustering, and choose. Weights shape the fit, not the indices."""
+    source, columns = open_rows_input(X, sample_weight)
+    if truth is not None:
+        columns["truth"] = open_column(truth, source.n_rows, "truth")
+    names, options = (
+        chosen_indices(indices, truth is not None),
+        study_options(exact, n_neighbors, random_state, precision),
+    )
+    rows = Rows(source, Preparation(working_dtype(source.dtype), metric, names=source.names), columns)
+    result = judge(
+        rows,
+        method_named(method)(rows, possible(values_of_k(k), source.n_rows), random_state),
+        names,
+        options,
+    )
+    for note in result.notes:
+        warnings.warn(note, ClusteringWarning, stacklevel=2)
+    return result
+
+
+def values_of_k(k: int | str | Iterable[int]) -> list[int]:
+    """From a number, numbers, or text such as "8", "2:20" and "4,8,16"."""
+    values: Any = _parsed(k) if isinstance(k, str) else k if isinstance(k, Iterable) else [k]
+    first = [value for _, value in zip(range(MOST_VALUES_OF_K + 1), values, strict=False)]
+    if not 1 <= len(first) <= MOST_VALUES_OF_K:
+        raise InputError(
+            f"k is {k!r}. Give from 1 to {MOST_VALUES_OF_K} values, the smaller end of a range first."
+        )
+    ks = sorted({whole_number("k", value, 1) for value in first})
+    check_k(ks[-1], ks[-1])
+    return ks
+
+
+def _parsed(text: str) -> Iterable[int]:
+    try:
+        ends = [[int(end) for end in part.split(":", 1)] for part in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"k is {text!r}. Give a number like 8, a range like 2:20, or a list like 4,8,16."
+        ) from None
+    return (k for part in ends for k in range(part[0], part[-1] + 1))
+
+
+def possible(ks: Sequence[int], n_rows: int) -> list[int]:
+    """A range may reach past the number of rows, but not lie wholly beyond it."""
+    check_k(ks[0], n_rows)
+    return [k for k in ks if k <= n_rows]
+
+
+def judge(rows: Rows, models: Sequence[Model], indices: Sequence[str], options: Mapping[str, Any]) -> Sweep:
+    """Measure the models' inertia, score them, and choose."""
+    labellings, seed = [labelling_of(model, rows.dtype) for model in models], options["seed"]
+    measures: list[Any] = [
+        *(Inertia(each, rows.metric) for each in labellings),
+        *map(MeasureMoments, labellings),
+    ]
+    sample, *held = rows.hold("cluster means", [DrawUniform(SAMPLE_ROWS, rows.n_rows, seed), *measures])
+    outcomes, moments = rows.executor.fetch(held[: len(models)]), rows.executor.fetch(held[len(models) :])
+    fitted = {len(m.centres): replace(m, inertia=o.inertia) for m, o in zip(models, outcomes, strict=True)}
+    study = Study(rows, labellings, moments, truth_of(rows), **options)
+    scores = dict(zip(fitted, assess(study, indices), strict=True))
+    choice = choose(scores)
+    notes = [*choice.notes, *filter(None, [outcomes[list(fitted).index(choice.k)].complaint()])]
+    if (
+        choice.runners_up
+        and not rows.executor.map("noise", has_structure, [(sample, fitted[choice.k].centres, seed)])[0]
+    ):
+        notes.append(
+            "There is no clear structure: the clusters are hardly more distinct than those of uniform noise."
+        )
+    return Sweep(fitted, scores, replace(choice, notes=tuple(notes)))

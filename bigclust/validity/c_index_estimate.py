@@ -1,0 +1,173 @@
+"""The C index from sampled pairs.
+
+With a and b the distances at which S_min and S_max end, S - S_min sums how far pairs within
+clusters lie above a and pairs between clusters below it; S_max - S does the like about b. Both are
+plain means over pairs, and to first order an error in a or b does not move them.
+
+Pairs that share a row are not independent. So the sampled rows are dealt into disjoint groups,
+each group draws its own pairs, and the interval comes from the spread of the groups.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.preparation import distance_from_squared
+from bigclust.data.randomness import generator
+from bigclust.engine.executor import Executor, threads_here
+from bigclust.kernels.tile import pair_distances
+from bigclust.validity.sampling import Draw, Drawn
+from bigclust.validity.score import estimated, undefined
+from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
+
+PRECISION = 0.002
+NO_PAIRS = undefined("no cluster has two rows")
+ALL_PAIRS_EQUAL = undefined("all distances are equal")
+_GROUPS, _T95 = 24, 2.069  # Student's t for 23 degrees of freedom
+_FIRST_PAIRS, _MOST_PAIRS = 1 << 12, 1 << 16  # of each kind, in each group
+_SAMPLE_ROWS, _SAMPLE_BYTES = 1 << 18, 48 << 20
+_MOST_SAMPLES = 64
+
+
+def count_pairs(sizes: np.ndarray) -> int:
+    return sum(size * (size - 1) // 2 for size in sizes.tolist())
+
+
+@dataclass
+class _Excesses:
+    """S - S_min and S_max - S for each group, per pair of rows."""
+
+    above_least: np.ndarray
+    below_most: np.ndarray
+    pairs: int
+
+    def estimate(self) -> tuple[float, float]:
+        whole = self.above_least + self.below_most
+        if not whole.any():
+            return np.nan, 0
+        value = self.above_least.sum() / whole.sum()
+        error = (self.above_least - value * whole).std(ddof=1) / whole.mean() / len(whole) ** 0.5
+        # Pairs that are out of order can be too rare for any to have been drawn.
+        return value, np.hypot(_T95 * error, 3 / self.pairs)
+
+    def __add__(self, other: "_Excesses") -> "_Excesses":
+        both = [
+            np.concatenate(pair)
+            for pair in zip(*((side.above_least, side.below_most) for side in (self, other)), strict=True)
+        ]
+        return _Excesses(both[0], both[1], self.pairs + other.pairs)
+
+
+class _Groups:
+    """One labelling's sample, dealt out. A cluster that was sampled whole is no matter of chance, so
+    every group shares it."""
+
+    def __init__(self, sample: Drawn, number: int, sizes: np.ndarray, metric: str) -> None:
+        counted = np.flatnonzero(sample.counted[:, number])
+        labels = sample.labels[counted, number]
+        self.order = counted[np.lexsort((sample.luck[counted], labels))]
+        self.counts = np.bincount(labels, minlength=len(sizes))
+        self.values, self.metric = sample.values, metric
+        self.shared = (self.counts == sizes) | (self.counts < 2 * _GROUPS)
+        self.sizes = np.where(self.counts > 0, sizes, 0).astype(float)
+
+    def distances(self, group: int, pairs: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Of pairs drawn evenly from those within clusters, and from those between."""
+        counts = np.where(self.shared, self.counts, self.counts // _GROUPS)
+        starts = np.cumsum(self.counts) - self.counts + np.where(self.shared, 0, group * counts)
+        sizes, ends = self.sizes, np.cumsum(self.sizes)
+
+        def clusters(amounts: np.ndarray) -> np.ndarray:
+            marks = (np.arange(pairs) + random.random()) / pairs * amounts.sum()
+            return np.searchsorted(np.cumsum(amounts), marks, side="right").clip(
+                max=np.flatnonzero(amounts)[-1]
+            )
+
+        def place(among: np.ndarray) -> np.ndarray:
+            return (random.random(pairs) * among).astype(np.intp)
+
+        def measured(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            squares = pair_distances(self.values, self.order[left], self.values, self.order[right])
+            return distance_from_squared(squares, self.metric)
+
+        home = clusters(sizes * (sizes - 1) * (counts > 1))
+        first = place(counts[home])
+        second = (first + 1 + place(counts[home] - 1)) % counts[home]
+        within = measured(starts[home] + first, starts[home] + second)
+        home = clusters(sizes * (ends[-1] - sizes))
+        partner = place(ends[-1] - sizes[home])  # a row number among the other clusters' rows
+        away = np.searchsorted(
+            ends, partner + np.where(partner >= (ends - sizes)[home], sizes[home], 0), side="right"
+        )
+        return within, measured(starts[home] + place(counts[home]), starts[away] + place(counts[away]))
+
+
+def _crossing(within: np.ndarray, between: np.ndarray, share: float) -> float:
+    """Where the weight of `within` pairs above equals that of `between` pairs below. Both are sorted."""
+    candidates = np.concatenate([within, between])
+    above = len(within) - np.searchsorted(within, candidates, side="right")
+    enough = (1 - share) * np.searchsorted(between, candidates, side="right") >= share * above
+    return candidates[enough].min()
+
+
+def _excesses(
+    sample: Drawn, number: int, sizes: np.ndarray, metric: str, precision: float, seed: int, attempt: int
+) -> Any:
+    if np.count_nonzero(sizes) < 2 or not count_pairs(sizes):
+        return None
+    share = count_pairs(sizes) / count_pairs(sizes.sum(keepdims=True))
+    groups, random = _Groups(sample, number, sizes, metric), generator(seed, "pairs", attempt)
+    pairs = _FIRST_PAIRS
+    while True:
+        within, between = np.stack(
+            [groups.distances(group, pairs, random) for group in range(_GROUPS)], axis=1
+        )
+        inside, across = np.sort(within, axis=None), np.sort(between, axis=None)
+        low, high = _crossing(inside, across, share), -_crossing(-inside[::-1], -across[::-1], share)
+        result = _Excesses(
+            share * np.maximum(within - low, 0).mean(axis=1)
+            + (1 - share) * np.maximum(low - between, 0).mean(axis=1),
+            share * np.maximum(high - within, 0).mean(axis=1)
+            + (1 - share) * np.maximum(between - high, 0).mean(axis=1),
+            within.size,
+        )
+        # Stopping well inside the precision keeps a lucky, narrow interval from ending the search.
+        if result.estimate()[1] <= 0.6 * precision or pairs >= _MOST_PAIRS:
+            return result
+        pairs *= 4
+
+
+class _SamplePairs(Draw):
+    def __init__(self, study: Study, precision: float, attempt: int) -> None:
+        size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // study.rows.row_bytes)
+        super().__init__(study, f"C index {attempt}", size, floor=4 * _GROUPS)
+        self.settings = study.rows.metric, precision, study.seed, attempt
+
+    def finish(self, whole: list[Drawn]) -> list[_Excesses | None]:
+        sample = super().finish(whole)
+        calls = [(sample, number, sizes, *self.settings) for number, sizes in enumerate(self.sizes)]
+        return (threads_here() if len(calls) > 1 else Executor()).map("C index", _excesses, calls)
+
+
+def estimate_c_index(study: Study) -> Plan:
+    precision = study.precision.get("c_index", PRECISION)
+    (results,) = yield [_SamplePairs(study, precision, 0)]
+    for attempt in range(1, _MOST_SAMPLES):
+        if all(result is None or result.estimate()[1] <= precision for result in results):
+            break
+        (more,) = yield [_SamplePairs(study, precision, attempt)]
+        results = [old and old + new for old, new in zip(results, more, strict=True)]
+    findings = []
+    for moments, result in zip(study.moments, results, strict=True):
+        if result is None:
+            findings.append(Finding(ONE_CLUSTER if len(moments.used) < 2 else NO_PAIRS))
+            continue
+        value, half_width = result.estimate()
+        note = f"from {2 * result.pairs:,} sampled pairs" + ", short of the precision asked for" * int(
+            half_width > precision
+        )
+        findings.append(
+            Finding(ALL_PAIRS_EQUAL if np.isnan(value) else estimated(value, half_width, 0, note))
+        )
+    return findings

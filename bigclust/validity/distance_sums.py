@@ -1,0 +1,72 @@
+"""Each query's summed distance to each cluster: the heart of the silhouette, and the C index's S."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigclust.engine.statistic import added
+from bigclust.kernels.pairs import add_by_cluster
+from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
+
+_MOST_SUMS = 1 << 21
+
+
+def silhouettes(means: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """From rows by clusters of mean distances to other rows. `means` is overwritten."""
+    own = np.arange(len(labels)), labels
+    inside = means[own]
+    means[own] = np.inf
+    means[:, sizes == 0] = np.inf
+    outside = means.min(axis=1)
+    larger = np.maximum(inside, outside)
+    defined = (sizes[labels] > 1) & (larger > 0) & np.isfinite(larger)
+    return np.divide(outside - inside, larger, out=np.zeros(len(labels)), where=defined)
+
+
+@dataclass
+class Sums:
+    silhouettes: np.ndarray  # by cluster, the clusters of all labellings end to end
+    within: np.ndarray  # by labelling, each pair counted from both ends
+
+
+class DistanceSums(Probe[Any]):
+    by_kind = True
+
+    def __init__(self, sizes: Sequence[np.ndarray]) -> None:
+        self.sizes = sizes
+        self.starts = np.cumsum([0, *map(len, sizes)])
+        self.most_queries = int(np.clip(_MOST_SUMS // self.starts[-1], 32, Probe.most_queries))
+        self.most_given_queries = max(32, 2 * _MOST_SUMS // int(self.starts[-1]))
+
+    def open(
+        self, queries: Points, points: Points, before: Any
+    ) -> tuple[TileReader, Callable[[], np.ndarray]]:
+        sums = np.zeros((self.starts[-1], len(queries) + 16))  # Spare lanes land in the last columns.
+        lines = np.ascontiguousarray(points.labels + self.starts[:-1].astype(np.int32))
+        run = np.zeros(TILE_QUERIES, points.values.dtype)
+
+        def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
+            add_by_cluster(tile, positions, lines, points.kinds, sums, first, run)
+
+        return read, lambda: sums[:, : len(queries)]
+
+    def combine(self, findings: Sequence[np.ndarray]) -> np.ndarray:
+        return added(findings)
+
+    def of_each_query(self, queries: Points, sums: np.ndarray) -> np.ndarray:
+        """Silhouettes, queries by labellings."""
+        result = np.empty(queries.labels.shape)
+        for number, (sizes, labels) in enumerate(zip(self.sizes, queries.labels.T, strict=True)):
+            others = sizes - (np.arange(len(sizes)) == labels[:, None])
+            means = sums[self.starts[number] : self.starts[number + 1]].T / np.maximum(others, 1)
+            result[:, number] = silhouettes(means, labels, sizes)
+        return result
+
+    def close(self, queries: Points, findings: np.ndarray) -> Any:
+        lines = queries.labels + self.starts[:-1]
+        by_cluster = np.bincount(
+            lines.ravel(), self.of_each_query(queries, findings).ravel(), self.starts[-1]
+        )
+        return Sums(by_cluster.astype(float), findings[lines.T, np.arange(len(queries))].sum(axis=1))

@@ -1,0 +1,148 @@
+"""`bigclust.evaluate`, and the list of indices."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.inputs import open_column, open_features
+from bigclust.data.preparation import Preparation, working_dtype
+from bigclust.engine.rows import Rows
+from bigclust.errors import InputError, number, whole_number
+from bigclust.neighbours.search import check_count
+from bigclust.validity import agreement, c_index, centroid, dunn, isolation, silhouette
+from bigclust.validity.moments import MeasureMoments, Moments, Spread
+from bigclust.validity.score import Scores
+from bigclust.validity.study import Study
+
+INTERNAL = {
+    "davies_bouldin": centroid.davies_bouldin,
+    "dunn": dunn.dunn,
+    "c_index": c_index.c_index,
+    "isolation": isolation.isolation,
+    "silhouette": silhouette.silhouette,
+    "calinski_harabasz": centroid.calinski_harabasz,
+    "generalized_dunn": centroid.generalized_dunn,
+}
+EXTERNAL = {
+    "majority_vote": agreement.majority_vote,
+    "adjusted_rand": agreement.adjusted_rand,
+    "normalized_mutual_info": agreement.normalized_mutual_info,
+}
+INDICES = INTERNAL | EXTERNAL
+_ESTIMATED = ("isolation", "silhouette", "c_index")
+
+
+def evaluate(
+    X: Any,
+    labels: Any,
+    indices: str | Iterable[str] | None = None,
+    truth: Any = None,
+    exact: bool | None = None,
+    n_neighbors: int = 10,
+    random_state: int = 0,
+    *,
+    metric: str = "euclidean",
+    precision: float | Mapping[str, float] | None = None,
+) -> Scores:
+    """How good a labelling of X is. Rows labelled -1, blank or null are left out.
+
+    `exact=None` is exact up to 20,000 rows and wherever else that is cheap; True is always exact;
+    False samples wherever an estimator exists. `precision` is the half-width of the 95% intervals,
+    one for all or by the index's name.
+    """
+    source = open_features(X)
+    columns = {"labels": open_column(labels, source.n_rows, "labels")}
+    if truth is not None:
+        columns["truth"] = open_column(truth, source.n_rows, "truth")
+    # Bringing rows to unit length rounds them, which in float32 would show in an exact value.
+    dtype = np.dtype(np.float64) if metric == "cosine" else working_dtype(source.dtype)
+    rows = Rows(source, Preparation(dtype, metric, names=source.names), columns)
+    return score_column(
+        rows,
+        chosen_indices(indices, truth is not None),
+        study_options(exact, n_neighbors, random_state, precision),
+    )
+
+
+def score_column(rows: Rows, names: Sequence[str], options: Mapping[str, Any]) -> Scores:
+    """The scores of the rows' column "labels"."""
+    from bigclust.validity.labels import StoredLabels
+
+    labelling = StoredLabels.read("labels", rows.columns["labels"], rows.executor, none=(-1, "-1"))
+    moments = rows.reduce("cluster means", [MeasureMoments(labelling)]) if labelling.n_clusters else []
+    if not moments or not moments[0].n_rows:
+        raise InputError("No usable row has a label other than -1 or blank, so there is nothing to score.")
+    return assess(Study(rows, [labelling], moments, truth_of(rows), **options), names, labelling.names)[0]
+
+
+def truth_of(rows: Rows) -> Any:
+    if "truth" not in rows.columns:
+        return None
+    from bigclust.validity.labels import StoredLabels
+
+    return StoredLabels.read("truth", rows.columns["truth"], rows.executor)
+
+
+def chosen_indices(indices: str | Iterable[str] | None, has_truth: bool) -> list[str]:
+    if indices is None:
+        return list(INDICES if has_truth else INTERNAL)
+    given = indices.split(",") if isinstance(indices, str) else indices
+    names = list(dict.fromkeys(name.strip().lower().replace("-", "_") for name in given))
+    for name in names:
+        if name not in INDICES:
+            raise InputError(f"There is no index {name!r}. Choose from {', '.join(INDICES)}.")
+        if name in EXTERNAL and not has_truth:
+            raise InputError(f"The index {name} compares with known classes. Give the truth too.")
+    return names
+
+
+def study_options(exact: bool | None, n_neighbors: int, seed: int, precision: Any) -> dict[str, Any]:
+    widths = (
+        precision
+        if isinstance(precision, Mapping)
+        else dict.fromkeys(() if precision is None else _ESTIMATED, precision)
+    )
+    if unknown := set(widths) - set(_ESTIMATED):
+        raise InputError(
+            f"A precision applies to {', '.join(_ESTIMATED)}, not to {', '.join(sorted(unknown))}."
+        )
+    return {
+        "exact": exact,
+        "n_neighbors": check_count(n_neighbors),
+        "seed": whole_number("The seed", seed, 0),
+        "precision": {name: number("precision", width, 1e-4) for name, width in widths.items()},
+    }
+
+
+def assess(study: Study, names: Sequence[str], cluster_names: np.ndarray | None = None) -> list[Scores]:
+    """The named indices, and the table of clusters, for each labelling."""
+    findings = study.carry_out({name: INDICES[name] for name in names})
+    total, left_out = study.rows.n_rows, study.rows.n_rows - study.n_rows
+    remark = f"on {study.n_rows:,} of {total:,} rows ({left_out / total:.1%} left out)" if left_out else ""
+    results = []
+    for n, (moments, spread) in enumerate(zip(study.moments, study.answers(study.spreads), strict=True)):
+        own = {name: found[n] for name, found in findings.items()}
+        scores = {
+            name: replace(f.score, note="; ".join(filter(None, (f.score.note, remark))))
+            for name, f in own.items()
+        }
+        columns = _describe_clusters(moments, spread, cluster_names)
+        columns |= {name: f.by_cluster[moments.used] for name, f in own.items() if f.by_cluster is not None}
+        results.append(Scores(scores, study.n_rows, left_out, columns))
+    return results
+
+
+def _describe_clusters(moments: Moments, spread: Spread, names: np.ndarray | None) -> dict[str, np.ndarray]:
+    used = moments.used if names is None else names[moments.used]
+    columns = {
+        "cluster": used,
+        "size": moments.sizes[moments.used],
+        "spread": centroid.mean_spreads(moments, spread),
+    }
+    if len(used) > 1:
+        columns["nearest"] = used[
+            np.concatenate([gaps.argmin(axis=1) for _, gaps in centroid.gaps_between_means(moments)])
+        ]
+    return columns

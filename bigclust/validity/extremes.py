@@ -1,0 +1,179 @@
+"""The closest pair of rows from different clusters, and the farthest pair within one, by pruning.
+
+Two rows of one cluster are at most the sum of their distances from its mean apart. Two rows of
+different clusters are at least as far apart as they are along the axis between the two means.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair
+from bigclust.kernels.tile import pack, squared_distances, tiles, tolerance
+from bigclust.validity.moments import Moments
+
+MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
+_PAIRS_PER_AXIS = 100_000  # what setting up one pair of clusters costs
+_FIRST_LOOK = 128
+_ROUNDING = 1 + 1e-12
+
+
+@dataclass
+class Bracket:
+    """A distance: the best that was `found`, as a square, and a certain `limit` on what was not searched."""
+
+    found: float
+    limit: float
+    budget: float = field(default=np.inf, repr=False)
+
+    def search(
+        self, left: np.ndarray, left_keys: np.ndarray, right: np.ndarray, right_keys: np.ndarray, sign: int
+    ) -> int:
+        """Improve `found` from rows sorted by their keys, and return how many left rows were done."""
+        panels = pack(left)
+        room = np.empty((SEARCH_BATCH, panels.shape[2]), left.dtype)
+        self.found, tried, done = extreme_pair(
+            *(left, panels, left_keys, right, right_keys),
+            *(
+                self.found,
+                float(sign),
+                float(tolerance(left)),
+                float(self.budget),
+                np.empty(SEARCH_BATCH, np.intp),
+                room,
+            ),
+        )
+        self.budget -= tried
+        return done
+
+
+class Clusters:
+    """Rows, by cluster."""
+
+    def __init__(self, values: np.ndarray, labels: np.ndarray, moments: Moments) -> None:
+        self.values, self.labels, self.moments = values, labels, moments
+        self.order = np.argsort(labels.astype(np.uint16), kind="stable")
+        self.edges = np.searchsorted(labels[self.order], np.arange(len(moments.sizes) + 1))
+        self.present: list[int] = np.flatnonzero(np.diff(self.edges)).tolist()
+
+    def members(self, cluster: int) -> np.ndarray:
+        return self.order[self.edges[cluster] : self.edges[cluster + 1]]
+
+    @cached_property
+    def radii(self) -> np.ndarray:
+        return np.sqrt(self.moments.squares(self.values, self.labels)) * _ROUNDING
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """The means in the rows' type. Any points would give true bounds; these give tight ones."""
+        return self.moments.means.astype(self.values.dtype)
+
+    @cached_property
+    def overhangs(self) -> np.ndarray:
+        """Clusters by clusters: at most how far the first's rows stay on their side of the two's bisector."""
+        k, slack, panels = len(self.anchors), tolerance(self.values), pack(self.anchors)
+        least = np.full((k, k), np.inf, self.values.dtype)
+        for cluster in self.present:
+            for _, squares in tiles(self.values, panels, self.members(cluster)):
+                squares -= squares[:, [cluster]] * (1 + 3 * slack)
+                np.minimum(least[cluster], squares.min(axis=0)[:k], out=least[cluster])
+        least -= slack * np.where(np.isfinite(least), np.abs(least), 0) * 2
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(least * bisector_scales(self.anchors), nan=np.inf, posinf=np.inf)
+
+    def along(self, cluster: int, start: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        members = self.members(cluster)
+        parts = [members[first : first + 4096] for first in range(0, len(members), 4096)]
+        return members, np.concatenate(
+            [np.einsum("ij,j->i", self.values.take(part, axis=0) - start, axis) for part in parts]
+        )
+
+    def sorted_by(
+        self, members: np.ndarray, keys: np.ndarray, most: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(keys, kind="stable")[:most]
+        return self.values.take(members[order], axis=0), keys[order]
+
+
+def bisector_scales(anchors: np.ndarray) -> np.ndarray:
+    """What turns a difference of squared distances into a distance from the bisector; 0 if there is none."""
+    spans = 2 * np.sqrt(squared_distances(anchors, anchors))
+    return np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
+
+
+def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
+    """Search for the farthest pair within a cluster, widest clusters first."""
+    common = sorted(set(left.present) & set(right.present))
+    tops = [[side.radii[side.members(cluster)].max() for side in (left, right)] for cluster in common]
+    for (left_top, right_top), cluster in sorted(
+        zip(tops, common, strict=True), key=lambda pair: -sum(pair[0])
+    ):
+        if left_top + right_top <= diameter.found**0.5:
+            break
+        sides = []
+        for side, other_top in ((left, right_top), (right, left_top)):
+            members = side.members(cluster)
+            members = members[side.radii[members] + other_top >= diameter.found**0.5]
+            sides.append(side.sorted_by(members, -side.radii[members]))
+        (rows, keys), others = sides
+        if (done := diameter.search(rows, keys, *others, -1)) < len(rows):
+            diameter.limit = max(diameter.limit, -keys[done] + (-keys[done] if left is right else right_top))
+
+
+def narrow(gap: Bracket, left: Clusters, right: Clusters) -> None:
+    """Search for the closest pair from different clusters, the most promising pairs of clusters first."""
+    if len(left.anchors) > MOST_AXES:
+        return _narrow_blindly(gap, left, right)
+    bounds = left.overhangs + right.overhangs.T
+    np.fill_diagonal(bounds, np.inf)
+    if left is right:
+        bounds[np.tril_indices(len(bounds))] = np.inf
+    pairs = np.argwhere(bounds < gap.found**0.5)
+    pairs = pairs[np.argsort(bounds[tuple(pairs.T)], kind="stable")]
+    for first, second in pairs[:16]:  # A good pair, found early, prunes all the rest.
+        _narrow_along_axis(gap, left, first, right, second, _FIRST_LOOK)
+    if (
+        _PAIRS_PER_AXIS * np.count_nonzero(bounds < gap.found**0.5)
+        > len(left.values) * len(right.values) / 2
+        <= gap.budget
+    ):
+        return _narrow_blindly(gap, left, right)
+    for first, second in pairs:
+        if bounds[first, second] >= gap.found**0.5 or gap.found == 0:
+            break
+        if gap.budget < 0 or not _narrow_along_axis(gap, left, first, right, second, None):
+            gap.limit = min(gap.limit, float(bounds[first, second]))
+            break
+
+
+def _narrow_along_axis(
+    gap: Bracket, left: Clusters, first: int, right: Clusters, second: int, most: int | None
+) -> bool:
+    start = left.anchors[first].astype(float)
+    axis = left.anchors[second] - start
+    axis = axis / (np.linalg.norm(axis) * _ROUNDING) if axis.any() else np.eye(1, len(axis))[0]
+    (ours, our_keys), (theirs, their_keys) = left.along(first, start, axis), right.along(second, start, axis)
+    reach = gap.found**0.5
+    near, near_too = our_keys >= their_keys.min() - reach, their_keys <= our_keys.max() + reach
+    gap.budget -= _PAIRS_PER_AXIS + 16 * (len(ours) + len(theirs))
+    if not near.any():
+        return True
+    rows, keys = left.sorted_by(ours[near], -our_keys[near], most)
+    others, other_keys = right.sorted_by(theirs[near_too], their_keys[near_too], most)
+    # Both sides run from the border into the first cluster, so the likeliest pairs come first.
+    return gap.search(rows, keys, others[::-1].copy(), -other_keys[::-1], 1) == len(rows)
+
+
+def _narrow_blindly(gap: Bracket, left: Clusters, right: Clusters) -> None:
+    """Every pair from different clusters: the cheapest way when the clusters are many and tiny."""
+    others, keys = right.values.take(right.order, axis=0), np.zeros(max(len(left.values), len(right.values)))
+    for cluster in left.present:
+        rows = left.values.take(left.members(cluster), axis=0)
+        for part in [
+            others[right.edges[cluster + 1] :],
+            *([] if left is right else [others[: right.edges[cluster]]]),
+        ]:
+            if gap.search(rows, keys, part, keys, 1) < len(rows):
+                gap.limit = 0
+                return

@@ -1,0 +1,92 @@
+"""Isolation: the share of a row's nearest neighbours that are in its own cluster.
+
+An estimate samples the queries but searches all rows: among fewer rows, neighbours lie farther
+off and cross borders more often, which would bias it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bigclust.neighbours.exact import Found, Nearest
+from bigclust.neighbours.scan import Points, probe_block
+from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
+from bigclust.validity.score import estimated, exactly, undefined
+from bigclust.validity.study import Finding, Plan, Study
+
+PRECISION = 0.01
+_PILOT_ROWS, _PILOT_QUERIES = 1 << 14, 512
+
+
+def own_shares(labels: np.ndarray, found: Found) -> np.ndarray:
+    """Queries by labellings."""
+    return (found.labels == labels[:, None, :]).mean(axis=1)
+
+
+class _Shares(Nearest):
+    def close(self, queries: Points, findings: Found) -> np.ndarray:
+        return own_shares(queries.labels, findings)
+
+
+class _SharesByCluster(Nearest):
+    def __init__(self, count: int, starts: np.ndarray) -> None:
+        super().__init__(count)
+        self.starts = starts
+
+    def close(self, queries: Points, findings: Found) -> np.ndarray:
+        matches = (findings.labels == queries.labels[:, None, :]).sum(axis=1)
+        return np.bincount(
+            (queries.labels + self.starts[:-1]).ravel(), matches.ravel(), self.starts[-1]
+        ).astype(float)
+
+
+class _DrawQueries(Draw):
+    """As many queries as a pilot search within the sample says that the precision needs."""
+
+    def __init__(self, study: Study, precision: float, at_least: float) -> None:
+        self.most = max(
+            FEWEST_QUERIES, 0.25 * (Z95 / precision) ** 2, at_least
+        )  # A share's variance is at most 1/4.
+        self.size = max(self.most, _PILOT_ROWS)
+        super().__init__(study, "isolation", self.size)
+        self.count, self.precision, self.at_least = study.n_neighbors, precision, at_least
+
+    def finish(self, whole: list[Drawn]) -> Any:
+        sample: Drawn = super().finish(whole)
+        pilot = sample.take(np.sort(np.argsort(sample.luck)[:_PILOT_QUERIES]))
+        probe = _Shares(self.count)
+        shares = probe.close(pilot, *probe_block([probe], pilot, sample, "euclidean", [None]))
+        needed = 1.25 * growth(shares.var(axis=0), self.precision)
+        return sample.thinned(
+            self.rate / self.size * min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
+        )
+
+
+def isolation(study: Study) -> Plan:
+    count, all_sizes = study.n_neighbors, [moments.sizes for moments in study.moments]
+    if study.n_rows <= count:
+        return [
+            Finding(undefined(f"{count} neighbours need more than {study.n_rows} rows")) for _ in all_sizes
+        ]
+    if study.is_exact:
+        starts = study.distance_sums.starts
+        (matches,) = yield [_SharesByCluster(count, starts)]
+        return [
+            Finding(exactly(own.sum() / (count * study.n_rows)), own / (count * np.maximum(sizes, 1)))
+            for own, sizes in zip(np.split(matches, starts[1:-1]), all_sizes, strict=True)
+        ]
+    precision, at_least = study.precision.get("isolation", PRECISION), 0.0
+    while True:
+        (queries,) = yield [_DrawQueries(study, precision, at_least)]
+        most = max(1, (1 << 22) // (count * (4 + len(all_sizes))))
+        shares, _ = yield from scanned(study, _Shares(count), queries, most)
+        tallies = [Tally.of_sample(shares[:, n], queries, n, len(sizes)) for n, sizes in enumerate(all_sizes)]
+        estimates = [tally.estimate(sizes) for tally, sizes in zip(tallies, all_sizes, strict=True)]
+        if (factor := growth([variance for _, variance in estimates], precision)) <= 1:
+            break
+        at_least = 1.3 * factor * max(len(queries), at_least)
+    note = f"from {len(queries):,} sampled rows, each searched among all"
+    return [
+        Finding(estimated(value, Z95 * variance**0.5, 0, note), tally.means)
+        for (value, variance), tally in zip(estimates, tallies, strict=True)
+    ]
