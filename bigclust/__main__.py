@@ -1,0 +1,3 @@
+from bigclust.cli import main
+
+main()

@@ -1,0 +1,15 @@
+"""Options in, one library call, text out. Nothing heavy is imported until a command runs."""
+
+import click
+
+from bigclust import __version__
+from bigclust.cli import data_commands, run_commands
+
+
+@click.group(
+    commands=[*run_commands.COMMANDS, *data_commands.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="bigclust")
+def main() -> None:
+    """Cluster defect databases out of core, and say how good the clustering is."""

@@ -1,0 +1,41 @@
+"""What every command does around its library call.
+
+The exit status is 0 on success, 2 for bad input or usage, and 1 otherwise.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import click
+
+from bigclust.cli import text
+from bigclust.cli.cluster_options import CLUSTER_OPTIONS
+from bigclust.errors import InputError
+
+
+@contextmanager
+def working(given: dict[str, Any], on_cluster: bool = True) -> Iterator[dict[str, Any]]:
+    """Show progress, start or join the cluster, and turn errors into messages. Yields the other options."""
+    from bigclust.cli.terminal import Terminal
+    from bigclust.engine.cluster import connected
+    from bigclust.engine.progress import watched_by
+
+    given = {name: value for name, value in given.items() if value not in (None, ())}
+    where = {name: given.pop(name) for name in CLUSTER_OPTIONS if name in given}
+    try:
+        with (
+            Terminal() as terminal,
+            watched_by(terminal),
+            connected(**where) if on_cluster or where else nullcontext(),
+        ):
+            yield given
+    except (InputError, OSError) as error:
+        click.echo(f"Error: {text.printable(str(error))}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def show(summary: dict[str, Any], as_json: bool, for_people: Callable[[dict[str, Any]], str]) -> None:
+    click.echo(json.dumps(summary, indent=1) if as_json else for_people(summary))

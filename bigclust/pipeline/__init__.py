@@ -1,0 +1,1 @@
+"""What the commands do: their stages, their folders and their summaries."""

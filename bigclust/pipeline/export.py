@@ -1,0 +1,76 @@
+"""`bigclust export`: one line for each input row, in order, under the user's ids."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+import zarr
+
+from bigclust.data.source import absolute
+from bigclust.data.zarr_source import from_array
+from bigclust.errors import InputError
+from bigclust.pipeline.folder import read_summary
+
+_ORDER = ("id", "cluster", "distance", "predicted_class", "confidence", "seriousness", "unfamiliar")
+_BATCH_ROWS = 1 << 18
+
+
+def export(run: str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False) -> int:
+    """Write a CSV or Parquet file, as the name of `out` says, and return the number of rows."""
+    n_rows, path = read_summary(run)["rows"], Path(out)
+    writers = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+    if (suffix := path.suffix.lower()) not in writers:
+        raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .parquet.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
+    tables = _tables(zarr.open_group(f"{absolute(run)}/rows.zarr", mode="r"), n_rows)
+    tables = map(spreadsheet_safe, tables) if suffix == ".csv" else tables
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial, first = path.with_name(f"{path.name}.partial"), next(tables)
+    try:
+        with writers[suffix](partial, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return n_rows
+
+
+def _tables(group: zarr.Group, n_rows: int) -> Iterator[pa.Table]:
+    record: Any = group.attrs["bigclust_rows"]
+    arrays = {name: from_array(array, allow_absent_chunks=False) for name, array in group.arrays()}
+    names = [name for name in _ORDER if name in arrays] + sorted(set(arrays) - set(_ORDER))
+    id_name = f"{record['id']}_id" if record["id"] in names[1:] else record["id"] or "row"
+    for start in range(0, n_rows, _BATCH_ROWS):
+        stop = min(start + _BATCH_ROWS, n_rows)
+        columns = {id_name: pa.array(np.arange(start, stop))}
+        for name in names:
+            values, title = arrays[name].read(start, stop), id_name if name == "id" else name
+            values = values.astype(object) if values.dtype.kind == "T" else values
+            parts = (
+                {title: values}
+                if values.ndim == 1
+                else {f"{title}_{i}": part for i, part in enumerate(values.T)}
+            )
+            columns |= {title: pa.array(part, from_pandas=True) for title, part in parts.items()}
+        yield pa.table(columns)
+
+
+def spreadsheet_safe(table: pa.Table) -> pa.Table:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+
+    def defused(text: Any) -> Any:
+        risky = pc.match_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])")
+        number = pc.match_substring_regex(text, r"^[+-]?\d+(\.\d+)?$")
+        return pc.if_else(pc.and_not(risky, number), pc.binary_join_element_wise("'", text, ""), text)
+
+    columns = [defused(column) if pa.types.is_string(column.type) else column for column in table.columns]
+    return pa.table(columns, names=defused(pa.array(table.column_names)).to_pylist())

@@ -1,0 +1,182 @@
+"""A run's folder: who may write to it, what bigclust wrote there, and where an interrupted run stopped.
+
+`run.json` is written first. It holds a fingerprint of the data and settings, and a digest of each
+finished entry, so that nothing that a person added or edited is ever removed.
+"""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import numpy as np
+
+from bigclust.data import storage
+from bigclust.data.locations import public_name
+from bigclust.data.source import absolute
+from bigclust.errors import InputError
+
+FORMAT_VERSION = 1
+SUMMARY, _RECORD, _CHECKPOINTS, _LOCK = "summary.json", "run.json", "checkpoints", ".lock"
+Checkpoint = tuple[Any, dict[str, np.ndarray]]
+
+
+def read_summary(location: Any) -> dict[str, Any]:
+    summary = storage.read_record(f"{absolute(location)}/{SUMMARY}", FORMAT_VERSION)
+    if summary is None:
+        raise InputError(
+            f"There is no finished run at {public_name(absolute(location))}. Check the path or, if the run "
+            "was interrupted, repeat its command."
+        )
+    return summary
+
+
+class Folder:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.location = absolute(location).rstrip("/")
+        self.name = public_name(self.location)
+        self._files, self._path = fsspec.url_to_fs(self.location)
+        self._record: dict[str, Any] = {}
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    def has(self, name: str) -> bool:
+        return self._files.exists(f"{self._path}/{name}")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system frees the lock when its process dies."""
+        if "://" in self.location and not self.location.startswith("file://"):
+            yield
+            return
+        import locket
+
+        path = Path(self._path)
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{self.name} is a file. Name a folder for the output.")
+        is_new = not path.exists()
+        path.mkdir(parents=True, exist_ok=True)
+        lock = locket.lock_file(str(path / _LOCK), timeout=0)
+        try:
+            lock.acquire()
+        except locket.LockError:
+            raise InputError(
+                f"Another run is writing to {self.name}. Wait for it, or choose another folder."
+            ) from None
+        try:
+            yield
+        finally:
+            (path / _LOCK).unlink(missing_ok=True)
+            lock.release()
+            if is_new and not any(path.iterdir()):
+                path.rmdir()
+
+    def open_for(self, identity: dict[str, Any], outputs: Sequence[str], overwrite: bool) -> None:
+        """Start a job that will write `outputs`, or go on with it if the folder holds the same job."""
+        identity = json.loads(json.dumps(storage.plain(identity)))
+        self._files.invalidate_cache()
+        listing = self._files.ls(self._path, detail=False) if self._files.exists(self._path) else []
+        present = {entry.rstrip("/").rpartition("/")[2] for entry in listing} - {_LOCK, f"{_RECORD}.partial"}
+        old = self._old_record() if _RECORD in present else {"identity": None, "entries": {}}
+        if old["identity"] == identity and not overwrite:
+            self._record = old
+            return
+        if present and not overwrite:
+            raise InputError(
+                f"{self.name} {_holds(old['identity'], identity)}. Choose another, or pass --overwrite."
+            )
+        written = {
+            name
+            for name in present
+            if name in old["entries"] and old["entries"][name] in (None, self._digest(name))
+        }
+        if in_the_way := sorted(present.intersection([*outputs, SUMMARY, _CHECKPOINTS]) - written):
+            raise InputError(
+                f"{self.name}/{in_the_way[0]} was edited, or bigclust did not write it, so --overwrite "
+                "will not remove it. Move it away, or choose another folder."
+            )
+        self._remove(sorted(written, key=lambda name: name != SUMMARY))
+        self._record = {"format_version": FORMAT_VERSION, "identity": identity, "entries": {}}
+        self._save()
+
+    def _old_record(self) -> dict[str, Any]:
+        record = storage.read_record(self / _RECORD, FORMAT_VERSION)
+        assert record
+        return record
+
+    def abandon(self) -> None:
+        """Remove an unfinished job that bad input has stopped, so that the corrected one can start."""
+        self._remove([name for name in self._record["entries"] if self.has(name)] + [_RECORD])
+
+    def claim(self, name: str) -> str:
+        """The location of an entry that is about to be written."""
+        self._record["entries"][name] = None
+        self._save()
+        return self / name
+
+    def checkpointed(self, stage: str, compute: Callable[[], Checkpoint]) -> Checkpoint:
+        """A stage's JSON and arrays, from an earlier attempt if one got this far."""
+        path = f"{self._path}/{_CHECKPOINTS}/{stage}.npz"
+        if not self._files.exists(path):
+            content, arrays = compute()
+            self.claim(_CHECKPOINTS)
+            buffer = io.BytesIO()
+            np.savez(
+                buffer,
+                json=np.frombuffer(json.dumps(content).encode(), np.uint8),
+                allow_pickle=False,
+                **arrays,
+            )
+            storage.write_bytes(self / f"{_CHECKPOINTS}/{stage}.npz", buffer.getvalue())
+        # Read back even when fresh, so that a resumed run goes on from the very same values.
+        arrays = dict(np.load(io.BytesIO(self._files.cat_file(path))))
+        return json.loads(arrays.pop("json").tobytes()), arrays
+
+    def finish(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """Seal the entries and write the summary, which marks the job as finished."""
+        summary = storage.plain({"format_version": FORMAT_VERSION, **summary})
+        entries, text = self._record["entries"], storage.to_json(summary)
+        entries.update({name: self._digest(name) for name in entries if name not in (_CHECKPOINTS, SUMMARY)})
+        entries[SUMMARY] = _digest({"": text})
+        self._save()
+        storage.write_bytes(self / SUMMARY, text)
+        self._remove([_CHECKPOINTS] * self.has(_CHECKPOINTS))
+        return summary
+
+    def _digest(self, name: str) -> str:
+        """A Zarr chunk ends in its own checksum, which stands for it here."""
+        root = f"{self._path}/{name}"
+        contents = {}
+        for path, details in self._files.find(root, detail=True).items():
+            is_chunk = "/c/" in path.removeprefix(root)
+            contents[path.removeprefix(root)] = self._files.cat_file(
+                path, start=max(0, details["size"] - 4) * is_chunk
+            )
+        return _digest(contents)
+
+    def _remove(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._files.rm(f"{self._path}/{name}", recursive=True)
+
+    def _save(self) -> None:
+        storage.write_json(self / _RECORD, self._record)
+
+
+def _digest(contents: dict[str, bytes]) -> str:
+    digest = hashlib.sha256()
+    for name, content in sorted(contents.items()):
+        digest.update(name.encode() + b"\0" + content)
+    return digest.hexdigest()
+
+
+def _holds(old: dict[str, Any] | None, new: dict[str, Any]) -> str:
+    if old is None:
+        return "holds files that are not a bigclust run"
+    changed = [name for name in new | old if old.get(name) != new.get(name)]
+    return f"holds a run that differs in: {', '.join(changed)}"

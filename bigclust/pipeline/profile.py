@@ -1,0 +1,105 @@
+"""What the columns are like before any scaling, and how many values they lack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.engine.statistic import Collection, Statistic, added
+
+_SLICE_VALUES = 1 << 16
+
+
+@dataclass
+class Census:
+    skipped: int
+    faults: np.ndarray  # missing values, by column
+
+
+class TakeCensus(Statistic[Census]):
+    def measure(self, block: Block) -> Census:
+        faults = np.zeros(block.values.shape[1], np.int64) if block.faults is None else block.faults
+        return Census(block.stop - block.start - len(block), faults)
+
+
+@dataclass
+class Profile:
+    """For each column, the sums of the powers 0 to 4 of its values' offsets from an origin."""
+
+    origin: np.ndarray
+    powers: np.ndarray
+
+    def about(self, origin: np.ndarray) -> np.ndarray:
+        step = self.origin - origin
+        return np.array(
+            [sum(comb(p, q) * step ** (p - q) * self.powers[q] for q in range(p + 1)) for p in range(5)]
+        )
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.powers[0]
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.origin + self.powers[1] / np.maximum(self.counts, 1)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.about(self.means)[2].clip(0) / np.maximum(self.counts, 1)
+
+    @property
+    def rows_behind_variance(self) -> np.ndarray:
+        """Roughly how many rows each column's variance comes from."""
+        central = self.about(self.means)
+        return np.divide(central[2] ** 2, central[4], out=self.counts.copy(), where=central[4] > 0)
+
+
+class ProfileColumns(Statistic[Profile]):
+    """Missing values that a block still holds are passed over."""
+
+    def measure(self, block: Block) -> Profile:
+        height = max(16, _SLICE_VALUES // block.values.shape[1])
+        return self.merge(
+            [_profile(block.values[i : i + height]) for i in range(0, max(1, len(block)), height)]
+        )
+
+    def merge(self, parts: Sequence[Profile]) -> Profile:
+        counts, origins = np.array([part.counts for part in parts]), np.array([part.origin for part in parts])
+        origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
+        powers = Profile(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
+        return Profile(origin, added(list(powers.swapaxes(0, 1))))
+
+
+def _profile(values: np.ndarray) -> Profile:
+    if not len(values):
+        return Profile(np.zeros(values.shape[1]), np.zeros((5, values.shape[1])))
+    present = np.isfinite(values)
+    # One of the column's own values, so that a constant column has a variance of exactly zero.
+    origin = np.nan_to_num(
+        values[present.argmax(axis=0), np.arange(values.shape[1])].astype(float), posinf=0, neginf=0
+    )
+    offsets = values - origin
+    if not present.all():
+        offsets[~present] = 0
+    squares = offsets * offsets
+    sums = [np.einsum("ij->j", offsets), np.einsum("ij->j", squares)]
+    sums += [np.einsum("ij,ij->j", squares, offsets), np.einsum("ij,ij->j", squares, squares)]
+    return Profile(origin, np.array([len(values) - np.count_nonzero(~present, axis=0), *sums]))
+
+
+class Quartiles(Collection[np.ndarray]):
+    """The columns' three quartiles, from about `size` random rows or all of them."""
+
+    def __init__(self, size: int, n_rows: int, seed: int) -> None:
+        self.rate, self.seed = size / n_rows, seed
+
+    def pick(self, block: Block) -> np.ndarray:
+        return block.values[block.uniform(self.seed, "quartiles") <= self.rate]
+
+    def finish(self, whole: list[np.ndarray]) -> np.ndarray:
+        columns = (column[np.isfinite(column)] for column in np.concatenate(whole).T)
+        return np.array(
+            [np.quantile(c.astype(float), [0.25, 0.5, 0.75]) if len(c) else np.zeros(3) for c in columns]
+        ).T

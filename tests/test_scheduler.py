@@ -1,0 +1,108 @@
+"""Real scheduler and worker processes, all on loopback."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import distributed
+import numpy as np
+import psutil
+import pytest
+from oracles import blobs
+from test_run import digest
+
+import bigclust
+from bigclust.engine.cluster import connected
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    dask, contact = str(Path(sys.executable).with_name("dask")), folder / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", str(contact)]
+    roles = [
+        ["scheduler", "--port", "0"],
+        *[["worker", "--no-nanny", "--nthreads", "1", "--memory-limit", "0"]] * 2,
+    ]
+    processes = [
+        subprocess.Popen([dask, *role, *local], cwd=folder, stderr=subprocess.DEVNULL) for role in roles
+    ]
+    try:
+        deadline = time.monotonic() + 60
+        while not (contact.exists() and contact.read_text().endswith("}")) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        address = json.loads(contact.read_text())["address"]
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_scheduler_the_local_cluster_and_threads_give_the_same_bytes(
+    address, command, stored, tmp_path, monkeypatch
+):
+    path = stored(blobs(20_000)[0].astype("f4"), (9_000, 2))
+    monkeypatch.chdir(tmp_path)  # The workers have another working folder.
+    bigclust.run(path.name, "threads", [3, 4])
+    for name, where in [("remote", ["--scheduler", address]), ("local", ["--workers", 3, "--memory", "4GB"])]:
+        assert command("run", path.name, "-k", "3,4", "-o", name, *where).exit_code == 0
+        assert digest(tmp_path / name) == digest(tmp_path / "threads")
+
+
+def test_python_uses_the_current_client(address):
+    values, classes = blobs(300)
+    alone = bigclust.KMeans(4).fit(values), bigclust.evaluate(values, classes), bigclust.neighbors(values)
+    with distributed.Client(address) as client:
+        before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        assert np.array_equal(bigclust.KMeans(4).fit(values).labels_, alone[0].labels_)
+        assert dict(bigclust.evaluate(values, classes)) == dict(alone[1])
+        assert np.array_equal(bigclust.neighbors(values).rows, alone[2].rows)
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+
+
+def test_a_stores_rows_reach_neither_the_client_nor_the_graph(address, stored, tmp_path, monkeypatch):
+    import cloudpickle
+
+    values, traffic = np.random.default_rng(0).random((200_000, 8)), []
+    get, gather = distributed.Client.get, distributed.Client.gather
+
+    def measured(thing):
+        traffic.append(len(cloudpickle.dumps(thing)))
+        return thing
+
+    monkeypatch.setattr(
+        distributed.Client, "get", lambda self, graph, *a, **k: get(self, measured(graph), *a, **k)
+    )
+    monkeypatch.setattr(distributed.Client, "gather", lambda *a, **k: measured(gather(*a, **k)))
+    with distributed.Client(address):
+        bigclust.run(stored(values, (20_000, 8)), tmp_path / "out", 3, indices="dunn,c_index,davies_bouldin")
+    assert 0 < sum(traffic) < len(values)
+
+
+def test_the_local_cluster_is_on_loopback_and_admits_no_stranger():
+    def listening():
+        return {c.laddr for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN}
+
+    before = listening()
+    with connected():
+        assert {socket.ip for socket in listening() - before} == {"127.0.0.1"}
+        scheduler = distributed.Client.current().scheduler.address
+        for address, key in [
+            (scheduler.replace("tls", "tcp"), None),
+            (scheduler, distributed.Security.temporary()),
+        ]:
+            with pytest.raises((OSError, distributed.comm.core.FatalCommClosedError)):
+                distributed.Client(address, security=key, timeout=0.5, set_as_default=False)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, bigclust.cli; print(*{'numpy', 'dask', 'numba', 'zarr'} & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "\n"
+    )
