@@ -27,7 +27,6 @@ from bigclust.data.feature_store import FeatureStore
 from bigclust.ingest.tables import ingest
 
 GIGABYTES = {"csv": 2, "parquet": 4}
-READERS = ["arrow", "duckdb"]
 BATCH = 100_000
 
 
@@ -110,21 +109,21 @@ def measure(job, kind, folder):
     print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
 
 
-def compare(kind, folder, repeats):
+def compare(kind, folder, repeats, readers):
     def run(job):
         command = [sys.executable, __file__, kind, "--folder", folder, "--job", job]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
     if not (folder / kind).exists():
         run("generate")
-    runs = {job: [] for job in ["ingest", "write", *READERS]}
+    runs = {job: [] for job in ["ingest", "write", *readers]}
     for _ in range(repeats):
         for job, results in runs.items():
             results.append(json.loads(run(job)))
     seconds = {job: statistics.median(result[0] for result in results) for job, results in runs.items()}
     for job, results in runs.items():
         print(f"{job:7} {seconds[job]:6.1f} s {max(result[1] for result in results):6.0f} MiB")
-    for reader in READERS:
+    for reader in readers:
         print(f"ingest / ({reader} + write) = {seconds['ingest'] / (seconds[reader] + seconds['write']):.2f}")
 
 
@@ -132,6 +131,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("kind", choices=GIGABYTES)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--readers", nargs="+", choices=["arrow", "duckdb"], default=["arrow", "duckdb"])
     parser.add_argument("--folder", type=Path, help="keep the generated source here, for another run")
     parser.add_argument("--job", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -139,4 +139,4 @@ if __name__ == "__main__":
         measure(arguments.job, arguments.kind, arguments.folder)
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(arguments.kind, arguments.folder or Path(scratch), arguments.repeats)
+            compare(arguments.kind, arguments.folder or Path(scratch), arguments.repeats, arguments.readers)

@@ -159,7 +159,7 @@ def _stream(source: str, arrays: Arrays, rows: int, labels: Collection[str]) -> 
     if isinstance(chunks[0], int):
         step = min(math.ceil(step / chunks[0]) * chunks[0], max(step, _MOST_VALUES_A_READ // len(fields)))
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches(_: object) -> Iterator[pa.RecordBatch]:
         return (read(start, start + step) for start in range(0, rows, step))
 
     return Table(source, fields, head, batches, rows)

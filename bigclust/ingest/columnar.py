@@ -48,7 +48,7 @@ def open_parquet(path: Path) -> Table:
 
     head = next(read(HEAD_ROWS))
     fields = fields_of(head)
-    return Table(str(path), fields, head, lambda: read(batch_rows(len(fields))), rows)
+    return Table(str(path), fields, head, lambda _: read(batch_rows(len(fields))), rows)
 
 
 def open_frame(frame: pd.DataFrame) -> Table:
@@ -66,7 +66,7 @@ def open_frame(frame: pd.DataFrame) -> Table:
     fields = fields_of(whole[:HEAD_ROWS])
     step = batch_rows(len(fields))
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches(_: object) -> Iterator[pa.RecordBatch]:
         return (whole[start : start + step] for start in range(0, len(whole), step))
 
     return Table("the DataFrame", fields, whole[:HEAD_ROWS], batches, len(whole))

@@ -1,7 +1,7 @@
 """Delimited text, gzipped or not.
 
-Python's csv module reads the first lines, and finds the line of a fault. Arrow streams the rest, as text:
-no reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
+Python's csv module reads the first lines, and finds the line of a fault. Arrow streams the rest.
+No reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 import codecs
 import csv
 import gzip
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,13 +22,13 @@ import pyarrow.csv
 
 from bigclust.data.feature_store import check_width
 from bigclust.errors import InputError
-from bigclust.ingest.cells import content_of, looks_numeric, to_text
+from bigclust.ingest.cells import content_of, is_text, looks_numeric, to_text
 from bigclust.ingest.grid import as_batch, find_decimal_mark, find_heading, refuse_totals, usual_width
 from bigclust.ingest.table import HEAD_ROWS, Reading, Table, fields_of
 
 SEPARATORS = "\t;|,"
 HEAD_CELLS = 100_000
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,27 @@ def open_delimited(path: Path, reading: Reading, gzipped: bool) -> Table:
     rows = [cells for _, cells in data]
     if text.separator == " " and not all(all(cells[:-1]) for cells in rows):
         raise InputError(f"{path} lines its columns up with spaces. Export it with commas or tabs.")
+    decimal = reading.decimal or find_decimal_mark(str(path), rows, text.separator)
     head = as_batch(heading.names, rows)
     wordy = [at for at, cells in enumerate(zip(*rows, strict=True)) if content_of(cells[:50]) != "numbers"]
 
     def data_records() -> Iterator[tuple[int, list[str]]]:
         return islice(text.records(), heading.first_data, None)
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
+        if not data:
+            return
+        stream, done = partial(_stream, text, data[0][0] - 1, width, wordy, decimal), 0
+        # Parsing in the reader is faster. At the first cell that it refuses, the rest is read as text.
+        with suppress(pa.ArrowInvalid, UnicodeError):
+            for batch in stream(numbers):
+                done += len(batch)
+                yield batch
+            return
         try:
-            if data:
-                yield from _stream(text, data[0][0] - 1, width, wordy)
+            for batch in stream(()):
+                yield batch[min(done, len(batch)) :]
+                done = max(0, done - len(batch))
         except (pa.ArrowInvalid, UnicodeError):
             _check_records(text, data_records(), width)
             raise
@@ -90,10 +102,10 @@ def open_delimited(path: Path, reading: Reading, gzipped: bool) -> Table:
         str(path),
         fields_of(head),
         head,
-        lambda: refuse_totals(str(path), batches()),
+        lambda numbers: refuse_totals(str(path), batches(numbers)),
         locate=lambda row: f"line {next(islice(data_records(), row, None))[0]:,}",
         has_header=heading.has_header,
-        decimal=reading.decimal or find_decimal_mark(str(path), rows, text.separator),
+        decimal=decimal,
         notes=heading.notes,
     )
 
@@ -134,12 +146,15 @@ def _check_records(text: _Text, records: Iterator[tuple[int, list[str]]], width:
             )
 
 
-def _stream(text: _Text, skip_lines: int, width: int, wordy: list[int]) -> Iterator[pa.RecordBatch]:
+def _stream(
+    text: _Text, skip_lines: int, width: int, wordy: list[int], decimal: str, numbers: Collection[int]
+) -> Iterator[pa.RecordBatch]:
     names = [str(at) for at in range(width)]
+    numbers = () if text.quoted_lines else numbers
     filler = f'{text.separator}" \t\xa0'
     read = pyarrow.csv.ReadOptions(
         use_threads=False,
-        block_size=BLOCK_BYTES * min(4, 1 + width // 1000),
+        block_size=BLOCK_BYTES * min(8, 1 + width // 250),
         skip_rows=skip_lines,
         column_names=names,
         encoding=text.encoding,
@@ -151,13 +166,16 @@ def _stream(text: _Text, skip_lines: int, width: int, wordy: list[int]) -> Itera
         invalid_row_handler=lambda row: "error" if row.text.strip(filler) else "skip",
     )
     convert = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        column_types={name: pa.float64() if at in numbers else pa.string() for at, name in enumerate(names)},
+        null_values=[""],
+        strings_can_be_null=True,
+        decimal_point=decimal,
     )
     with pa.input_stream(text.path, compression="gzip" if text.gzipped else None) as file:
         for batch in pyarrow.csv.open_csv(file, read, parse, convert):
             if text.quoted_lines:
                 batch = pa.record_batch([pc.ascii_trim(column, '"') for column in batch.columns], names)
-            for at in wordy:
+            for at in set(wordy).difference(numbers):
                 _refuse_swallowed_lines(batch.column(at), text.separator, width)
             yield _without_blank_rows(batch)
 
@@ -171,7 +189,7 @@ def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.scalar(True)
     for column in batch.columns:
-        blank = pc.and_(blank, pc.equal(to_text(column), ""))
+        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
         if not blank.true_count:
             return batch
     return batch.filter(pc.invert(blank))

@@ -9,7 +9,7 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -63,9 +63,9 @@ def open_table(source: Source, reading: Reading) -> Table:
     with _blaming(label):
         table = _open(source, label, reading)
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
         with _blaming(label):
-            yield from table.batches()
+            yield from table.batches(numbers)
 
     return replace(table, batches=batches)
 

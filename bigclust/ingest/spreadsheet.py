@@ -37,7 +37,7 @@ def open_spreadsheet(path: Path, reading: Reading) -> Table:
         str(path),
         fields_of(head),
         head,
-        lambda: refuse_totals(str(path), batches()),
+        lambda _: refuse_totals(str(path), batches()),
         rows=len(filled),
         locate=lambda row: f"row {filled[row] + 1:,}",
         has_header=heading.has_header,

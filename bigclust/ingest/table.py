@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -43,7 +43,8 @@ class Table:
     name: str
     fields: list[Field]
     head: pa.RecordBatch
-    batches: Callable[[], Iterator[pa.RecordBatch]]
+    # Takes the columns that are needed only as numbers, which a reader of text may parse as it goes.
+    batches: Callable[[Collection[int]], Iterator[pa.RecordBatch]]
     rows: int | None = None  # unknown for text until it is read
     locate: Callable[[int], str] = lambda row: f"row {row + 1:,}"
     has_header: bool = True

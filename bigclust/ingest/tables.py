@@ -183,7 +183,7 @@ class _Job:
             converter = Converter(table, layout, na_values, plan.empty)
             notes += converter.notes
             with (
-                closing(_ahead(table.batches())) as batches,
+                closing(_ahead(table.batches({each.column for each in converter.features}))) as batches,
                 closing(_ahead(converter.convert(batches))) as stream,
             ):
                 for rows in stream:
@@ -209,7 +209,7 @@ class _Job:
     def _draw_sample(self) -> np.ndarray | None:
         if self.options.sample is None:
             return None
-        total = sum(table.rows or sum(map(len, table.batches())) for table in self._tables())
+        total = sum(table.rows or sum(map(len, table.batches(()))) for table in self._tables())
         random = np.random.default_rng(self.options.seed)
         return np.sort(random.choice(total, min(total, self.options.sample), replace=False))
 

@@ -142,7 +142,7 @@ def open_labels(
 
     def batches() -> Iterator[Cells]:
         start = 0
-        for batch in table.batches():
+        for batch in table.batches(()):
             yield Cells(table, batch, start, na_values)
             start += len(batch)
 

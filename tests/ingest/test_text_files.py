@@ -132,6 +132,17 @@ def test_too_many_columns_are_refused(load):
         load(",".join(["1"] * (MAX_COLUMNS + 1)))
 
 
+def test_a_missing_word_far_down_loses_and_repeats_no_row(load):
+    store = load(LONG.replace("d2500,1.5", "d2500,n/a"), id="id", na_values="n/a")
+    assert store.ids[:].tolist() == [f"d{row}" for row in range(3000)]
+    expected = np.where(np.arange(3000) == 2500, np.nan, np.arange(3000) % 7 + 0.5)
+    np.testing.assert_array_equal(store.features[:, 0], expected)
+
+
+def test_a_row_of_nan_is_a_row(load):
+    np.testing.assert_array_equal(load("a,b\n1.5,2\nnan,NaN\n").features[:], [[1.5, 2], [np.nan] * 2])
+
+
 def test_a_column_whose_numbers_start_late_is_a_feature(load):
     store = load(LONG.replace("ok", "") + "x,1,2,0.75\n")
     assert store.columns == ("a", "b", "note")
