@@ -105,8 +105,9 @@ def to_text(values: pa.Array) -> pa.Array:
         values = pc.if_else(whole, digits, pa.array(numbers, from_pandas=True).cast(pa.string()))
     elif isinstance(values.type, pa.BaseExtensionType):
         values = pa.array([None if value is None else str(value) for value in values.to_pylist()])
-    text = values.cast(pa.string()).fill_null("")
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    text = values.cast(pa.string())
+    text = text.fill_null("") if text.null_count else text
+    if not pc.string_is_ascii(text).false_count:
         return pc.ascii_trim_whitespace(text)
     return pa.array([tidy(cell) for cell in text.to_pylist()], pa.string())
 

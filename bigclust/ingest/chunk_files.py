@@ -6,7 +6,7 @@ parsing a row of CSV. The two encodings here are those that the arrays declare, 
 
 from __future__ import annotations
 
-import zlib
+from functools import reduce
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ class Appender:
     def seek(self, rows: int) -> None:
         """Go on from this row. The rows before it must have been flushed."""
         self._chunk, self._filled = divmod(rows, self._size)
-        self._pieces: list[Any] = []
+        self._pieces: list[bytes] = []
         if self._filled:
             if rows > self._array.shape[0]:
                 self._array.resize((rows, *self._array.shape[1:]))
@@ -43,7 +43,7 @@ class Appender:
             room = self._size - self._filled
             piece, values = values[:room], values[room:]
             self._pieces.append(self._encode(piece))
-            self._checksum = zlib.crc32(self._pieces[-1], self._checksum)
+            self._checksum = google_crc32c.extend(self._checksum, self._pieces[-1])
             self._filled += len(piece)
             if self._filled == self._size:
                 self.flush()
@@ -55,15 +55,15 @@ class Appender:
         spare = self._size - self._filled
         if self._is_text:
             content = b"".join([_uint32(self._size), *self._pieces, bytes(4 * spare)])
-            content = pa.compress(content, "zstd", asbytes=True)
+            pieces = [pa.compress(content, "zstd", asbytes=True)]
         else:
             padding = np.full((spare, self._array.shape[1]), np.nan, self._array.dtype)
-            content = b"".join([*self._pieces, padding.data])
+            pieces = [*self._pieces, padding.tobytes()]
         target = self._file(self._chunk)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Renamed into place, because the last chunk also holds rows that are already committed.
         with (partial := target.with_suffix(".partial")).open("wb") as file:
-            file.writelines([content, _uint32(google_crc32c.value(content))])
+            file.writelines([*pieces, _uint32(reduce(google_crc32c.extend, pieces, 0))])
         partial.replace(target)
 
     def cut(self, rows: int) -> None:
@@ -81,20 +81,20 @@ class Appender:
     def _file(self, chunk: int) -> Path:
         return self._path / (f"c/{chunk}" if self._is_text else f"c/{chunk}/0")
 
-    def _encode(self, values: Any) -> Any:
+    def _encode(self, values: Any) -> bytes:
         if not self._is_text:
             return values.tobytes()
         # vlen-utf8: each string follows its length in bytes.
         text = as_strings(values).cast(pa.binary())
         lengths = pc.binary_length(text).view(pa.binary(4)).cast(pa.binary())
         joined = pc.binary_join_element_wise(lengths, text, b"")
-        return joined.buffers()[2][: joined.total_values_length]
+        return joined.buffers()[2][: joined.total_values_length].to_pybytes()
 
 
 def as_strings(values: Any) -> pa.Array:
     if not isinstance(values, pa.Array):
         values = pa.array(np.asarray(values, dtype=object), pa.string())
-    return values.fill_null("")
+    return values.fill_null("") if values.null_count else values
 
 
 def _uint32(number: int) -> bytes:

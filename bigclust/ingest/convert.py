@@ -92,7 +92,8 @@ class Cells:
         """The class of each row, from one column or from one-hot columns."""
         if len(fields) < 2:
             text = self.text(fields[0] if fields else None)
-            return pc.if_else(pc.is_in(text, pa.array([*self.na_values, "nan", "NaN"])), "", text)
+            unlabelled = pc.is_in(text, pa.array([*self.na_values, "nan", "NaN"]))
+            return pc.if_else(unlabelled, "", text) if unlabelled.true_count else text
         flags = np.nan_to_num(np.array([self.numbers(each) for each in fields], dtype=np.float64))
         wrong = ((flags != 0) & (flags != 1)).any(axis=0) | (flags.sum(axis=0) > 1)
         if wrong.any():

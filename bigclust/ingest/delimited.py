@@ -181,6 +181,8 @@ def _stream(
 
 
 def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None:
+    if b"\n" not in bytes(cells.buffers()[2] or b""):
+        return
     multiline = cells.filter(pc.match_substring(cells, "\n"))
     if (pc.max(pc.count_substring(multiline, separator)).as_py() or 0) >= max(width - 1, 1):
         raise pa.ArrowInvalid("a quote is not closed")
@@ -188,7 +190,8 @@ def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.scalar(True)
-    for column in batch.columns:
+    # Numbers first: they settle it without a look at any text.
+    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
         blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
         if not blank.true_count:
             return batch
