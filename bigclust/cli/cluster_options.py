@@ -6,7 +6,21 @@ from click import option
 from bigclust.cli.options import together
 
 cluster = together(
-    option("--scheduler", metavar="ADDRESS", help="An existing Dask scheduler.  [default: this machine]"),
+    option(
+        "--scheduler",
+        "--scheduler-file",
+        "scheduler",
+        metavar="ADDRESS|FILE",
+        help="An existing Dask scheduler, or its scheduler file.  [default: this machine]",
+    ),
+    option("--tls-ca-file", metavar="FILE", help="The authority that signed the scheduler's certificate."),
+    option("--tls-cert", metavar="FILE", help="Your certificate for that scheduler."),
+    option("--tls-key", metavar="FILE", help="Its key, unless that is in the certificate's file."),
+    option(
+        "--cluster",
+        metavar="FILE",
+        help="Start the cluster that a file like those in cluster_configs/ describes.",
+    ),
     option(
         "--workers",
         type=click.IntRange(1),
@@ -15,4 +29,4 @@ cluster = together(
     ),
     option("--memory", metavar="SIZE", help="Memory in total on this machine, like 4GB.  [default: all]"),
 )
-CLUSTER_OPTIONS = ("scheduler", "workers", "memory")
+CLUSTER_OPTIONS = ("scheduler", "tls_ca_file", "tls_cert", "tls_key", "cluster", "workers", "memory")

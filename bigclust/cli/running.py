@@ -4,7 +4,10 @@ The exit status is 0 on success, 2 for bad input or usage, and 1 otherwise.
 """
 
 import json
+import signal
 import sys
+import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -13,6 +16,7 @@ import click
 
 from bigclust.cli import text
 from bigclust.cli.cluster_options import CLUSTER_OPTIONS
+from bigclust.data.locations import public_name
 from bigclust.errors import InputError
 
 
@@ -27,14 +31,33 @@ def working(given: dict[str, Any], on_cluster: bool = True) -> Iterator[dict[str
     where = {name: given.pop(name) for name in CLUSTER_OPTIONS if name in given}
     try:
         with (
+            _ending_on_sigterm(),
             Terminal() as terminal,
             watched_by(terminal),
             connected(**where) if on_cluster or where else nullcontext(),
         ):
             yield given
     except (InputError, OSError) as error:
-        click.echo(f"Error: {text.printable(str(error))}", err=True)
+        click.echo(f"Error: {text.printable(public_name(str(error)))}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except (click.ClickException, click.Abort):
+        raise
+    except Exception:  # Python's own report would show any credentials in a URL.
+        click.echo(public_name(traceback.format_exc()), err=True)
+        sys.exit(1)
+
+
+@contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """Batch systems send SIGTERM first. Treated like Ctrl-C, it ends worker jobs and frees the lock."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def show(summary: dict[str, Any], as_json: bool, for_people: Callable[[dict[str, Any]], str]) -> None:

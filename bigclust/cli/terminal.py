@@ -6,6 +6,7 @@ from typing import Any, Self
 from tqdm import tqdm
 
 from bigclust.cli.text import printable
+from bigclust.data.locations import public_name
 from bigclust.engine.progress import Watcher
 
 _FORMAT = "{desc:<18}{percentage:3.0f}% {bar:30} {elapsed} spent, {remaining} left"
@@ -36,4 +37,4 @@ class Terminal(Watcher):
         self._bar.update(min(fraction, 1) - self._bar.n)
 
     def say(self, message: str) -> None:
-        tqdm.write(printable(message), file=sys.stderr)
+        tqdm.write(printable(public_name(message)), file=sys.stderr)

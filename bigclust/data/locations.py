@@ -1,11 +1,39 @@
-"""Paths and URLs as they may be shown."""
+"""Paths and URLs: how they may be shown, and what to say when one cannot be reached."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+from bigclust.errors import InputError
+
+# A password may hold slashes, but digits and a slash after the colon are a port.
+_USER = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/|//)\S*|[^/\s]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 def public_name(text: str) -> str:
     """The text without the passwords and signed queries that its URLs may hold."""
     return _QUERY.sub(r"\1", _USER.sub("", text))
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
+
+
+def not_installed(what: str, extra: str) -> InputError:
+    return InputError(f'{what} needs a part that is not installed. Run: pip install ".[{extra}]"')
+
+
+@contextmanager
+def reaching(location: str) -> Iterator[None]:
+    """Each kind of store has errors of its own, and they may quote a URL with its credentials."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not is_remote(location):
+            raise
+        if isinstance(error, ImportError) and location.startswith("s3"):
+            raise not_installed(f"Reaching {public_name(location)}", "s3") from None
+        remedy = "" if isinstance(error, ImportError) else " Check the URL, the credentials and the network."
+        cause = public_name(f"{type(error).__name__}: {error}")
+        raise InputError(f"Cannot reach {public_name(location)} ({cause}).{remedy}") from None

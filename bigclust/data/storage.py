@@ -2,6 +2,11 @@
 
 import json
 import math
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +16,10 @@ import zarr
 from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import Crc32cCodec
 
-from bigclust.data.locations import public_name
+from bigclust.data.locations import public_name, reaching
 from bigclust.errors import InputError
+
+PARTIAL = ".partial"
 
 
 def create_array(
@@ -51,14 +58,41 @@ def plain(value: Any) -> Any:
 
 
 def write_bytes(location: str, content: bytes) -> None:
-    """The file is whole or absent, whenever the process dies."""
+    """The file is whole or absent, whenever the process or the machine dies."""
     filesystem, path = fsspec.url_to_fs(location)
     if not isinstance(filesystem, LocalFileSystem):
         return filesystem.pipe_file(path, content)
-    partial = Path(f"{path}.partial")
+    partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL}")
     partial.parent.mkdir(parents=True, exist_ok=True)
-    partial.write_bytes(content)
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_bytes(location: str) -> bytes:
+    filesystem, path = fsspec.url_to_fs(location)
+    return filesystem.cat_file(path)
+
+
+@contextmanager
+def staged(location: str) -> Iterator[str]:
+    """A folder on this machine in which to build a Zarr store, which then moves to the URL `location`."""
+    with reaching(location):
+        filesystem, path = fsspec.url_to_fs(location)
+        if filesystem.exists(f"{path}/zarr.json"):
+            raise InputError(f"{public_name(location)} is already a store. Choose another URL.")
+    with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
+        store = Path(scratch, "store")
+        yield str(store)
+        root = store / "zarr.json"
+        files = [file for file in store.rglob("*") if file.is_file() and file != root]
+        for some in (files, [root]):  # The root comes last, because it marks the store as whole.
+            filesystem.put(list(map(str, some)), [f"{path}/{f.relative_to(store).as_posix()}" for f in some])
 
 
 def to_json(content: Any) -> bytes:
@@ -71,11 +105,13 @@ def write_json(location: str, content: Any) -> None:
 
 def read_record(location: str, version: int) -> dict[str, Any] | None:
     """One of bigclust's JSON files, or None if there is none."""
-    filesystem, path = fsspec.url_to_fs(location)
-    if not filesystem.isfile(path):
-        return None
+    with reaching(location):
+        try:
+            content = read_bytes(location)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
     try:
-        record = json.loads(filesystem.cat_file(path))
+        record = json.loads(content)
         found = record["format_version"]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{public_name(location)} is damaged, or bigclust did not write it.") from None

@@ -1,86 +1,112 @@
-"""Starting a cluster on this machine, or joining one."""
+"""Joining a cluster, or starting one that lasts as long as the job."""
 
-import logging
+import json
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from bigclust.data.locations import public_name
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 
-_LEAST_MEMORY = 600 << 20
+if TYPE_CHECKING:
+    from distributed import Client
+
+Place = str | os.PathLike[str]
 
 
 @contextmanager
 def connected(
-    scheduler: str | None = None, workers: int | None = None, memory: str | None = None
-) -> Iterator[None]:
-    """Make a Dask client the current one."""
+    scheduler: Place | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    *,
+    cluster: Place | None = None,
+    tls_ca_file: Place | None = None,
+    tls_cert: Place | None = None,
+    tls_key: Place | None = None,
+) -> Iterator["Client"]:
+    """Make a Dask client the current one. The arguments are the command line's options of those names."""
     import distributed
 
+    from bigclust.engine.cluster_file import read_cluster_file
+    from bigclust.engine.launchers import Local
+
+    if scheduler and cluster:
+        raise InputError("--scheduler joins a cluster and --cluster starts one. Give only one of them.")
+    if (scheduler or cluster) and (workers or memory):
+        raise InputError(
+            "--workers and --memory size a cluster on this machine. Omit them with --scheduler or --cluster."
+        )
+    if not scheduler and (tls_ca_file or tls_cert or tls_key):
+        raise InputError(
+            "The --tls options go with --scheduler. A cluster that bigclust starts has its own keys."
+        )
     with ExitStack() as stack:
-        if scheduler is None:
-            cluster = _local_cluster(workers, memory, distributed.Security.temporary())
-            client = distributed.Client(stack.enter_context(cluster))
-        elif workers or memory:
-            raise InputError(
-                "--workers and --memory size a cluster on this machine. Omit them with --scheduler."
-            )
+        if scheduler:
+            address = _address(os.fspath(scheduler))
+            client = stack.enter_context(_joined(address, _security(address, tls_ca_file, tls_cert, tls_key)))
         else:
-            try:
-                client = distributed.Client(scheduler, timeout=15)
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"Cannot reach a Dask scheduler at {public_name(scheduler)}: {error}. Check the address."
-                ) from None
-        stack.enter_context(client)
-        watcher().say(f"Dashboard: {client.dashboard_link}")
+            launcher = read_cluster_file(cluster) if cluster else Local(workers=workers, memory=memory)
+            client = stack.enter_context(distributed.Client(stack.enter_context(launcher.started())))
+        watcher().say(f"Dashboard: {client.dashboard_link.removesuffix('/status')}/bigclust")
         if not client.nthreads():
             watcher().say("Waiting for a worker to join the scheduler.")
             client.wait_for_workers(1)
-        yield
+        yield client
 
 
-@contextmanager
-def _local_cluster(threads: int | None, memory: str | None, security: Any) -> Iterator[object]:
-    """One worker with many threads, in this process.
-
-    The kernels release the GIL, so threads lose nothing to processes, and the libraries are in
-    memory once. Only this process has the TLS key, so no other user can submit work. (Dask's
-    in-process transport would need no port, but it looks up a route to an outside address.)
-    """
-    import dask
-    import distributed
-    from dask.system import CPU_COUNT
-
-    # Client and worker share the process, so pausing for memory could wait for ever. Rows plans it instead.
-    hands_off = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
-    with (
-        dask.config.set(hands_off | {"num_workers": threads or CPU_COUNT}),
-        distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=threads or CPU_COUNT,
-            memory_limit=_bytes(memory) if memory else distributed.system.MEMORY_LIMIT,
-            processes=False,
-            protocol="tls://",
-            security=security,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            worker_dashboard_address="127.0.0.1:0",
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
-
-
-def _bytes(memory: str) -> int:
-    from dask.utils import format_bytes, parse_bytes
-
+def _address(given: str) -> str:
+    """Dask would wait for ever for a scheduler file that is not there."""
+    if "://" in given or (given.rpartition(":")[2].isdigit() and not Path(given).exists()):
+        return given
     try:
-        size = parse_bytes(memory)
-    except ValueError:
-        raise InputError(f"--memory is {memory!r}. Give a size such as 2GB.") from None
-    if size < _LEAST_MEMORY:
-        raise InputError(f"--memory is {memory}, and bigclust needs at least {format_bytes(_LEAST_MEMORY)}.")
-    return size
+        return str(json.loads(Path(given).expanduser().read_bytes())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"--scheduler {given} is neither an address like tls://host:8786 nor a scheduler file "
+            f"({type(error).__name__}: {error}). Check that the scheduler has started."
+        ) from None
+
+
+def _security(address: str, ca_file: Place | None, cert: Place | None, key: Place | None) -> Any:
+    """None leaves it to Dask's own configuration."""
+    from distributed import Security
+
+    if not (ca_file or cert or key):
+        if address.startswith("tls://") and not Security().tls_client_cert:
+            raise InputError(
+                f"{public_name(address)} needs TLS. Give --tls-ca-file, --tls-cert and --tls-key."
+            )
+        return None
+    if not (ca_file and cert):
+        raise InputError("TLS needs both --tls-ca-file and --tls-cert.")
+    if address.startswith("tcp://"):
+        raise InputError(
+            f"{public_name(address)} is not encrypted. Use its tls:// address, or omit the --tls options."
+        )
+    files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
+    paths = {name: Path(file).expanduser() for name, file in files.items() if file}
+    for path in paths.values():
+        if not path.is_file():
+            raise InputError(f"There is no file {path}. Check the --tls options.")
+    return Security(require_encryption=True, **{name: str(path) for name, path in paths.items()})
+
+
+def _joined(address: str, security: Any) -> "Client":
+    import distributed
+    from distributed.versions import VersionMismatchWarning
+
+    if security and "://" not in address:
+        address = f"tls://{address}"
+    try:
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # A job checks them.
+            return distributed.Client(address, timeout=15, security=security)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {public_name(address)}: {public_name(str(error))}. "
+            f"Check the address{' and the certificates' * bool(security)}."
+        ) from None

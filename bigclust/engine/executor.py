@@ -17,6 +17,7 @@ from dask.callbacks import Callback
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
+from bigclust.engine import memory, worker_checks
 from bigclust.engine.progress import Watcher, watched_by, watcher
 
 if TYPE_CHECKING:
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 
 Held = Any
 _TICKS = 100
-# What a worker process needs before it keeps any data: its libraries, blocks in flight, a sample.
-_RESERVE = 700 << 20
+_RETRIES = 2  # A network or a file server may fail for a moment.
 
 
 class Graph:
@@ -35,6 +35,7 @@ class Graph:
         self.stage = stage
         self.tasks: dict[Any, Any] = {}
         self.milestones: list[TaskRef] = []
+        self._included: list[Mapping[Any, Any]] = []
         self._token = uuid.uuid4().hex  # A reused key would return the old result.
 
     def add(self, step: str, function: Callable[..., Any], *arguments: Any, milestone: bool = False) -> Any:
@@ -51,7 +52,9 @@ class Graph:
         return TaskRef(key)
 
     def include(self, tasks: Mapping[Any, Any]) -> None:
-        self.tasks.update(tasks)
+        if not any(tasks is known for known in self._included):
+            self._included.append(tasks)
+            self.tasks.update(tasks)
 
     def _key(self, step: str) -> tuple[str, int]:
         return f"{self.stage.replace(' ', '_')}_{step}-{self._token}", len(self.tasks)
@@ -89,6 +92,9 @@ class Executor:
     def spare_memory(self) -> int:
         """Bytes, over all workers, that are free for keeping data between passes."""
         return psutil.virtual_memory().available // 4
+
+    def machines(self) -> list[memory.Machine]:
+        return [memory.this_machine(self.threads)]
 
     def map(self, stage: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
         """`function(*call)` for each call, computed side by side."""
@@ -140,7 +146,7 @@ class Cluster(Executor):
         return Graph(stage)
 
     def run(self, graph: Graph, outputs: Sequence[Any]) -> list[Held]:
-        from distributed import as_completed, span
+        from distributed import KilledWorker, as_completed, span
 
         watcher().advance(graph.stage, 0)
         # Waiting on the milestones themselves would keep their results alive.
@@ -148,25 +154,41 @@ class Cluster(Executor):
             graph.add("tick", _nothing, ref)
             for ref in graph.milestones[:: -(-len(graph.milestones) // _TICKS) or 1]
         ]
+        keys = [ref.key for ref in [*outputs, *ticks]]
         with span(graph.stage):
-            futures = self.client.get(graph.tasks, [ref.key for ref in [*outputs, *ticks]], sync=False)
-        for done, future in enumerate(as_completed(futures), 1):
-            if future.status != "finished":
-                future.result()
-            watcher().advance(graph.stage, done / len(futures))
+            futures = self.client.get(graph.tasks, keys, sync=False, retries=_RETRIES)
+        try:
+            for done, future in enumerate(as_completed(futures), 1):
+                if future.status != "finished":
+                    worker_checks.check_newcomers()
+                    future.result()
+                watcher().advance(graph.stage, done / len(futures))
+        except KilledWorker as error:
+            raise OSError(
+                f"Workers died again and again in the stage '{graph.stage}', last "
+                f"{error.last_worker.address}. Most often they lack memory: give each more, or fewer threads."
+            ) from None
+        worker_checks.check_newcomers()
         return futures[: len(outputs)]
 
     def put(self, values: Sequence[Any]) -> list[Held]:
-        self.client.wait_for_workers(1)
-        return self.client.scatter(list(values), hash=False)
+        if worker_checks.in_one_process(self.client):
+            return self.client.scatter(list(values), hash=False)
+        # Scattered data dies with its worker. A task stays on the scheduler, and is run again.
+        token = uuid.uuid4().hex
+        nodes = [DataNode((f"input-{token}", number), value) for number, value in enumerate(values)]
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            return [self.client.get({node.key: node}, [node.key], sync=False)[0] for node in nodes]
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:
         return self.client.gather(list(held))
 
+    def machines(self) -> list[memory.Machine]:
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return [memory.Machine(name, w["nthreads"], w["memory_limit"] or None) for name, w in workers.items()]
+
     def spare_memory(self) -> int:
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        # Dask starts to spill at 60% of a worker's limit.
-        return int(sum(max(0, min(w["memory_limit"] - _RESERVE, 0.6 * w["memory_limit"])) for w in workers))
+        return sum(machine.spare for machine in self.machines())
 
 
 def _nothing(_: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from bigclust.data.block import Block
 from bigclust.data.source import even_edges
+from bigclust.engine.checkpoints import Bookmark
 from bigclust.engine.progress import Watcher, duration, watched_by, watcher
 from bigclust.engine.rows import Rows, opened
 from bigclust.engine.statistic import Partial, Reduction
@@ -46,17 +47,18 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
         for start, stop in itertools.pairwise(edges)
     ]
     batch, window = statistic.pieces_per_thread * executor.threads, max(4, 2 * executor.threads)
-    whole, warned = None, False
+    bookmark, warned = Bookmark(rows, statistic), False
+    resumed, whole = bookmark.last(otherwise=(0, None))
     watching.advance(stage, 0)
     with watched_by(Watcher()):
-        for first in range(0, len(pieces), batch):
+        for first in range(resumed, len(pieces), batch):
             some = pieces[first : first + batch]
             asked = _asked(rows, stage, statistic, some)
             states = [None] * len(some)
             for low in range(0, rows.n_blocks, window):
                 numbers = range(low, min(low + window, rows.n_blocks))
                 states = _carried(rows, stage, statistic, asked, states, numbers)
-                done = (first + len(some) * numbers.stop / rows.n_blocks) / len(pieces)
+                done = (first - resumed + len(some) * numbers.stop / rows.n_blocks) / (len(pieces) - resumed)
                 watching.advance(stage, done)
                 if not warned and (spent := time.monotonic() - began) > 3 and spent / done > _WORTH_A_WARNING:
                     watching.say(f"The stage '{stage}' will take about {duration(spent / done)}.")
@@ -64,6 +66,7 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
             # One by one, so that the size of a batch has no effect on rounding.
             for part in executor.map(stage, statistic.close, zip(asked, states, strict=True)):
                 whole = part if whole is None else statistic.merge([whole, part])
+            bookmark.reached((first + len(some), whole), final=first + batch >= len(pieces))
     return statistic.finish(whole)
 
 

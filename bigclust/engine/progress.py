@@ -1,9 +1,12 @@
 """Telling whoever watches what the engine is doing."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
+
+from bigclust.data.locations import public_name
 
 
 class Watcher:
@@ -12,9 +15,18 @@ class Watcher:
     def advance(self, stage: str, fraction: float) -> None:
         """A stage begins at 0 and ends at 1."""
 
+    def reading(self, stage: str, rows: int) -> None:
+        """The stage that begins next goes through this many rows."""
+
+    def stepped(self, k: int, inertia: float) -> None:
+        """A step over all rows has brought the clustering for k to this inertia."""
+
+    def scored(self, sweep_lines: Sequence[Mapping[str, Any]]) -> None:
+        """The `k`, `inertia` and `indices` of each clustering, as in a summary's `sweep`."""
+
     def say(self, message: str) -> None:
         """Something that the user should know."""
-        logging.getLogger("bigclust").warning(message)
+        logging.getLogger("bigclust").warning(public_name(message))
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

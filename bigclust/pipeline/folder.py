@@ -5,24 +5,27 @@ finished entry, so that nothing that a person added or edited is ever removed.
 """
 
 import hashlib
-import io
 import json
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import fsspec
 import numpy as np
 
 from bigclust.data import storage
-from bigclust.data.locations import public_name
+from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute
+from bigclust.engine import checkpoints, locks, packing, worker_checks
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
-SUMMARY, _RECORD, _CHECKPOINTS, _LOCK = "summary.json", "run.json", "checkpoints", ".lock"
+SUMMARY, _RECORD, _CHECKPOINTS = "summary.json", "run.json", "checkpoints"
+_LITTER = re.compile(
+    rf".*\.[0-9a-f]{{32}}{storage.PARTIAL}|{worker_checks.PROBE}[0-9a-f]{{32}}"
+)  # of a killed run
 Checkpoint = tuple[Any, dict[str, np.ndarray]]
 
 
@@ -40,52 +43,41 @@ class Folder:
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.location = absolute(location).rstrip("/")
         self.name = public_name(self.location)
-        self._files, self._path = fsspec.url_to_fs(self.location)
+        with reaching(self.location):
+            self._files, self._path = fsspec.url_to_fs(self.location)
         self._record: dict[str, Any] = {}
+        self._confirm_lock: Callable[[], None] = lambda: None
+        self._is_required = False
+        self.is_resumed = False
 
     def __truediv__(self, name: str) -> str:
         return f"{self.location}/{name}"
 
     def has(self, name: str) -> bool:
+        self._files.invalidate_cache()  # Workers write here too.
         return self._files.exists(f"{self._path}/{name}")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system frees the lock when its process dies."""
-        if "://" in self.location and not self.location.startswith("file://"):
+        with locks.locked(self.location) as self._confirm_lock:
             yield
-            return
-        import locket
 
-        path = Path(self._path)
-        if path.exists() and not path.is_dir():
-            raise InputError(f"{self.name} is a file. Name a folder for the output.")
-        is_new = not path.exists()
-        path.mkdir(parents=True, exist_ok=True)
-        lock = locket.lock_file(str(path / _LOCK), timeout=0)
-        try:
-            lock.acquire()
-        except locket.LockError:
-            raise InputError(
-                f"Another run is writing to {self.name}. Wait for it, or choose another folder."
-            ) from None
-        try:
-            yield
-        finally:
-            (path / _LOCK).unlink(missing_ok=True)
-            lock.release()
-            if is_new and not any(path.iterdir()):
-                path.rmdir()
+    def require_workers(self) -> None:
+        """Name any worker that cannot write here."""
+        if not self._is_required:
+            self._is_required = True
+            worker_checks.require_output(self.location, locks.LOCK)
 
     def open_for(self, identity: dict[str, Any], outputs: Sequence[str], overwrite: bool) -> None:
         """Start a job that will write `outputs`, or go on with it if the folder holds the same job."""
         identity = json.loads(json.dumps(storage.plain(identity)))
         self._files.invalidate_cache()
         listing = self._files.ls(self._path, detail=False) if self._files.exists(self._path) else []
-        present = {entry.rstrip("/").rpartition("/")[2] for entry in listing} - {_LOCK, f"{_RECORD}.partial"}
+        present = {entry.rstrip("/").rpartition("/")[2] for entry in listing}
+        present = {name for name in present - {locks.LOCK} if not _LITTER.fullmatch(name)}
         old = self._old_record() if _RECORD in present else {"identity": None, "entries": {}}
         if old["identity"] == identity and not overwrite:
-            self._record = old
+            self._record, self.is_resumed = old, True
             return
         if present and not overwrite:
             raise InputError(
@@ -112,6 +104,7 @@ class Folder:
 
     def abandon(self) -> None:
         """Remove an unfinished job that bad input has stopped, so that the corrected one can start."""
+        self._confirm_lock()
         self._remove([name for name in self._record["entries"] if self.has(name)] + [_RECORD])
 
     def claim(self, name: str) -> str:
@@ -120,23 +113,27 @@ class Folder:
         self._save()
         return self / name
 
-    def checkpointed(self, stage: str, compute: Callable[[], Checkpoint]) -> Checkpoint:
-        """A stage's JSON and arrays, from an earlier attempt if one got this far."""
-        path = f"{self._path}/{_CHECKPOINTS}/{stage}.npz"
-        if not self._files.exists(path):
-            content, arrays = compute()
-            self.claim(_CHECKPOINTS)
-            buffer = io.BytesIO()
-            np.savez(
-                buffer,
-                json=np.frombuffer(json.dumps(content).encode(), np.uint8),
-                allow_pickle=False,
-                **arrays,
-            )
-            storage.write_bytes(self / f"{_CHECKPOINTS}/{stage}.npz", buffer.getvalue())
+    def checkpointed(self, stage: str, compute: Callable[[], Checkpoint], rows: Any = None) -> Checkpoint:
+        """A stage's JSON and arrays, from an earlier attempt if one got this far.
+
+        If the stage reads `rows`, pass them, so that their `reads` include those of an earlier attempt.
+        """
+        name, parts = f"{_CHECKPOINTS}/{stage}.npz", f"{_CHECKPOINTS}/{stage}"
+        before, is_done = rows.reads if rows else 0, self.has(name)
+        if not is_done:
+            if _CHECKPOINTS not in self._record["entries"]:
+                self.claim(_CHECKPOINTS)
+            with checkpoints.kept_in(self / parts):
+                content, arrays = compute()
+            self._confirm_lock()
+            reads, arrays = rows.reads - before if rows else 0, {n: np.asarray(a) for n, a in arrays.items()}
+            storage.write_bytes(self / name, packing.pack((json.dumps(content), arrays, reads)))
+            self._remove([parts] * self.has(parts))
         # Read back even when fresh, so that a resumed run goes on from the very same values.
-        arrays = dict(np.load(io.BytesIO(self._files.cat_file(path))))
-        return json.loads(arrays.pop("json").tobytes()), arrays
+        text, arrays, reads = packing.unpack(storage.read_bytes(self / name), self / name)
+        if rows and is_done:
+            rows.reads += reads
+        return json.loads(text), arrays
 
     def finish(self, summary: dict[str, Any]) -> dict[str, Any]:
         """Seal the entries and write the summary, which marks the job as finished."""
@@ -152,19 +149,23 @@ class Folder:
     def _digest(self, name: str) -> str:
         """A Zarr chunk ends in its own checksum, which stands for it here."""
         root = f"{self._path}/{name}"
-        contents = {}
-        for path, details in self._files.find(root, detail=True).items():
-            is_chunk = "/c/" in path.removeprefix(root)
-            contents[path.removeprefix(root)] = self._files.cat_file(
-                path, start=max(0, details["size"] - 4) * is_chunk
-            )
-        return _digest(contents)
+        self._files.invalidate_cache()
+        sizes = {path: details["size"] for path, details in self._files.find(root, detail=True).items()}
+        names = [path.removeprefix(root) for path in sizes]
+        starts = [
+            max(0, size - 4) * ("/c/" in name) for name, size in zip(names, sizes.values(), strict=True)
+        ]
+        contents = self._files.cat_ranges(list(sizes), starts, [None] * len(sizes))
+        if failure := next((each for each in contents if isinstance(each, Exception)), None):
+            raise failure
+        return _digest(dict(zip(names, contents, strict=True)))
 
     def _remove(self, names: Sequence[str]) -> None:
         for name in names:
             self._files.rm(f"{self._path}/{name}", recursive=True)
 
     def _save(self) -> None:
+        self._confirm_lock()
         storage.write_json(self / _RECORD, self._record)
 
 

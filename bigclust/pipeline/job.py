@@ -1,19 +1,24 @@
 """What `run` and `predict` share: a locked folder, the question whether it is done, and the summary."""
 
+import errno
 import importlib.metadata
 import platform
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from bigclust import __version__
 from bigclust.data.locations import public_name
 from bigclust.data.source import absolute, is_path
+from bigclust.engine import checkpoints, dashboard, worker_checks
+from bigclust.engine.executor import current_executor
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.pipeline.dataset import Dataset
 from bigclust.pipeline.folder import SUMMARY, Folder, read_summary
-from bigclust.pipeline.identity import fingerprint
+from bigclust.pipeline.identity import Listing, fingerprint
 from bigclust.pipeline.options import Options
 
 ROWS, MODEL, FEATURES = "rows.zarr", "model", "features.zarr"
@@ -34,17 +39,51 @@ def carry_out(
             raise InputError(
                 f"The input {public_name(str(given))} is among the outputs. Choose another folder."
             )
-    with folder.locked():
-        folder.open_for({"bigclust": __version__, "data": fingerprint(data), **settings}, outputs, overwrite)
+    listing = Listing(data)
+    with _explaining_a_full_disk(folder), folder.locked():
+        folder.open_for(
+            {"bigclust": __version__, "data": listing.fingerprint, **settings}, outputs, overwrite
+        )
         if folder.has(SUMMARY):
             watcher().say(f"{folder.name} is already finished. Pass --overwrite to do it again.")
             return read_summary(folder.location)
+        if folder.is_resumed:
+            watcher().say(f"Going on with the interrupted run in {folder.name}.")
+        began = time.monotonic()
         try:
-            summary = work(folder)
+            with supervised():
+                folder.require_workers()
+                summary = work(folder)
+            listing.confirm()
         except InputError:
-            folder.abandon()
+            # The fault may pass, as when a store is out of reach, so work of any length is kept.
+            if not folder.is_resumed and time.monotonic() - began < checkpoints.WORTH_SAVING:
+                with suppress(OSError, InputError):
+                    folder.abandon()
             raise
         return folder.finish(summary | {"data": _named(data), "settings": settings, "versions": versions()})
+
+
+@contextmanager
+def supervised() -> Iterator[None]:
+    """On a cluster: check its workers, and show the job on its dashboard."""
+    client = getattr(current_executor(), "client", None)
+    with worker_checks.checking(client), dashboard.shown_on(client):
+        yield
+
+
+@contextmanager
+def _explaining_a_full_disk(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OSError(
+            error.errno,
+            f"The disk is full, or its quota is used up, while writing {folder.name}. Make room and repeat "
+            "the command: the run will go on from its last checkpoint.",
+        ) from error
 
 
 def settings_of(*options: Options) -> dict[str, Any]:

@@ -1,0 +1,70 @@
+"""How much memory a job needs on a worker. docs/cluster.md derives the terms."""
+
+from dataclasses import dataclass
+
+import psutil
+from dask.utils import format_bytes
+
+from bigclust.errors import InputError
+
+LIBRARIES = 450 << 20
+USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
+_USUAL_SAMPLE = 100 << 20
+_COPIES_OF_A_BLOCK = 3  # as stored, decoded and prepared
+_BYTES_PER_ROW, _BYTES_PER_ROW_AND_K = 64, 16
+_COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
+_COPIES_OF_SUMS = 16  # partial results that wait to be merged
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A worker, or this process if there is no cluster. `limit` is None if it is not known."""
+
+    name: str
+    threads: int
+    limit: int | None
+
+    @property
+    def spare(self) -> int:
+        """Bytes that may hold blocks between reads. Dask starts to spill at 60% of the limit."""
+        limit, reserve = self.limit or 0, LIBRARIES + _USUAL_SAMPLE + self.threads * USUAL_THREAD
+        return int(max(0, min(0.8 * (limit - reserve), 0.6 * limit)))
+
+
+def this_machine(threads: int) -> Machine:
+    return Machine("this machine", threads, psutil.virtual_memory().total)
+
+
+@dataclass(frozen=True)
+class Need:
+    """Bytes that a worker needs even if it keeps no block between reads."""
+
+    blocks: int  # for each thread
+    sums: int  # for each thread
+    sample: int
+
+    @classmethod
+    def of(cls, block_rows: int, row_bytes: int, decoded: int, sample_rows: int, ks: list[int]) -> "Need":
+        """`decoded` is the size of the largest chunk, which is read whole even for a part of it."""
+        per_row = _BYTES_PER_ROW + _BYTES_PER_ROW_AND_K * len(ks)
+        blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, decoded) + block_rows * per_row
+        sample = _COPIES_OF_A_SAMPLE * sample_rows * (row_bytes + 24)
+        return cls(blocks, _COPIES_OF_SUMS * 2 * sum(ks) * row_bytes, sample)
+
+    def on(self, threads: int) -> int:
+        return LIBRARIES + self.sample + threads * (self.blocks + self.sums)
+
+    def check(self, machine: Machine) -> None:
+        if machine.limit is None or self.on(machine.threads) <= machine.limit:
+            return
+        remedies = [f"give it {format_bytes(self.on(machine.threads))} (--memory, or the cluster's file)"]
+        if (threads := (machine.limit - self.on(0)) // (self.blocks + self.sums)) > 0:
+            remedies.append(f"use at most {threads} threads on it (--workers)")
+        if self.blocks > USUAL_THREAD:
+            remedies.append("store the data in chunks of about 16 MB (bigclust ingest)")
+        if self.sample + self.sums > _USUAL_SAMPLE:
+            remedies.append("lower k")
+        raise InputError(
+            f"The job needs about {format_bytes(self.on(machine.threads))} of memory on {machine.name}, "
+            f"which has {format_bytes(machine.limit)}. To make it fit, {', or '.join(remedies)}."
+        )

@@ -1,0 +1,160 @@
+"""What a run will take, worked out before it starts."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.feature_store import Layout
+from bigclust.data.source import Source, is_path
+from bigclust.data.storage import plain
+from bigclust.engine import worker_checks
+from bigclust.engine.memory import LIBRARIES, Need
+from bigclust.engine.rows import Rows
+from bigclust.errors import InputError
+from bigclust.kmeans.fit import coreset_size
+from bigclust.neighbours.graph import EXACT_UP_TO
+from bigclust.pipeline.dataset import Dataset, open_dataset
+from bigclust.pipeline.folder import FORMAT_VERSION, Folder
+from bigclust.pipeline.job import describe_columns
+from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
+from bigclust.pipeline.scaling import unscaled
+from bigclust.selection.methods import method_named
+from bigclust.selection.sweep import possible, values_of_k
+from bigclust.validity.evaluate import chosen_indices
+
+# The reads that an index usually asks for after the clusters' means. All indices share them.
+_READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2, "calinski_harabasz": 0}
+_READS_OF_METHOD = {"kmeans": 2, "minibatch": 1}
+_BYTES_OF_AN_ID = 8  # compressed
+
+
+class _MustIngest(Exception):
+    """The input is not a store, so its rows cannot be counted without reading them all."""
+
+
+def preflight(rows: Rows, ks: Sequence[int], folder: Folder | None = None) -> None:
+    """Refuse a job that cannot fit, and name any worker that cannot reach the data or the folder."""
+    need = _need(rows, ks)
+    for machine in rows.executor.machines():
+        need.check(machine)
+    if folder:
+        folder.require_workers()
+    worker_checks.require_data([rows.source, *rows.columns.values()])
+
+
+def plan(
+    X: Any,
+    k: int | str | Iterable[int] = range(2, 21),
+    *,
+    method: str = "kmeans",
+    seed: int = 0,
+    **options: Any,
+) -> dict[str, Any]:
+    """The columns' roles and the predicted reads, memory and disk of a run. Nothing is written.
+
+    For a table or images, `rows` is None, and so is what depends on it.
+    """
+    reading, gaps, space, scoring = split(options, Reading, Gaps, Space, Scoring)
+    method_named(method)
+    ks, head = values_of_k(k), {"format_version": FORMAT_VERSION, "method": method}
+    try:
+        dataset, counted = open_dataset(X, reading, seed, _refuse_to_ingest), True
+        columns = describe_columns(dataset := dataset.with_groups(space.groups))
+        ks, has_truth = possible(ks, dataset.source.n_rows), "truth" in dataset.columns
+    except _MustIngest:
+        (layout, notes), counted, has_truth = _preview(X, reading), False, reading.truth is not None
+        if layout is None:
+            return head | {"k": ks, "rows": None, "n_features": None, "layout": None, "notes": notes}
+        dataset = _stand_in(layout, notes, reading.sample, space)
+        columns = {"rows": None, "n_features": dataset.source.n_columns, "layout": layout.to_json()}
+    rows = Rows(dataset.source, unscaled(dataset, space, gaps))
+    scales = {g.name: space.scale or ("standard" if g.has_own_units else "none") for g in dataset.groups}
+    profiled = list(scales.values()) != ["none"] or gaps.missing == "mean"
+    indices = chosen_indices(scoring.indices, has_truth)
+    reads = {
+        "scaling": int(profiled),
+        "clustering": _READS_OF_METHOD.get(method),
+        "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=0),
+        "writing rows": 1,
+    }
+    has_ids = bool(dataset.ids or reading.id)
+    per_row = 4 + rows.dtype.itemsize + _BYTES_OF_AN_ID * has_ids + rows.row_bytes * (not counted)
+    size = rows.n_rows * rows.row_bytes
+    exact = scoring.exact or (scoring.exact is None and counted and rows.n_rows <= EXACT_UP_TO)
+    return plain(
+        head
+        | columns
+        | {
+            "k": ks,
+            "scales": scales,
+            "indices": indices,
+            "all_pairs": bool(exact),
+            "bytes": size if counted else None,
+            "blocks": rows.n_blocks if counted else None,
+            "reads": reads,
+            "memory": _memory(rows, ks, size),
+            "disk": {"bytes_per_row": per_row, "bytes": per_row * rows.n_rows if counted else None},
+            "notes": dataset.notes,
+        }
+    )
+
+
+def _refuse_to_ingest() -> str:
+    raise _MustIngest
+
+
+def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
+    from bigclust.ingest.images import holds_images
+
+    first = data[0] if isinstance(data, list | tuple) else data
+    if is_path(first) and "://" not in str(first) and holds_images(first):
+        return None, ["These are images. Run `bigclust ingest` first, and plan the run on its store."]
+    from bigclust.ingest.tables import preview
+
+    reading.refuse(reading.given() & {"masks", "allow_absent_chunks"}, "data that is ingested as a table")
+    found = preview(data, **{"groups" if n == "group" else n: getattr(reading, n) for n in reading.given()})
+    return found.layout, list(found.notes)
+
+
+def _stand_in(layout: Layout, notes: list[str], sample: int | None, space: Space) -> Dataset:
+    """A table with these columns, so long that more rows would need no more memory."""
+    wanted = ",".join([space.groups] if isinstance(space.groups, str) else space.groups).split(",")
+    groups = [g for g in layout.groups if g.name in map(str.strip, wanted)] or layout.groups
+    shape = (sample or 10**7, sum(len(group.columns) for group in groups))
+    dataset = Dataset(Source(shape, np.dtype(layout.dtype), None), tuple(groups))
+    return replace(dataset, notes=tuple(notes))
+
+
+def _need(rows: Rows, ks: Sequence[int]) -> Need:
+    chunks, whole = rows.source.chunk_edges(), getattr(rows.source, "whole", rows.source)
+    decoded = 0 if chunks is None else int(np.diff(chunks).max()) * whole.n_columns * whole.dtype.itemsize
+    sample_rows = coreset_size(rows, max(ks)) if ks else 0
+    return Need.of(int(np.diff(rows.edges).max()), rows.row_bytes, decoded, sample_rows, list(ks))
+
+
+def _memory(rows: Rows, ks: Sequence[int], size: int) -> dict[str, Any]:
+    """For the worker with the least room. `kept` is data that stays in memory, and so is read only once."""
+    need, machines = _need(rows, ks), rows.executor.machines()
+    if not machines:
+        raise InputError("The scheduler has no workers, so memory cannot be planned. Start them first.")
+    tightest = min(machines, key=lambda machine: (machine.limit or math.inf) - need.on(machine.threads))
+    keeps = size <= 0.6 * rows.executor.spare_memory()
+    try:
+        need.check(tightest)
+        problem = None
+    except InputError as error:
+        problem = str(error)
+    return {
+        "workers": len(machines),
+        "threads": tightest.threads,
+        "limit": tightest.limit,
+        "needed": need.on(tightest.threads),
+        "libraries": LIBRARIES,
+        "each_thread": need.blocks + need.sums,
+        "sample": need.sample,
+        "kept": size * keeps // len(machines),
+        "problem": problem,
+    }
