@@ -11,6 +11,7 @@ import numpy as np
 from bigclust.data.block import Block, Notes
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import InMemory, Lazy, Source, Stored
+from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Threads, current_executor
 from bigclust.engine.statistic import Statistic
 
@@ -89,17 +90,21 @@ class Rows:
             return held[: len(statistics)]
         graph = self._passes.graph(stage)
         shared = graph.share(tuple(statistics))
-        blocks = self.blocks(graph, range(self.n_blocks))
-        parts = [
-            graph.add("block", _measure, shared, block, notes, milestone=True)
-            for block, notes in zip(blocks, self._notes, strict=True)
-        ]
-        while len(parts) > 1:
-            parts = [
-                graph.add("merge", _merge, shared, *parts[i : i + _FAN_IN])
-                for i in range(0, len(parts), _FAN_IN)
-            ]
-        results = [graph.add("finish", _finish, shared, parts[0], i) for i in range(len(statistics))]
+
+        def merged(parts: list[Any]) -> Any:
+            while len(parts) > 1:
+                parts = [
+                    graph.add("merge", _merge, shared, *parts[i : i + _FAN_IN])
+                    for i in range(0, len(parts), _FAN_IN)
+                ]
+            return parts[0]
+
+        def measured(numbers: range) -> Any:
+            pairs = zip(self.blocks(graph, numbers), self._notes[numbers.start : numbers.stop], strict=True)
+            return merged([graph.add("block", _measure, shared, *pair, milestone=True) for pair in pairs])
+
+        whole = merged(in_segments(graph, self, statistics, measured))
+        results = [graph.add("finish", _finish, shared, whole, i) for i in range(len(statistics))]
         return self._passes.run(graph, results)
 
     def on_next_read(self, statistic: Statistic[Any], receive: Callable[[Any], None]) -> None:
