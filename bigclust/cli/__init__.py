@@ -3,11 +3,11 @@
 import click
 
 from bigclust import __version__
-from bigclust.cli import data_commands, run_commands
+from bigclust.cli import data_commands, retrieval_commands, run_commands
 
 
 @click.group(
-    commands=[*run_commands.COMMANDS, *data_commands.COMMANDS],
+    commands=[*run_commands.COMMANDS, *data_commands.COMMANDS, *retrieval_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="bigclust")

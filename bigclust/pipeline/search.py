@@ -1,0 +1,210 @@
+"""`bigclust search`: the rows most like some examples, refined by feedback."""
+
+import numbers
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bigclust.data.preparation import distance_from_squared
+from bigclust.data.source import Source
+from bigclust.data.storage import plain
+from bigclust.data.zarr_source import ZarrArray
+from bigclust.engine.executor import current_executor
+from bigclust.engine.rows import Rows
+from bigclust.errors import InputError, whole_number
+from bigclust.ingest.names import listed
+from bigclust.pipeline.dataset import open_dataset
+from bigclust.pipeline.folder import FORMAT_VERSION
+from bigclust.pipeline.job import FEATURES
+from bigclust.pipeline.options import Gaps, Reading, Space, split
+from bigclust.pipeline.scaling import Tallied, decide_scaling
+from bigclust.retrieval.names import TextColumn, take
+from bigclust.retrieval.ranking import Hits, Rank
+
+if TYPE_CHECKING:
+    import pandas
+
+MOST_RESULTS = 10_000
+Example = int | str  # a row's number, or the path of a new image
+
+
+class Search:
+    """A search that keeps its feedback from round to round, and never shows a row twice.
+
+    `data` and the options are those of `bigclust.run`. Each call to `next` reads the features once.
+    """
+
+    def __init__(self, data: Any, *, seed: int = 0, **options: Any) -> None:
+        reading, self._gaps, space = split(options, Reading, Gaps, Space)
+        self._scratch = tempfile.TemporaryDirectory(prefix="bigclust-")
+        dataset = open_dataset(data, reading, seed, lambda: f"{self._scratch.name}/{FEATURES}")
+        self._dataset = dataset.with_groups(space.groups)
+        self._scaled = decide_scaling(self._dataset, space, self._gaps, seed)
+        how, self._factors = self._scaled.preparation, np.ones(self._dataset.source.n_columns)
+        if how.scaling and how.metric == "euclidean":  # Offsets cancel, and `Rank` applies the factors.
+            self._factors, how = how.scaling.factor, replace(how, scaling=None)
+        self._preparation = how
+        self._ids = self._text(dataset.ids[1]) if dataset.ids else None
+        self._verdicts: dict[Example, bool] = {}
+        self._values: dict[Example, np.ndarray] = {}  # of every example, and every row that was shown
+        self._rows_named: dict[str, set[int]] = {}
+        self.summary: dict[str, Any] = {}
+        """The last round, as `bigclust search --json` prints it."""
+
+    def next(self, like: Any = (), unlike: Any = (), n: int = 20) -> "pandas.DataFrame":
+        """The best `n` rows that were neither shown nor named before.
+
+        `like` and `unlike` add to the feedback: ids, row numbers if there are no ids, or paths of new
+        images. A later verdict on a row replaces an earlier one.
+        """
+        import pandas
+
+        if whole_number("The number of results", n, 1) > MOST_RESULTS:
+            raise InputError(
+                f"{n:,} results were asked for and the limit is {MOST_RESULTS:,}. Ask for fewer."
+            )
+        liked, unliked = _names(like), _names(unlike)
+        examples = self._identify([*liked, *unliked])
+        new = {examples[name]: True for name in liked}
+        if both := [name for name in unliked if examples[name] in new]:
+            raise InputError(f"{listed(both)} cannot be both liked and unliked. Keep one verdict.")
+        verdicts = self._verdicts | new | {examples[name]: False for name in unliked}
+        if not any(verdicts.values()):
+            raise InputError("A search needs something to look for. Name an example with --like.")
+        values = self._values | self._read({e: name for name, e in examples.items() if e not in self._values})
+        rows = Rows(self._dataset.source, self._preparation, keep=False)
+        tally = Tallied(rows, self._gaps)
+        matrix, is_liked = np.array([values[e] for e in verdicts]), np.array(list(verdicts.values()))
+        hidden = np.array([e for e in values if isinstance(e, int)], np.int64)
+        (hits,) = rows.reduce(
+            "searching", [Rank(matrix[is_liked], matrix[~is_liked], self._factors, hidden, n)]
+        )
+        results = self._describe(hits, with_unliked=not is_liked.all())
+
+        # Only now, so that a round which fails changes nothing.
+        self._verdicts, self._values = (
+            verdicts,
+            values | dict(zip(hits.rows.tolist(), hits.values, strict=True)),
+        )
+        for name, example in [*examples.items(), *zip(results["id"], hits.rows.tolist(), strict=True)]:
+            if isinstance(example, int):
+                self._rows_named.setdefault(str(name), set()).add(example)
+        self.summary = plain(
+            {
+                "format_version": FORMAT_VERSION,
+                "rows": rows.n_rows,
+                "n_features": rows.n_columns,
+                "rows_skipped": tally.skipped,
+                "groups": self._scaled.groups,
+                "results": [
+                    dict(zip(results, line, strict=True)) for line in zip(*results.values(), strict=True)
+                ],
+                "notes": [*self._dataset.notes, *self._scaled.notes, *tally.notes],
+                "passes": self._scaled.reads + rows.reads,
+            }
+        )
+        return pandas.DataFrame(results)
+
+    def close(self) -> None:
+        """Remove the temporary store into which a table or images were read."""
+        self._scratch.cleanup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _identify(self, names: Sequence[str]) -> dict[str, Example]:
+        found = {name: sorted(self._rows_named.get(name, ())) for name in names}
+        new, n_rows = [name for name in found if not found[name]], self._dataset.source.n_rows
+        if self._ids is None:
+            found |= {name: [int(name)] for name in new if name.isdecimal() and float(name) < n_rows}
+        elif new:
+            found |= self._ids.find(new, current_executor())
+        if twice := [name for name, rows in found.items() if len(rows) > 1]:
+            raise InputError(
+                f"More than one row has the id {listed(twice)}: see rows {found[twice[0]][0]} and "
+                f"{found[twice[0]][1]}. Choose an --id column whose values are unique."
+            )
+        if unknown := [name for name, rows in found.items() if not rows and not self._is_new_image(name)]:
+            if self._ids is None:
+                raise InputError(
+                    f"There is no row {listed(unknown)}. The data has no ids, so give row numbers from 0 to "
+                    f"{n_rows - 1}, or name the column of ids with --id."
+                )
+            raise InputError(
+                f"No row has the id {listed(unknown)}. Ids match as text, and the first is "
+                f"{self._ids.take([0])[0]!r}. Check their leading zeros and letter case."
+            )
+        return {name: rows[0] if rows else name for name, rows in found.items()}
+
+    def _is_new_image(self, name: str) -> bool:
+        from bigclust.ingest.descriptors import COLUMNS
+        from bigclust.ingest.descriptors.files import ImageFile
+
+        file = ImageFile.at(name)
+        if not (file.is_image and (Path(name).is_file() or Path(file.root).is_file())):
+            return False
+        if not set(self._dataset.source.names or [""]) <= set(COLUMNS):
+            raise InputError(
+                f"{name!r} is an image, but the features are not bigclust's image descriptors. Name a row."
+            )
+        return True
+
+    def _read(self, names: dict[Example, str]) -> dict[Example, np.ndarray]:
+        source, values = self._dataset.source, {}
+        rows = [example for example in names if isinstance(example, int)]
+        stored: dict[Example, np.ndarray] = dict(zip(rows, take(source, rows), strict=True))
+        for example, name in names.items():
+            if isinstance(example, int):
+                block = self._preparation.apply(example, stored[example][None].copy(), {})
+            else:
+                block = self._preparation.apply(0, _descriptors(example, source.names or ())[None], {})
+            if not len(block):
+                remedy = "is all zeros" if block.faults is None else "has missing values (see --missing mean)"
+                raise InputError(f"The example {name!r} {remedy}, so it has no distances. Choose another.")
+            values[example] = block.values[0]
+        return values
+
+    def _describe(self, hits: Hits, with_unliked: bool) -> dict[str, Any]:
+        rows, metric = hits.rows.tolist(), self._preparation.metric
+        results = {
+            "id": self._ids.take(rows) if self._ids else rows,
+            "row": rows,
+            "distance": distance_from_squared(hits.liked.astype(float), metric),
+        }
+        if with_unliked:
+            results["distance_to_unlike"] = distance_from_squared(hits.unliked.astype(float), metric)
+        if (truth := self._dataset.columns.get("truth")) is not None:
+            text = self._text(truth)
+            results["class"] = text.take(rows) if text else take(truth, rows)
+        return results
+
+    def _text(self, column: Source) -> TextColumn | None:
+        """The column, if it is one of the feature store's own."""
+        store = self._dataset.store
+        if not (store and isinstance(column, ZarrArray) and column.array.store == store.group.store):
+            return None
+        return TextColumn(column, f"{store.path}/{column.array.basename}", column.array.chunks[0])
+
+
+def _descriptors(image: str, columns: Sequence[str]) -> np.ndarray:
+    from bigclust.ingest.descriptors import COLUMNS
+    from bigclust.ingest.images import describe
+
+    return describe(image)[[COLUMNS.index(column) for column in columns]]
+
+
+def _names(given: Any) -> list[str]:
+    """One name or several, as text."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in names:
+        if isinstance(name, bool) or not isinstance(name, str | os.PathLike | numbers.Integral):
+            raise InputError(f"The example {name!r} is not an id, a row number or the path of an image.")
+    return [str(name) for name in names]

@@ -1,0 +1,1 @@
+"""Finding rows like some examples, and measuring how well features do that."""

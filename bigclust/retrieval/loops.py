@@ -1,0 +1,139 @@
+"""The compiled loops of a search. The real search and the simulated one rank rows with the same `choose`."""
+
+import numpy as np
+
+from bigclust.kernels.jit import kernel
+from bigclust.kernels.simd import (
+    element,
+    lanes,
+    load,
+    load_some,
+    lower,
+    minus,
+    multiply_add,
+    smallest,
+    splat,
+    times,
+    total,
+)
+
+
+@kernel
+def lower_to_example(values: np.ndarray, example: np.ndarray, factors: np.ndarray, least: np.ndarray) -> None:
+    """Lower `least` to the squared distance from the example, scaling the columns on the way.
+
+    `example` and `factors` are padded with zeros to whole vectors.
+    """
+    width, step = values.shape[1], lanes(values)
+    whole = width - width % step
+    for row in range(len(values)):
+        sums = splat(values, 0)
+        for at in range(0, whole, step):
+            gap = times(minus(load(values, row * width + at), load(example, at)), load(factors, at))
+            sums = multiply_add(gap, gap, sums)
+        if whole < width:
+            tail = load_some(values, row * width + whole, width - whole, values)
+            gap = times(minus(tail, load(example, whole)), load(factors, whole))
+            sums = multiply_add(gap, gap, sums)
+        least[row] = min(element(least, row), total(sums))
+
+
+@kernel
+def least_of_tile(tile: np.ndarray, least: np.ndarray) -> None:
+    width = tile.shape[1]
+    for row in range(len(tile)):
+        lowest = load(tile, row * width)
+        for at in range(lanes(tile), width, lanes(tile)):
+            lowest = lower(lowest, load(tile, row * width + at))
+        least[row] = smallest(lowest)
+
+
+@kernel
+def text_span(content: np.ndarray, number: int) -> tuple[int, int]:
+    """Where a string lies in a vlen-utf8 chunk: after a count, each follows its length in 4 bytes."""
+    start = stop = 4
+    for _ in range(number + 1):
+        start, length = stop + 4, 0
+        if start > len(content):
+            break
+        for byte in range(4):
+            length |= int(np.int64(content[stop + byte])) << 8 * byte
+        stop = start + length
+    return start, stop
+
+
+@kernel
+def choose(liked: np.ndarray, unliked: np.ndarray, chosen: np.ndarray, keys: np.ndarray) -> int:
+    """Fill `chosen` with the best positions, and return how many there are. A tie goes to the lower.
+
+    `liked` and `unliked` are squared distances to the nearest such example; the key is their ratio.
+    `unliked` is empty if there is no such example. `liked` is NaN for a row that may not be shown.
+    """
+    count, room, worst = 0, len(chosen), np.inf
+    for position in range(len(liked)):
+        key = float(np.float64(element(liked, position)))
+        if len(unliked):
+            other = element(unliked, position)
+            key = 1.0 if key == other else key / other
+        if key < worst or (count < room and key == key):
+            count = min(count + 1, room)
+            place = count - 1
+            while place and key < keys[place - 1]:
+                keys[place], chosen[place] = keys[place - 1], chosen[place - 1]
+                place -= 1
+            keys[place], chosen[place] = key, position
+            if count == room:
+                worst = keys[room - 1]
+    return count
+
+
+@kernel
+def _lower(least: np.ndarray, squares: np.ndarray) -> None:
+    for position in range(len(least)):
+        old, new = least[position], squares[position]
+        least[position] = new if new < old else old  # A NaN stays.
+
+
+@kernel
+def simulate_feedback(
+    squares: np.ndarray,
+    labels: np.ndarray,
+    query: int,
+    liked: np.ndarray,
+    unliked: np.ndarray,
+    chosen: np.ndarray,
+    keys: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """How many rows of the query's class are `found` by each round, if every result is marked by its class.
+
+    `squares` holds all the squared distances. `liked` and `unliked` come in infinite.
+    """
+    _lower(liked, squares[query])
+    liked[query] = np.nan
+    hits = misses = 0
+    for turn in range(len(found)):
+        for place in range(choose(liked, unliked[: len(unliked) if misses else 0], chosen, keys)):
+            row = chosen[place]
+            liked[row] = np.nan
+            if labels[row] == labels[query]:
+                hits += 1
+                _lower(liked, squares[row])
+            else:
+                misses += 1
+                _lower(unliked, squares[row])
+        found[turn] = hits
+
+
+@kernel
+def precision_at_each_hit(
+    order: np.ndarray, labels: np.ndarray, query: int, weights: np.ndarray, own_weight: float, out: np.ndarray
+) -> None:
+    """The precision down to each other row of the query's class. A row stands for its class's weight."""
+    hits, wrong = 0, 0.0
+    for row in order:
+        if labels[row] != labels[query]:
+            wrong += weights[labels[row]]
+        elif row != query:
+            hits += 1
+            out[hits - 1] = hits * own_weight / (hits * own_weight + wrong)

@@ -1,0 +1,94 @@
+"""Labelled rows drawn as queries, and their nearest neighbours among all rows in some of the columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.block import Block, Labelling
+from bigclust.engine.statistic import Statistic, added, joined
+from bigclust.neighbours.exact import Found, Nearest
+from bigclust.neighbours.scan import Points, probe_block
+
+
+@dataclass
+class Sample:
+    """Labelled rows in ascending order. Those of any one class are a simple random sample of it."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    luck: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: Any) -> "Sample":
+        return Sample(
+            self.values[positions], self.rows[positions], self.labels[positions], self.luck[positions]
+        )
+
+    def luckiest(self, size: int, n_classes: int) -> np.ndarray:
+        """The positions of the `size` luckiest rows, and of each class's luckiest few."""
+        few = np.clip(size // (4 * n_classes), 2, 50)
+        by_luck = np.argsort(self.luck, kind="stable")
+        by_class = by_luck[np.argsort(self.labels[by_luck], kind="stable")]
+        places = np.arange(len(self)) - np.searchsorted(self.labels[by_class], self.labels[by_class])
+        return np.union1d(by_luck[:size], by_class[places < few])
+
+
+@dataclass
+class DrawQueries(Statistic[tuple[Sample, np.ndarray]]):
+    """The luckiest labelled rows, and the size of each class."""
+
+    classes: Labelling
+    size: int
+    seed: int
+
+    def measure(self, block: Block) -> tuple[Sample, np.ndarray]:
+        labels = self.classes.labels(block)
+        sample = Sample(block.values, block.rows, labels, block.uniform(self.seed, "retrieval queries"))
+        sizes = np.bincount(labels + 1, minlength=self.classes.n_clusters + 1)[1:]
+        return self.merge([(sample.take(labels >= 0), sizes)])
+
+    def merge(self, parts: Sequence[tuple[Sample, np.ndarray]]) -> tuple[Sample, np.ndarray]:
+        samples, sizes = zip(*parts, strict=True)
+        sample = joined(samples)
+        return sample.take(sample.luckiest(self.size, self.classes.n_clusters)), added(sizes)
+
+
+@dataclass(frozen=True)
+class Subspace:
+    columns: tuple[int, ...]
+    metric: str
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        values = values.take(self.columns, axis=1)
+        if self.metric != "cosine":
+            return values
+        # A row that is zero in these columns gets a direction of its own, at right angles to the others.
+        lengths = np.linalg.norm(values, axis=1, keepdims=True)
+        return np.hstack([values / np.where(lengths > 0, lengths, 1), lengths == 0])
+
+
+@dataclass
+class NeighbourClasses(Statistic[Found]):
+    """The classes of each query's nearest labelled rows. The query is left out by its row number."""
+
+    queries: Sample
+    classes: Labelling
+    subspace: Subspace
+    count: int
+
+    def measure(self, block: Block) -> Found:
+        queries, labelled = self.queries, Points.of(block, [self.classes])
+        asking = Points(self.subspace.of(queries.values), queries.rows, queries.labels[:, None])
+        points = Points(self.subspace.of(labelled.values), labelled.rows, labelled.labels)
+        return probe_block([Nearest(self.count)], asking, points, self.subspace.metric, [None])[0]
+
+    def merge(self, parts: Sequence[Found]) -> Found:
+        return Nearest(self.count).combine(parts)
+
+    def finish(self, whole: Found) -> np.ndarray:
+        return whole.labels[:, :, 0]
