@@ -25,7 +25,7 @@ from bigclust.kernels.tile import squared_distances
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.lloyd import to_unit_length
-from bigclust.kmeans.outcome import Inertia
+from bigclust.kmeans.outcome import Clustering, Inertia
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -46,15 +46,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return per_row(rows, distances, rows.dtype, len(self.cluster_centers_))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of X about its nearest centres."""
+        """Minus the inertia of X about the centres of the clusters that `predict` gives."""
         rows = self._new_rows(X, sample_weight, keep=False)
-        centres = Centres.at(self.cluster_centers_.astype(rows.dtype))
-        return -rows.reduce("scoring", [Inertia(centres, self.metric)])[0].inertia
+        return -rows.reduce("scoring", [Inertia(self._labelling(rows.dtype), self.metric)])[0].inertia
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, as JSON and Zarr arrays, for `bigclust.load`."""
         check_is_fitted(self)
-        settings = {
+        settings = self.model_.settings | {
             name: value
             for name, value in self.get_params().items()
             if isinstance(value, str | numbers.Real | None)
@@ -74,7 +73,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _labelling(self, dtype: np.dtype) -> Any:
+    def _labelling(self, dtype: np.dtype) -> Clustering:
         return Centres.at(self.cluster_centers_.astype(dtype))
 
     def _adopt(self, model: Model) -> Self:
@@ -126,20 +125,22 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _conclude(
         self, rows: Rows, centres: Centres, n_iter: int, warn: bool = True, **arrays: np.ndarray
     ) -> Self:
-        """The last read: the inertia of these very centres and, for data in memory, the labels."""
+        inertia = self._label(rows, centres, warn)
+        assert rows.preparation
+        return self._adopt(Model(self.method, centres.points, rows.preparation, inertia, n_iter, {}, arrays))
+
+    def _label(self, rows: Rows, labelling: Clustering, warn: bool = True) -> float:
+        """The last read: the inertia of this very clustering and, for data in memory, `labels_`."""
         in_memory = isinstance(rows.source, InMemory)
         outcome, *labels = rows.reduce(
-            "labelling", [Inertia(centres, self.metric), *[PerRow(centres.labels)] * in_memory]
+            "labelling", [Inertia(labelling, self.metric), *[PerRow(labelling.labels)] * in_memory]
         )
         if not outcome.weights.any():
             raise InputError("All sample weights are zero, so there is nothing to cluster.")
         if warn and (complaint := outcome.complaint()):
-            warnings.warn(complaint, ClusteringWarning, stacklevel=3)
-        self.labels_ = labels[0] if in_memory else rows.lazily(centres.labels, np.int32)
-        assert rows.preparation
-        return self._adopt(
-            Model(self.method, centres.points, rows.preparation, outcome.inertia, n_iter, {}, arrays)
-        )
+            warnings.warn(complaint, ClusteringWarning, stacklevel=4)
+        self.labels_ = labels[0] if in_memory else rows.lazily(labelling.labels, np.int32)
+        return outcome.inertia
 
 
 def per_row(rows: Rows, function: Callable[[Block], np.ndarray], dtype: Any, width: int | None = None) -> Any:

@@ -5,9 +5,11 @@ import os
 from bigclust.data.model import Model
 from bigclust.errors import InputError
 from bigclust.estimators.base import Clusterer
+from bigclust.estimators.fuzzy import FuzzyCMeans
+from bigclust.estimators.hierarchy import SingleLink, Ward
 from bigclust.estimators.kmeans import KMeans, MiniBatchKMeans
 
-_ESTIMATORS = {kind.method: kind for kind in (KMeans, MiniBatchKMeans)}
+_ESTIMATORS = {kind.method: kind for kind in (KMeans, MiniBatchKMeans, FuzzyCMeans, Ward, SingleLink)}
 
 
 def estimator_for(model: Model) -> Clusterer:

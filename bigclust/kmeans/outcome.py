@@ -1,12 +1,24 @@
 """What a finished clustering amounts to over all rows."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from bigclust.data.block import Block
+from bigclust.data.block import Block, Labelling
 from bigclust.engine.statistic import Statistic
 from bigclust.kmeans.centres import Centres
+
+
+class Clustering(Labelling, Protocol):
+    """A labelling whose clusters have centres."""
+
+    @property
+    def points(self) -> np.ndarray:
+        """The centres."""
+
+    def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cluster, and its squared distance from that cluster's centre."""
 
 
 @dataclass
@@ -26,9 +38,10 @@ class Outcome:
 class Inertia(Statistic[Outcome]):
     """The weighted sum of squared distances to the centres or, under cosine, of cosine distances."""
 
-    def __init__(self, centres: Centres, metric: str) -> None:
+    def __init__(self, centres: Clustering, metric: str) -> None:
         self.centres, self.factor = centres, 0.5 if metric == "cosine" else 1.0
-        _ = centres.layout
+        if isinstance(centres, Centres):
+            _ = centres.layout  # Prepared once here, not by every task.
 
     def measure(self, block: Block) -> Outcome:
         labels, squares = self.centres.nearest(block)

@@ -1,6 +1,7 @@
 """`rows.zarr`: what a job found out about each row."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import zarr
@@ -10,7 +11,8 @@ from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import Stored
 from bigclust.engine.output import WriteRows
 from bigclust.engine.rows import Rows
-from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.fuzzy import FuzzyCentres
+from bigclust.kmeans.outcome import Clustering
 from bigclust.pipeline.dataset import Dataset
 from bigclust.pipeline.folder import FORMAT_VERSION, Folder
 from bigclust.pipeline.job import ROWS
@@ -21,17 +23,25 @@ def create_rows(folder: Folder, dataset: Dataset) -> zarr.Group:
     return zarr.create_group(folder.claim(ROWS), overwrite=True, attributes={"bigclust_rows": record})
 
 
-def write_clusters(group: zarr.Group, rows: Rows, dataset: Dataset, labelling: Centres) -> WriteRows:
-    """The statistic that writes each row's cluster, its distance from that cluster's centre, and its id."""
+def write_clusters(group: zarr.Group, rows: Rows, dataset: Dataset, labelling: Clustering) -> WriteRows:
+    """The statistic that writes each row's cluster, its distance from that cluster's centre, and its id.
+
+    Fuzzy centres add the row's `membership` of each cluster.
+    """
     ids = dataset.ids[1] if dataset.ids else None
-    columns = {"cluster": np.int32, "distance": rows.dtype} | ({"id": str} if ids else {})
+    columns: dict[str, Any] = {"cluster": np.int32, "distance": rows.dtype} | ({"id": str} if ids else {})
+    if isinstance(labelling, FuzzyCentres):
+        # The dimension cannot be "cluster": xarray would take the array of that name for its coordinate.
+        columns["membership"] = (rows.dtype, "centre", labelling.n_clusters)
     return WriteRows(group, rows.n_rows, columns, partial(_entries, labelling, rows.metric, ids))
 
 
-def _entries(labelling: Centres, metric: str, ids: Stored | None, block: Block) -> dict[str, np.ndarray]:
+def _entries(labelling: Clustering, metric: str, ids: Stored | None, block: Block) -> dict[str, np.ndarray]:
     labels, squares = labelling.nearest(block)
     entries = {
         "cluster": block.spread(labels, -1),
         "distance": block.spread(distance_from_squared(squares, metric), np.nan),
     }
+    if isinstance(labelling, FuzzyCentres):
+        entries["membership"] = block.spread(labelling.memberships(block), np.nan)
     return entries | ({"id": ids.read(block.start, block.stop)} if ids else {})

@@ -1,15 +1,22 @@
 """The clustering methods, each as one function from rows and values of k to models."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
-from bigclust.errors import InputError
+from bigclust.errors import InputError, whole_number
+from bigclust.hierarchy.fit import fit_single_link, fit_ward
+from bigclust.hierarchy.labelling import cuts_of
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import Settings, fit
+from bigclust.kmeans.fuzzy import DEFAULT_M, FuzzyCentres, fit_fuzzy, fuzzifier
 from bigclust.kmeans.minibatch import Schedule, fit_minibatch
+from bigclust.kmeans.outcome import Clustering
 
 Method = Callable[[Rows, Sequence[int], int], list[Model]]
 """Takes the seed last. The models' inertia is measured afterwards."""
@@ -34,15 +41,55 @@ def _minibatch(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
     ]
 
 
-METHODS: dict[str, Method] = {"kmeans": _kmeans, "minibatch": _minibatch}
+def _fuzzy(rows: Rows, ks: Sequence[int], seed: int, m: float = DEFAULT_M) -> list[Model]:
+    return [
+        replace(
+            _model("fuzzy", rows, each.centres.points, each.steps, seed),
+            settings={"random_state": seed, "m": m},
+        )
+        for each in fit_fuzzy(rows, ks, m, seed)
+    ]
 
 
-def method_named(name: str) -> Method:
+METHODS: dict[str, Method] = {
+    "kmeans": _kmeans,
+    "minibatch": _minibatch,
+    "fuzzy": _fuzzy,
+    "ward": fit_ward,
+    "single": fit_single_link,
+}
+_OPTIONS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "m": ("fuzzy", fuzzifier),
+    "min_cluster_size": ("single", partial(whole_number, "min_cluster_size", least=1)),
+}
+
+
+def method_named(name: str, **options: Any) -> Method:
+    """The method with its own options: `m` for fuzzy, `min_cluster_size` for single. None means not given."""
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
-    return METHODS[name]
+    checked = {}
+    for option, value in options.items():
+        if option not in _OPTIONS:
+            raise InputError(f"There is no option {option!r}. The methods' own are {' and '.join(_OPTIONS)}.")
+        owner, check = _OPTIONS[option]
+        if value is None:
+            continue
+        if owner != name:
+            raise InputError(f"{option} belongs to the method {owner!r}, not to {name!r}. Leave it out.")
+        checked[option] = check(value)
+    return partial(METHODS[name], **checked)
 
 
-def labelling_of(model: Model, dtype: np.dtype) -> Centres:
+def labelling_of(model: Model, dtype: np.dtype) -> Clustering:
     """How the model puts rows of this type into its clusters."""
-    return Centres.at(model.centres.astype(dtype))
+    return labellings_of([model], dtype)[0]
+
+
+def labellings_of(models: Sequence[Model], dtype: np.dtype) -> Sequence[Clustering]:
+    """The same for the models of one fit, which share what work they can."""
+    if models[0].method in ("ward", "single"):
+        return cuts_of(models, dtype)
+    if models[0].method == "fuzzy":
+        return [FuzzyCentres(model.centres.astype(dtype), model.settings["m"]) for model in models]
+    return [Centres.at(model.centres.astype(dtype)) for model in models]

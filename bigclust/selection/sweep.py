@@ -12,14 +12,15 @@ from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.engine.rows import Rows
 from bigclust.errors import ClusteringWarning, InputError, whole_number
 from bigclust.kmeans.fit import check_k
+from bigclust.kmeans.fuzzy import Fuzziness, FuzzyCentres, MeasureFuzziness
 from bigclust.kmeans.minibatch import DrawUniform
 from bigclust.kmeans.outcome import Inertia
 from bigclust.selection.choice import Choice, choose
-from bigclust.selection.methods import labelling_of, method_named
+from bigclust.selection.methods import labellings_of, method_named
 from bigclust.selection.structure import SAMPLE_ROWS, has_structure
 from bigclust.validity.evaluate import assess, chosen_indices, study_options, truth_of
 from bigclust.validity.moments import MeasureMoments
-from bigclust.validity.score import Scores
+from bigclust.validity.score import Scores, exactly, undefined
 from bigclust.validity.study import Study
 
 if TYPE_CHECKING:
@@ -89,8 +90,13 @@ def sweep(
     n_neighbors: int = 10,
     precision: float | Mapping[str, float] | None = None,
     random_state: int = 0,
+    **method_options: Any,
 ) -> Sweep:
-    """Cluster X for each k, score each clustering, and choose. Weights shape the fit, not the indices."""
+    """Cluster X for each k, score each clustering, and choose. Weights shape the fit, not the indices.
+
+    The method "fuzzy" takes the fuzzifier `m`, and "single" takes `min_cluster_size`.
+    """
+    fit = method_named(method, **method_options)
     source, columns = open_rows_input(X, sample_weight)
     if truth is not None:
         columns["truth"] = open_column(truth, source.n_rows, "truth")
@@ -101,7 +107,7 @@ def sweep(
     rows = Rows(source, Preparation(working_dtype(source.dtype), metric, names=source.names), columns)
     result = judge(
         rows,
-        method_named(method)(rows, possible(values_of_k(k), source.n_rows), random_state),
+        fit(rows, possible(values_of_k(k), source.n_rows), random_state),
         names,
         options,
     )
@@ -141,23 +147,39 @@ def possible(ks: Sequence[int], n_rows: int) -> list[int]:
 
 def judge(rows: Rows, models: Sequence[Model], indices: Sequence[str], options: Mapping[str, Any]) -> Sweep:
     """Measure the models' inertia, score them, and choose."""
-    labellings, seed = [labelling_of(model, rows.dtype) for model in models], options["seed"]
+    labellings, seed = labellings_of(models, rows.dtype), options["seed"]
     measures: list[Any] = [
         *(Inertia(each, rows.metric) for each in labellings),
         *map(MeasureMoments, labellings),
+        *(MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)),
     ]
     sample, *held = rows.hold("cluster means", [DrawUniform(SAMPLE_ROWS, rows.n_rows, seed), *measures])
-    outcomes, moments = rows.executor.fetch(held[: len(models)]), rows.executor.fetch(held[len(models) :])
+    outcomes, moments, fuzziness = (
+        rows.executor.fetch(held[i * len(models) :][: len(models)]) for i in range(3)
+    )
     fitted = {len(m.centres): replace(m, inertia=o.inertia) for m, o in zip(models, outcomes, strict=True)}
     study = Study(rows, labellings, moments, truth_of(rows), **options)
     scores = dict(zip(fitted, assess(study, indices), strict=True))
     choice = choose(scores)
-    notes = [*choice.notes, *filter(None, [outcomes[list(fitted).index(choice.k)].complaint()])]
+    for k, found in zip(fitted, fuzziness, strict=False):
+        fitted[k], scores[k] = _with_fuzziness(fitted[k], scores[k], found)
+    best, complaint = fitted[choice.k], outcomes[list(fitted).index(choice.k)].complaint()
+    notes = [*best.settings.get("notes", ()), *choice.notes, *filter(None, [complaint])]
     if (
         choice.runners_up
-        and not rows.executor.map("noise", has_structure, [(sample, fitted[choice.k].centres, seed)])[0]
+        and best.method != "single"  # The comparison with noise looks for round clusters.
+        and not rows.executor.map("noise", has_structure, [(sample, best.centres, seed)])[0]
     ):
         notes.append(
             "There is no clear structure: the clusters are hardly more distinct than those of uniform noise."
         )
     return Sweep(fitted, scores, replace(choice, notes=tuple(notes)))
+
+
+def _with_fuzziness(model: Model, scores: Scores, found: Fuzziness) -> tuple[Model, Scores]:
+    own = {
+        "partition_coefficient": exactly(found.partition_coefficient),
+        "xie_beni": exactly(found.xie_beni) if len(model.centres) > 1 else undefined("there is one cluster"),
+    }
+    settings = model.settings | found.figures() | {"notes": [found.complaint] if found.complaint else []}
+    return replace(model, settings=settings), replace(scores, indices=scores.indices | own)

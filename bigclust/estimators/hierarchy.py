@@ -1,0 +1,114 @@
+"""Ward's method and single link."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from bigclust.data.model import Model
+from bigclust.engine.rows import Rows
+from bigclust.errors import ClusteringWarning
+from bigclust.estimators.base import Clusterer
+from bigclust.hierarchy.fit import fit_single_link, fit_ward
+from bigclust.hierarchy.labelling import Cut, cuts_of
+
+
+class _Hierarchy(Clusterer):
+    exact: bool | None
+
+    def _labelling(self, dtype: np.dtype) -> Cut:
+        return cuts_of([self.model_], dtype)[0]
+
+    def _finish(self, rows: Rows, model: Model) -> Self:
+        inertia = self._label(rows, cuts_of([model], rows.dtype)[0])
+        self._adopt(replace(model, inertia=inertia))
+        # The first note of an approximate tree says that it is one, which is no news if that was asked for.
+        for note in self.notes_[self.exact is False and not self.exact_ :]:
+            warnings.warn(note, ClusteringWarning, stacklevel=3)
+        return self
+
+    def _adopt(self, model: Model) -> Self:
+        self.linkage_, self.leaf_sizes_ = model.arrays["linkage"], model.arrays["leaf_sizes"]
+        self.exact_, self.notes_ = not model.settings["approximate"], tuple(model.settings["notes"])
+        return super()._adopt(model)
+
+
+class Ward(_Hierarchy):
+    """Ward's hierarchy: each merge adds the least to the sum of squares. Cluster 0 is the largest.
+
+    Up to 50,000 rows and 64 MB it is exact, and `predict` goes by the nearest training row. Beyond,
+    it merges 2,048 k-means micro-clusters, and `predict` goes by the nearest of those.
+
+    Parameters
+    ----------
+    n_clusters, metric, random_state : as for `KMeans`. Under cosine, rows are merged at unit length.
+    exact : True for the exact tree up to 500,000 rows; False for micro-clusters from 2,049 rows.
+
+    Attributes
+    ----------
+    linkage_ : SciPy's linkage matrix, over the rows that have weight or over micro-clusters.
+    leaf_sizes_ : the weight of the rows in each of its leaves.
+    exact_, notes_ : whether the tree is exact, and what there is to say about it.
+    """
+
+    method = "ward"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        exact: bool | None = None,
+        metric: str = "euclidean",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.exact = exact
+        self.metric = metric
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        rows = self._training_rows(X, sample_weight)
+        return self._finish(rows, *fit_ward(rows, [self.n_clusters], self._seed(), self.exact))
+
+
+class SingleLink(_Hierarchy):
+    """Single link: the minimum spanning tree without its longest edges. Cluster 0 is the largest.
+
+    Up to 50,000 rows and 64 MB it is exact, and `predict` goes by the nearest training row. Beyond,
+    the tree comes from the approximate neighbour graph, and `predict` goes by the nearest of some
+    thousands of training rows, chosen to give all the others their clusters.
+
+    Parameters
+    ----------
+    n_clusters, metric, random_state : as for `KMeans`.
+    min_cluster_size : a smaller group is never split off. It stays with the row that it hangs on.
+    exact : True for the exact tree up to 500,000 rows; False for the graph from 2,049 rows.
+
+    Attributes
+    ----------
+    linkage_ : SciPy's linkage matrix: over the rows or, if the tree is approximate, its top merges.
+    leaf_sizes_, exact_, notes_ : as for `Ward`.
+    """
+
+    method = "single"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        min_cluster_size: int = 1,
+        exact: bool | None = None,
+        metric: str = "euclidean",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.min_cluster_size = min_cluster_size
+        self.exact = exact
+        self.metric = metric
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows = self._training_rows(X, None)
+        models = fit_single_link(rows, [self.n_clusters], self._seed(), self.min_cluster_size, self.exact)
+        return self._finish(rows, *models)

@@ -1,0 +1,1 @@
+"""Ward and single link: one tree of merges, cut for every k."""
