@@ -4,16 +4,18 @@ from typing import Any
 
 import click
 
-from bigclust.cli import options, text
+from bigclust.cli import options, plan_text, text, triage_options
 from bigclust.cli.cluster_options import cluster
 from bigclust.cli.running import show, working
 
 
 @click.command()
 @click.argument("data")
-@options.out("The folder for the results.")
+@options.out("The folder for the results.", required=False)
 @options.clustering
+@triage_options.starting
 @options.columns
+@triage_options.voting
 @options.space
 @options.gaps
 @options.scoring
@@ -21,12 +23,14 @@ from bigclust.cli.running import show, working
 @cluster
 @options.as_json
 def run(data: str, as_json: bool, **given: Any) -> None:
-    """Cluster DATA for each k, score the clusterings, choose one, and label every row."""
-    with working(given) as settings:
+    """Cluster DATA for each k, score the clusterings, choose one, label every row, and report."""
+    if not (given["out"] or given["dry_run"]):
+        raise click.UsageError("Name the folder for the results with -o, or pass --dry-run.")
+    with working(given, on_cluster=not given["dry_run"]) as settings:
         from bigclust.pipeline.run import run
 
         summary = run(data, **settings)
-    show(summary, as_json, text.of_run)
+    show(summary, as_json, plan_text.of_plan if given["dry_run"] else text.of_run)
 
 
 @click.command()
@@ -61,4 +65,18 @@ def predict(run: str, data: str, as_json: bool, **given: Any) -> None:
     show(summary, as_json, text.of_prediction)
 
 
-COMMANDS = [run, demo, predict]
+@click.command()
+@click.argument("run")
+@click.argument("files", nargs=-1)
+@triage_options.labelling
+@options.as_json
+def label(run: str, files: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Add the labels in FILES, such as a filled-in review.csv, to the finished RUN, and vote again."""
+    with working(given, on_cluster=False) as settings:
+        from bigclust.pipeline.label import label
+
+        summary = label(run, *files, **settings)
+    show(summary, as_json, text.of_labelling)
+
+
+COMMANDS = [run, demo, predict, label]

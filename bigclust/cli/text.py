@@ -24,6 +24,8 @@ def _cell(value: Any) -> str:
         return _score(value)
     if isinstance(value, float):
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else printable(str(value))
 
 
@@ -47,10 +49,32 @@ def _opening(summary: dict[str, Any]) -> list[str]:
 
 
 def _clusters(summary: dict[str, Any]) -> str:
-    clusters = summary["clusters"]
+    clusters = sorted(summary["clusters"], key=lambda line: -(line.get("seriousness") or 0))
     rest = len(clusters) - _MOST_CLUSTERS_SHOWN
     shown = table(list(clusters[0]), [list(each.values()) for each in clusters[:_MOST_CLUSTERS_SHOWN]])
     return shown + (f"\nand {rest:,} more clusters; --json lists them all." if rest > 0 else "")
+
+
+def _findings(summary: dict[str, Any]) -> list[str]:
+    return ["", *map(printable, summary["findings"])]
+
+
+def _classes(summary: dict[str, Any]) -> list[str]:
+    if not (results := summary["classification"]):
+        return []
+    head, held_out = ["class", "labels", "predicted"], results["held_out"]
+    lines = results["classes"]
+    if held_out:
+        head += ["recall", "precision"]
+        lines = [line | more for line, more in zip(lines, held_out["classes"], strict=True)]
+    lines = sorted(lines, key=lambda line: -line["labels"])[:_MOST_CLUSTERS_SHOWN]
+    return ["", table(head, [[line[name] for name in head] for line in lines])]
+
+
+def of_labelling(summary: dict[str, Any]) -> str:
+    added, notes = summary["labelling"]["added"], summary["labelling"]["notes"]
+    opening = [f"Added {added:,} labels, and wrote report.html again.", *map(printable, notes)]
+    return "\n".join([*opening, *_findings(summary), *_classes(summary)])
 
 
 def of_run(summary: dict[str, Any]) -> str:
@@ -64,9 +88,13 @@ def of_run(summary: dict[str, Any]) -> str:
     legend += ["[low, high] are certain bounds."] * ("bounds" in kinds)
     others = f" Runners-up: {', '.join(map(str, summary['runners_up']))}." if summary["runners_up"] else ""
     verdict = " ".join([f"* k = {summary['k']}: {summary['rule']}.{others}", *legend])
-    return "\n".join(
-        [*_opening(summary), "", _clusters(summary), "", verdict, table(["k", "inertia", *names], lines)]
-    )
+    opening = [
+        *_opening(summary),
+        *_findings(summary),
+        "The whole report is report.html.",
+        *_classes(summary),
+    ]
+    return "\n".join([*opening, "", _clusters(summary), "", verdict, table(["k", "inertia", *names], lines)])
 
 
 def of_scores(summary: dict[str, Any]) -> str:
@@ -79,7 +107,7 @@ def of_scores(summary: dict[str, Any]) -> str:
 
 
 def of_prediction(summary: dict[str, Any]) -> str:
-    return "\n".join([*_opening(summary), "", _clusters(summary)])
+    return "\n".join([*_opening(summary), *_findings(summary), "", _clusters(summary)])
 
 
 def of_store(summary: dict[str, Any]) -> str:

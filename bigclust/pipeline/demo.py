@@ -1,6 +1,7 @@
 """A generated defect database, for trying bigclust without data."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,45 @@ from bigclust.pipeline.run import run
 
 _ROWS_PER_CHUNK, _COLUMNS = 50_000, 24
 _SHARES = (0.34, 0.24, 0.17, 0.11, 0.08, 0.04, 0.02)
+_KINDS = np.array(["stain", "scale", "scratch", "pit", "dent", "inclusion", "crack"])
+_LABELLED_ROWS = 500
 
 
 def generated_defects(n_rows: int) -> Any:
     """A Dask array of seven kinds of defect, from common to rare. It is made as it is read."""
+    return _lazily(n_rows, _features, np.empty((0, _COLUMNS), "f4"))
+
+
+def _lazily(n_rows: int, chunk: Callable[[np.ndarray], np.ndarray], like: np.ndarray) -> Any:
     import dask.array
 
     numbers = dask.array.arange(n_rows, chunks=_ROWS_PER_CHUNK)
-    return numbers.map_blocks(
-        _chunk, new_axis=1, chunks=(numbers.chunks[0], _COLUMNS), meta=np.empty((0, 0), "f4")
-    )
+    chunks, axes = (numbers.chunks[0], *like.shape[1:]), list(range(1, like.ndim))
+    return numbers.map_blocks(chunk, new_axis=axes, chunks=chunks, meta=like)
 
 
-def _chunk(numbers: np.ndarray) -> np.ndarray:
-    kinds, random = np.random.default_rng(7), np.random.default_rng((7, 1, int(numbers[0])))
-    means, spreads = (
-        kinds.normal(0, 1.8, (len(_SHARES), _COLUMNS)),
-        kinds.uniform(0.6, 1.3, (len(_SHARES), _COLUMNS)),
-    )
-    which = random.choice(len(_SHARES), len(numbers), p=_SHARES)
+def _draw(numbers: np.ndarray) -> tuple[np.ndarray, np.random.Generator]:
+    random = np.random.default_rng((7, 1, int(numbers[0])))
+    return random.choice(len(_SHARES), len(numbers), p=_SHARES), random
+
+
+def _features(numbers: np.ndarray) -> np.ndarray:
+    kinds, shape = np.random.default_rng(7), (len(_SHARES), _COLUMNS)
+    means, spreads = kinds.normal(0, 1.8, shape), kinds.uniform(0.6, 1.3, shape)
+    which, random = _draw(numbers)
     return (means[which] + spreads[which] * random.standard_normal((len(numbers), _COLUMNS))).astype("f4")
 
 
+def _truth(numbers: np.ndarray) -> np.ndarray:
+    """Only the first rows have a class."""
+    classes = np.full(len(numbers), "", object)
+    if numbers[0] == 0:
+        classes[:_LABELLED_ROWS] = _KINDS[_draw(numbers)[0][:_LABELLED_ROWS]].tolist()
+    return classes
+
+
 def demo(out: str | os.PathLike[str], rows: int = 200_000, **options: Any) -> dict[str, Any]:
-    return run(generated_defects(rows), out, range(2, 13), **options)
+    truth = _lazily(rows, _truth, np.empty(0, object))
+    return run(
+        generated_defects(rows), out, range(2, 13), truth=truth, serious=("inclusion", "dent"), **options
+    )

@@ -3,27 +3,26 @@
 import os
 from typing import Any
 
-from bigclust.data.feature_store import Layout
-from bigclust.data.model import Model
-from bigclust.data.source import absolute
+import numpy as np
+
+from bigclust.data import storage
 from bigclust.engine.rows import Rows
-from bigclust.errors import InputError
 from bigclust.kmeans.outcome import Inertia
 from bigclust.pipeline.dataset import open_dataset
-from bigclust.pipeline.folder import Folder, read_summary
+from bigclust.pipeline.folder import Folder
 from bigclust.pipeline.identity import fingerprint
-from bigclust.pipeline.job import (
-    FEATURES,
-    MODEL,
-    ROWS,
-    carry_out,
-    describe_columns,
-    settings_of,
-)
+from bigclust.pipeline.job import FEATURES, MODEL, ROWS, carry_out, describe_columns, settings_of
 from bigclust.pipeline.options import Gaps, Reading, split
-from bigclust.pipeline.rows_store import create_rows, write_clusters
+from bigclust.pipeline.refit import Earlier
+from bigclust.pipeline.rows_store import create_rows
 from bigclust.pipeline.scaling import Tallied
+from bigclust.pipeline.surveying import column_names, survey_of, writers
+from bigclust.pipeline.votes import VOTES, Decisions
+from bigclust.report.findings import of_prediction
 from bigclust.selection.methods import labelling_of
+from bigclust.triage.picks import Draw, sampling_rate
+from bigclust.triage.survey import Headcount
+from bigclust.triage.vote import UNKNOWN
 
 
 def predict(
@@ -34,36 +33,49 @@ def predict(
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Write the new rows' clusters to the folder `out`, and return its summary.
+    """Write the new rows' clusters and classes to the folder `out`, and return its summary.
 
     Columns are matched by name and scaled as in the run, whose treatment of missing values also holds.
     """
-    old, model = read_summary(run), Model.load(run)
-    if absolute(run).rstrip("/") == absolute(out).rstrip("/"):
-        raise InputError("The output is the run's own folder. Choose another.")
-    inherited = {name: old["settings"][name] for name in ("missing", "max_skipped")}
-    reading, gaps = split(inherited | options, Reading, Gaps)
-    if gaps.missing == "mean" and model.preparation.means is None:
-        raise InputError("--missing mean needs the columns' means, which this run did not keep. Use skip.")
-    layout = old["layout"] and Layout.from_json(old["layout"])
+    old = Earlier.open(run, out)
+    reading, gaps = split(old.inherited() | options, Reading, Gaps)
+    old.check(gaps)
+    model, subclusters, decisions = old.model, old.evidence.subclusters, Decisions.load(old.location)
 
     def work(folder: Folder) -> dict[str, Any]:
-        dataset = open_dataset(X, reading, 0, lambda: folder.claim(FEATURES), like=layout)
+        dataset = open_dataset(X, reading, 0, lambda: folder.claim(FEATURES), like=old.layout)
         rows = Rows(dataset.source, model.preparation_for(dataset.source, gaps.missing), keep=False)
         labelling, tally = labelling_of(model, rows.dtype), Tallied(rows, gaps)
-        writing = write_clusters(create_rows(folder, dataset), rows, dataset, labelling)
-        outcome, _ = rows.reduce("labelling", [Inertia(labelling, rows.metric), writing])
-        return {
+        survey = survey_of(rows, model, labelling, subclusters)
+        wanted: list[Any] = [
+            Inertia(labelling, rows.metric),
+            Headcount(survey),
+            Draw(sampling_rate(rows, rows.n_rows), 0),
+        ]
+        wanted += writers(create_rows(folder, dataset), rows, dataset, survey, ["subcluster", "unfamiliar"])
+        outcome, (sizes, far), sample, *_ = rows.reduce("labelling", wanted)
+        unfamiliar = np.bincount(subclusters.levels[0], far).astype(int)
+        clusters = [
+            line | {"unfamiliar": unfamiliar[line["cluster"]]} for line in old.shares(outcome.weights)
+        ]
+        summary = {
             **describe_columns(dataset),
             "rows_skipped": tally.skipped,
             "k": labelling.n_clusters,
             "inertia": outcome.inertia,
-            "clusters": [
-                {"cluster": number, "size": int(size)} for number, size in enumerate(outcome.weights)
-            ],
+            "clusters": clusters,
+            "unfamiliar": unfamiliar.sum(),
+            "columns": old.columns(sample, column_names(rows)),
             "notes": [*dataset.notes, *tally.notes],
             "passes": rows.reads,
         }
+        if decisions:
+            storage.write_bytes(folder.claim(VOTES), decisions.to_bytes())
+            decisions.describe(clusters, subclusters.levels[0], sizes)
+            counts = zip([*decisions.classes, UNKNOWN], decisions.predicted(sizes), strict=True)
+            summary["classes"] = [{"class": name, "predicted": count} for name, count in counts if count]
+        return summary | {"findings": of_prediction(storage.plain(summary))}
 
-    settings = {"model": fingerprint(f"{absolute(run)}/{MODEL}"), **settings_of(reading, gaps)}
-    return carry_out(out, X, settings, (ROWS, FEATURES), overwrite, work)
+    settings = {"model": fingerprint(f"{old.location}/{MODEL}"), **settings_of(reading, gaps)}
+    settings["votes"] = decisions and fingerprint(f"{old.location}/{VOTES}")
+    return carry_out(out, X, settings, (ROWS, FEATURES, VOTES), overwrite, work)

@@ -1,67 +1,95 @@
-"""The main job: read, scale, cluster for each k, score, choose, and label every row."""
+"""The main job: read, scale, cluster for each k, score, choose, label every row, vote, and report."""
 
+import hashlib
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bigclust.data import storage
+from bigclust.data.locations import public_name
 from bigclust.data.model import Model
+from bigclust.data.source import is_path
+from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
+from bigclust.errors import InputError
 from bigclust.pipeline.dataset import Dataset, open_dataset
+from bigclust.pipeline.evidence import TRIAGE
 from bigclust.pipeline.folder import Checkpoint, Folder
-from bigclust.pipeline.job import (
-    FEATURES,
-    MODEL,
-    ROWS,
-    carry_out,
-    describe_columns,
-    settings_of,
-)
+from bigclust.pipeline.identity import fingerprint
+from bigclust.pipeline.job import FEATURES, MODEL, ROWS, carry_out, describe_columns, settings_of
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
+from bigclust.pipeline.plan import plan, preflight
+from bigclust.pipeline.refit import Earlier
 from bigclust.pipeline.row_isolation import write_row_isolation
-from bigclust.pipeline.rows_store import create_rows, write_clusters
+from bigclust.pipeline.rows_store import create_rows
 from bigclust.pipeline.scaling import Tallied, decide_scaling, unscaled
+from bigclust.pipeline.surveying import Voting, class_names, column_names, survey_of, write_and_survey
+from bigclust.pipeline.verdict import REPORT, check_serious, conclude
+from bigclust.pipeline.votes import VOTES
 from bigclust.selection.methods import Method, labelling_of, method_named
 from bigclust.selection.sweep import judge, possible, values_of_k
-from bigclust.validity.evaluate import chosen_indices, study_options
+from bigclust.triage.picks import Draw, Drawn, sampling_rate
+from bigclust.triage.subclusters import divide
+from bigclust.validity.evaluate import chosen_indices, study_options, truth_of
 
-OUTPUTS = (ROWS, MODEL, FEATURES)
+OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, VOTES, REPORT)
 
 
 def run(
     X: Any,
-    out: str | os.PathLike[str],
-    k: int | str | Iterable[int] = range(2, 21),
+    out: str | os.PathLike[str] | None = None,
+    k: int | str | Iterable[int] | None = None,
     *,
-    method: str = "kmeans",
+    method: str | None = None,
     seed: int = 0,
     row_isolation: bool = False,
+    from_run: str | os.PathLike[str] | None = None,
+    dry_run: bool = False,
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """What `bigclust run` does, with its options as keywords. Returns the summary.
 
-    It runs on the current Dask client if there is one, else on Dask's threads.
+    `k` is 2 to 20 and `method` is "kmeans", or they are those of `from_run`. It runs on the current Dask
+    client if there is one, else on Dask's threads.
     """
-    seed = options.pop("random_state", seed)
-    reading, gaps, space, scoring = split(options, Reading, Gaps, Space, Scoring)
+    seed, old = options.pop("random_state", seed), None if from_run is None else Earlier.open(from_run, out)
+    ks = values_of_k(k if k is not None else len(old.model.centres) if old else range(2, 21))
+    method = method or (old.model.method if old else "kmeans")
+    if old:
+        old.check_refit(ks, method, options)
+        options = old.inherited("metric", "holdout_by") | options
+    own = {name: options.pop(name, None) for name in ("m", "min_cluster_size")}
+    fit = method_named(method, **own)
+    reading, gaps, space, scoring, voting = split(options, Reading, Gaps, Space, Scoring, Voting)
+    reading = voting.keeping_its_column(reading, X)
+    if dry_run:
+        space = replace(space, scale="none") if old else space  # No read goes to the columns' statistics.
+        return plan(
+            X, ks, method=method, seed=seed, **vars(reading), **vars(gaps), **vars(space), **vars(scoring)
+        )
+    if out is None:
+        raise InputError("Name the folder for the results with -o, or pass --dry-run.")
     if scoring.indices is not None:
         scoring = replace(scoring, indices=chosen_indices(scoring.indices, has_truth=True))
     study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
-    job = _Run(
-        X, values_of_k(k), method_named(method), seed, row_isolation, reading, gaps, space, scoring, study
-    )
-    settings = {"k": job.ks, "method": method, "seed": seed, "row_isolation": row_isolation}
-    return carry_out(
-        out, X, settings | settings_of(reading, gaps, space, scoring), OUTPUTS, overwrite, job.work
-    )
+    fit = partial(old.refit, method) if old else fit
+    job = _Run(X, ks, fit, seed, row_isolation, reading, gaps, space, scoring, voting, study, old)
+    settings = {"k": ks, "method": method, "seed": seed, "row_isolation": row_isolation, **own}
+    settings["from"] = old and fingerprint(f"{old.location}/{MODEL}")
+    settings |= settings_of(reading, gaps, space, scoring, voting)
+    return carry_out(out, X, settings, OUTPUTS, overwrite, job.work)
 
 
 @dataclass
 class _Run:
-    """Each stage ends in a checkpoint, and later stages see only what that holds."""
+    """Each long stage ends in a checkpoint, and later stages see only what that holds."""
 
     data: Any
     ks: list[int]
@@ -72,41 +100,90 @@ class _Run:
     gaps: Gaps
     space: Space
     scoring: Scoring
+    voting: Voting
     study_options: dict[str, Any]
+    old: Earlier | None
 
     def work(self, folder: Folder) -> dict[str, Any]:
-        dataset = open_dataset(self.data, self.reading, self.seed, lambda: folder.claim(FEATURES))
+        old = self.old
+        dataset = open_dataset(
+            self.data, self.reading, self.seed, lambda: folder.claim(FEATURES), like=old and old.layout
+        )
         dataset = dataset.with_groups(self.space.groups)
         indices = chosen_indices(self.scoring.indices, "truth" in dataset.columns)
-        ks = possible(self.ks, dataset.source.n_rows)
-        scaled, arrays = folder.checkpointed("scaling", lambda: self._scale(dataset))
-        rows = Rows(dataset.source, unscaled(dataset, self.space, self.gaps).taking(arrays), dataset.columns)
-        fitted, arrays = folder.checkpointed("clustering", lambda: self._cluster(rows, ks))
+        ks, holdout_by = possible(self.ks, dataset.source.n_rows), self.voting.column(dataset)
+        rows = Rows(dataset.source, unscaled(dataset, self.space, self.gaps), dataset.columns)
+        preflight(rows, ks, folder)
+        if classes := class_names(truth := truth_of(rows)):
+            check_serious(self.voting.serious, classes)
+        scaled, rows = self._scaled(folder, dataset)
+        fitted, arrays = folder.checkpointed("clustering", lambda: self._cluster(rows, ks), rows)
         models = [_unpacked(rows, k, record, arrays) for k, record in zip(ks, fitted["models"], strict=True)]
-        judged, _ = folder.checkpointed("scoring", lambda: self._score(rows, models, indices))
+        rate = sampling_rate(rows, rows.n_rows - fitted["skipped"])
+        judged, arrays = folder.checkpointed(
+            "scoring", lambda: self._score(rows, models, indices, rate), rows
+        )
+        watcher().scored(judged["sweep"])
         model = replace(models[ks.index(judged["k"])], inertia=judged["inertia"])
-        labelling, group = labelling_of(model, rows.dtype), create_rows(folder, dataset)
-        rows.reduce("writing rows", [write_clusters(group, rows, dataset, labelling)])
+        labelling, sample = labelling_of(model, rows.dtype), Drawn(**arrays)
+        subclusters = divide(sample.values, labelling.labels(sample.as_block()), model.centres, self.seed)
+        survey = survey_of(
+            rows,
+            model,
+            labelling,
+            subclusters,
+            seed=self.seed,
+            truth=truth if classes else None,
+            holdout_by=holdout_by,
+        )
+        group = create_rows(folder, dataset)
+        evidence, found = write_and_survey(group, rows, dataset, survey, rate, classes)
         extras = write_row_isolation(group, rows, labelling, self.study_options) if self.row_isolation else {}
         model.save(folder.claim(MODEL))
-        notes = [*dataset.notes, *scaled["notes"], *fitted["notes"], *judged["notes"]]
-        return {
+        evidence.save(folder.claim(TRIAGE))
+        summary = {
             **describe_columns(dataset),
+            **self._identity(dataset),
             "rows_skipped": fitted["skipped"],
             "groups": scaled["groups"],
             **judged,
+            **found,
             **extras,
-            "notes": notes,
+            "moves": old and old.moves(model, evidence, column_names(rows)),
+            "notes": [*dataset.notes, *scaled["notes"], *fitted["notes"], *judged["notes"], *found["notes"]],
             "passes": scaled["reads"] + rows.reads,
         }
+        summary, files = conclude(folder, summary, evidence, model)
+        for name, content in files.items():
+            storage.write_bytes(folder.claim(name), content)
+        return summary
 
-    def _scale(self, dataset: Dataset) -> Checkpoint:
-        scaled = decide_scaling(dataset, self.space, self.gaps, self.seed)
+    def _identity(self, dataset: Dataset) -> dict[str, Any]:
+        """What later labels need to know. `data_digest` is the same for runs that have the same rows."""
+        reading, id = self.reading, dataset.ids and dataset.ids[0]
+        rows = [fingerprint(self.data), dataset.source.n_rows, id, reading.key, reading.sample and self.seed]
         return {
-            "groups": scaled.groups,
-            "notes": scaled.notes,
-            "reads": scaled.reads,
-        }, scaled.preparation.arrays()
+            "name": Path(public_name(str(self.data))).name if is_path(self.data) else None,
+            "id": id,
+            "data_digest": hashlib.sha256(json.dumps(rows).encode()).hexdigest(),
+            "serious": self.voting.serious or (self.old.summary["serious"] if self.old else ()),
+            "holdout_by": self.voting.holdout_by,
+        }
+
+    def _scaled(self, folder: Folder, dataset: Dataset) -> tuple[dict[str, Any], Rows]:
+        def decide() -> Checkpoint:
+            scaled = decide_scaling(dataset, self.space, self.gaps, self.seed)
+            record = {"groups": scaled.groups, "notes": scaled.notes, "reads": scaled.reads}
+            return record, scaled.preparation.arrays()
+
+        if self.old:
+            self.old.check(self.gaps)
+            record = {"groups": self.old.summary["groups"], "notes": [], "reads": 0}
+            preparation = self.old.model.preparation_for(dataset.source, self.gaps.missing)
+        else:
+            record, arrays = folder.checkpointed("scaling", decide)
+            preparation = unscaled(dataset, self.space, self.gaps).taking(arrays)
+        return record, Rows(dataset.source, preparation, dataset.columns)
 
     def _cluster(self, rows: Rows, ks: list[int]) -> Checkpoint:
         tally = Tallied(rows, self.gaps, least=ks[0])
@@ -119,7 +196,10 @@ class _Run:
         }
         return {"models": records, "skipped": tally.skipped, "notes": tally.notes}, arrays
 
-    def _score(self, rows: Rows, models: list[Model], indices: list[str]) -> Checkpoint:
+    def _score(self, rows: Rows, models: list[Model], indices: list[str], rate: float) -> Checkpoint:
+        """Its first read also draws the sample from which the subclusters are made."""
+        sample: dict[str, np.ndarray] = {}
+        rows.on_next_read(Draw(rate, self.seed), lambda drawn: sample.update(vars(drawn)))
         sweep = judge(rows, models, indices, self.study_options)
         lines = {
             k: {"k": k, "inertia": sweep.fitted[k].inertia, "indices": own.to_json()}
@@ -127,7 +207,7 @@ class _Run:
         }
         choice = asdict(sweep.choice)
         clusters = sweep.scores[sweep.best_k].cluster_records()
-        return lines[sweep.best_k] | choice | {"sweep": list(lines.values()), "clusters": clusters}, {}
+        return lines[sweep.best_k] | choice | {"sweep": list(lines.values()), "clusters": clusters}, sample
 
 
 def _unpacked(rows: Rows, k: int, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:

@@ -1,0 +1,167 @@
+"""What a summary amounts to, in plain words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bigclust.triage.subclusters import UNFAMILIAR_SHARE
+
+Summary = dict[str, Any]
+_LARGE_MOVE = 0.25  # of a cluster's spread
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "-"
+    return (
+        f"{share:.0%}"
+        if share in (0, 1) or 0.095 <= share < 0.995
+        else f"{share:.1%}"
+        if share >= 0.001
+        else "<0.1%"
+    )
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _some(items: Sequence[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def of_run(summary: Summary) -> list[str]:
+    parts = (_clusters, _classes, _seriousness, _concentrations, _moves, _strays, _next_step)
+    return [sentence for part in parts for sentence in part(summary)]
+
+
+def _clusters(summary: Summary) -> Iterator[str]:
+    sizes = [line["size"] for line in summary["clusters"]]
+    text = f"The {sum(sizes):,} rows form {counted(len(sizes), 'cluster')}"
+    text += f", of {min(sizes):,} to {max(sizes):,} rows." if len(sizes) > 1 else "."
+    if (value := summary["indices"].get("silhouette", {}).get("value")) is not None:
+        verdict = "are well apart" if value > 0.5 else "touch" if value > 0.25 else "overlap a good deal"
+        text += f" They {verdict} (silhouette {value:.2f})."
+    yield text
+
+
+def _classes(summary: Summary) -> Iterator[str]:
+    if not (results := summary["classification"]):
+        return
+    votes = f"Votes among {counted(results['labels'], 'labelled row')} in {counted(results['subclusters'], 'subcluster')}"
+    if held := results["held_out"]:
+        names = {
+            "svm": "an SVM",
+            "nearest_neighbour": "the nearest neighbour",
+            "largest_class": "always the largest class",
+        }
+        others = [
+            f"{name} {percent(held['yardsticks'][key])}"
+            for key, name in names.items()
+            if key in held["yardsticks"]
+        ]
+        apart = f", with each {results['holdout_by']} on one side" if results["holdout_by"] else ""
+        yield f"{votes} get {percent(held['accuracy'])} of held-out rows right{apart}. Beside that: {', '.join(others)}."
+        if results["from_expert"] > results["labels"] / 2:
+            yield "Reviewed rows are no random sample, so the accuracy on all rows may differ from this."
+    else:
+        cause = f"values of {results['holdout_by']}" if results["holdout_by"] else "rows"
+        yield f"{votes} give the classes. Too few {cause} are labelled to hold some out and measure the accuracy."
+    if results["never_predicted"]:
+        yield f"These classes win no vote, and are never predicted: {_some(results['never_predicted'], 12)}."
+    if results["unknown"]:
+        yield f"The class of {counted(results['unknown'], 'row')} is unknown, because their cluster has no label."
+
+
+def _seriousness(summary: Summary) -> Iterator[str]:
+    clusters = [line for line in summary["clusters"] if line.get("seriousness") is not None]
+    if clusters:
+        clusters.sort(key=lambda line: -line["seriousness"])
+        worst = [f"cluster {line['cluster']} ({percent(line['seriousness'])})" for line in clusters[:3]]
+        expected = sum(line["seriousness"] * line["size"] for line in clusters)
+        yield f"About {expected:,.0f} rows are serious. The chance is highest in {', '.join(worst)}."
+
+
+def _concentrations(summary: Summary) -> Iterator[str]:
+    found = [
+        (line["rows"] * (1 - line["overall"] / line["share"]), profile["cluster"], column, line)
+        for profile in summary["profiles"]
+        for column, lines in profile["by"].items()
+        for line in lines[:1]
+        if line["over_represented"]
+    ]
+    for _, cluster, column, line in sorted(found, key=lambda each: -each[0])[:3]:
+        yield (
+            f"In cluster {cluster}, {percent(line['share'])} of the rows have {column} {line['value'] or '(blank)'}, "
+            f"against {percent(line['overall'])} overall."
+        )
+
+
+def _moves(summary: Summary) -> Iterator[str]:
+    if not (moves := summary["moves"]):
+        return
+    far = sorted(
+        (line for line in moves["clusters"] if (line["moved"] or 0) > _LARGE_MOVE),
+        key=lambda line: -line["moved"],
+    )
+    yield f"The earlier run's centres would put about {percent(moves['reassigned'])} of these rows in another cluster."
+    lines = [
+        f"cluster {line['cluster']} by {line['moved']:.1f} times its spread, mostly in {line['mostly_in']}"
+        for line in far
+    ]
+    yield (
+        f"Centres that moved: {_some(lines)}."
+        if far
+        else "No centre moved by over a quarter of its cluster's spread."
+    )
+    yield from _shifts(moves["clusters"], moves["columns"])
+
+
+def _shifts(clusters: Sequence[Summary], columns: Sequence[Summary]) -> Iterator[str]:
+    shifted = sorted(
+        (c for c in clusters if c["shifted"]), key=lambda c: -abs(c["share"] - c["share_before"])
+    )
+    shares = [
+        f"cluster {c['cluster']} from {percent(c['share_before'])} to {percent(c['share'])}" for c in shifted
+    ]
+    yield f"Shares that shifted: {_some(shares)}." if shares else "No cluster's share has clearly shifted."
+    changed = [line for line in columns if line["shifted"]]
+    for line in changed[:5]:
+        now, then = (
+            "{1} (90% from {0} to {2})".format(*map(figure, line[when])) for when in ("after", "before")
+        )
+        yield f"The distribution of {line['column']} has shifted: its median is {now}, and was {then}."
+    if changed[5:]:
+        yield f"These columns have shifted too: {_some([line['column'] for line in changed[5:]], 20)}."
+    yield (
+        "If a column's unit or sensor has changed, do not trust these results."
+        if changed
+        else "No column has clearly shifted."
+    )
+
+
+def _strays(summary: Summary) -> Iterator[str]:
+    if groups := summary["far_groups"]:
+        lines = [f"{group['size']:,} rows such as {group['members'][0]['id']}" for group in groups]
+        yield f"Small groups that lie far away, without a cluster of their own: {_some(lines, 3)}."
+
+
+def _next_step(summary: Summary) -> Iterator[str]:
+    if count := summary["review"]["rows"]:
+        yield f"Next: fill in the labels of the {counted(count, 'row')} in {summary['review']['file']}, and pass it to `bigclust label`."
+
+
+def of_prediction(summary: Summary) -> list[str]:
+    usable = summary["rows"] - summary["rows_skipped"]
+    sentences = [
+        f"Unlike anything in their cluster: {counted(summary['unfamiliar'], 'row')} "
+        f"({percent(summary['unfamiliar'] / max(1, usable))}). Among rows like the run's, expect about {percent(2 * UNFAMILIAR_SHARE)} or less."
+    ]
+    if classes := sorted(summary.get("classes", ()), key=lambda line: -line["predicted"]):
+        sentences.append(
+            "Predicted classes: " + _some([f"{c['class']} ({c['predicted']:,})" for c in classes], 10) + "."
+        )
+    return [*sentences, *_seriousness(summary), *_shifts(summary["clusters"], summary["columns"])]
