@@ -77,12 +77,17 @@ def compare(data: str, as_json: bool, **given: Any) -> None:
 
 
 def of_search(summary: dict[str, Any]) -> str:
-    lines = [{**line, "id": str(line["id"]).replace("\n", "\\n")} for line in summary["results"]]
-    head = [name for name in (lines[0] if lines else ()) if name != "row"]
+    lines = [{name: _one_line(value) for name, value in line.items()} for line in summary["results"]]
+    head = [name for name in (lines[0] if lines else ()) if name != ("row" if summary["id_column"] else "id")]
     table = (
         text.table(head, [[line[name] for name in head] for line in lines]) if lines else "No row is left."
     )
     return "\n".join([*text._opening(summary), "", table])
+
+
+def _one_line(value: Any) -> Any:
+    """Row numbers go without separators, so that they can be pasted after --like."""
+    return value if value is None or isinstance(value, float) else str(value).replace("\n", "\\n")
 
 
 def of_comparison(summary: dict[str, Any]) -> str:

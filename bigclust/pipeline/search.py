@@ -99,6 +99,7 @@ class Search:
                 "format_version": FORMAT_VERSION,
                 "rows": rows.n_rows,
                 "n_features": rows.n_columns,
+                "id_column": self._dataset.ids and self._dataset.ids[0],
                 "rows_skipped": tally.skipped,
                 "groups": self._scaled.groups,
                 "results": [

@@ -161,6 +161,12 @@ def test_the_command_takes_lists_of_ids(command, table, tmp_path):
     assert refused.exit_code == 2 and "'nope'" in refused.stderr
 
 
+def test_without_ids_the_command_shows_row_numbers_as_it_takes_them(command, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.arange(2000, dtype="f4")[:, None])
+    shown = command("search", path, "--like", 1999, "-n", 1).stdout
+    assert shown.split()[-4:] == ["row", "distance", "1998", "1"]
+
+
 def test_a_new_image_finds_its_own_copy_first(tmp_path):
     image = pytest.importorskip("PIL.Image")
     random = np.random.default_rng(0)
