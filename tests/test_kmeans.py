@@ -69,7 +69,7 @@ def test_offset_and_units_do_not_matter(kind, change):
 
 @both
 def test_class_order_does_no_harm(kind, stored, monkeypatch):
-    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1)
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 400_000)
     values, classes = blobs(50_000)
     model = kind(4).fit(stored(values, (25_000, 2)))
     assert isinstance(model.labels_, da.Array)

@@ -21,6 +21,7 @@ from bigclust.kernels.simd import (
     minus,
     multiply_add,
     plus,
+    prefetch,
     put,
     smallest,
     splat,
@@ -45,12 +46,18 @@ class Layout(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Weighted sums of the rows' offsets from their cluster's origin. Offsets keep the precision."""
+    """Weighted sums of the rows' offsets from their cluster's origin, or from zero if there are no origins."""
 
     origins: np.ndarray
     offsets: np.ndarray
     weights: np.ndarray
     squares: np.ndarray
+
+
+@inlined
+def _add_part(part: Any, weight: Any, origins: np.ndarray, offsets: np.ndarray, at: int) -> None:
+    offset = minus(part, load(origins, at)) if len(origins) else part
+    store(offsets, at, multiply_add(offset, weight, load(offsets, at)))
 
 
 @inlined
@@ -62,7 +69,9 @@ def _add_rows(
     weights: np.ndarray,
     squares: np.ndarray,
     sums: Sums,
+    ahead: int,
 ) -> None:
+    """These rows are in the cache, so meanwhile memory can deliver those that lie `ahead`."""
     width, offsets, origins = values.shape[1], sums.offsets, sums.origins
     for row in range(start, stop):
         label = element(labels, row)
@@ -72,25 +81,25 @@ def _add_rows(
         put(sums.weights, label, element(sums.weights, label) + weight)
         if len(squares):
             put(sums.squares, label, element(sums.squares, label) + weight * element(squares, row))
-        factor, at, column = splat(offsets, weight), label * offsets.shape[1], 0
-        while column < width:
-            if column + 8 <= width:
-                part = load_wide(values, row * width + column)
-            else:
-                part = load_some(values, row * width + column, width - column, offsets)
-            offset = minus(part, load(origins, at + column))
-            store(offsets, at + column, multiply_add(offset, factor, load(offsets, at + column)))
+        factor, here, there, column = splat(offsets, weight), row * width, label * offsets.shape[1], 0
+        while column + 8 <= width:
+            prefetch(values, here + ahead * width + column)
+            _add_part(load_wide(values, here + column), factor, origins, offsets, there + column)
             column += 8
+        if column < width:
+            part = load_some(values, here + column, width - column, offsets)
+            _add_part(part, factor, origins, offsets, there + column)
 
 
 @kernel
 def add_rows(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: Sums) -> None:
     """Add the rows to their clusters' sums. No weights means 1 each; a negative label, no cluster."""
-    _add_rows(values, 0, len(values), labels, weights, weights[:0], sums)
+    _add_rows(values, 0, len(values), labels, weights, weights[:0], sums, 16)
 
 
-def empty_sums(origins: np.ndarray) -> Sums:
-    return Sums(origins, aligned_zeros(origins.shape, np.float64), *np.zeros((2, len(origins))))
+def empty_sums(origins: np.ndarray, from_zero: bool = False) -> Sums:
+    offsets = aligned_zeros(origins.shape, np.float64)
+    return Sums(origins[:0] if from_zero else origins, offsets, *np.zeros((2, len(origins))))
 
 
 @inlined
@@ -101,27 +110,53 @@ def _rivals(distances: Any, layout: Layout, panel: int, label: int) -> Any:
     return plus(distances, load(layout.hide, np.intp(lane) * width))
 
 
+class _Batch(NamedTuple):
+    """Some consecutive rows, and room to work on them. Positions count from the batch's start."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    best: np.ndarray
+    bounds: np.ndarray  # groups by rows
+    reach: np.ndarray  # a little more than each row's distance from its centre
+    rows: np.ndarray
+    room: np.ndarray
+
+
 @inlined
-def _meet_panel(
-    values: np.ndarray,
-    rows: np.ndarray,
-    count: int,
-    layout: Layout,
-    panel: int,
-    labels: np.ndarray,
-    best: np.ndarray,
-    bounds: np.ndarray,
-    base: int,
-    group: int,
-    loose: Any,
-    scratch: np.ndarray,
-) -> None:
-    """Move rows to the panel's centres where those are nearer, and lower the rows' bounds."""
-    width = lanes(values)
-    sweep_panel(values, rows, count, layout.panels, panel, scratch, 0)
+def _list_doubtful(batch: _Batch, layout: Layout, group: int, drift: np.ndarray, loose: Any) -> int:
+    """Put into `batch.rows` those that the group might win, and bring the others' bounds up to date."""
+    bounds, size, width, count = batch.bounds, len(batch.values), lanes(batch.values), 0
+    line, gaps = group * bounds.shape[1], group * len(layout.slots)
+    if len(drift):
+        shrink, moved = splat(bounds, 1 / loose), splat(bounds, -element(drift, group))
+        for first in range(0, size, width):
+            bound = multiply_add(load(bounds, line + first), shrink, moved)
+            store(bounds, line + first, bound)
+            doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
+            while doubtful:
+                put(batch.rows, count, first + first_lane(doubtful))
+                doubtful &= doubtful - 1
+                count += 1
+    listed, count = count if len(drift) else size, 0
+    for i in range(listed):
+        row = element(batch.rows, i) if len(drift) else i
+        reach = element(batch.reach, row)
+        clear = element(layout.gaps, gaps + element(batch.labels, row)) - reach
+        put(bounds, line + row, clear)
+        put(batch.rows, count, row)
+        count += not clear > reach
+    return count
+
+
+@inlined
+def _meet_panel(batch: _Batch, count: int, layout: Layout, panel: int, group: int, loose: Any) -> None:
+    """Move the listed rows to the panel's centres where those are nearer, and set the rows' bounds."""
+    values, bounds, width = batch.values, batch.bounds, lanes(batch.values)
+    line, is_first = max(group, 0) * bounds.shape[1], panel == layout.edges[max(group, 0)]
+    sweep_panel(values, batch.rows, count, layout.panels, panel, batch.room, 0)
     for i in range(count):
-        row = element(rows, i)
-        label, own, distances = element(labels, row), element(best, row), load(scratch, i * width)
+        row, distances = element(batch.rows, i), load(batch.room, i * width)
+        label, own = element(batch.labels, row), element(batch.best, row)
         rivals = _rivals(distances, layout, panel, label)
         nearest = smallest(rivals)
         if nearest <= own * loose:
@@ -134,14 +169,14 @@ def _meet_panel(
                 if distance < own or (distance == own and centre < label):
                     label, own = centre, distance
             if label != former:
-                put(labels, row, label)
-                put(best, row, own)
-                at = base + element(layout.groups, former) * BATCH + row
+                put(batch.labels, row, label)
+                put(batch.best, row, own)
+                put(batch.reach, row, np.sqrt(own) * loose * loose)
+                at = element(layout.groups, former) * bounds.shape[1] + row
                 put(bounds, at, min(element(bounds, at), np.sqrt(former_distance)))
                 nearest = smallest(_rivals(distances, layout, panel, label))
-        if group >= 0:
-            at = base + group * BATCH + row
-            put(bounds, at, min(element(bounds, at), np.sqrt(nearest)))
+        bound = np.sqrt(nearest)
+        put(bounds, line + row, bound if is_first else min(element(bounds, line + row), bound))
 
 
 @kernel
@@ -157,58 +192,36 @@ def _assign(
     sums: Sums,
     rows: np.ndarray,
     reach: np.ndarray,
-    scratch: np.ndarray,
+    room: np.ndarray,
 ) -> None:
-    n_groups, width, cold = len(layout.gaps), lanes(values), len(drift) == 0
-    shrink, wide = splat(values, 1 / loose), loose * loose
-    for start in range(0, len(values), BATCH):
-        size = min(BATCH, len(values) - start)
-        # Positions in `bounds` are base + group * BATCH + row. One batch's room is simply reused.
-        base = (start // BATCH) % len(bounds) * n_groups * BATCH - start
-        for i in range(size):
-            own = np.inf if cold else to_point(values, start + i, layout.points, element(labels, start + i))
-            put(best, start + i, own)
-            put(reach, i, np.sqrt(element(best, start + i)) * wide)
-        for group in range(-1 if cold else 0, n_groups):
-            count = 0
-            if group < 0:
-                count = size
-                for i in range(size):
-                    put(rows, i, start + i)
-            else:
-                for first in range(0, size, width):
-                    at = base + group * BATCH + start + first
-                    bound = splat(values, 0)
-                    if not cold:
-                        bound = multiply_add(load(bounds, at), shrink, splat(values, -element(drift, group)))
-                    store(bounds, at, bound)
-                    doubtful = at_most(bound, load(reach, first)) & ((1 << min(size - first, width)) - 1)
-                    while doubtful:
-                        lane = first_lane(doubtful)
-                        doubtful &= doubtful - 1
-                        row = start + first + lane
-                        radius = np.sqrt(element(best, row)) * wide
-                        clear = (
-                            element(layout.gaps, group * len(layout.slots) + element(labels, row)) - radius
-                        )
-                        needed = not clear > radius
-                        put(bounds, at + lane, np.inf if needed else clear)
-                        put(rows, count, row)
-                        count += needed
+    height, cold = bounds.shape[2], len(drift) == 0
+    for start in range(0, len(values), height):
+        stop = min(start + height, len(values))
+        own_bounds = bounds[start // height % len(bounds)]  # One batch's room is simply reused.
+        batch = _Batch(values[start:stop], labels[start:stop], best[start:stop], own_bounds, reach, rows, room)
+        for i in range(stop - start):
+            own = np.inf if cold else to_point(batch.values, i, layout.points, element(batch.labels, i))
+            put(batch.best, i, own)
+            put(rows, i, i)
+        for i in range(stop - start):
+            put(reach, i, np.sqrt(element(batch.best, i)) * loose * loose)
+        for group in range(-1 if cold else 0, len(layout.gaps)):  # The scouts are group -1.
+            count = _list_doubtful(batch, layout, group, drift, loose) if group >= 0 else stop - start
             for panel in range(layout.edges[group] if group >= 0 else 0, layout.edges[group + 1]):
-                _meet_panel(
-                    values, rows, count, layout, panel, labels, best, bounds, base, group, loose, scratch
-                )
+                _meet_panel(batch, count, layout, panel, group, loose)
         if len(sums.weights):
-            _add_rows(values, start, start + size, labels, weights, best, sums)
+            _add_rows(values, start, stop, labels, weights, best, sums, height)
 
 
 NO_WEIGHTS = np.zeros(0)
 NO_SUMS = empty_sums(np.zeros((0, 8)))
 
 
-def bounds_shape(n_rows: int, layout: Layout) -> tuple[int, int, int]:
-    return max(1, -(-n_rows // BATCH)), len(layout.gaps), BATCH
+def bounds_shape(values: np.ndarray, layout: Layout) -> tuple[int, int, int]:
+    """Batches by groups by rows. A batch should stay in the cache, yet fill each group's tiles."""
+    n_groups = len(layout.gaps)
+    height = 48 * min(BATCH // 48, max(n_groups, (1 << 16) // (48 * values.shape[1] * values.itemsize), 1))
+    return max(1, -(-len(values) // height)), n_groups, height
 
 
 def assign(

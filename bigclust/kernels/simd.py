@@ -153,6 +153,20 @@ def put(array: Any, position: Any, value: Any) -> Any:
 
 
 @_operation
+def prefetch(array: Any, position: Any) -> Any:
+    """Start fetching a cache line. A position past the end is harmless."""
+
+    def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
+        address, word = _address(context, builder, array, a, i, types.uint8), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read, into L2, as data
+        return context.get_dummy_value()
+
+    return types.none, emit
+
+
+@_operation
 def splat(array: Any, value: Any) -> Any:
     """A vector of the array's type with the value in every lane."""
     vector = Vector(array.dtype)

@@ -23,13 +23,14 @@ from bigclust.kernels.simd import (
     load_wide,
     minus,
     multiply_add,
+    root,
     splat,
     store,
     total,
 )
 
 TILE_ROWS = 6
-_BUFFER_BYTES = 1 << 19
+_BUFFER_BYTES = 1 << 18
 
 
 def tolerance(values: np.ndarray) -> np.floating:
@@ -112,6 +113,7 @@ def sweep_panel(
     panel: int,
     out: np.ndarray,
     offset: int,
+    rooted: bool = False,
 ) -> None:
     """Squared distances from `rows[:count]` to a panel, into `out[:count]` from column `offset`.
 
@@ -120,6 +122,8 @@ def sweep_panel(
     stride = out.shape[1]
     for first in range(0, count, TILE_ROWS):
         d0, d1, d2, d3, d4, d5 = tile(values, rows, first, count - 1, panels, panel)
+        if rooted:  # Here the roots overlap with the next tile's sums, and so cost next to nothing.
+            d0, d1, d2, d3, d4, d5 = root(d0), root(d1), root(d2), root(d3), root(d4), root(d5)
         at = first * stride + offset
         store(out, at, d0)
         store(out, at + stride, d1)
@@ -167,15 +171,19 @@ def precisely(left: np.ndarray, i: int, right: np.ndarray, j: int) -> float:
 
 
 @kernel
-def fill(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
-    for panel in range(len(panels)):
-        sweep_panel(values, rows, len(rows), panels, panel, out, panel * lanes(panels))
+def fill(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarray, rooted: bool) -> None:
+    # While the panels fit in the cache, it pays more to write `out` line by line.
+    height = TILE_ROWS if panels.size * panels.itemsize <= _BUFFER_BYTES // 2 else 16 * TILE_ROWS
+    for first in range(0, len(rows), height):
+        some, lines = rows[first : first + height], out[first:]
+        for panel in range(len(panels)):
+            sweep_panel(values, some, len(some), panels, panel, lines, panel * lanes(panels), rooted)
 
 
 def tiles(
-    values: np.ndarray, panels: np.ndarray, rows: np.ndarray | None = None
+    values: np.ndarray, panels: np.ndarray, rows: np.ndarray | None = None, rooted: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(row numbers, their squared distances to every lane), in one reused, cache-sized buffer."""
+    """(row numbers, their distances to every lane, squared unless `rooted`), in one reused, cache-sized buffer."""
     rows = np.arange(len(values)) if rows is None else rows
     width = len(panels) * panels.shape[2]
     height = min(max(_BUFFER_BYTES // (width * values.itemsize), 48), len(rows) + TILE_ROWS)
@@ -183,7 +191,7 @@ def tiles(
     buffer = aligned_zeros((height, width), values.dtype)
     for first in range(0, len(rows), height):
         some = rows[first : first + height]
-        fill(values, some, panels, buffer)
+        fill(values, some, panels, buffer, rooted)
         yield some, buffer[: len(some)]
 
 

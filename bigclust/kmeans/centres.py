@@ -85,6 +85,9 @@ class Centres:
     def labels(self, block: Block) -> np.ndarray:
         return self.nearest(block)[0]
 
+    def squares(self, block: Block) -> np.ndarray:
+        return self.nearest(block)[1]
+
     def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's centre, and its squared distance from it."""
         return block.once(self, lambda: self.visit(block, NO_SUMS, again=False))
@@ -92,7 +95,7 @@ class Centres:
     def visit(self, block: Block, sums: Sums, again: bool) -> tuple[np.ndarray, np.ndarray]:
         """`nearest`, adding the rows to `sums`. If the centres will move and come `again`, keep bounds."""
         values, layout = block.values, self.layout
-        shape = bounds_shape(len(values), layout)
+        shape = bounds_shape(values, layout)
         size = (math.prod(shape) + len(values)) * values.itemsize
         before: _Visit | None = block.notes.take(self.grouping.name)
         if before:

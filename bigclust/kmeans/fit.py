@@ -1,5 +1,6 @@
 """The default fit: search on a small part of a coreset, refine on larger parts, end on all rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,15 +12,18 @@ from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.kmeans.coreset import Coreset, DrawCoreset, Sample
-from bigclust.kmeans.lloyd import Descent, descend
-from bigclust.kmeans.search import STRIDE, breathe
+from bigclust.kmeans.lloyd import Descent, descend, to_unit_length
+from bigclust.kmeans.search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
 SAMPLE_BYTES = 96 << 20
 _WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
-_GIVEN_START_TOL = 1e-6
+_STRIDE = 1.8
+_MOST_BREATHS = 16
+_MOST_SAMPLE_STEPS = 80
 _MOST_STEPS = 300
 _MOST_STEPS_TO_CONVERGE = 100_000
+_TRANSFER_TOL, _SAMPLE_TOL, _GIVEN_START_TOL = 2e-4, 1e-5, 1e-6
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,9 @@ def require_rows(sample: Sample) -> None:
 
 
 def coreset_size(rows: Rows, k: int) -> int:
-    size = max(128 * k, min(max(2048 * k, 1 << 17), SAMPLE_BYTES // rows.row_bytes))
+    """2,048 rows for each cluster if they fit, more if they are short, and never under 128."""
+    wanted = max(2048 * k, min(1 << 17, SAMPLE_BYTES // 3 // rows.row_bytes))
+    size = max(128 * k, min(wanted, SAMPLE_BYTES // rows.row_bytes))
     return rows.n_rows if 1.5 * size >= rows.n_rows else size
 
 
@@ -52,7 +58,7 @@ def draw_coreset(rows: Rows, k: int, seed: int) -> DrawCoreset:
     return DrawCoreset(coreset_size(rows, k), rows.n_rows, seed)
 
 
-def fit(rows: Rows, ks: Sequence[int], settings: Settings, coreset: Held | None = None) -> list[Descent]:
+def fit(rows: Rows, ks: Sequence[int], settings: Settings, coreset: Held = None) -> list[Descent]:
     """Centres for every k. All of them share each read."""
     if coreset is None:
         (coreset,) = rows.hold("sampling", [draw_coreset(rows, max(ks), settings.seed)])
@@ -60,51 +66,57 @@ def fit(rows: Rows, ks: Sequence[int], settings: Settings, coreset: Held | None 
     calls = [(coreset, k, coreset_size(rows, k), spherical, settings, len(ks) == 1) for k in ks]
     executor = rows.executor if len(ks) > 1 or rows.executor.remote else Executor()
     descents = [Descent(start, spherical) for start in executor.map("searching", search, calls)]
+    del coreset, calls
     if settings.tol is None and settings.max_iter is None:
         descend(rows, descents, 1, 0)
     else:
-        refine(rows, descents, settings, STRIDE)
+        refine(rows, descents, settings, _STRIDE)
     return descents
 
 
 def refine(rows: Rows, descents: Sequence[Descent], settings: Settings, stride: float = 1) -> None:
     """Lloyd steps over all rows."""
     tol = _GIVEN_START_TOL if settings.tol is None else settings.tol
-    descend(
-        rows, descents, settings.max_iter or (_MOST_STEPS if tol else _MOST_STEPS_TO_CONVERGE), tol, stride
-    )
+    most = settings.max_iter or (_MOST_STEPS if tol else _MOST_STEPS_TO_CONVERGE)
+    descend(rows, descents, most, tol, stride)
 
 
 def search(
     coreset: Coreset, k: int, size: int, spherical: bool, settings: Settings, alone: bool
 ) -> np.ndarray:
-    """Centres that suit up to `size` rows of the coreset."""
+    """Centres that suit up to `size` rows of the coreset. A search that is `alone` may use threads."""
     require_rows(coreset)
-    size = min(size, len(coreset)) if size < 0.9 * len(coreset) else len(coreset)
-    sizes = [size]
-    while sizes[0] // 4 >= max(2048, 32 * k):
-        sizes.insert(0, sizes[0] // 4)
-
-    def executor(n_rows: int) -> Executor:
-        work = n_rows * (coreset.values.shape[1] + 30) * -(-k // 16)
-        return threads_here() if alone and work > _WORTH_THREADS else Executor()
-
-    random = generator(settings.seed, "search", k)
+    sizes = _growing(max(2048, 24 * k), size if size < 0.9 * len(coreset) else len(coreset))
+    random, row_work, panels = (
+        generator(settings.seed, "search", k),
+        coreset.values.shape[1] + 30,
+        -(-k // 16),
+    )
+    # At each size, breathing may cost about a Lloyd step on the largest sample, and a little in any case.
+    allowance = 1e7 / row_work + 0.075 * sizes[-1] * panels
+    seeds = coreset.part(min(sizes[0], max(2048, 8 * k)))
+    starts = [seed_centres(seeds, k, random) for _ in range(settings.n_init)]
     with watched_by(Watcher()):
-        sample = coreset.part(sizes[0])
-        rows = sample.as_rows(executor(len(sample)))
-        seeds = coreset.part(min(sizes[0], max(2048, 16 * k)))
-        starts = [seed_centres(seeds, k, random) for _ in range(settings.n_init)]
-        found = [breathe(sample, rows, start, spherical, 12, random) for start in starts]
-        points = min(found, key=lambda descent: descent.inertia).points
-        for n_rows in sizes[1:] or sizes:
-            descent = Descent(points, spherical)
-            descend(
-                coreset.part(n_rows).as_rows(executor(n_rows)),
-                [descent],
-                60,
-                2e-5,
-                STRIDE,
-            )
-            points = descent.points
-    return points
+        for n_rows in sizes:
+            sample, threaded = coreset.part(n_rows), alone and n_rows * row_work * panels > _WORTH_THREADS
+            rows = sample.as_rows(threads_here() if threaded else Executor())
+            # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.
+            tol = max(_SAMPLE_TOL, 0.02 * k / n_rows * (n_rows < sizes[-1]))
+            if n_rows <= max(sizes[0], 256 * k):
+                breaths, tol = min(_MOST_BREATHS, int(allowance / n_rows)), max(tol, _TRANSFER_TOL)
+                found = (
+                    breathe(Partition.around(each, sample, rows), breaths, tol, random) for each in starts
+                )
+                points = min(found, key=lambda partition: partition.inertia).points
+                starts = [to_unit_length(points, starts[0]) if spherical else points]
+            else:
+                descent = Descent(starts[0], spherical)
+                descend(rows, [descent], _MOST_SAMPLE_STEPS, tol, _STRIDE)
+                starts = [descent.points]
+    return starts[0]
+
+
+def _growing(first: int, last: int) -> list[int]:
+    """Sizes from `first` to `last`, each about four times the one before."""
+    count = round(math.log(max(1, last / first), 4))
+    return [round(first * (last / first) ** (step / count)) for step in range(count)] + [last]

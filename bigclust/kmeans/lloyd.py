@@ -1,11 +1,12 @@
 """Lloyd's algorithm, for many sets of centres in the same reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic, joined
 from bigclust.kernels.assign import empty_sums
@@ -23,16 +24,27 @@ class Totals:
     weights: np.ndarray
     squares: np.ndarray
 
+    def shifts(self, n_columns: int) -> np.ndarray:
+        """From each centre to the mean of its rows; zero if it has none."""
+        return self.offsets[:, :n_columns] / np.where(self.weights > 0, self.weights, 1)[:, None]
+
 
 class LloydStep(Statistic[Totals]):
     def __init__(self, centres: Centres, again: bool) -> None:
         self.centres, self.again = centres, again
         _ = centres.layout, centres.origins  # Prepared once here, not by every task.
+        # Sums in float64 have bits to spare for float32 rows, which can therefore be added as they are.
+        self._from_zero = centres.points.dtype == np.float32
 
     def measure(self, block: Block) -> Totals:
-        sums = empty_sums(self.centres.origins)
+        sums = empty_sums(self.centres.origins, self._from_zero)
         self.centres.visit(block, sums, self.again)
         return Totals(sums.offsets, sums.weights, sums.squares)
+
+    def finish(self, whole: Totals) -> Totals:
+        if not self._from_zero:
+            return whole
+        return replace(whole, offsets=whole.offsets - whole.weights[:, None] * self.centres.origins)
 
 
 @dataclass
@@ -48,7 +60,7 @@ class FarthestRows(Statistic[_Far]):
         self.centres, self.count = centres, count
 
     def measure(self, block: Block) -> _Far:
-        squares = self.centres.nearest(block)[1]
+        squares = self.centres.squares(block)
         return self._farthest(_Far(block.values, np.where(block.weigh(squares) > 0, squares, 0)))
 
     def merge(self, parts: Sequence[_Far]) -> _Far:
@@ -77,7 +89,7 @@ class Descent:
 
     def advance(self, totals: Totals, fresh: np.ndarray | None, tol: float, stride: float) -> None:
         old = self.points
-        moves = totals.offsets[:, : old.shape[1]] / np.where(totals.weights > 0, totals.weights, 1)[:, None]
+        moves = totals.shifts(old.shape[1])
         new = self._settled(old + moves)
         taken = (new - old).astype(float)
         gain = float(np.einsum("i,ij,ij->", totals.weights, taken, 2 * moves - taken))
@@ -119,3 +131,4 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
         for descent, totals in zip(moving, results, strict=True):
             fresh = far[descent].values if descent in far else None
             descent.advance(totals, fresh, tol, 1 if step == max_steps else stride)
+            watcher().stepped(descent.centres.n_clusters, descent.inertia * (0.5 if descent.spherical else 1))

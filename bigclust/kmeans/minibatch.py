@@ -44,7 +44,7 @@ class RunningMeans:
     def updated(self, batch: Totals, memory: float = 1) -> "RunningMeans":
         """Take in a batch. Where its rows differ too much from their centre, they get one of their own."""
         old, masses = self.centres.points, self.masses * memory
-        shifts = batch.offsets[:, : old.shape[1]] / np.where(batch.weights > 0, batch.weights, 1)[:, None]
+        shifts = batch.shifts(old.shape[1])
         shares = batch.weights / np.where(batch.weights > 0, masses + batch.weights, 1)
         points, together = old + shifts * shares[:, None], masses + batch.weights
         strains = masses * shares * np.einsum("ij,ij->i", shifts, shifts)
@@ -119,9 +119,8 @@ def _learn(
 
     state = state or starting_at(seed_centres(batch(0, max(4096, 8 * k)), k, random), spherical)
     for update in updates:
-        totals = LloydStep(state.centres, again=False).measure(
-            batch(update, schedule.rows_per_batch(k)).as_block()
-        )
+        step = LloydStep(state.centres, again=False)
+        totals = step.finish(step.measure(batch(update, schedule.rows_per_batch(k)).as_block()))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
         state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)
     return state

@@ -1,63 +1,142 @@
-"""Escaping local optima by breathing (Fritzke 2020): add centres where the error is high, drop the idlest."""
+"""Searching for a good partition of a sample, by Hartigan's transfers and by breathing.
+
+A row pulls its own centre towards itself, and with wide rows or small clusters that pull alone
+holds it there under Lloyd's rule. Hartigan's rule discounts it. To leave a local optimum, the
+search breathes (after Fritzke, 2020): it adds clusters where the error is high, lets the rows
+settle, and merges as many pairs as cheaply as it can.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bigclust.engine.rows import Rows
-from bigclust.kernels.tile import squared_distances
+from bigclust.engine.statistic import PerRow
+from bigclust.kernels.tile import pack, padded, tiles
+from bigclust.kernels.transfer import transfer_rows
+from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.lloyd import Descent, descend, to_unit_length
+from bigclust.kmeans.lloyd import LloydStep
 
-STRIDE = 1.8
+_NEARBY = 12  # the other clusters that a row tries, so that a round costs the same whatever k is
+_MOST_ROUNDS = 30
 
 
-def breathe(
-    sample: Sample, rows: Rows, start: np.ndarray, spherical: bool, breaths: int, random: np.random.Generator
-) -> Descent:
-    """The best centres found on the sample, of which `rows` is the view in blocks."""
+@dataclass
+class Partition:
+    sample: Sample
+    labels: np.ndarray
+    means: np.ndarray
+    masses: np.ndarray
+    inertia: float
+    squares: np.ndarray  # each row's squared distance from its mean, when last seen
 
-    def settled(points: np.ndarray) -> Descent:
-        descent = Descent(points, spherical)
-        descend(rows, [descent], 8, 1e-3, STRIDE)
-        return descent
+    @classmethod
+    def around(cls, points: np.ndarray, sample: Sample, rows: Rows) -> "Partition":
+        """`rows` is the sample in blocks."""
+        centres = Centres.at(points)
+        wanted = [LloydStep(centres, again=False), PerRow(centres.labels), PerRow(centres.squares)]
+        totals, labels, squares = rows.reduce("partitioning", wanted)
+        shifts = totals.shifts(points.shape[1])
+        inertia = totals.squares.sum() - np.einsum("i,ij,ij->", totals.weights, shifts, shifts)
+        return cls(sample, labels, points + shifts, totals.weights, inertia, squares)
 
-    best, k = settled(start), len(start)
-    depth = min(k, max(4, k // 12), len(sample) - k) if k > 1 else 0
+    @property
+    def points(self) -> np.ndarray:
+        return self.means.astype(self.sample.values.dtype)
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.bincount(self.labels, self.squares * self.sample.weights, len(self.masses))
+
+    def settled(self, tol: float) -> "Partition":
+        """After rounds of transfers, until one gains no more than the share `tol` of the inertia."""
+        state = (
+            self.labels,
+            self.squares,
+            self.means,
+            padded(self.means, self.sample.values.dtype),
+            self.masses,
+        )
+        for done in range(_MOST_ROUNDS):
+            if done % 4 == 0:
+                nearby = self._nearby()
+            gain = transfer_rows(self.sample.values, self.sample.weights, *state, *nearby)
+            self.inertia -= gain
+            if gain <= tol * self.inertia:
+                break
+        return self
+
+    def with_more(self, count: int, random: np.random.Generator) -> "Partition":
+        """One far row of each of the worst clusters starts a cluster of its own."""
+        values, weights, errors = self.sample.values, self.sample.weights, self.errors
+        worst = np.argsort(-errors * random.uniform(0.7, 1.3, len(errors)), kind="stable")[:count]
+        members = np.flatnonzero(np.isin(self.labels, worst, kind="table"))
+        urges = self.squares[members] * weights[members] / random.exponential(size=len(members))
+        members = members[np.argsort(-urges, kind="stable")]
+        homes, first = np.unique(self.labels[members], return_index=True)
+        shared = self.masses[homes] > 1.001 * weights[members[first]]
+        homes, rows = homes[shared], members[first][shared]
+        points, labels, masses = self.means.copy(), self.labels.copy(), self.masses.copy()
+        gaps, rests = values[rows] - points[homes], masses[homes] - weights[rows]
+        saving = np.einsum("i,ij,ij->", weights[rows] * masses[homes] / rests, gaps, gaps)
+        points[homes] -= gaps * (weights[rows] / rests)[:, None]
+        masses[homes], labels[rows] = rests, len(masses) + np.arange(len(rows))
+        means = np.concatenate([points, values[rows]])
+        masses = np.concatenate([masses, weights[rows]])
+        return Partition(self.sample, labels, means, masses, self.inertia - saving, self.squares.copy())
+
+    def reduced_to(self, k: int) -> "Partition":
+        """The pairs of clusters that cost least to merge are merged."""
+        if len(self.masses) == k:
+            return self
+        (numbers, spans), points, masses = self._nearby(), self.means.copy(), self.masses.copy()
+        together = masses[:, None] + masses[numbers]
+        costs = spans * masses[:, None] * masses[numbers] / np.where(together > 0, together, 1)
+        heirs, touched, inertia = np.arange(len(masses)), set[int](), self.inertia
+        for entry in np.argsort(costs, axis=None, kind="stable").tolist():
+            gone, heir = entry // costs.shape[1], int(numbers.flat[entry])
+            if len(touched) == 2 * (len(masses) - k):
+                break
+            if gone not in touched and heir not in touched:
+                touched |= {gone, heir}
+                masses[heir] += masses[gone]
+                points[heir] += (points[gone] - points[heir]) * (masses[gone] / (masses[heir] or 1))
+                heirs[gone], inertia = heir, inertia + costs.flat[entry]
+        kept = heirs == np.arange(len(heirs))
+        labels = (np.cumsum(kept) - 1)[heirs].astype(np.int32)[self.labels]
+        return replace(
+            self, labels=labels, means=points[kept], masses=masses[kept], inertia=inertia
+        ).reduced_to(k)
+
+    def _nearby(self) -> tuple[np.ndarray, np.ndarray]:
+        """The clusters that a typical row of each could join most cheaply, and their squared distances."""
+        points, k = self.points, len(self.masses)
+        variances = (self.errors / np.where(self.masses > 0, self.masses, 1)).astype(points.dtype)
+        discounts = (self.masses / (self.masses + self.masses.sum() / len(self.labels))).astype(points.dtype)
+        count = min(_NEARBY, k - 1)
+        numbers, spans = np.empty((k, count), np.intp), np.empty((k, count))
+        for some, squares in tiles(points, pack(points)):
+            costs, lines = (squares[:, :k] + variances[some, None]) * discounts, np.arange(len(some))[:, None]
+            costs[lines[:, 0], some] = np.inf
+            cheapest = np.argpartition(costs, count, axis=1)[:, :count]
+            numbers[some] = cheapest[lines, np.argsort(squares[lines, cheapest], axis=1)]
+            spans[some] = squares[lines, numbers[some]]
+        return numbers, spans
+
+
+def breathe(start: Partition, breaths: int, tol: float, random: np.random.Generator) -> Partition:
+    """Up to `breaths` tries at a better partition. Each that fails makes the next one shallower."""
+    k = len(start.masses)
+    if k == 1:
+        return start
+    best = start.settled(tol)
+    depth = min(k, max(5, k // 10))
     for _ in range(breaths):
-        if depth <= 0 or best.inertia <= 0:
+        if depth == 0 or best.inertia <= 0:
             break
-        trial = settled(_without_idlest(sample, settled(_with_more(sample, best, depth, random)), depth))
-        if trial.inertia > best.inertia * (1 - 1e-3):
-            depth = depth - 1 if depth <= 4 else depth // 2
-        best = min(best, trial, key=lambda descent: descent.inertia)
+        trial = best.with_more(depth, random).settled(2 * tol).reduced_to(k).settled(tol)
+        if trial.inertia > best.inertia * (1 - tol):
+            depth = depth - 1 if depth <= 5 else depth // 2
+        best = min(best, trial, key=lambda partition: partition.inertia)
     return best
-
-
-def _with_more(sample: Sample, descent: Descent, count: int, random: np.random.Generator) -> np.ndarray:
-    """Each of the worst clusters gains a twin, a little way towards one of its far rows."""
-    points = descent.points
-    labels, squares = descent.centres.nearest(sample.as_block())
-    errors = squares * sample.weights
-    totals = np.bincount(labels, errors, len(points))
-    worst = np.argsort(-totals * random.uniform(0.75, 1.25, len(points)), kind="stable")[:count]
-    order = np.argsort(labels, kind="stable")
-    marks = (np.cumsum(totals) - totals * random.random(len(points)))[worst]
-    towards = order[np.searchsorted(np.cumsum(errors[order]), marks).clip(max=len(order) - 1)]
-    twins = points[worst] + 0.2 * (sample.values[towards] - points[worst])
-    return np.concatenate([points, to_unit_length(twins, points[worst]) if descent.spherical else twins])
-
-
-def _without_idlest(sample: Sample, descent: Descent, count: int) -> np.ndarray:
-    """Drop the centres whose rows lose least by going elsewhere, but never two that rely on each other."""
-    points = descent.points
-    labels, squares = descent.centres.nearest(sample.as_block())
-    losses = (descent.centres.runners_up(sample.values, labels) - squares) * sample.weights
-    idlest = np.argsort(np.bincount(labels, losses, len(points)), kind="stable")[: 2 * count]
-    apart = squared_distances(points[idlest], points)
-    apart[np.arange(len(idlest)), idlest] = np.inf
-    dropped: list[int] = []
-    needed = set()
-    for centre, neighbour in zip(idlest, apart.argmin(axis=1), strict=True):
-        if centre not in needed and len(dropped) < count:
-            dropped.append(centre)
-            needed.add(neighbour)
-    return np.delete(points, dropped, axis=0)

@@ -20,11 +20,11 @@ def seed_centres(sample: Sample, k: int, random: np.random.Generator) -> np.ndar
     narrow_shares, rows = shares.astype(values.dtype), np.arange(len(values))
     distances, gain = np.empty((len(values) + TILE_ROWS, width), values.dtype), np.empty(width, values.dtype)
     chosen = list(draw(shares, 1, random))
-    fill(values, rows, pack(values[chosen]), distances)
+    fill(values, rows, pack(values[chosen]), distances, False)
     nearest = distances[: len(values), 0].copy()
     while len(chosen) < k:
         candidates = draw(shares * nearest, width, random)
-        fill(values, rows, pack(values[candidates]), distances)
+        fill(values, rows, pack(values[candidates]), distances, False)
         for _ in range(min(1 + k // 64, width // 4, k - len(chosen))):
             gains(distances, nearest, narrow_shares, gain)
             best = gain.argmax()
