@@ -160,3 +160,15 @@ def extreme_pair(
             start += count
             tried += count * width
     return best, tried, len(left)
+
+
+@kernel
+def project(values: np.ndarray, rows: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    """The rows' positions along a line, given as a padded start and direction in float64."""
+    width = values.shape[1]
+    for i in range(len(rows)):
+        sums = splat(out, 0)
+        for column in range(0, width, 8):
+            part = minus(load_some(values, rows[i] * width + column, width - column, out), load(line, column))
+            sums = multiply_add(part, load(line, line.shape[1] + column), sums)
+        out[i] = total(sums)

@@ -97,16 +97,16 @@ def probe_block(
     opened = [probe.open(queries, points, found) for probe, found in zip(probes, before, strict=True)]
     of_squares = [read for probe, (read, _) in zip(probes, opened, strict=True) if probe.squared]
     of_distances = [read for probe, (read, _) in zip(probes, opened, strict=True) if not probe.squared]
+    rooted = metric == "euclidean" and not of_squares
     order = points.by_kind if any(probe.by_kind for probe in probes) else np.arange(len(points))
     for first in range(0, len(queries), TILE_QUERIES):
         if all(probe.triangular for probe in probes):
             order = order[points.rows[order] > queries.rows[first]]
-        for positions, tile in tiles(
-            points.values, pack(queries.values[first : first + TILE_QUERIES]), order
-        ):
+        panels = pack(queries.values[first : first + TILE_QUERIES])
+        for positions, tile in tiles(points.values, panels, order, rooted):
             for read in of_squares:
                 read(tile, positions, first)
-            if of_distances:
+            if of_distances and not rooted:
                 np.multiply(tile, 0.5, out=tile) if metric == "cosine" else np.sqrt(tile, out=tile)
             for read in of_distances:
                 read(tile, positions, first)

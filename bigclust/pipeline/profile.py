@@ -8,8 +8,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Collection, Statistic, added
-
-_SLICE_VALUES = 1 << 16
+from bigclust.kernels.columns import add_powers
 
 
 @dataclass
@@ -60,33 +59,16 @@ class ProfileColumns(Statistic[Profile]):
     """Missing values that a block still holds are passed over."""
 
     def measure(self, block: Block) -> Profile:
-        height = max(16, _SLICE_VALUES // block.values.shape[1])
-        return self.merge(
-            [_profile(block.values[i : i + height]) for i in range(0, max(1, len(block)), height)]
-        )
+        # The origin is one of the column's own values, so a constant column's variance is exactly zero.
+        profile = Profile(np.zeros(block.values.shape[1]), np.zeros((5, block.values.shape[1])))
+        add_powers(block.values, profile.origin, profile.powers)
+        return profile
 
     def merge(self, parts: Sequence[Profile]) -> Profile:
         counts, origins = np.array([part.counts for part in parts]), np.array([part.origin for part in parts])
         origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
         powers = Profile(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
         return Profile(origin, added(list(powers.swapaxes(0, 1))))
-
-
-def _profile(values: np.ndarray) -> Profile:
-    if not len(values):
-        return Profile(np.zeros(values.shape[1]), np.zeros((5, values.shape[1])))
-    present = np.isfinite(values)
-    # One of the column's own values, so that a constant column has a variance of exactly zero.
-    origin = np.nan_to_num(
-        values[present.argmax(axis=0), np.arange(values.shape[1])].astype(float), posinf=0, neginf=0
-    )
-    offsets = values - origin
-    if not present.all():
-        offsets[~present] = 0
-    squares = offsets * offsets
-    sums = [np.einsum("ij->j", offsets), np.einsum("ij->j", squares)]
-    sums += [np.einsum("ij,ij->j", squares, offsets), np.einsum("ij,ij->j", squares, squares)]
-    return Profile(origin, np.array([len(values) - np.count_nonzero(~present, axis=0), *sums]))
 
 
 class Quartiles(Collection[np.ndarray]):

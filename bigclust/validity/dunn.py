@@ -90,7 +90,7 @@ class _Search(Collection[_Candidates]):
         gap = Bracket(
             np.inf, least + margin if margin < np.inf else np.inf, self.budget / 2 + diameter.budget
         )
-        narrow(gap, clusters, clusters)
+        narrow(gap, clusters, clusters, threads_here() if len(self.moments) == 1 else Executor())
         # A row that was left behind lies at most this far from its mean.
         behind = np.clip(reach - self.radii[number], 0, self.radii[number] * (1 + 1e-12))
         state = _State(
@@ -160,7 +160,7 @@ class _AllBlocks(PairStatistic[_State]):
         state = self.merge([state or self.start])
         if block[1] > piece[0]:
             widen(state.diameter, piece[2], block[2])
-            narrow(state.gap, piece[2], block[2])
+            narrow(state.gap, piece[2], block[2], Executor())
         return state
 
     def close(self, piece: tuple[int, int, Clusters], state: _State) -> _State:

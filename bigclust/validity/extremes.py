@@ -9,13 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair
-from bigclust.kernels.tile import pack, squared_distances, tiles, tolerance
+from bigclust.engine.executor import Executor
+from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair, project
+from bigclust.kernels.tile import pack, padded, squared_distances, tiles, tolerance
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
 _PAIRS_PER_AXIS = 100_000  # what setting up one pair of clusters costs
 _FIRST_LOOK = 128
+_WAVE = 12  # pairs of clusters that are searched side by side
 _ROUNDING = 1 + 1e-12
 
 
@@ -82,17 +84,15 @@ class Clusters:
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(least * bisector_scales(self.anchors), nan=np.inf, posinf=np.inf)
 
-    def along(self, cluster: int, start: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def along(self, cluster: int, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         members = self.members(cluster)
-        parts = [members[first : first + 4096] for first in range(0, len(members), 4096)]
-        return members, np.concatenate(
-            [np.einsum("ij,j->i", self.values.take(part, axis=0) - start, axis) for part in parts]
-        )
+        project(self.values, members, line, positions := np.empty(len(members)))
+        return members, positions
 
     def sorted_by(
         self, members: np.ndarray, keys: np.ndarray, most: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(keys, kind="stable")[:most]
+        order = np.argsort(keys)[:most]
         return self.values.take(members[order], axis=0), keys[order]
 
 
@@ -121,7 +121,7 @@ def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
             diameter.limit = max(diameter.limit, -keys[done] + (-keys[done] if left is right else right_top))
 
 
-def narrow(gap: Bracket, left: Clusters, right: Clusters) -> None:
+def narrow(gap: Bracket, left: Clusters, right: Clusters, executor: Executor) -> None:
     """Search for the closest pair from different clusters, the most promising pairs of clusters first."""
     if len(left.anchors) > MOST_AXES:
         return _narrow_blindly(gap, left, right)
@@ -132,37 +132,43 @@ def narrow(gap: Bracket, left: Clusters, right: Clusters) -> None:
     pairs = np.argwhere(bounds < gap.found**0.5)
     pairs = pairs[np.argsort(bounds[tuple(pairs.T)], kind="stable")]
     for first, second in pairs[:16]:  # A good pair, found early, prunes all the rest.
-        _narrow_along_axis(gap, left, first, right, second, _FIRST_LOOK)
-    if (
-        _PAIRS_PER_AXIS * np.count_nonzero(bounds < gap.found**0.5)
-        > len(left.values) * len(right.values) / 2
-        <= gap.budget
-    ):
+        gap.found = _along_axis(Bracket(gap.found, np.inf), left, first, right, second, _FIRST_LOOK).found
+    pairs = pairs[bounds[tuple(pairs.T)] < gap.found**0.5]
+    if _PAIRS_PER_AXIS * len(pairs) > len(left.values) * len(right.values) / 2 <= gap.budget:
         return _narrow_blindly(gap, left, right)
-    for first, second in pairs:
-        if bounds[first, second] >= gap.found**0.5 or gap.found == 0:
+    for start in range(0, len(pairs), _WAVE):
+        wave = [pair for pair in pairs[start : start + _WAVE].tolist() if bounds[*pair] < gap.found**0.5]
+        if not wave or gap.found == 0:
             break
-        if gap.budget < 0 or not _narrow_along_axis(gap, left, first, right, second, None):
-            gap.limit = min(gap.limit, float(bounds[first, second]))
+        if gap.budget < 0:
+            gap.limit = min(gap.limit, float(bounds[*wave[0]]))
             break
+        # Each starts from the same best pair and budget, so the number of threads changes nothing.
+        share = gap.budget / min(len(wave), 4)
+        calls = [(Bracket(gap.found, np.inf, share), left, first, right, second) for first, second in wave]
+        for pair, result in zip(wave, executor.map("Dunn", _along_axis, calls), strict=True):
+            gap.found, gap.limit = min(gap.found, result.found), min(gap.limit, max(result.limit, float(bounds[*pair])))
+            gap.budget -= share - result.budget if share < np.inf else 0
 
 
-def _narrow_along_axis(
-    gap: Bracket, left: Clusters, first: int, right: Clusters, second: int, most: int | None
-) -> bool:
+def _along_axis(
+    gap: Bracket, left: Clusters, first: int, right: Clusters, second: int, most: int | None = None
+) -> Bracket:
     start = left.anchors[first].astype(float)
     axis = left.anchors[second] - start
     axis = axis / (np.linalg.norm(axis) * _ROUNDING) if axis.any() else np.eye(1, len(axis))[0]
-    (ours, our_keys), (theirs, their_keys) = left.along(first, start, axis), right.along(second, start, axis)
+    line = padded(np.array([start, axis]), float)
+    (ours, our_keys), (theirs, their_keys) = left.along(first, line), right.along(second, line)
     reach = gap.found**0.5
     near, near_too = our_keys >= their_keys.min() - reach, their_keys <= our_keys.max() + reach
     gap.budget -= _PAIRS_PER_AXIS + 16 * (len(ours) + len(theirs))
-    if not near.any():
-        return True
-    rows, keys = left.sorted_by(ours[near], -our_keys[near], most)
-    others, other_keys = right.sorted_by(theirs[near_too], their_keys[near_too], most)
-    # Both sides run from the border into the first cluster, so the likeliest pairs come first.
-    return gap.search(rows, keys, others[::-1].copy(), -other_keys[::-1], 1) == len(rows)
+    if near.any():
+        # Both sides run from the border into the first cluster, so the likeliest pairs come first.
+        rows, keys = left.sorted_by(ours[near], -our_keys[near], most)
+        others, other_keys = right.sorted_by(theirs[near_too], their_keys[near_too], most)
+        if (done := gap.search(rows, keys, others[::-1].copy(), -other_keys[::-1], 1)) < len(rows):
+            gap.limit = keys[done] + other_keys[0]
+    return gap
 
 
 def _narrow_blindly(gap: Bracket, left: Clusters, right: Clusters) -> None:
