@@ -166,3 +166,19 @@ def test_the_steel_plate_files_work_as_they_are(shared_data, tmp_path):
         bare["indices"],
     )
     assert (gapped["rows"], gapped["rows_skipped"]) == (1941, 5)
+
+
+def test_an_absent_chunk_of_ids_is_an_error(frame, tmp_path):
+    from bigclust.pipeline.ingest import ingest
+
+    ingest(frame, tmp_path / "store.zarr", id="defect")
+    (tmp_path / "store.zarr/id/c/0").unlink()
+    with pytest.raises(bigclust.ChunkError, match="id"):
+        bigclust.run(tmp_path / "store.zarr", tmp_path / "out", 2)
+
+
+def test_an_absent_chunk_is_an_error_when_ingesting_too(stored, tmp_path):
+    path = stored(VALUES, (64, 2))
+    (path / "c/1/0").unlink()
+    with pytest.raises(bigclust.ChunkError, match="c/1/0"):
+        bigclust.run(path, tmp_path / "out", 2, sample=50)

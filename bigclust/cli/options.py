@@ -68,6 +68,7 @@ file_format = together(
     option("--decimal", type=choice(".", ","), help="The decimal mark.  [default: detected]"),
     option("--encoding", metavar="NAME", help="The encoding of a text file.  [default: utf-8]"),
     option("--key", metavar="NAME", help="The sheet, array or group to read, in a file that has several."),
+    flag("--allow-absent-chunks", "Read absent Zarr chunks as the fill value, for a sparse store."),
     option("--masks", metavar="PATH", help="For images: a folder or zip of their defects' masks."),
 )
 columns = together(
@@ -96,10 +97,6 @@ gaps = together(
         metavar="SHARE",
         callback=_share,
         help="Stop if more rows are skipped.  [default: 5%]",
-    ),
-    flag(
-        "--allow-absent-chunks",
-        "Read absent Zarr chunks as the fill value, for stores that are really sparse.",
     ),
 )
 space = together(

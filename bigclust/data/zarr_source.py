@@ -50,13 +50,14 @@ class ZarrArray(Stored):
 
     def _refuse_absent_chunks(self, values: np.ndarray, start: int, stop: int) -> None:
         """A chunk is absent if its content follows the fill value. This holds inside shards too."""
-        fill = self.array.fill_value or 0
+        is_text = self.dtype.kind in "OTU"
+        fill = self.array.fill_value or ("" if is_text else 0)
         for chunk, region in self._chunks(start, stop):
             corner = tuple(part.start for part in region)
             value = values[(corner[0] - start, *corner[1:])]
             if value == fill or (value != value and fill != fill):
-                other = int(fill != 1)
-                if _reopened(self.array, fill_value=self.dtype.type(other).item())[corner] == other:
+                other = f"{fill}?" if is_text else self.dtype.type(fill != 1).item()
+                if _reopened(self.array, fill_value=other)[corner] == other:
                     raise self._fault(
                         chunk,
                         region,

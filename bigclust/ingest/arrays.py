@@ -17,6 +17,7 @@ import pyarrow as pa
 import zarr
 
 from bigclust.data.feature_store import FeatureStore, Roles, check_width
+from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.ingest.cells import to_text
 from bigclust.ingest.columnar import from_pandas
@@ -28,8 +29,24 @@ Arrays = Mapping[str, Any]  # anything with a shape and a dtype, whose rows can 
 _MOST_VALUES_A_READ = 1 << 24
 
 
-def open_array(source: str, array: Any) -> Table:
-    return _table(source, {"features": array})
+class _Strict:
+    """A Zarr array whose absent or damaged chunks are errors."""
+
+    def __init__(self, array: zarr.Array, allow_absent_chunks: bool) -> None:
+        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
+        self._source = from_array(array, allow_absent_chunks)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._source.read(rows.start, rows.stop)
+
+
+def _foreign(array: Any, allow_absent_chunks: bool) -> Any:
+    """A lone column may be sorted labels, whose chunks of zeros Zarr leaves out by default."""
+    return _Strict(array, allow_absent_chunks or array.ndim == 1) if isinstance(array, zarr.Array) else array
+
+
+def open_array(source: str, array: Any, allow_absent_chunks: bool = False) -> Table:
+    return _table(source, {"features": _foreign(array, allow_absent_chunks)})
 
 
 def open_npz(path: Path, key: str | None) -> Table:
@@ -59,16 +76,22 @@ def open_hdf5(path: Path, key: str | None) -> Table:
     return _table(str(path), arrays)
 
 
-def open_zarr(location: str, key: str | None) -> Table:
+def open_zarr(location: str, key: str | None, allow_absent_chunks: bool) -> Table:
     root = zarr.open(location, mode="r")
     if isinstance(root, zarr.Array):
-        return open_array(location, root)
+        return open_array(location, root, allow_absent_chunks)
     root = zarr.open_group(location, mode="r", use_consolidated=False)
     nodes = {name: node for name, node in root.members(max_depth=None) if isinstance(node, zarr.Array)}
     chosen = _chosen(location, sorted(nodes), key)
     folders = {name.rpartition("/")[0] for name in chosen.values()}
     if len(folders) != 1 or not all(_names_its_dimensions(nodes[name]) for name in chosen.values()):
-        return _table(location, {label: nodes[name] for label, name in chosen.items()})
+        arrays = {label: _foreign(nodes[name], allow_absent_chunks) for label, name in chosen.items()}
+        return _table(location, arrays)
+    for node in (nodes[name] for name in chosen.values()):
+        # xarray reads for itself. Where the fill value is NaN, an absent chunk shows as missing values.
+        if node.ndim == 2 and node.fill_value == node.fill_value and node.nchunks_initialized < node.nchunks:
+            for start in range(0, node.shape[0], node.chunks[0]):
+                _Strict(node, allow_absent_chunks)[start : start + 1]
 
     import xarray as xr
 
@@ -92,7 +115,8 @@ def open_store(store: FeatureStore) -> Table:
     groups = {at: group for group in store.groups for at in group.columns}
     fields = [Field(name, 0, at, groups[at].name, groups[at].kind) for at, name in enumerate(store.columns)]
     fields += [Field(name, at + 1) for at, name in enumerate(texts)]
-    table = _stream(store.path, {"": store.features, **texts}, store.rows, texts)
+    arrays = {name: _Strict(array, False) for name, array in {"": store.features, **texts}.items()}
+    table = _stream(store.path, arrays, store.rows, texts)
     return replace(table, fields=fields, roles=Roles(roles.id, truth, roles.by))
 
 

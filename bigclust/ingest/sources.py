@@ -81,11 +81,11 @@ def _open(source: Source, label: str, reading: Reading) -> Table:
     if not isinstance(source, str | Path):
         if not hasattr(source, "shape"):
             raise InputError(f"Cannot ingest {label}. Give a path, a DataFrame or an array.")
-        return without_key(arrays.open_array("the array", source))
+        return without_key(arrays.open_array("the array", source, reading.allow_absent_chunks))
     if isinstance(source, str) or source.is_dir():
         if is_feature_store(source):
             return without_key(arrays.open_store(FeatureStore.open(source)))
-        return arrays.open_zarr(label, reading.key)
+        return arrays.open_zarr(label, reading.key, reading.allow_absent_chunks)
     if not source.is_file():
         raise InputError(f"{label} is a pipe or a device, which can be read only once. Save it to a file.")
     with source.open("rb") as file:

@@ -25,6 +25,7 @@ class Reading:
     encoding: str = "utf-8"
     key: str | None = None
     expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
+    allow_absent_chunks: bool = False
 
 
 @dataclass(frozen=True)

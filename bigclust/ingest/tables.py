@@ -51,6 +51,7 @@ class Options:
     decimal: str | None = None
     encoding: str = "utf-8"
     key: str | None = None
+    allow_absent_chunks: bool = False
 
 
 def preview(sources: Source | list[Source], **options: Any) -> Plan:
@@ -114,7 +115,14 @@ class _Job:
         )
         typed = [*as_tuple(options.id), *self.choices.truth, *self.choices.by, *self.choices.drop]
         expected = tuple(name.strip() for entry in typed for name in entry.split(","))
-        self.reading = Reading(options.header, options.decimal, options.encoding, options.key, expected)
+        self.reading = Reading(
+            options.header,
+            options.decimal,
+            options.encoding,
+            options.key,
+            expected,
+            options.allow_absent_chunks,
+        )
         opened = (open_table(source, self.reading) for source in self.sources)
         at, first = next(((at, table) for at, table in enumerate(opened) if len(table.head)), (0, None))
         if first is None:

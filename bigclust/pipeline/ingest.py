@@ -51,6 +51,6 @@ def ingest_any(
         )
     from bigclust.ingest import tables
 
-    reading.refuse(reading.given() & {"masks", "allow_absent_chunks"}, "data that is ingested as a table")
+    reading.refuse(reading.given() & {"masks"}, "tables")
     options = {"groups" if name == "group" else name: getattr(reading, name) for name in reading.given()}
     return tables.ingest(sources, out, append=append, overwrite=overwrite, seed=seed, like=like, **options)
