@@ -64,8 +64,8 @@ def _stand_out(sums: np.ndarray) -> np.ndarray:
     for i in range(flat.size):
         levels[i] = np.int32((flat[i] - low) * stretch + np.float32(0.5))
     counts = np.zeros(256, np.int64)
-    for level in levels:
-        counts[level] += 1
+    for value in levels:
+        counts[value] += 1
     median, below = 0, counts[0]
     while 2 * below < levels.size:
         median += 1
