@@ -130,7 +130,7 @@ def growth():
 
 
 def coverage(seeds=1000):
-    values = mixture(6000, 4, components=6)
+    values = mixture(24_000, 4, components=6)
     _, labels = timed(lambda: bigclust.KMeans(6).fit(values).labels_, lambda: None, lambda labels: labels)
     unequal = np.where(values[:, 0] > np.quantile(values[:, 0], 0.97), 1, 0)
     unequal[np.argsort(values[:, 1])[:5]] = 2
@@ -143,8 +143,6 @@ def coverage(seeds=1000):
     names = ["isolation", "silhouette", "c_index", "dunn"]
 
     def tally(values, labels):
-        import dask.array  # noqa: F401
-
         from bigclust.validity import c_index_estimate
 
         c_index_estimate._SAMPLE_ROWS = len(values) // 2  # Or these few rows would all be taken.

@@ -155,3 +155,13 @@ def test_output_chunks_need_not_match_blocks(tmp_path, small_blocks, monkeypatch
     rows.reduce("write", [WriteRows(group, 100, {"tens": "i4"}, lambda block: {"tens": block.rows // 10})])
     assert group["tens"][:].tolist() == [row // 10 for row in range(100)]
     assert group["tens"].nchunks_initialized == group["tens"].nchunks
+
+
+def test_a_large_block_is_measured_in_slices(tmp_path, monkeypatch):
+    values = blobs()[0]
+    values[[3, 1999]] = np.nan
+    whole = bigclust.run(values, tmp_path / "whole", 4)
+    monkeypatch.setattr("bigclust.engine.rows.SLICE_BYTES", 5000)
+    sliced = bigclust.run(values, tmp_path / "sliced", 4)
+    assert (sliced["rows_skipped"], sliced["notes"]) == (2, whole["notes"])
+    assert sliced["inertia"] == pytest.approx(whole["inertia"], rel=1e-12)

@@ -1,7 +1,8 @@
 """A block of rows, as statistics see it."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -69,6 +70,17 @@ class Block:
         usable = None if self.usable is None else self.rows[part] - start
         columns = {name: column[part] for name, column in self.columns.items()}
         return Block(start, stop, self.values[part], columns, usable)
+
+    def slices(self, most_bytes: int) -> Iterator["Block"]:
+        """The block in equal parts, of which the first carries the count of missing values."""
+        size = self.stop - self.start
+        count = min(size, -(-size * math.prod(self.values.shape[1:]) * self.values.itemsize // most_bytes))
+        if count <= 1:
+            yield self
+            return
+        for i in range(count):
+            part = self.cut(self.start + size * i // count, self.start + size * (i + 1) // count)
+            yield replace(part, notes=self.notes, faults=None if i else self.faults)
 
     def weigh(self, amounts: np.ndarray) -> np.ndarray:
         return amounts * self.weights if len(self.weights) else amounts

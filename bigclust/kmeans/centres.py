@@ -97,7 +97,7 @@ class Centres:
         values, layout = block.values, self.layout
         shape = bounds_shape(values, layout)
         size = (math.prod(shape) + len(values)) * values.itemsize
-        before: _Visit | None = block.notes.take(self.grouping.name)
+        before: _Visit | None = block.notes.take(key := (self.grouping.name, block.start))
         if before:
             labels, bounds = before.labels, before.bounds
             drift = np.abs(self.travel - before.travel).astype(values.dtype)
@@ -108,7 +108,7 @@ class Centres:
         weights = block.weights if len(sums.weights) else NO_WEIGHTS
         squares = assign(values, layout, labels, bounds, drift, tolerance(values), weights, sums)
         if again:
-            block.notes.keep(self.grouping.name, _Visit(labels, bounds, self.travel), size)
+            block.notes.keep(key, _Visit(labels, bounds, self.travel), size)
         return block.once(self, lambda: (labels, squares))
 
     def runners_up(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
