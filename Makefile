@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SERVICES = iproute2 openssh-server openssh-client slurmctld slurmd slurm-client munge chromium
 
-.PHONY: demo test test-slow bench-install
+.PHONY: demo test test-slow test-services bench-install
 
 demo: $(VENV)/installed
 	$(BIN)/bigclust demo --out demo-run --overwrite
@@ -16,7 +17,14 @@ test: $(VENV)/installed-test
 	$(BIN)/pytest -q
 
 test-slow: $(VENV)/installed-test
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow --ignore tests/services
+
+# Needs root on Debian. The tests start each service inside network namespaces of their own.
+test-services: $(VENV)/installed-test $(VENV)/installed-services
+	dpkg -s $(SERVICES) >/dev/null 2>&1 || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SERVICES); }
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/dask-operator dask-kubernetes
+	$(BIN)/pytest -q -m slow tests/services
 
 bench-install: $(VENV)/installed-bench
 

@@ -52,11 +52,18 @@ def connected(
         else:
             launcher = read_cluster_file(cluster) if cluster else Local(workers=workers, memory=memory)
             client = stack.enter_context(distributed.Client(stack.enter_context(launcher.started())))
-        watcher().say(f"Dashboard: {client.dashboard_link.removesuffix('/status')}/bigclust")
+        watcher().say(f"Dashboard: {_dashboard(client)}/bigclust")
         if not client.nthreads():
             watcher().say("Waiting for a worker to join the scheduler.")
             client.wait_for_workers(1)
         yield client
+
+
+def _dashboard(client: "Client") -> str:
+    """Dask's link has the scheduler's address, at which a cluster of ours serves no dashboard."""
+    if client.cluster is None:
+        return client.dashboard_link.removesuffix("/status")
+    return f"http://127.0.0.1:{client.scheduler_info()['services']['dashboard']}"
 
 
 def _address(given: str) -> str:

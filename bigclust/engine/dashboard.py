@@ -39,7 +39,8 @@ class _Board(Watcher):
         self.behind.advance(stage, fraction)
 
     def stepped(self, k: int, inertia: float) -> None:
-        self.steps = self.steps | {k: [*self.steps.get(k, ()), inertia][-_MOST_STEPS:]}
+        if self.coming[0] == self.stage:  # Otherwise the step was over a sample, in this process.
+            self.steps = self.steps | {k: [*self.steps.get(k, ()), inertia][-_MOST_STEPS:]}
         self.behind.stepped(k, inertia)
 
     def scored(self, sweep_lines: Sequence[Mapping[str, Any]]) -> None:
@@ -74,12 +75,13 @@ def shown_on(client: "Client | None") -> Iterator[None]:
 
     def publish(status: str) -> None:
         with suppress(Exception):  # The page is never a reason for a job to fail.
-            client.run_on_scheduler(_note, client.id, board.state(status))
+            client.set_metadata(["bigclust", client.id], board.state(status))
 
     def keep_publishing() -> None:
         while not ended.wait(_PACE):
             publish("running")
 
+    client.run_on_scheduler(_make_room)
     publish("running")
     publishing = threading.Thread(target=keep_publishing, daemon=True)
     publishing.start()
@@ -94,11 +96,11 @@ def shown_on(client: "Client | None") -> Iterator[None]:
             publish(status)
 
 
-def _note(client: str, state: dict[str, Any], dask_scheduler: Any) -> None:
+def _make_room(dask_scheduler: Any) -> None:
     jobs = dask_scheduler.get_metadata(["bigclust"], None)
     if jobs is None:
         _add_page(dask_scheduler)
-    jobs = {name: job for name, job in (jobs or {}).items() if name != client} | {client: state}
+        jobs = {}
     gone = [name for name in jobs if name not in dask_scheduler.clients][:-_MOST_ENDED_JOBS]
     dask_scheduler.set_metadata(["bigclust"], {name: job for name, job in jobs.items() if name not in gone})
 

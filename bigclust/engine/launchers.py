@@ -25,6 +25,7 @@ from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
 from bigclust.engine.memory import LIBRARIES, USUAL_THREAD
+from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 
 _LOOPBACK = "127.0.0.1:0"
@@ -168,18 +169,18 @@ class Slurm:
             scheduler_options={"dashboard_address": _LOOPBACK, **listening},
             silence_logs="critical",
         ) as cluster:
+            # Dask only logs a refusal, and then waits for the job for ever.
+            trial = subprocess.run(
+                ["sbatch", "--test-only"], input=cluster.job_script(), text=True, capture_output=True
+            )
+            if trial.returncode:
+                raise InputError(
+                    f"SLURM refuses the worker job: {trial.stderr.strip()}. Correct the cluster file."
+                )
+            watcher().say(f"Submitting {self.jobs} worker jobs. Their logs go to {shared / 'logs'}.")
             cluster.scale(jobs=self.jobs)
-            try:
-                cluster.sync(_settled, cluster)
-            except RuntimeError as error:
-                said = str(error).rpartition("stderr:")[2].strip()
-                raise InputError(f"SLURM refused a worker job: {said}. Correct the cluster file.") from None
             cluster.adapt(minimum_jobs=self.jobs, maximum_jobs=self.jobs)  # Replaces a job that ends early.
             yield cluster
-
-
-async def _settled(cluster: Any) -> None:
-    await cluster
 
 
 @contextmanager

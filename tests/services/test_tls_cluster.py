@@ -1,0 +1,145 @@
+"""A scheduler and three workers on separate machines, over TLS, with an S3 server."""
+
+import os
+import select
+import signal
+from pathlib import Path
+
+import pytest
+import zarr
+from distributed import Security
+from site_of_machines import HEAD, SECRET, stages, until
+from test_run import digest
+
+import bigclust
+
+pytestmark = pytest.mark.slow
+DATA = "s3://defects/features.zarr"
+
+
+class Cluster:
+    def __init__(self, site):
+        self.site, keys = site, Security.temporary()
+        cert, key, contact = (site.folder / name for name in ("cert.pem", "key.pem", "scheduler.json"))
+        cert.write_text(keys.tls_ca_file)
+        key.write_text(keys.tls_client_key)
+        tls = ["--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key]
+        self.words = ["--scheduler-file", contact, *tls]
+        self.where = {"scheduler": contact, "tls_ca_file": cert, "tls_cert": cert, "tls_key": key}
+        place = ["--host", f"tls://{HEAD}:8786", "--dashboard-address", "127.0.0.1:8787"]
+        self.scheduler = site.start(0, "dask", "scheduler", *place, *self.words)
+        script = Path(__file__).with_name("forking_workers.py")
+        self.parents = {
+            n: site.start(n, "python", script, f"tls://{HEAD}:8786", cert, key) for n in (1, 2, 3)
+        }
+        self.workers = {}
+        until(contact.exists)
+
+    def fill(self, machines=(1, 2, 3)):
+        for machine in set(machines) - set(self.workers):
+            self.parents[machine].stdin.write("\n")
+            assert select.select([self.parents[machine].stdout], [], [], 120)[0], "no worker started"
+            self.workers[machine] = int(self.parents[machine].stdout.readline())
+
+    def kill(self, machine):
+        os.kill(self.workers.pop(machine), signal.SIGKILL)
+
+    def paused_run(self, job, name, **more):
+        return self.site.paused_run(
+            X=DATA, out=f"s3://defects/{name}", where=self.where, **job.options, **more
+        )
+
+    def result(self, name):
+        self.site.s3(f"get('defects/{name}', '{name}', recursive=True)")
+        return digest(self.site.folder / name)
+
+
+@pytest.fixture(scope="module")
+def services(site, job):
+    store = site.start(0, "python", "-m", "moto.server", "-H", HEAD, "-p", 9000)
+    cluster = Cluster(site)
+    until(lambda: f"{HEAD}:9000" in site.listening())
+    site.s3(f"mkdir('defects'); s3fs.S3FileSystem().put('{job.path}', '{DATA}', recursive=True)")
+    yield cluster
+    for process in (store, cluster.scheduler, *cluster.parents.values()):
+        site.stop(process)
+
+
+@pytest.fixture
+def cluster(services):
+    services.fill()
+    return services
+
+
+def test_three_workers_and_s3_give_the_bytes_of_one_machine_and_show_no_credential(site, job, cluster):
+    result = site.run("bigclust", "run", DATA, "-o", "s3://defects/plain", *job.words, *cluster.words)
+    assert cluster.result("plain") == job.digest
+    written = [path for path in (site.folder / "plain").rglob("*") if path.is_file()]
+    assert not {".lock", "checkpoints"} & {path.name for path in (site.folder / "plain").iterdir()}
+    assert not [
+        path for path in [*written, *site.folder.glob("*.log")] if SECRET.encode() in path.read_bytes()
+    ]
+    assert SECRET not in result.stdout + result.stderr
+
+
+def test_killing_a_worker_in_each_stage_changes_nothing(job, cluster):
+    seen = []
+    for number, stage in enumerate(stages(cluster.paused_run(job, "killed"))):
+        cluster.kill(number % 3 + 1)
+        cluster.fill()
+        seen.append(stage)
+    assert {"column statistics", "sampling", "searching", "indices", "writing rows"} <= set(seen)
+    assert cluster.result("killed") == job.digest
+
+
+def test_an_array_from_the_client_outlives_all_the_workers(site, job, cluster):
+    run = site.paused_run(
+        X=job.path, in_memory=True, out="from-memory", where=cluster.where, k=4, indices="dunn"
+    )
+    for stage in stages(run):
+        if stage == "searching":
+            for machine in (1, 2, 3):
+                cluster.kill(machine)
+            cluster.fill()
+    bigclust.run(zarr.load(job.path), site.folder / "from-memory-alone", 4, indices="dunn")
+    assert digest(site.folder / "from-memory") == digest(site.folder / "from-memory-alone")
+
+
+def test_cutting_a_worker_off_and_adding_one_change_nothing(site, job, cluster):
+    cluster.kill(3)
+    try:
+        for stage in stages(cluster.paused_run(job, "cut")):
+            if stage == "sampling":
+                cluster.fill()
+            if stage == "cluster means":
+                site.ip(0, "link set dev port1 nomaster")  # Its packets vanish, and nobody is told.
+    finally:
+        cluster.kill(1)
+        site.ip(0, "link set dev port1 master eth0")
+    assert cluster.result("cut") == job.digest
+
+
+def test_on_s3_a_live_run_holds_the_lock_and_a_dead_one_does_not(site, job, cluster):
+    first = cluster.paused_run(job, "resumed")
+    again = ["bigclust", "run", DATA, "-o", "s3://defects/resumed", *job.words, *cluster.words]
+    for stage in stages(first):
+        if stage == "indices":
+            assert "Another run is writing" in site.run(*again, status=2).stderr
+            site.stop(first)
+            break
+    progress = site.run(*again).stderr
+    assert "indices" in progress
+    assert "searching" not in progress
+    assert cluster.result("resumed") == job.digest
+
+
+def test_a_worker_that_cannot_reach_the_output_is_named(site, job, cluster):
+    hidden = site.folder / "hidden"
+    hidden.mkdir()
+    # Only the client sees what is mounted here.
+    script = f'mount -t tmpfs none {hidden} && exec "$@"'
+    run = ["bigclust", "run", DATA, "-o", hidden / "out", *cluster.words]
+    message = site.run("unshare", "-m", "sh", "-c", script, "-", *run, status=2).stderr
+    assert "The worker tls://10.77.0.2" in message
+    assert "cannot write to the output" in message
+    assert not any(hidden.iterdir())
