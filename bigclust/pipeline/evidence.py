@@ -36,7 +36,7 @@ class Evidence:
         return self.kept[self.sampled]
 
     def save(self, location: str) -> None:
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for field in fields(self):
             part = getattr(self, field.name)
             if field.name in _PARTS:
@@ -68,4 +68,4 @@ class Evidence:
             name: kind(*(read(f"{name}_{each.name}") for each in fields(kind)))
             for name, kind in _PARTS.items()
         }
-        return cls(**parts, **{each.name: read(each.name) for each in fields(cls) if each.name not in _PARTS})
+        return cls(*(parts[each.name] if each.name in parts else read(each.name) for each in fields(cls)))

@@ -24,6 +24,7 @@ from bigclust.triage.picks import Drawn, Picks
 from bigclust.triage.traits import in_own_units
 
 _METHODS = ("kmeans", "minibatch")
+_FIXED = {"scale", "metric", "groups", "weights", "features", "group"}
 _SETTLED = 1e-4  # A step that gains less of the inertia than this is not worth another read.
 
 
@@ -57,11 +58,11 @@ class Earlier:
             )
 
     def check_refit(self, ks: Sequence[int], method: str, options: dict[str, Any]) -> None:
-        for name in {self.model.method, method}.difference(_METHODS):
+        if name := min({self.model.method, method}.difference(_METHODS), default=None):
             raise InputError(f"--from applies to {' and '.join(_METHODS)}, not to {name}. Make a fresh run.")
         if list(ks) != [k := len(self.model.centres)]:
             raise InputError(f"--from keeps the earlier run's {k} clusters. Omit -k.")
-        for name in {"scale", "metric", "groups", "weights", "features", "group"}.intersection(options):
+        if name := min(_FIXED.intersection(options), default=None):
             raise InputError(f"--from keeps the earlier run's columns and scaling. Omit --{name}.")
 
     def refit(self, method: str, rows: Rows, _: Sequence[int], seed: int) -> list[Model]:

@@ -107,7 +107,11 @@ class _Run:
     def work(self, folder: Folder) -> dict[str, Any]:
         old = self.old
         dataset = open_dataset(
-            self.data, self.reading, self.seed, lambda: folder.claim(FEATURES), like=old and old.layout
+            self.data,
+            self.reading,
+            self.seed,
+            lambda: folder.claim(FEATURES),
+            like=old.layout if old else None,
         )
         dataset = dataset.with_groups(self.space.groups)
         indices = chosen_indices(self.scoring.indices, "truth" in dataset.columns)

@@ -119,7 +119,7 @@ def conclude(
     }
     summary = storage.plain(summary)
     summary["findings"] = [*of_run(summary), *remarks]
-    decided = decisions and decisions.winners[evidence.sample.subclusters]
+    decided = decisions.winners[evidence.sample.subclusters] if decisions else None
     page = render(summary, evidence.sample, decided, model.arrays.get("linkage"))
     return summary, files | {name: content, REPORT: page.encode()}
 

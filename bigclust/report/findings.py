@@ -6,19 +6,20 @@ from typing import Any
 from bigclust.triage.subclusters import UNFAMILIAR_SHARE
 
 Summary = dict[str, Any]
+_YARDSTICKS = {
+    "svm": "an SVM",
+    "nearest_neighbour": "the nearest neighbour",
+    "largest_class": "always the largest class",
+}
 _LARGE_MOVE = 0.25  # of a cluster's spread
 
 
 def percent(share: float | None) -> str:
     if share is None:
         return "-"
-    return (
-        f"{share:.0%}"
-        if share in (0, 1) or 0.095 <= share < 0.995
-        else f"{share:.1%}"
-        if share >= 0.001
-        else "<0.1%"
-    )
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return f"{share:.0%}" if share in (0, 1) or 0.095 <= share < 0.995 else f"{share:.1%}"
 
 
 def figure(value: float | None) -> str:
@@ -41,7 +42,7 @@ def of_run(summary: Summary) -> list[str]:
 def _clusters(summary: Summary) -> Iterator[str]:
     sizes = [line["size"] for line in summary["clusters"]]
     text = f"The {sum(sizes):,} rows form {counted(len(sizes), 'cluster')}"
-    text += f", of {min(sizes):,} to {max(sizes):,} rows." if len(sizes) > 1 else "."
+    text += f", with {min(sizes):,} to {max(sizes):,} rows each." if len(sizes) > 1 else "."
     if (value := summary["indices"].get("silhouette", {}).get("value")) is not None:
         verdict = "are well apart" if value > 0.5 else "touch" if value > 0.25 else "overlap a good deal"
         text += f" They {verdict} (silhouette {value:.2f})."
@@ -51,29 +52,25 @@ def _clusters(summary: Summary) -> Iterator[str]:
 def _classes(summary: Summary) -> Iterator[str]:
     if not (results := summary["classification"]):
         return
-    votes = f"Votes among {counted(results['labels'], 'labelled row')} in {counted(results['subclusters'], 'subcluster')}"
+    labels, parts = counted(results["labels"], "labelled row"), counted(results["subclusters"], "subcluster")
+    votes, column = f"Votes among {labels} in {parts}", results["holdout_by"]
     if held := results["held_out"]:
-        names = {
-            "svm": "an SVM",
-            "nearest_neighbour": "the nearest neighbour",
-            "largest_class": "always the largest class",
-        }
-        others = [
-            f"{name} {percent(held['yardsticks'][key])}"
-            for key, name in names.items()
-            if key in held["yardsticks"]
-        ]
-        apart = f", with each {results['holdout_by']} on one side" if results["holdout_by"] else ""
-        yield f"{votes} get {percent(held['accuracy'])} of held-out rows right{apart}. Beside that: {', '.join(others)}."
+        known = held["yardsticks"]
+        others = [f"{name} {percent(known[key])}" for key, name in _YARDSTICKS.items() if key in known]
+        apart = f", with each {column} on one side" if column else ""
+        yield (
+            f"{votes} get {percent(held['accuracy'])} of held-out rows right{apart}. "
+            f"For comparison: {', '.join(others)}."
+        )
         if results["from_expert"] > results["labels"] / 2:
             yield "Reviewed rows are no random sample, so the accuracy on all rows may differ from this."
     else:
-        cause = f"values of {results['holdout_by']}" if results["holdout_by"] else "rows"
-        yield f"{votes} give the classes. Too few {cause} are labelled to hold some out and measure the accuracy."
-    if results["never_predicted"]:
-        yield f"These classes win no vote, and are never predicted: {_some(results['never_predicted'], 12)}."
-    if results["unknown"]:
-        yield f"The class of {counted(results['unknown'], 'row')} is unknown, because their cluster has no label."
+        cause = f"values of {column}" if column else "rows"
+        yield f"{votes} give the classes. Too few {cause} are labelled to measure the accuracy."
+    if never := results["never_predicted"]:
+        yield f"These classes win no vote, and are never predicted: {_some(never, 12)}."
+    if unknown := results["unknown"]:
+        yield f"The class of {counted(unknown, 'row')} is unknown, because their cluster has no label."
 
 
 def _seriousness(summary: Summary) -> Iterator[str]:
@@ -95,8 +92,8 @@ def _concentrations(summary: Summary) -> Iterator[str]:
     ]
     for _, cluster, column, line in sorted(found, key=lambda each: -each[0])[:3]:
         yield (
-            f"In cluster {cluster}, {percent(line['share'])} of the rows have {column} {line['value'] or '(blank)'}, "
-            f"against {percent(line['overall'])} overall."
+            f"In cluster {cluster}, {percent(line['share'])} of the rows have {column} "
+            f"{line['value'] or '(blank)'}, against {percent(line['overall'])} overall."
         )
 
 
@@ -107,7 +104,8 @@ def _moves(summary: Summary) -> Iterator[str]:
         (line for line in moves["clusters"] if (line["moved"] or 0) > _LARGE_MOVE),
         key=lambda line: -line["moved"],
     )
-    yield f"The earlier run's centres would put about {percent(moves['reassigned'])} of these rows in another cluster."
+    reassigned = percent(moves["reassigned"])
+    yield f"The earlier run's centres would put about {reassigned} of these rows in another cluster."
     lines = [
         f"cluster {line['cluster']} by {line['moved']:.1f} times its spread, mostly in {line['mostly_in']}"
         for line in far
@@ -151,14 +149,15 @@ def _strays(summary: Summary) -> Iterator[str]:
 
 def _next_step(summary: Summary) -> Iterator[str]:
     if count := summary["review"]["rows"]:
-        yield f"Next: fill in the labels of the {counted(count, 'row')} in {summary['review']['file']}, and pass it to `bigclust label`."
+        rows, file = counted(count, "row"), summary["review"]["file"]
+        yield f"Next: fill in the labels of the {rows} in {file}, and pass it to `bigclust label`."
 
 
 def of_prediction(summary: Summary) -> list[str]:
-    usable = summary["rows"] - summary["rows_skipped"]
+    count, usable = summary["unfamiliar"], max(1, summary["rows"] - summary["rows_skipped"])
     sentences = [
-        f"Unlike anything in their cluster: {counted(summary['unfamiliar'], 'row')} "
-        f"({percent(summary['unfamiliar'] / max(1, usable))}). Among rows like the run's, expect about {percent(2 * UNFAMILIAR_SHARE)} or less."
+        f"Unlike anything in their cluster: {counted(count, 'row')} ({percent(count / usable)}). "
+        f"Among rows like the run's, expect about {UNFAMILIAR_SHARE:.0%}."
     ]
     if classes := sorted(summary.get("classes", ()), key=lambda line: -line["predicted"]):
         sentences.append(

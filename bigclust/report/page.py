@@ -22,7 +22,7 @@ _INDICES = {
     "generalized_dunn": ("Generalized Dunn", "higher"),
     "majority_vote": ("Majority vote", "higher"),
     "adjusted_rand": ("Adjusted Rand", "higher"),
-    "normalized_mutual_info": ("Normalized mutual information", "higher"),
+    "normalized_mutual_info": ("Mutual information", "higher"),
 }
 
 

@@ -55,7 +55,7 @@ def _axes(width: float, height: float, left: float, bottom: float) -> tuple[Figu
 
 
 def by_k(ks: Sequence[int], scores: Sequence[dict[str, Any]], chosen: int) -> str:
-    figure, axes = _axes(3.1, 1.7, 0.62, 0.25)
+    figure, axes = _axes(2.45, 1.5, 0.55, 0.25)
     value, low, high = (
         np.array([score[part] for score in scores], float) for part in ("value", "low", "high")
     )
@@ -72,7 +72,7 @@ def by_k(ks: Sequence[int], scores: Sequence[dict[str, Any]], chosen: int) -> st
 
 
 def projected(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Some rows' positions, their first two principal components, and those's share of the variance."""
+    """Some rows' positions, their first two principal components, and the share of the variance in these."""
     shown = np.random.default_rng(0).permutation(len(values))[:_MAP_ROWS]
     centred = values[shown] - values[shown].mean(axis=0, dtype=float)
     centred /= np.abs(centred).max() or 1
@@ -110,7 +110,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, numbered: bool) -> str:
 
 
 def precision_recall(curve: dict[str, Any]) -> str:
-    figure, axes = _axes(4.6, 3.0, 0.6, 0.45)
+    figure, axes = _axes(5.9, 3.4, 0.6, 0.45)
     axes.axhline(curve["share"], color=_INK, linewidth=1, linestyle=":")
     axes.step([0, *curve["recall"]], [curve["precision"][0], *curve["precision"]], color=_ACCENT, where="pre")
     axes.set(

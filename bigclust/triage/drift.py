@@ -27,10 +27,10 @@ def _shift(old: np.ndarray, new: np.ndarray, doubt: float) -> dict[str, Any]:
     differs |= all(map(len, rest)) and _gap(rest[0], rest[1], slack, doubt)[1]
     outside = np.count_nonzero((new < old[0] - slack) | (new > old[-1] + slack))
     expected = len(new) * 2 / (len(old) + 1)
-    differs |= outside > max(_LEAST_OUTSIDE * len(new), expected) and _surprise(outside, expected) > doubt
+    strays = outside > max(_LEAST_OUTSIDE * len(new), expected) and _surprise(outside, expected) > doubt
     before, after = (np.quantile(values, [0.05, 0.5, 0.95]) for values in (old, new))
     return {
-        "shifted": bool(differs),
+        "shifted": bool(differs or strays),
         "gap": gap,
         "outside": outside / len(new),
         "before": before,

@@ -1,6 +1,6 @@
 """Small, nested parts of each cluster. They owe nothing to labels, so new labels never change them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor
+from bigclust.kernels.jit import kernel
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import Descent, descend
@@ -15,15 +16,16 @@ from bigclust.kmeans.seeding import seed_centres
 
 _MOST, _ROWS_EACH, _STEPS = 768, 4, 4
 _GROWTH = 1.4  # in the number of parts, from one level to the next
-_ROWS_FOR_A_SCALE = 30
-UNFAMILIAR_SHARE = 0.005  # of the sample. It shaped the subclusters, so new rows fare somewhat worse.
+_ROWS_FOR_VARIANCES = 100
+_LEAST_VARIANCE = 1e-3  # of the mean over all columns
+UNFAMILIAR_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Subclusters:
     centres: np.ndarray
     levels: np.ndarray  # each subcluster's part at each level, ascending; the first level is the clusters
-    limits: np.ndarray  # the squared distance from each subcluster beyond which a row is unfamiliar
+    weights: np.ndarray  # A row is unfamiliar if its squared offsets from the centre, so weighted, pass 1.
 
     @cached_property
     def _edges(self) -> np.ndarray:
@@ -32,16 +34,33 @@ class Subclusters:
     @cached_property
     def _divided(self) -> dict[int, Centres]:
         edges = self._edges
-        return {c: Centres.at(self.centres[edges[c] : edges[c + 1]]) for c in range(len(edges) - 1)}
+        return {
+            c: Centres.at(self.centres[edges[c] : edges[c + 1]])
+            for c in np.flatnonzero(np.diff(edges) > 1).tolist()
+        }
 
     def locate(self, values: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest subcluster within its cluster, and whether the row is unfamiliar."""
-        found, squares = np.empty(len(values), np.int32), np.empty(len(values), values.dtype)
-        for cluster, own in enumerate(members(clusters, len(self._divided))):
-            if len(own):
-                labels, squares[own] = self._divided[cluster].nearest(_block(values.take(own, axis=0)))
-                found[own] = labels + self._edges[cluster]
-        return found, squares > self.limits[found]
+        found = np.empty(len(values), np.int32)
+        for cluster, own in enumerate(members(clusters, len(self._edges) - 1)):
+            found[own] = self._edges[cluster]
+            if len(own) and cluster in self._divided:
+                found[own] += self._divided[cluster].labels(_block(values.take(own, axis=0)))
+        oddness = np.empty(len(values))
+        _weigh_offsets(values, found, self.centres, self.weights, oddness)
+        return found, oddness > 1
+
+
+@kernel
+def _weigh_offsets(
+    values: np.ndarray, places: np.ndarray, centres: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(values)):
+        place, total = places[row], 0.0
+        for column in range(values.shape[1]):
+            offset = np.float64(values[row, column] - centres[place, column])
+            total += offset * offset * weights[place, column]
+        out[row] = total
 
 
 def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
@@ -53,22 +72,18 @@ def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
 def divide(values: np.ndarray, clusters: np.ndarray, centres: np.ndarray, seed: int) -> Subclusters:
     """From a uniform sample. Each cluster gets subclusters in proportion to its rows, and at least one."""
     rate = min(1 / _ROWS_EACH, _MOST / max(1, len(values)))
-    parts, places, squares = [], np.empty(len(values), int), np.empty(len(values))
-    total = 0
-    for cluster, own in enumerate(members(clusters, len(centres))):
-        points = centres[[cluster]].astype(values.dtype)
-        if (count := int(rate * len(own))) > 1:
-            points = _kmeans(values[own], count, generator(seed, "subclusters", cluster))
-        parts.append(points)
-        if len(own):
-            labels, squares[own] = _as_if_new(values[own], points)
-            places[own] = total + labels
-        total += len(points)
+    parts = [
+        _kmeans(values[own], count, generator(seed, "subclusters", cluster))
+        if (count := int(rate * len(own))) > 1
+        else centres[[cluster]].astype(values.dtype)
+        for cluster, own in enumerate(members(clusters, len(centres)))
+    ]
     levels = _levels(parts)
     order = np.lexsort(levels[::-1])
     renumbered = np.cumsum(np.diff(levels[:, order], axis=1, prepend=levels[:, order[:1]]) != 0, axis=1)
-    limits = _limits(renumbered, np.argsort(order)[places], squares)
-    return Subclusters(np.concatenate(parts)[order], renumbered.astype(np.int32), limits)
+    points = np.concatenate(parts)[order]
+    divided = Subclusters(points, renumbered.astype(np.int32), np.zeros(points.shape))
+    return replace(divided, weights=_weights(divided, values, divided.locate(values, clusters)[0]))
 
 
 def _block(values: np.ndarray) -> Block:
@@ -86,25 +101,24 @@ def _kmeans(values: np.ndarray, count: int, random: np.random.Generator) -> np.n
     return descent.points[np.bincount(descent.centres.labels(_block(values)), minlength=count) > 1]
 
 
-def _as_if_new(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's point, and its squared distance from the nearest had it not pulled that one closer."""
-    centres = Centres.at(points)
-    labels, squares = centres.nearest(_block(values))
-    sizes = np.bincount(labels)[labels]
-    unpulled = squares * (sizes / np.maximum(sizes - 1, 1)) ** 2
-    return labels, np.minimum(unpulled, centres.runners_up(values, labels))
-
-
-def _limits(levels: np.ndarray, places: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """One multiple of the distance that is usual nearby, because some regions are much denser than others."""
-    if not squares.any():
-        return np.zeros(levels.shape[1])
-    parts = levels[max(0, np.count_nonzero(levels[:, -1] < len(places) / _ROWS_FOR_A_SCALE) - 1)]
-    logs, own = np.log(squares[squares > 0]), parts[places][squares > 0]
-    sums, counts = (np.bincount(own, weights, parts[-1] + 1) for weights in (logs, None))
-    usual = np.exp((sums + 2 * logs.mean()) / (counts + 2))[parts]
-    # The margin keeps rounding from making rows that lie on the limit unfamiliar.
-    return usual * np.quantile(squares / usual[places], 1 - UNFAMILIAR_SHARE, method="higher") * 1.001
+def _weights(divided: Subclusters, values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """One over the variance that each column has nearby, and over the sum that few of the rows exceed."""
+    squares = np.square(values - divided.centres[places], dtype=float)
+    overall, levels = squares.mean(axis=0), divided.levels
+    if not overall.any():  # All rows lie on their centres, so any other row is unfamiliar.
+        return np.full(divided.centres.shape, 1e30)
+    parts = levels[np.count_nonzero(levels[1:, -1] < len(values) / _ROWS_FOR_VARIANCES)]
+    own = members(parts[places], parts[-1] + 1)
+    counts = np.array([[len(rows)] for rows in own])
+    sums = np.array([squares[rows].sum(axis=0) for rows in own]) + overall
+    sums += _LEAST_VARIANCE * overall.mean() * (counts + 1)
+    # Each row is judged as a new one would be: without its share in the variances and in its centre.
+    at, sizes = parts[places], np.bincount(places)[places]
+    oddness = (squares * counts[at] / (sums[at] - squares)).sum(axis=1) * (
+        sizes / np.maximum(sizes - 1, 1)
+    ) ** 2
+    limit = max(1, np.quantile(oddness, 1 - UNFAMILIAR_SHARE, method="higher"))
+    return ((counts + 1) / sums / limit)[parts]
 
 
 def _levels(parts: list[np.ndarray]) -> np.ndarray:

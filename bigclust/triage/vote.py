@@ -66,7 +66,7 @@ def supported_vote(folds: np.ndarray, levels: np.ndarray) -> Votes:
 
 
 def chances(counts: np.ndarray, levels: np.ndarray, serious: np.ndarray) -> np.ndarray:
-    """Each subcluster's chance of a serious class: its part's share, drawn towards its surroundings'.
+    """Each subcluster's chance of a serious class: its part's share, drawn towards that around it.
 
     A cluster without labels has the share of all labelled rows.
     """
@@ -83,7 +83,7 @@ def chances(counts: np.ndarray, levels: np.ndarray, serious: np.ndarray) -> np.n
 
 
 def deal(lots: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The fold of each lot, from ballots. A lot stays together, and the folds get about as many labels each."""
+    """The fold of each lot, from ballots. The folds get about as many labels each."""
     sizes, loads = np.bincount(lots, counts, LOTS), np.zeros(FOLDS)
     folds = np.zeros(len(sizes), int)
     for lot in np.argsort(-sizes, kind="stable"):

@@ -89,7 +89,7 @@ def test_subclusters_nest_inside_their_clusters():
     assert np.array_equal(
         found, np.where(parts.levels[0] == clusters[:, None], squares, np.inf).argmin(axis=1)
     )
-    assert far.mean() < 0.01
+    assert far.mean() <= 0.01
 
 
 @pytest.mark.parametrize("rows", [5, 2000])
