@@ -87,7 +87,8 @@ class SingleLink(_Hierarchy):
 
     Attributes
     ----------
-    linkage_ : SciPy's linkage matrix: over the rows or, if the tree is approximate, its top merges.
+    linkage_ : SciPy's linkage matrix over the rows. If the tree is approximate or `min_cluster_size`
+        is above 1, it has only the last 255 merges that a cut may undo.
     leaf_sizes_, exact_, notes_ : as for `Ward`.
     """
 

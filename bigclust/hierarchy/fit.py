@@ -97,7 +97,11 @@ def _exact(rows: Rows, k: int, method: str, least: int) -> _Tree:
     forest = on_a_worker(rows, "merging", _exact_forest, held, method)
     (everything,) = rows.executor.fetch([held])
     pieces, top = forest.cut(forest.splits(k - 1, least))
-    arrays = {"linkage": forest.linkage(), "leaf_sizes": everything.weights, "rows": everything.rows}
+    whole = least == 1
+    drawn = (
+        {"linkage": forest.linkage(), "leaf_sizes": everything.weights} if whole else _top(forest, k, least)
+    )
+    arrays = drawn | {"rows": everything.rows}
     return _Tree(Summary(everything.values, everything.weights, everything.values), pieces, top, arrays)
 
 
@@ -122,10 +126,6 @@ def _linked(rows: Rows, k: int, least: int, seed: int) -> _Tree:
             f"{MOST_LINKED_ROWS:,} rows. Use a sample, or Ward's method."
         )
     forest, recall = graph_tree(rows, least, seed)
-    leaves, shown = forest.cut(forest.splits(max(TOP_MERGES, k - 1), least))
-    usable = np.zeros(rows.n_rows, bool)
-    usable[forest.edges.ends] = True
-    arrays = {"linkage": shown.linkage(), "leaf_sizes": np.bincount(leaves[usable]).astype(float)}
     pieces, top = forest.cut(undone := forest.splits(k - 1, least))
     summary, own, strays = condensed(rows, pieces, forest.edges.ends[[0, *undone]].ravel(), seed)
     share = f"about {recall.value:.1%}" if recall else "all"
@@ -136,7 +136,15 @@ def _linked(rows: Rows, k: int, least: int, seed: int) -> _Tree:
         * bool(strays)
         + _exact_up_to(rows)
     )
-    return _Tree(summary, own, top, arrays, caveat)
+    return _Tree(summary, own, top, _top(forest, k, least), caveat)
+
+
+def _top(forest: Forest, k: int, least: int) -> dict[str, np.ndarray]:
+    """The linkage of the last merges that a cut may undo."""
+    leaves, top = forest.cut(forest.splits(max(TOP_MERGES, k - 1), least))
+    usable = np.zeros(forest.n_vertices, bool)
+    usable[forest.edges.ends] = True
+    return {"linkage": top.linkage(), "leaf_sizes": np.bincount(leaves[usable]).astype(float)}
 
 
 def _models(method: str, rows: Rows, tree: _Tree, ks: Sequence[int], seed: int) -> list[Model]:

@@ -27,8 +27,8 @@ from bigclust.kernels.tile import aligned_zeros, sweep_panel
 
 _BATCH = 96
 _TOGETHER = 4  # centres whose sums stay in registers
-_LOG_SERIES = tuple(2 / math.log(2) / (2 * i + 1) for i in reversed(range(10)))
-_EXP_SERIES = tuple(math.log(2) ** i / math.factorial(i) for i in reversed(range(13)))
+_LOG_SERIES = np.array([2 / math.log(2) / (2 * i + 1) for i in reversed(range(9))])
+_EXP_SERIES = np.array([math.log(2) ** i / math.factorial(i) for i in reversed(range(12))])
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest whole number in the low bits.
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(0.5**0.5).view(np.int64))
@@ -53,35 +53,52 @@ class _Room(NamedTuple):
     scale: np.ndarray
     factor: np.ndarray
     weights: np.ndarray
+    spare: np.ndarray
     offsets: np.ndarray
 
 
 @inlined
-def _power(base: float, exponent: float) -> float:
-    """For a base from 0 to 1, to about 1e-14. The C library's `pow` takes one number at a time."""
-    bits = np.float64(base).view(np.int64)
-    twos = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (twos << 52)).view(np.float64)
-    z, series = (mantissa - 1) / (mantissa + 1), 0.0
-    for term in _LOG_SERIES:
-        series = series * (z * z) + term
-    logarithm = exponent * (np.int64(twos + _ROUNDER_BITS).view(np.float64) - _ROUNDER + z * series)
-    rounded = logarithm + _ROUNDER
-    rest, series = logarithm - (rounded - _ROUNDER), 0.0
-    for term in _EXP_SERIES:
-        series = series * rest + term
-    scale = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
-    return series * scale if (base > 0) & (logarithm > -400) else 0.0
+def _polynomial(terms: np.ndarray, x: np.ndarray, at: int, squared: bool) -> None:
+    """Replace three vectors of x by a polynomial in x, or by x times one in its square."""
+    width = lanes(x)
+    x0, x1, x2 = load(x, at), load(x, at + width), load(x, at + 2 * width)
+    y0, y1, y2 = (times(x0, x0), times(x1, x1), times(x2, x2)) if squared else (x0, x1, x2)
+    s0 = s1 = s2 = splat(x, element(terms, 0))
+    for i in range(1, len(terms)):
+        term = splat(x, element(terms, i))
+        s0, s1, s2 = multiply_add(s0, y0, term), multiply_add(s1, y1, term), multiply_add(s2, y2, term)
+    if squared:
+        s0, s1, s2 = times(s0, x0), times(s1, x1), times(s2, x2)
+    store(x, at, s0)
+    store(x, at + width, s1)
+    store(x, at + 2 * width, s2)
 
 
 @inlined
-def _raise(bases: np.ndarray, count: int, exponent: float, out: np.ndarray) -> None:
+def _raise(bases: np.ndarray, first: int, exponent: float, out: np.ndarray, twos: np.ndarray) -> None:
+    """Powers of a batch of numbers from 0 to 1, to about 1e-14. The C library takes one at a time."""
     if exponent == 1:
-        for i in range(count):
+        for i in range(first, first + _BATCH):
             put(out, i, element(bases, i))
-    else:
-        for i in range(count):
-            put(out, i, _power(element(bases, i), exponent))
+        return
+    for i in range(_BATCH):
+        bits = np.float64(element(bases, first + i)).view(np.int64)
+        whole = (bits - _ROOT_HALF_BITS) >> 52
+        mantissa = np.int64(bits - (whole << 52)).view(np.float64)
+        put(out, first + i, (mantissa - 1) / (mantissa + 1))
+        put(twos, i, np.int64(whole + _ROUNDER_BITS).view(np.float64) - _ROUNDER if bits else -1e6)
+    for at in range(first, first + _BATCH, 3 * lanes(out)):
+        _polynomial(_LOG_SERIES, out, at, True)
+    for i in range(_BATCH):
+        logarithm = max(exponent * (element(twos, i) + element(out, first + i)), -400.0)
+        rounded = logarithm + _ROUNDER
+        put(out, first + i, logarithm - (rounded - _ROUNDER))
+        scale = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+        put(twos, i, scale if logarithm > -400 else 0.0)
+    for at in range(first, first + _BATCH, 3 * lanes(out)):
+        _polynomial(_EXP_SERIES, out, at, False)
+    for i in range(_BATCH):
+        put(out, first + i, element(out, first + i) * element(twos, i))
 
 
 @inlined
@@ -106,8 +123,7 @@ def _share_out(
             # Relative to the nearest centre nothing overflows, and a row on a centre belongs to it alone.
             square, nearest = element(squares, centre * _BATCH + i), element(least, i)
             put(room.ratios, centre * _BATCH + i, nearest / square if square > nearest else 1.0)
-    _raise(room.ratios, k * _BATCH, 1 / (m - 1), room.shares)
-    for centre in range(k):
+        _raise(room.ratios, centre * _BATCH, 1 / (m - 1), room.shares, room.spare)
         for i in range(_BATCH):
             put(scale, i, element(scale, i) + element(room.shares, centre * _BATCH + i))
     for i in range(_BATCH):
@@ -176,7 +192,7 @@ def _visit(
                     share = element(room.shares, centre * _BATCH + i) * element(room.scale, i)
                     put(memberships, (start + i) * k + centre, share)
             continue
-        _raise(room.scale, _BATCH, m - 1, room.factor)
+        _raise(room.scale, 0, m - 1, room.factor, room.spare)
         for i in range(_BATCH):
             put(room.weights, i, 0.0 if i >= size else element(weights, start + i) if len(weights) else 1.0)
         for i in range(size):
@@ -190,7 +206,7 @@ def _visit(
 def _prepared(panels: np.ndarray, k: int, width: int) -> tuple[_Room, FuzzySums]:
     lines = k + -k % _TOGETHER
     rows, tile = np.empty(_BATCH, np.intp), aligned_zeros((_BATCH, panels.shape[2]), panels.dtype)
-    shapes = [*[(lines, _BATCH)] * 3, *[(_BATCH,)] * 4, (_BATCH, width)]
+    shapes = [*[(lines, _BATCH)] * 3, *[(_BATCH,)] * 5, (_BATCH, width)]
     room = _Room(rows, tile, *(aligned_zeros(shape, np.float64) for shape in shapes))
     return room, FuzzySums(aligned_zeros((lines, width), np.float64), *np.zeros((3, k)))
 

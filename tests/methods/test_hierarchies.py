@@ -145,8 +145,10 @@ def test_min_cluster_size_leaves_outliers_with_their_neighbours(exact):
     values = np.vstack([values, [[-40, -30], [60, 50], [-30, 70], [-31, 70]]])
     with pytest.warns(ClusteringWarning, match="All but 4 rows.*min_cluster_size"):
         SingleLink(4, exact=exact).fit(values)
-    labels = SingleLink(4, min_cluster_size=20, exact=exact).fit_predict(values)
-    assert same_partition(labels, [*classes, 0, 3, 1, 1])
+    model = SingleLink(4, min_cluster_size=20, exact=exact).fit(values)
+    assert same_partition(model.labels_, [*classes, 0, 3, 1, 1])
+    branches = np.bincount(fcluster(model.linkage_, 4, "maxclust") - 1, model.leaf_sizes_)
+    assert sorted(branches) == [600, 601, 601, 602]
     with pytest.warns(ClusteringWarning) as caught:
         SingleLink(5, min_cluster_size=400, exact=exact).fit(values)
     assert any("only 4 branches of 400 rows" in str(each.message) for each in caught)
