@@ -1,7 +1,7 @@
 """How good the votes, the review rows and the unfamiliar flag are, and what they cost.
 
 python benchmarks/triage.py accuracy|review|unfamiliar [SEEDS]
-python benchmarks/triage.py cost [ROWS [truth]]
+python benchmarks/triage.py cost [K [ROWS [truth]]]
 """
 
 import shutil
@@ -102,8 +102,8 @@ def unfamiliar(scratch, seeds="3"):
     print(f"The most known rows flagged in one run: {frame['known flagged'].max():.1%}")
 
 
-def cost(scratch, rows="10000000", truth=None):
-    """One run with the defaults. Triage is the time in its stages, less a read that only writes the rows."""
+def cost(scratch, k="2:20", rows="10000000", truth=None):
+    """One run. Triage is the time in its stages, less a read that only writes the rows."""
     from bigclust.pipeline import rows_store, run
     from bigclust.pipeline.evidence import Evidence
 
@@ -136,14 +136,15 @@ def cost(scratch, rows="10000000", truth=None):
         return surveying(group, rows, dataset, survey, *more)
 
     surveying = clocked("write_and_survey", run.write_and_survey)
-    stages = {name: clocked(name, getattr(run, name)) for name in ("truth_of", "divide", "conclude")}
+    stages = {name: clocked(name, getattr(run, name)) for name in ("divide", "conclude")}
     classes = truth and np.where(np.arange(rows) % 100, np.nan, np.arange(rows) % 7).astype("f4")
     bigclust.run(mixture(30_000, 32), scratch / "warm", [2, 3], exact=False)
     with (
         mock.patch.multiple(run, write_and_survey=both, **stages),
+        mock.patch.object(run.Voting, "truth", clocked("listing", run.Voting.truth)),
         mock.patch.object(Evidence, "save", clocked("save", Evidence.save)),
     ):
-        summary = clocked("run", lambda: bigclust.run(path, scratch / "out", truth=classes))()
+        summary = clocked("run", lambda: bigclust.run(path, scratch / "out", k, truth=classes))()
     whole, plain = spent.pop("run"), spent.pop("plain writing")
     without = whole - spent.total()
     table_head("k", "passes", "without triage", "added", *spent)

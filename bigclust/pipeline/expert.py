@@ -108,7 +108,10 @@ def read_labels(file: Any, id_name: str | None, truth: Sequence[str], encoding: 
         def first(*names: str) -> Any:
             return next((field for name in names for field in finder.named(name)), None)  # noqa: B023
 
-        ids, labels = first(title, f"'{title}", "id"), first(*_LABEL_NAMES, *truth[: len(truth) == 1])
+        ids, labels = (
+            first(title, f"'{title}", *["id"] * bool(id_name)),
+            first(*_LABEL_NAMES, *truth[: len(truth) == 1]),
+        )
         if not table.has_header and len(fields) == 2:
             ids, labels = fields
         others = [field for field in fields if field != ids and field.name not in _OWN_COLUMNS]

@@ -46,7 +46,7 @@ def predict(
         dataset = open_dataset(X, reading, 0, lambda: folder.claim(FEATURES), like=old.layout)
         rows = Rows(dataset.source, model.preparation_for(dataset.source, gaps.missing), keep=False)
         labelling, tally = labelling_of(model, rows.dtype), Tallied(rows, gaps)
-        survey = survey_of(rows, model, labelling, subclusters)
+        survey = survey_of(rows, labelling, subclusters)
         wanted: list[Any] = [
             Inertia(labelling, rows.metric),
             Headcount(survey),

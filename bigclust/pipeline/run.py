@@ -29,14 +29,14 @@ from bigclust.pipeline.refit import Earlier
 from bigclust.pipeline.row_isolation import write_row_isolation
 from bigclust.pipeline.rows_store import create_rows
 from bigclust.pipeline.scaling import Tallied, decide_scaling, unscaled
-from bigclust.pipeline.surveying import Voting, class_names, column_names, survey_of, write_and_survey
-from bigclust.pipeline.verdict import REPORT, check_serious, conclude
+from bigclust.pipeline.surveying import Voting, column_names, survey_of, write_and_survey
+from bigclust.pipeline.verdict import REPORT, conclude
 from bigclust.pipeline.votes import VOTES
 from bigclust.selection.methods import Method, labelling_of, method_named
 from bigclust.selection.sweep import judge, possible, values_of_k
 from bigclust.triage.picks import Draw, Drawn, sampling_rate
 from bigclust.triage.subclusters import divide
-from bigclust.validity.evaluate import chosen_indices, study_options, truth_of
+from bigclust.validity.evaluate import chosen_indices, study_options
 
 OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, VOTES, REPORT)
 
@@ -105,55 +105,41 @@ class _Run:
     old: Earlier | None
 
     def work(self, folder: Folder) -> dict[str, Any]:
-        old = self.old
-        dataset = open_dataset(
-            self.data,
-            self.reading,
-            self.seed,
-            lambda: folder.claim(FEATURES),
-            like=old.layout if old else None,
-        )
+        like = self.old.layout if self.old else None
+        dataset = open_dataset(self.data, self.reading, self.seed, lambda: folder.claim(FEATURES), like=like)
         dataset = dataset.with_groups(self.space.groups)
         indices = chosen_indices(self.scoring.indices, "truth" in dataset.columns)
-        ks, holdout_by = possible(self.ks, dataset.source.n_rows), self.voting.column(dataset)
+        ks = possible(self.ks, dataset.source.n_rows)
         rows = Rows(dataset.source, unscaled(dataset, self.space, self.gaps), dataset.columns)
         preflight(rows, ks, folder)
-        if classes := class_names(truth := truth_of(rows)):
-            check_serious(self.voting.serious, classes)
+        truth, holdout_by = self.voting.truth(rows), self.voting.column(dataset)
         scaled, rows = self._scaled(folder, dataset)
-        fitted, arrays = folder.checkpointed("clustering", lambda: self._cluster(rows, ks), rows)
+        fitted, arrays = folder.checkpointed("clustering", partial(self._cluster, rows, ks), rows)
         models = [_unpacked(rows, k, record, arrays) for k, record in zip(ks, fitted["models"], strict=True)]
         rate = sampling_rate(rows, rows.n_rows - fitted["skipped"])
-        judged, arrays = folder.checkpointed(
-            "scoring", lambda: self._score(rows, models, indices, rate), rows
+        judged, sample = folder.checkpointed(
+            "scoring", partial(self._score, rows, models, indices, rate), rows
         )
         watcher().scored(judged["sweep"])
         model = replace(models[ks.index(judged["k"])], inertia=judged["inertia"])
-        labelling, sample = labelling_of(model, rows.dtype), Drawn(**arrays)
-        subclusters = divide(sample.values, labelling.labels(sample.as_block()), model.centres, self.seed)
-        survey = survey_of(
-            rows,
-            model,
-            labelling,
-            subclusters,
-            seed=self.seed,
-            truth=truth if classes else None,
-            holdout_by=holdout_by,
+        labelling, group = labelling_of(model, rows.dtype), create_rows(folder, dataset)
+        parts = divide(
+            sample["values"], labelling.labels(Drawn(**sample).as_block()), model.centres, self.seed
         )
-        group = create_rows(folder, dataset)
-        evidence, found = write_and_survey(group, rows, dataset, survey, rate, classes)
+        survey = survey_of(rows, labelling, parts, seed=self.seed, truth=truth, holdout_by=holdout_by)
+        evidence, found = write_and_survey(group, rows, dataset, survey, rate)
         extras = write_row_isolation(group, rows, labelling, self.study_options) if self.row_isolation else {}
         model.save(folder.claim(MODEL))
         evidence.save(folder.claim(TRIAGE))
         summary = {
             **describe_columns(dataset),
-            **self._identity(dataset),
+            **self._for_labelling(folder, dataset),
             "rows_skipped": fitted["skipped"],
             "groups": scaled["groups"],
             **judged,
             **found,
             **extras,
-            "moves": old and old.moves(model, evidence, column_names(rows)),
+            "moves": self.old and self.old.moves(model, evidence, column_names(rows)),
             "notes": [*dataset.notes, *scaled["notes"], *fitted["notes"], *judged["notes"], *found["notes"]],
             "passes": scaled["reads"] + rows.reads,
         }
@@ -162,10 +148,11 @@ class _Run:
             storage.write_bytes(folder.claim(name), content)
         return summary
 
-    def _identity(self, dataset: Dataset) -> dict[str, Any]:
+    def _for_labelling(self, folder: Folder, dataset: Dataset) -> dict[str, Any]:
         """What later labels need to know. `data_digest` is the same for runs that have the same rows."""
         reading, id = self.reading, dataset.ids and dataset.ids[0]
-        rows = [fingerprint(self.data), dataset.source.n_rows, id, reading.key, reading.sample and self.seed]
+        data = json.loads(storage.read_bytes(folder / "run.json"))["identity"]["data"]  # Its fingerprint.
+        rows = [data, dataset.source.n_rows, id, reading.key, reading.sample and self.seed]
         return {
             "name": Path(public_name(str(self.data))).name if is_path(self.data) else None,
             "id": id,

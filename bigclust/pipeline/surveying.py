@@ -9,22 +9,25 @@ import numpy as np
 import zarr
 
 from bigclust.data.feature_store import FeatureStore, is_feature_store
-from bigclust.data.model import Model
 from bigclust.data.source import Stored, is_path
 from bigclust.engine.output import WriteRows
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.outcome import Clustering
 from bigclust.pipeline.dataset import Dataset
 from bigclust.pipeline.evidence import Evidence
 from bigclust.pipeline.lookup import entries_at
 from bigclust.pipeline.options import Names, Options, Reading
 from bigclust.pipeline.rows_store import write_clusters
+from bigclust.pipeline.verdict import check_serious
 from bigclust.triage.breakdown import MOST_VALUES, Breakdown
 from bigclust.triage.holdout import YARDSTICK_ROWS
 from bigclust.triage.picks import Picks, united
+from bigclust.triage.subclusters import Subclusters
 from bigclust.triage.survey import CountBallots, Headcount, Sampled, Survey
 from bigclust.triage.traits import far_groups, traits
+from bigclust.validity.evaluate import truth_of
 
 _EXAMPLES, _MOST_EXAMPLES, _FARTHEST = 3, 6000, 400
 _COLUMNS = {"subcluster": np.int32, "unfamiliar": bool, "lot": np.uint8, "known_class": np.int32}
@@ -47,6 +50,13 @@ class Voting(Options):
             by = by or list(store.roles.by)
         return replace(reading, by=(*by, self.holdout_by))
 
+    def truth(self, rows: Rows) -> Any:
+        """The known classes as a labelling, or None if no row has one."""
+        if not (classes := class_names(truth := truth_of(rows))):
+            return None
+        check_serious(self.serious, classes)
+        return truth
+
     def column(self, dataset: Dataset) -> Stored | None:
         if self.holdout_by is None:
             return None
@@ -66,9 +76,11 @@ def column_names(rows: Rows) -> Sequence[str]:
     return rows.source.names or [f"column {at + 1}" for at in range(rows.n_columns)]
 
 
-def survey_of(rows: Rows, model: Model, labelling: Any, subclusters: Any, **more: Any) -> Survey:
+def survey_of(rows: Rows, labelling: Clustering, subclusters: Subclusters, **more: Any) -> Survey:
     subclusters = replace(subclusters, centres=subclusters.centres.astype(rows.dtype))
-    return Survey(labelling, Centres.at(model.centres.astype(rows.dtype)), subclusters, rows.metric, **more)
+    return Survey(
+        labelling, Centres.at(labelling.points.astype(rows.dtype)), subclusters, rows.metric, **more
+    )
 
 
 def writers(
@@ -83,7 +95,7 @@ def writers(
 
 
 def write_and_survey(
-    group: zarr.Group, rows: Rows, dataset: Dataset, survey: Survey, rate: float, classes: Sequence[str]
+    group: zarr.Group, rows: Rows, dataset: Dataset, survey: Survey, rate: float
 ) -> tuple[Evidence, dict[str, Any]]:
     """Also returns the summary's `profiles`, `far_groups`, `unfamiliar` and `notes`."""
     store, k = dataset.store, survey.labelling.n_clusters
@@ -113,7 +125,7 @@ def write_and_survey(
         np.isin(kept.rows, drawn.rows),
         entries_at(dataset.ids[1], kept.rows) if dataset.ids else kept.rows,
         entries_at(dataset.text(store.kept["file"]), kept.rows) if store and has_images else np.zeros(0),
-        np.array(classes, object),
+        np.array(class_names(survey.truth), object),
     )
     sizes, unfamiliar = (
         np.bincount(survey.subclusters.levels[0], line).astype(int) for line in found["headcount"]

@@ -150,7 +150,7 @@ def _strays(summary: Summary) -> Iterator[str]:
 def _next_step(summary: Summary) -> Iterator[str]:
     if count := summary["review"]["rows"]:
         rows, file = counted(count, "row"), summary["review"]["file"]
-        yield f"Next: fill in the labels of the {rows} in {file}, and pass it to `bigclust label`."
+        yield f"Next: fill in the labels of the {rows} in {file}, and pass it to 'bigclust label'."
 
 
 def of_prediction(summary: Summary) -> list[str]:

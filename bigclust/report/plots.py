@@ -89,7 +89,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, numbered: bool) -> str:
     axes.set_axis_off()
     palette = np.array([[int(c[at : at + 2], 16) / 255 for at in (1, 3, 5)] for c in (*PALETTE, NO_COLOUR)])
     colours = palette[np.where(groups < 0, -1, groups % len(PALETTE))]
-    axes.scatter(*points.T, c=colours, s=9 if len(points) < 2500 else 5, linewidths=0, alpha=0.75)
+    axes.scatter(*points.T, c=colours, s=np.clip(400 / len(points) ** 0.5, 5, 24), linewidths=0, alpha=0.75)
     # A few wild rows must not squeeze the rest into a corner.
     for limit, column in zip((axes.set_xlim, axes.set_ylim), points.T, strict=True):
         low, high = np.quantile(column, [0.005, 0.995])

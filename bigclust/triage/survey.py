@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import Stored
 from bigclust.engine.statistic import Collection, Statistic, joined
 from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.outcome import Clustering
 from bigclust.triage.picks import Lowest, Picks, in_sample
 from bigclust.triage.subclusters import Subclusters
 from bigclust.triage.vote import LOTS
@@ -18,7 +18,7 @@ from bigclust.triage.vote import LOTS
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    labelling: Any
+    labelling: Clustering
     centres: Centres
     subclusters: Subclusters
     metric: str
