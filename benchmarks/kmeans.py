@@ -81,13 +81,16 @@ def scikit_learn_default(name, k, reuse):
 
 def fit(shapes, reuse):
     table_head(
-        "Default fit and labels", "k", "bigclust, s", "scikit-learn, s", "ratio", "SSE ratio",
+        "Default fit and labels", "k", "bigclust, s", "scikit-learn's time over ours", "SSE ratio",
         "Fastest peer setting at our SSE", "its time over ours",
     )  # fmt: skip
     for name, k in shapes:
         values = matrix(name)
         seconds, error = over_seeds(peers.default_fit(bigclust.KMeans), values, k)
-        default = scikit_learn_default(name, k, reuse)
+        default = beside = scikit_learn_default(name, k, reuse)
+        if reuse and len(values) >= 500_000:  # A kept SSE holds, but a time counts only from this run.
+            beside = over_seeds(peers.default_fit(sklearn.cluster.KMeans), values, k, 12 * seconds)
+        speed_up = "" if reuse and beside is default else f"{beside[0] / seconds:.1f}" if beside else "over 12"
         points = {"bigclust": {"default": [seconds, error]}, "scikit-learn default": {"default": default}}
         for peer, ladder in peers.fit_ladders(*values.shape, k).items():
             for setting, contender in ladder.items():
@@ -103,7 +106,7 @@ def fit(shapes, reuse):
         ]
         ratio, rival = min(as_good, default=(None, "none within 2.2x our time"))
         table_row(
-            name, k, f"{seconds:.2f}", f"{default[0]:.2f}", f"{default[0] / seconds:.1f}",
+            name, k, f"{seconds:.2f}", speed_up,
             f"{error / default[1]:.4f}", rival, f"{ratio:.1f}" if ratio else "",
         )  # fmt: skip
 
@@ -183,7 +186,7 @@ def plot(*_):
         "faiss": "C1",
         "superkmeans": "C4",
     }
-    for axis, (name, k) in zip(axes, (SHAPES[1], SHAPES[3], SHAPES[7]), strict=True):
+    for axis, (name, k) in zip(axes, (SHAPES[2], SHAPES[3], SHAPES[7]), strict=True):
         points = record(f"fit {name} {k}", None, reuse=True)
         seconds, error = points.pop("bigclust")["default"]
         for peer, settings in points.items():

@@ -140,12 +140,12 @@ def coverage(seeds=1000):
         "very unequal": (values, unequal),
         "class-sorted": (values[order], labels[order]),
     }
-    names = ["isolation", "silhouette", "c_index", "dunn"]
+    names = ["isolation", "silhouette", "c_index"]
 
     def tally(values, labels):
         from bigclust.validity import c_index_estimate
 
-        c_index_estimate._SAMPLE_ROWS = len(values) // 2  # Or these few rows would all be taken.
+        c_index_estimate._SAMPLE_ROWS = 2 * len(values) // 3  # Or these few rows would all be taken.
         truth = bigclust.evaluate(values, labels, names, exact=True)
         runs = [
             bigclust.evaluate(values, labels, names, exact=False, random_state=seed) for seed in range(seeds)

@@ -36,7 +36,8 @@ def test_cosine_neighbours():
 
 
 @pytest.mark.parametrize("wanted", [0.8, 0.97])
-def test_the_graph_reports_its_true_recall(tmp_path, stored, wanted):
+def test_the_graph_reports_its_true_recall(tmp_path, stored, wanted, monkeypatch):
+    monkeypatch.setattr("bigclust.neighbours.graph._BLOCK_BYTES", 1 << 19)
     values = np.random.default_rng(0).normal(size=(30_000, 12)).astype("f4")
     truth = bigclust.neighbors(values, exact=True).rows
     result = bigclust.neighbors(stored(values, (4000, 12)), recall=wanted, out=tmp_path / "graph.zarr")

@@ -134,6 +134,7 @@ def test_whole_blocks_may_be_missing(tmp_path, small_blocks):
 
 def test_each_rows_isolation_from_the_approximate_graph(tmp_path, monkeypatch):
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr("bigclust.neighbours.graph._BLOCK_BYTES", 1 << 15)
     values = np.random.default_rng(0).random((4000, 3))
     summary = bigclust.run(
         values, tmp_path / "out", 30, indices="davies_bouldin", exact=False, row_isolation=True

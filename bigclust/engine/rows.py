@@ -108,6 +108,13 @@ class Rows:
         results = [graph.add("finish", _finish, shared, whole, i) for i in range(len(statistics))]
         return self._passes.run(graph, results)
 
+    def in_blocks_of(self, most_bytes: int) -> "Rows":
+        """The same rows with neighbouring blocks joined, and nothing kept."""
+        joined = Rows(self.source, self.preparation, self.columns, self.executor, keep=False)
+        count = max(1, most_bytes * self.n_blocks // (self.n_rows * self.row_bytes))
+        joined.edges = [*self.edges[:-1:count], self.n_rows]
+        return joined
+
     def on_next_read(self, statistic: Statistic[Any], receive: Callable[[Any], None]) -> None:
         """Measure a statistic that is not worth a read of its own."""
         self._riders.append((statistic, receive))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, put, splat
+from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, lower, plus, put, smallest, splat
 from bigclust.kernels.tile import precisely, sweep_panel
 
 CELL_BATCH = 96
@@ -65,12 +65,10 @@ def shortlist_tile(
 
 
 class Cells(NamedTuple):
-    """Rows in the order of their cells, and as panels in which every cell starts a new one."""
+    """Rows as panels in which every cell starts a new one."""
 
-    values: np.ndarray
-    rows: np.ndarray
     panels: np.ndarray
-    members: np.ndarray  # the position of each lane's row, or -1
+    rows: np.ndarray  # the number of each lane's row
     edges: np.ndarray  # each cell's first panel, and the end of the last
 
 
@@ -83,7 +81,6 @@ def _search_cell(
     asking: np.ndarray,
     count: int,
     lists: Shortlists,
-    loose: float,
     room: np.ndarray,
 ) -> None:
     width = lanes(room)
@@ -93,11 +90,11 @@ def _search_cell(
             query = element(asking, i)
             close = at_most(load(room, i * width), splat(room, element(lists.limits, query)))
             while close:
-                position = element(cells.members, panel * width + first_lane(close))
+                lane = first_lane(close)
                 close &= close - 1
-                row = element(cells.rows, position)
+                row = element(cells.rows, panel * width + lane)
                 if row != element(query_rows, query):
-                    _offer(lists, query, precisely(queries, query, cells.values, position), row, loose)
+                    _offer(lists, query, np.float64(element(room, i * width + lane)), row, 1.0)
 
 
 @kernel
@@ -107,12 +104,12 @@ def shortlist_cells(
     queries: np.ndarray,
     query_rows: np.ndarray,
     lists: Shortlists,
-    loose: float,
     asking: np.ndarray,
     room: Any,
 ) -> None:
-    """`visits` has a line for each cell, with a bit for each query that looks into it."""
-    for cell in range(len(visits)):
+    """`visits` is as `mark_visits` leaves it. Here the tile's own values decide: the search is not exact."""
+    for line in range(len(visits)):
+        cell = line % (len(visits) // 2)
         word, bits, more = -1, 0, True
         while more:
             count = 0
@@ -124,5 +121,29 @@ def shortlist_cells(
                 else:
                     word += 1
                     more = word < visits.shape[1]
-                    bits = visits[cell, word] if more else 0
-            _search_cell(cells, cell, queries, query_rows, asking, count, lists, loose, room)
+                    bits = visits[line, word] if more else 0
+            _search_cell(cells, cell, queries, query_rows, asking, count, lists, room)
+
+
+@kernel
+def mark_visits(tile: np.ndarray, first: int, barred: np.ndarray, ratio: float, visits: np.ndarray) -> None:
+    """Each query looks into the cells within `ratio` of the nearest that is not infinitely `barred`.
+
+    `visits` has a bit for each query, and two lines for each cell. The first lines are for queries'
+    nearest cells: what is found there rules out most rows of the others.
+    """
+    width, n_cells = tile.shape[1], len(visits) // 2
+    for i in range(len(tile)):
+        least = splat(tile, np.inf)
+        for column in range(0, width, lanes(tile)):
+            least = lower(plus(load(tile, i * width + column), load(barred, column)), least)
+        nearest = smallest(least)
+        limit = splat(tile, nearest * ratio)
+        for column in range(0, width, lanes(tile)):
+            near = at_most(load(tile, i * width + column), limit)
+            while near:
+                cell = column + first_lane(near)
+                near &= near - 1
+                if cell < n_cells:
+                    line = cell if tile[i, cell] <= nearest else n_cells + cell
+                    visits[line, (first + i) >> 6] |= 1 << ((first + i) & 63)

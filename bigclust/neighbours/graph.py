@@ -19,19 +19,19 @@ from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Collection, Reduction, Statistic
 from bigclust.errors import InputError
-from bigclust.kernels.nearest import CELL_BATCH, Cells, Shortlists, shortlist_cells
-from bigclust.kernels.tile import lane_count, pack, squared_distances
+from bigclust.kernels.nearest import CELL_BATCH, Cells, Shortlists, mark_visits, shortlist_cells
+from bigclust.kernels.tile import lane_count, pack, squared_distances, tiles
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.lloyd import Descent, descend
+from bigclust.kmeans.lloyd import Descent, LloydStep, descend
 from bigclust.kmeans.minibatch import DrawUniform
-from bigclust.kmeans.outcome import Inertia
-from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists, looseness
-from bigclust.neighbours.scan import Points, Scan, probe_block
+from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists
+from bigclust.neighbours.scan import Points, Scan, TileReader, probe_block
 
 EXACT_UP_TO = 20_000
-_TEST_QUERIES = 3000
-_SAMPLE_PER_CELL = 48
+_TEST_QUERIES = 2400
+_SAMPLE_PER_CELL = 32
+_BLOCK_BYTES = 72 << 20  # A block meets its queries cell by cell, so it should hold a few panels of each.
 
 
 @dataclass(frozen=True)
@@ -88,64 +88,53 @@ class _Plan:
     full: np.ndarray  # the cells that could fill a shortlist alone
     ratio: float
 
-    def ratios(self, values: np.ndarray) -> np.ndarray:
-        """Cells by rows: the squared distance over that to the row's nearest full cell."""
-        squares = squared_distances(self.cells.points, values)
-        nearest = squares.min(axis=0) if self.full.all() else squares[self.full].min(axis=0)
-        with np.errstate(over="ignore"):
-            squares /= np.maximum(nearest, np.finfo(nearest.dtype).tiny)
-        return squares
+    def ratios_needed(self, queries: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The ratio from which each query would look into each of its given cells."""
+        squares = squared_distances(queries, self.cells.points).astype(float)
+        nearest = np.maximum(squares[:, self.full].min(axis=1, keepdims=True), 1e-200)
+        return np.take_along_axis(squares, cells, axis=1) / nearest
 
     def visits(self, values: np.ndarray) -> np.ndarray:
-        bits = np.zeros((self.cells.n_clusters, 8 * -(-len(values) // 64)), np.uint8)
-        for first in range(0, len(values), 128):
-            packed = np.packbits(
-                self.ratios(values[first : first + 128]) <= self.ratio, axis=1, bitorder="little"
-            )
-            bits[:, first // 8 : first // 8 + packed.shape[1]] = packed
-        return bits.view("<i8")
+        panels = pack(self.cells.points)
+        barred = np.zeros(len(panels) * panels.shape[2], values.dtype)
+        barred[np.flatnonzero(~self.full)] = np.inf
+        bits = np.zeros((2 * self.cells.n_clusters, -(-len(values) // 64)), np.int64)
+        for some, tile in tiles(values, panels):
+            mark_visits(tile, some[0], barred, self.ratio, bits)
+        return bits
 
 
 class _Approximate(_AllRows):
     piece_rows = 1 << 15
-    pieces_per_thread = 4
 
     def __init__(self, plan: _Plan, labellings: Sequence[Labelling], *arguments: Any) -> None:
         super().__init__(*arguments)
         self.plan, self.labellings = plan, labellings
 
-    def ask(self, piece: Block) -> tuple[Block, np.ndarray, np.ndarray, np.ndarray]:
-        # Rows of one cell look into the same cells, so in that order they stay in the cache.
-        order = np.argsort(self.plan.cells.grouping.slots[self.plan.cells.labels(piece)], kind="stable")
-        values = piece.values.take(order, axis=0)
-        return piece, order, values, self.plan.visits(values)
+    def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
+        return piece, self.plan.visits(piece.values)
 
     def offer(self, block: Block) -> tuple[Cells, Points]:
         homes, width = self.plan.cells.labels(block), lane_count(block.values.dtype)
-        order, sizes = (
-            np.argsort(homes, kind="stable"),
-            np.bincount(homes, minlength=self.plan.cells.n_clusters),
-        )
+        order = np.argsort(homes, kind="stable")
+        sizes = np.bincount(homes, minlength=self.plan.cells.n_clusters)
         edges = np.concatenate([[0], np.cumsum(-(-sizes // width))])
         members = np.full(edges[-1] * width, -1, np.int32)
-        positions = np.arange(len(block))
-        members[positions + (edges[:-1] * width - np.cumsum(sizes) + sizes)[homes[order]]] = positions
-        values = block.values.take(order, axis=0)
-        return Cells(values, block.rows[order], pack(values, members), members, edges), Points.of(
-            block, self.labellings
-        )
+        members[np.arange(len(block)) + (edges[:-1] * width - np.cumsum(sizes) + sizes)[homes[order]]] = order
+        cells = Cells(pack(block.values, members), block.rows[members], edges)
+        return cells, Points.of(block, self.labellings)
 
     def meet(self, piece: Any, block: tuple[Cells, Points], state: Found | None) -> Found:
-        (asking, order, values, visits), (cells, points) = piece, block
-        lists, loose = empty_shortlists(values, self.count), looseness(values)
+        (asking, visits), (cells, points), values = piece, block, piece[0].values
+        lists = empty_shortlists(values, self.count)
         if state:
-            limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1] * loose).astype(
+            limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1]).astype(
                 values.dtype
             )
             lists = Shortlists(state.squares.copy(), state.rows.copy(), limits)
         room = np.empty((CELL_BATCH, cells.panels.shape[2]), values.dtype)
         shortlist_cells(
-            cells, visits, values, asking.rows[order], lists, loose, np.empty(CELL_BATCH, np.intp), room
+            cells, visits, values, asking.rows, lists, np.empty(CELL_BATCH, np.intp), room
         )
         labels = np.full((*lists.rows.shape, len(self.labellings)), -1, np.int32)
         if self.labellings and len(points):
@@ -157,22 +146,45 @@ class _Approximate(_AllRows):
         return Found(lists.squares, lists.rows, state.labels if state and not len(points) else labels)
 
     def close(self, piece: Any, state: Found) -> Any:
-        back = np.argsort(piece[1])
-        return self.deliver(piece[0], Found(state.squares[back], state.rows[back], state.labels[back]))
+        return self.deliver(piece[0], state)
 
 
 class _DrawCells(DrawUniform):
-    def __init__(self, n_cells: int, n_rows: int, seed: int) -> None:
-        super().__init__(_SAMPLE_PER_CELL * n_cells, n_rows, seed)
+    """The cells, and how many rows of the sample each holds."""
+
+    def __init__(self, n_cells: int, count: int, n_rows: int, seed: int) -> None:
+        super().__init__(max(_SAMPLE_PER_CELL, 3 * count) * n_cells, n_rows, seed)
         self.n_cells = n_cells
 
-    def finish(self, whole: list[Sample]) -> Centres:
+    def finish(self, whole: list[Sample]) -> tuple[Centres, np.ndarray]:
         sample = super().finish(whole)
         # Random rows, unlike k-means++, put the cells where the rows are, and so keep them even.
         chosen = generator(self.seed, "cells").permutation(len(sample))[: self.n_cells]
         descent = Descent(sample.values[chosen], spherical=False)
-        descend(sample.as_rows(threads_here()), [descent], 8, 1e-3)
-        return Centres.at(descent.points)
+        descend(rows := sample.as_rows(threads_here()), [descent], 3, 1e-3)
+        (totals,) = rows.reduce("cells", [LloydStep(descent.centres, again=False)])
+        return Centres.at(descent.points), totals.weights
+
+
+class _NearestWithCells(Nearest):
+    """Labels only the rows that it finds, which are far fewer than all."""
+
+    def __init__(self, count: int, cells: Centres) -> None:
+        super().__init__(count)
+        self.cells = cells
+
+    def open(self, queries: Points, points: Points, before: Any) -> tuple[TileReader, Callable[[], Found]]:
+        read, findings = super().open(queries, points, before)
+
+        def with_cells() -> Found:
+            found = findings()
+            filled, homes = found.rows != NOT_A_ROW, np.zeros(found.rows.shape, np.int32)
+            numbers, where = np.unique(found.rows[filled], return_inverse=True)
+            values = points.values[np.searchsorted(points.rows, numbers)]
+            homes[filled] = self.cells.labels(Block(0, len(values), values, {}))[where]
+            return Found(found.squares, found.rows, homes[:, :, None])
+
+        return read, with_cells
 
 
 class _DrawQueries(Collection[Points]):
@@ -202,24 +214,22 @@ def all_neighbours(
         or rows.n_rows <= (EXACT_UP_TO if exact is None else 8 * _SAMPLE_PER_CELL + 8 * count)
     ):
         return reduce_pairs(rows, "exact neighbours", _Exact(labellings, count, deliver, sink)), None
-    plan, measured = _calibrated(rows, count, recall, seed)
-    return reduce_pairs(rows, "neighbours", _Approximate(plan, labellings, count, deliver, sink)), measured
+    coarse = rows.in_blocks_of(_BLOCK_BYTES)
+    plan, measured = _calibrated(rows, rows.n_rows / coarse.n_blocks, count, recall, seed)
+    result = reduce_pairs(coarse, "neighbours", _Approximate(plan, labellings, count, deliver, sink))
+    rows.reads += coarse.reads
+    return result, measured
 
 
-def _calibrated(rows: Rows, count: int, recall: float, seed: int) -> tuple[_Plan, Recall]:
-    # A block meets its queries cell by cell, so a cell needs a few panels of rows in each block.
-    per_block = rows.n_rows / rows.n_blocks
-    n_cells = int(max(2, min(2 * rows.n_rows**0.5, per_block / 48, rows.n_rows / (4 * count))))
-    draws: list[Statistic[Any]] = [_DrawCells(n_cells, rows.n_rows, seed), _DrawQueries(rows.n_rows, seed)]
-    cells, queries = rows.reduce("cells", draws)
-    scan = Scan(Nearest(count), queries, [cells], "euclidean")
-    outcome, truth = rows.reduce("exact queries", [Inertia(cells, "euclidean"), scan])
-    if (truth.rows == NOT_A_ROW).any() or not (full := outcome.weights > count).any():
+def _calibrated(rows: Rows, per_block: float, count: int, recall: float, seed: int) -> tuple[_Plan, Recall]:
+    n_cells = int(max(2, min(2 * rows.n_rows**0.5, per_block / 64, rows.n_rows / (4 * count))))
+    draws: list[Statistic[Any]] = [_DrawCells(n_cells, count, rows.n_rows, seed), _DrawQueries(rows.n_rows, seed)]
+    (cells, sampled), queries = rows.reduce("cells", draws)
+    (truth,) = rows.reduce("exact queries", [Scan(_NearestWithCells(count, cells), queries, [], "euclidean")])
+    if (truth.rows == NOT_A_ROW).any() or not (full := sampled > count).any():
         raise InputError(f"Too few rows are usable for {count} approximate neighbours. Ask for exact ones.")
     # A true neighbour is found exactly when its cell is looked into.
-    needed = _Plan(cells, full, 0).ratios(queries.values)[
-        truth.labels[:, :, 0], np.arange(len(queries))[:, None]
-    ]
+    needed = _Plan(cells, full, 0).ratios_needed(queries.values, truth.labels[:, :, 0])
     tuning, testing = needed[::2], needed[1::2]
     error = ((tuning <= np.quantile(tuning, recall, method="higher")).mean(axis=1)).std() / len(tuning) ** 0.5
     ratio = max(1.0, float(np.quantile(tuning, min(1, recall + 3 * error), method="higher")))

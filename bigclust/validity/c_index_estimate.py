@@ -8,6 +8,7 @@ Pairs that share a row are not independent. So the sampled rows are dealt into d
 each group draws its own pairs, and the interval comes from the spread of the groups.
 """
 
+import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,10 +106,13 @@ class _Groups:
 
 def _crossing(within: np.ndarray, between: np.ndarray, share: float) -> float:
     """Where the weight of `within` pairs above equals that of `between` pairs below. Both are sorted."""
-    candidates = np.concatenate([within, between])
-    above = len(within) - np.searchsorted(within, candidates, side="right")
-    enough = (1 - share) * np.searchsorted(between, candidates, side="right") >= share * above
-    return candidates[enough].min()
+
+    def is_past(distance: float) -> bool:
+        above = len(within) - np.searchsorted(within, distance, side="right")
+        return bool((1 - share) * np.searchsorted(between, distance, side="right") >= share * above)
+
+    firsts = [(side, bisect.bisect_left(side, True, key=is_past)) for side in (within, between)]
+    return min(side[at] for side, at in firsts if at < len(side))
 
 
 def _excesses(
@@ -118,7 +122,7 @@ def _excesses(
         return None
     share = count_pairs(sizes) / count_pairs(sizes.sum(keepdims=True))
     groups, random = _Groups(sample, number, sizes, metric), generator(seed, "pairs", attempt)
-    pairs = _FIRST_PAIRS
+    pairs, before = _FIRST_PAIRS, np.inf
     while True:
         within, between = np.stack(
             [groups.distances(group, pairs, random) for group in range(_GROUPS)], axis=1
@@ -133,15 +137,19 @@ def _excesses(
             within.size,
         )
         # Stopping well inside the precision keeps a lucky, narrow interval from ending the search.
-        if result.estimate()[1] <= 0.6 * precision or pairs >= _MOST_PAIRS:
+        # And once the rows rather than the pairs set the error, more pairs are of no use.
+        half_width = result.estimate()[1]
+        if half_width <= 0.7 * precision or half_width > max(0.75 * before, precision) or pairs >= _MOST_PAIRS:
             return result
-        pairs *= 4
+        pairs, before = 4 * pairs, half_width
 
 
 class _SamplePairs(Draw):
     def __init__(self, study: Study, precision: float, attempt: int) -> None:
         size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // study.rows.row_bytes)
-        super().__init__(study, f"C index {attempt}", size, floor=4 * _GROUPS)
+        # A small cluster is in most of the pairs between clusters, so it needs more than its share of rows.
+        floor = max(4 * _GROUPS, size // (2 * max(len(moments.used) for moments in study.moments)))
+        super().__init__(study, f"C index {attempt}", size, floor)
         self.settings = study.rows.metric, precision, study.seed, attempt
 
     def finish(self, whole: list[Drawn]) -> list[_Excesses | None]:
