@@ -1,9 +1,13 @@
 """Real scheduler and worker processes, all on loopback."""
 
+import http.client
 import json
+import runpy
 import subprocess
 import sys
 import time
+import urllib.parse
+from contextlib import chdir, closing
 from pathlib import Path
 
 import distributed
@@ -14,7 +18,9 @@ from oracles import blobs
 from test_run import digest
 
 import bigclust
+from bigclust.engine import worker_checks
 from bigclust.engine.cluster import connected
+from bigclust.engine.executor import current_executor
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +88,62 @@ def test_a_stores_rows_reach_neither_the_client_nor_the_graph(address, stored, t
     with distributed.Client(address):
         bigclust.run(stored(values, (20_000, 8)), tmp_path / "out", 3, indices="dunn,c_index,davies_bouldin")
     assert 0 < sum(traffic) < len(values)
+
+
+def test_the_workflow_submits_to_a_scheduler_whose_dashboard_then_shows_it(
+    address, stored, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(
+        "sys.argv",
+        ["", address, str(stored(blobs(100)[0].astype("f4"), (200, 2))), str(tmp_path / "out"), "4"],
+    )
+    runpy.run_path(str(Path(__file__).parents[1] / "workflows/existing_scheduler.py"))
+    watch, verdict = capsys.readouterr().out.splitlines()
+    assert verdict.startswith("k = 4")
+    link = urllib.parse.urlsplit(watch.removeprefix("Watch "))
+    assert link.hostname == "127.0.0.1"
+    with closing(http.client.HTTPConnection(link.netloc)) as connection:
+        connection.request("GET", link.path)
+        assert b'"status">finished' in connection.getresponse().read()
+    with distributed.Client(address) as client:
+        tasks, spans = client.run_on_scheduler(
+            lambda dask_scheduler: (
+                list(dask_scheduler.task_prefixes),
+                list(dask_scheduler.extensions["spans"].spans_search_by_name),
+            )
+        )
+    assert "writing_rows_block" in tasks
+    assert ("writing rows",) in spans
+
+
+def test_a_worker_with_another_version_is_named_even_if_it_joins_late(address, tmp_path):
+    (tmp_path / "zarr-2.0.dist-info").mkdir()
+    (tmp_path / "zarr-2.0.dist-info/METADATA").write_text("Name: zarr\nVersion: 2.0\n")
+    with distributed.Client(address) as client, pytest.MonkeyPatch.context() as patch:
+        good, odd = client.nthreads()
+        client.run(lambda: sys.path.insert(0, str(tmp_path)), workers=[odd])
+        try:
+            with pytest.raises(bigclust.InputError, match=f"worker {odd} has zarr 2.0"):
+                bigclust.run(blobs(10)[0], tmp_path / "out", 2)
+            patch.setattr(client, "nthreads", lambda: {good: 1})
+            with worker_checks.checking(client):
+                patch.undo()
+                with pytest.raises(bigclust.InputError, match=f"worker {odd} has zarr 2.0"):
+                    current_executor().map("adding", sum, [([1, 2],)])
+        finally:
+            client.run(lambda: sys.path.pop(0), workers=[odd])
+
+
+def test_a_worker_that_cannot_see_the_data_is_named(address, stored):
+    path = stored(blobs(10)[0], (8, 2))
+    # This path leads to the store only in a process whose working folder holds it.
+    with (
+        chdir(path.parent),
+        distributed.Client(address) as client,
+        worker_checks.checking(client),
+        pytest.raises(bigclust.InputError, match=r"worker tcp://127.0.0.1:\d+ cannot read the data"),
+    ):
+        worker_checks.require_data([bigclust.open_features(f"/proc/self/cwd/{path.name}", True)])
 
 
 def test_the_local_cluster_is_on_loopback_and_admits_no_stranger():

@@ -1,6 +1,7 @@
 """Progress on standard error."""
 
 import sys
+import time
 from typing import Any, Self
 
 from tqdm import tqdm
@@ -27,13 +28,22 @@ class Terminal(Watcher):
             self._bar = None
 
     def advance(self, stage: str, fraction: float) -> None:
-        if self._bar is None or self._bar.desc != stage or fraction < self._bar.n:
+        if self._bar is None or self._bar.desc != stage:
             self.__exit__()
             live = sys.stderr.isatty()
             pace = 0.1 if live else 10
             self._bar = tqdm(
-                desc=stage, total=1.0, bar_format=_FORMAT, leave=not live, mininterval=pace, smoothing=0
+                desc=stage,
+                total=1.0,
+                bar_format=_FORMAT,
+                leave=not live,
+                mininterval=pace,
+                miniters=0,
+                smoothing=0,
             )
+        elif fraction < self._bar.n:  # Another round, of perhaps hundreds. They share one line.
+            self._bar.n = self._bar.last_print_n = 0
+            self._bar.start_t = time.time()
         self._bar.update(min(fraction, 1) - self._bar.n)
 
     def say(self, message: str) -> None:

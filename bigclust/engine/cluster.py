@@ -84,7 +84,7 @@ def _security(address: str, ca_file: Place | None, cert: Place | None, key: Plac
     from distributed import Security
 
     if not (ca_file or cert or key):
-        if address.startswith("tls://") and not Security().tls_client_cert:
+        if address.startswith("tls://") and not Security().get_tls_config_for_role("client")["cert"]:
             raise InputError(
                 f"{public_name(address)} needs TLS. Give --tls-ca-file, --tls-cert and --tls-key."
             )

@@ -24,8 +24,8 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
-from bigclust.engine.memory import LIBRARIES, USUAL_THREAD
-from bigclust.engine.progress import watcher
+from bigclust.engine.memory import LIBRARIES, USUAL_SAMPLE, USUAL_THREAD
+from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
 
 _LOOPBACK = "127.0.0.1:0"
@@ -53,7 +53,7 @@ class Local:
     @contextmanager
     def started(self) -> Iterator[Any]:
         limit = _bytes(self.memory) if self.memory else distributed.system.MEMORY_LIMIT
-        threads = self.workers or max(1, min(CPU_COUNT, (limit - LIBRARIES) // USUAL_THREAD - 1))
+        threads = self.workers or max(1, min(CPU_COUNT, (limit - LIBRARIES - USUAL_SAMPLE) // USUAL_THREAD))
         # Client and worker share the process, so pausing for memory could wait for ever. Rows plans it.
         hands_off = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
         with (
@@ -186,15 +186,16 @@ class Slurm:
 @contextmanager
 def _scheduler(host: str, **workers: Any) -> Iterator[Any]:
     try:
-        cluster = distributed.LocalCluster(
-            protocol="tls://",
-            security=distributed.Security.temporary(),
-            host=host,
-            dashboard_address=_LOOPBACK,
-            worker_dashboard_address=_LOOPBACK,
-            silence_logs=logging.CRITICAL,
-            **workers,
-        )
+        with watched_by(Watcher()):  # A worker in this process inherits it, and must not draw bars.
+            cluster = distributed.LocalCluster(
+                protocol="tls://",
+                security=distributed.Security.temporary(),
+                host=host,
+                dashboard_address=_LOOPBACK,
+                worker_dashboard_address=_LOOPBACK,
+                silence_logs=logging.CRITICAL,
+                **workers,
+            )
     except RuntimeError as error:
         raise InputError(
             f"Cannot start a scheduler at {host}: {error}. Give an address of this machine."

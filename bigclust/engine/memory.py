@@ -1,5 +1,6 @@
 """How much memory a job needs on a worker. docs/cluster.md derives the terms."""
 
+import itertools
 from dataclasses import dataclass
 
 import psutil
@@ -9,7 +10,7 @@ from bigclust.errors import InputError
 
 LIBRARIES = 450 << 20
 USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
-_USUAL_SAMPLE = 100 << 20
+USUAL_SAMPLE = 176 << 20  # the rows that the indices draw, which outweigh the coreset of a usual k
 _COPIES_OF_A_BLOCK = 3  # as stored, decoded and prepared
 _BYTES_PER_ROW, _BYTES_PER_ROW_AND_K = 64, 16
 _COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
@@ -27,7 +28,7 @@ class Machine:
     @property
     def spare(self) -> int:
         """Bytes that may hold blocks between reads. Dask starts to spill at 60% of the limit."""
-        limit, reserve = self.limit or 0, LIBRARIES + _USUAL_SAMPLE + self.threads * USUAL_THREAD
+        limit, reserve = self.limit or 0, LIBRARIES + USUAL_SAMPLE + self.threads * USUAL_THREAD
         return int(max(0, min(0.8 * (limit - reserve), 0.6 * limit)))
 
 
@@ -44,11 +45,13 @@ class Need:
     sample: int
 
     @classmethod
-    def of(cls, block_rows: int, row_bytes: int, decoded: int, sample_rows: int, ks: list[int]) -> "Need":
+    def of(cls, edges: list[int], row_bytes: int, decoded: int, sample_rows: int, ks: list[int]) -> "Need":
         """`decoded` is the size of the largest chunk, which is read whole even for a part of it."""
+        block_rows = max(stop - start for start, stop in itertools.pairwise(edges))
         per_row = _BYTES_PER_ROW + _BYTES_PER_ROW_AND_K * len(ks)
         blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, decoded) + block_rows * per_row
-        sample = _COPIES_OF_A_SAMPLE * sample_rows * (row_bytes + 24)
+        coreset, everything = (_COPIES_OF_A_SAMPLE * n * (row_bytes + 24) for n in (sample_rows, edges[-1]))
+        sample = max(coreset, min(USUAL_SAMPLE, everything))
         return cls(blocks, _COPIES_OF_SUMS * 2 * sum(ks) * row_bytes, sample)
 
     def on(self, threads: int) -> int:
@@ -62,7 +65,7 @@ class Need:
             remedies.append(f"use at most {threads} threads on it (--workers)")
         if self.blocks > USUAL_THREAD:
             remedies.append("store the data in chunks of about 16 MB (bigclust ingest)")
-        if self.sample + self.sums > _USUAL_SAMPLE:
+        if self.sample > USUAL_SAMPLE or self.sums > self.blocks:
             remedies.append("lower k")
         raise InputError(
             f"The job needs about {format_bytes(self.on(machine.threads))} of memory on {machine.name}, "

@@ -28,6 +28,7 @@ from bigclust.validity.evaluate import chosen_indices
 # The reads that an index usually asks for after the clusters' means. All indices share them.
 _READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2, "calinski_harabasz": 0}
 _READS_OF_METHOD = {"kmeans": 2, "minibatch": 1}
+_BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
 _BYTES_OF_AN_ID = 8  # compressed
 
 
@@ -81,7 +82,8 @@ def plan(
         "writing rows": 1,
     }
     has_ids = bool(dataset.ids or reading.id)
-    per_row = 4 + rows.dtype.itemsize + _BYTES_OF_AN_ID * has_ids + rows.row_bytes * (not counted)
+    per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
+    per_row += rows.row_bytes * (not counted)
     size = rows.n_rows * rows.row_bytes
     exact = scoring.exact or (scoring.exact is None and counted and rows.n_rows <= EXACT_UP_TO)
     return plain(
@@ -114,7 +116,7 @@ def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
         return None, ["These are images. Run `bigclust ingest` first, and plan the run on its store."]
     from bigclust.ingest.tables import preview
 
-    reading.refuse(reading.given() & {"masks", "allow_absent_chunks"}, "data that is ingested as a table")
+    reading.refuse(reading.given() & {"masks"}, "tables")
     found = preview(data, **{"groups" if n == "group" else n: getattr(reading, n) for n in reading.given()})
     return found.layout, list(found.notes)
 
@@ -132,7 +134,7 @@ def _need(rows: Rows, ks: Sequence[int]) -> Need:
     chunks, whole = rows.source.chunk_edges(), getattr(rows.source, "whole", rows.source)
     decoded = 0 if chunks is None else int(np.diff(chunks).max()) * whole.n_columns * whole.dtype.itemsize
     sample_rows = coreset_size(rows, max(ks)) if ks else 0
-    return Need.of(int(np.diff(rows.edges).max()), rows.row_bytes, decoded, sample_rows, list(ks))
+    return Need.of(rows.edges, rows.row_bytes, decoded, sample_rows, list(ks))
 
 
 def _memory(rows: Rows, ks: Sequence[int], size: int) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def test_huge_chunks_are_refused_before_any_read(tmp_path, monkeypatch):
 
 @given(st.integers(1, 1 << 20), st.integers(4, 512), st.integers(1, 64), st.integers(1 << 29, 1 << 32))
 def test_the_advised_number_of_threads_is_the_most_that_fits(block_rows, row_bytes, threads, limit):
-    need = Need.of(block_rows, row_bytes, 0, 100_000, [8])
+    need = Need.of([0, block_rows], row_bytes, 0, 100_000, [8])
     fitting = [count for count in range(1, threads + 1) if need.on(count) <= limit]
     if threads in fitting:
         return need.check(Machine("node", threads, limit))
