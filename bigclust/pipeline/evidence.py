@@ -68,4 +68,5 @@ class Evidence:
             name: kind(*(read(f"{name}_{each.name}") for each in fields(kind)))
             for name, kind in _PARTS.items()
         }
-        return cls(*(parts[each.name] if each.name in parts else read(each.name) for each in fields(cls)))
+        parts |= {each.name: read(each.name) for each in fields(cls) if each.name not in _PARTS}
+        return cls(**parts)

@@ -113,7 +113,7 @@ def write_and_survey(
     writing = writers(group, rows, dataset, survey, list(_COLUMNS)[: 4 if survey.truth else 3])
     found = dict(zip(wanted, rows.reduce("writing rows", [*wanted.values(), *writing]), strict=False))
     sample, drawn = found["sample"], united([found[name] for name in ("sample", "labelled") if name in found])
-    far = far_groups(found["farthest"], sample)
+    far = far_groups(found["farthest"], sample, survey.centres.points)
     kept = united([drawn, *(found[kind] for kind in examples), *(picks for picks, _ in far)])
     has_images = store is not None and "unreadable" in store.kept and "file" in store.kept
     evidence = Evidence(

@@ -43,7 +43,7 @@ class Survey:
 
     def _lots(self, block: Block) -> np.ndarray:
         if self.holdout_by is None:
-            return self._luck(block) * (LOTS << 20) % LOTS
+            return (self._luck(block) * (LOTS << 20)).astype(np.uint32) % np.uint32(LOTS)
         import pandas as pd
 
         codes, distinct = pd.factorize(text_of(self.holdout_by, block))

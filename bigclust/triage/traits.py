@@ -38,7 +38,7 @@ def traits(
     ]
 
 
-def far_groups(farthest: Picks, sample: Picks) -> list[tuple[Picks, float]]:
+def far_groups(farthest: Picks, sample: Picks, centres: np.ndarray) -> list[tuple[Picks, float]]:
     """Among the rows farthest from their centres, groups that lie apart, each with its gap to the rest.
 
     A group is a branch of the single-link tree whose gap to all other rows at hand is over twice its own
@@ -51,7 +51,7 @@ def far_groups(farthest: Picks, sample: Picks) -> list[tuple[Picks, float]]:
         return []
     values, others = farthest.values, sample[~np.isin(sample.rows, farthest.rows)]
     to_rest = np.sqrt(squared_distances(others.values, values).min(axis=0))
-    usual = np.median(np.sqrt(np.square(others.values - _means(others)[others.clusters]).sum(axis=1)))
+    usual = np.median(np.sqrt(np.square(others.values - centres[others.clusters]).sum(axis=1)))
     tree = linkage(np.sqrt(squared_distances(values, values))[np.triu_indices(len(values), 1)], "single")
     next_link = np.full(2 * len(values) - 1, np.inf)
     next_link[tree[:, :2].astype(int)] = tree[:, 2:3]
@@ -64,9 +64,3 @@ def far_groups(farthest: Picks, sample: Picks) -> list[tuple[Picks, float]]:
             groups[own[0]] = sorted(own), float(gap)
     found = sorted(groups.values(), key=lambda group: -group[1])[:_MOST_GROUPS]
     return [(farthest[np.array(own)], gap) for own, gap in found]
-
-
-def _means(picks: Picks) -> np.ndarray:
-    sums = np.zeros((picks.clusters.max() + 1, picks.values.shape[1]))
-    np.add.at(sums, picks.clusters, picks.values)
-    return sums / np.maximum(np.bincount(picks.clusters), 1)[:, None]
