@@ -26,7 +26,7 @@ from bigclust.selection.sweep import possible, values_of_k
 from bigclust.validity.evaluate import chosen_indices
 
 # The reads that an index usually asks for after the clusters' means. All indices share them.
-_READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2, "calinski_harabasz": 0}
+_READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2}
 _READS_OF_METHOD = {"kmeans": 2, "minibatch": 1}
 _BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
 _BYTES_OF_AN_ID = 8  # compressed
@@ -78,7 +78,7 @@ def plan(
     reads = {
         "scaling": int(profiled),
         "clustering": _READS_OF_METHOD.get(method),
-        "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=0),
+        "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=1),
         "writing rows": 1,
     }
     has_ids = bool(dataset.ids or reading.id)
