@@ -191,14 +191,13 @@ def fuzzy(steps=20):
 
 
 def memory(rows=10_000_000):
-    from scale import CHEAPEST_INDEX, command_run, gb, store, warm_up
+    from scale import command_run, gb, store
 
-    table_head(f"{rows:,} x 32, k=16, --memory 1GB", "seconds", "peak memory", "reads")
+    table_head(f"{rows:,} x 32, k=16, --memory 1GB", "peak memory", "reads")
     for method in "ward", "fuzzy":
-        options = ["-k", 16, "--method", method, "--memory", "1GB", *CHEAPEST_INDEX]
-        warm_up(*options)
-        seconds, peak, summary = command_run(store(rows), *options)
-        table_row(method, f"{seconds:.0f}", gb(peak), f"{summary['passes']:.1f}")
+        options = ["-k", 16, "--method", method, "--memory", "1GB"]
+        _, peak, summary = command_run(store(rows), *options)
+        table_row(method, gb(peak), f"{summary['passes']:.1f}")
 
 
 if __name__ == "__main__":
