@@ -92,7 +92,7 @@ def million():
     )
     theirs, _ = measure(silhouette_score, values[:30_000], labels[:30_000], repeats=3)
     print(
-        f"\nSix indices at 1M x 32: {seconds:.2f} s. scikit-learn's silhouette of 30,000 rows: {theirs:.2f} s.",
+        f"\nSix indices at 1M x 32: {seconds:.2f} s. scikit-learn's silhouette of 30,000: {theirs:.2f} s.",
         scores,
         sep="\n",
     )

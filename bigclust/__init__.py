@@ -19,6 +19,7 @@ _HOMES = {
     "SingleLink": "estimators.hierarchy",
     "Ward": "estimators.hierarchy",
     "compare": "pipeline.compare",
+    "connected": "engine.cluster",
     "evaluate": "validity.evaluate",
     "export": "pipeline.export",
     "label": "pipeline.label",

@@ -161,7 +161,7 @@ def test_a_large_block_is_measured_in_slices(tmp_path, monkeypatch):
     values = blobs()[0]
     values[[3, 1999]] = np.nan
     whole = bigclust.run(values, tmp_path / "whole", 4)
-    monkeypatch.setattr("bigclust.engine.rows.SLICE_BYTES", 5000)
+    monkeypatch.setattr("bigclust.data.block.SLICE_BYTES", 5000)
     sliced = bigclust.run(values, tmp_path / "sliced", 4)
     assert (sliced["rows_skipped"], sliced["notes"]) == (2, whole["notes"])
     assert sliced["inertia"] == pytest.approx(whole["inertia"], rel=1e-12)

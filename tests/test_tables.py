@@ -182,3 +182,10 @@ def test_an_absent_chunk_is_an_error_when_ingesting_too(stored, tmp_path):
     (path / "c/1/0").unlink()
     with pytest.raises(bigclust.ChunkError, match="c/1/0"):
         bigclust.run(path, tmp_path / "out", 2, sample=50)
+
+
+def test_a_table_can_run_into_a_url(frame, tmp_path):
+    url = f"memory://{tmp_path.name}/out"
+    assert bigclust.run(frame, url, 4, id="defect")["rows"] == 200
+    bigclust.export(url, tmp_path / "rows.parquet")
+    assert pd.read_parquet(tmp_path / "rows.parquet")["defect"].tolist() == frame["defect"].tolist()

@@ -11,6 +11,7 @@ import numpy as np
 from bigclust.data.randomness import generator
 
 T = TypeVar("T")
+SLICE_BYTES = 20 << 20
 
 
 class Notes:
@@ -71,10 +72,10 @@ class Block:
         columns = {name: column[part] for name, column in self.columns.items()}
         return Block(start, stop, self.values[part], columns, usable)
 
-    def slices(self, most_bytes: int) -> Iterator["Block"]:
+    def slices(self) -> Iterator["Block"]:
         """The block in equal parts, of which the first carries the count of missing values."""
         size = self.stop - self.start
-        count = min(size, -(-size * math.prod(self.values.shape[1:]) * self.values.itemsize // most_bytes))
+        count = min(size, -(-size * math.prod(self.values.shape[1:]) * self.values.itemsize // SLICE_BYTES))
         if count <= 1:
             yield self
             return

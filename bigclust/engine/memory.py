@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import psutil
 from dask.utils import format_bytes
 
+from bigclust.data.block import SLICE_BYTES
 from bigclust.errors import InputError
 
 LIBRARIES = 450 << 20
 USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
 USUAL_SAMPLE = 176 << 20  # the rows that the indices draw, which outweigh the coreset of a usual k
-_COPIES_OF_A_BLOCK = 3  # as stored, decoded and prepared
+_COPIES_OF_A_BLOCK = 2  # decoded and prepared; each chunk is also there as stored
 _BYTES_PER_ROW, _BYTES_PER_ROW_AND_K = 64, 16
 _COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
 _COPIES_OF_SUMS = 16  # partial results that wait to be merged
@@ -45,11 +46,12 @@ class Need:
     sample: int
 
     @classmethod
-    def of(cls, edges: list[int], row_bytes: int, decoded: int, sample_rows: int, ks: list[int]) -> "Need":
-        """`decoded` is the size of the largest chunk, which is read whole even for a part of it."""
+    def of(cls, edges: list[int], row_bytes: int, chunk: int, sample_rows: int, ks: list[int]) -> "Need":
+        """`chunk` is the size of the largest chunk, which is read whole even for a part of it."""
         block_rows = max(stop - start for start, stop in itertools.pairwise(edges))
         per_row = _BYTES_PER_ROW + _BYTES_PER_ROW_AND_K * len(ks)
-        blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, decoded) + block_rows * per_row
+        slice_rows = min(block_rows, SLICE_BYTES // row_bytes)
+        blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, chunk) + chunk + slice_rows * per_row
         coreset, everything = (_COPIES_OF_A_SAMPLE * n * (row_bytes + 24) for n in (sample_rows, edges[-1]))
         sample = max(coreset, min(USUAL_SAMPLE, everything))
         return cls(blocks, _COPIES_OF_SUMS * 2 * sum(ks) * row_bytes, sample)

@@ -16,7 +16,6 @@ from bigclust.engine.executor import Executor, Graph, Held, Threads, current_exe
 from bigclust.engine.statistic import Statistic
 
 _FAN_IN = 8
-SLICE_BYTES = 24 << 20
 
 
 class Rows:
@@ -256,7 +255,7 @@ def _apply(function: Callable[[Block], Any], block: Any) -> Any:
 
 def _measure(statistics: Sequence[Statistic[Any]], unread: Any, notes: Notes) -> list[Any]:
     """Tall chunks make large blocks. Slices of them keep what the statistics need for each row small."""
-    slices = opened(unread, notes).slices(SLICE_BYTES)
+    slices = opened(unread, notes).slices()
     parts = [[statistic.measure(block) for statistic in statistics] for block in slices]
     return parts[0] if len(parts) == 1 else _merge(statistics, *parts)
 

@@ -4,8 +4,10 @@ import os
 from typing import Any
 
 from bigclust.data.feature_store import FORMAT_VERSION, FeatureStore, Layout
+from bigclust.data.locations import is_remote, public_name
 from bigclust.data.source import is_path
-from bigclust.data.storage import plain
+from bigclust.data.storage import plain, staged
+from bigclust.errors import InputError
 from bigclust.pipeline.options import Reading, split
 
 _FOR_IMAGES = {"truth", "masks"}
@@ -24,7 +26,7 @@ def ingest(
     (reading,) = split(options, Reading)
     store = ingest_any(sources, out, reading, seed, append=append, overwrite=overwrite)
     summary = {
-        "store": store.path,
+        "store": public_name(store.path),
         "rows": store.rows,
         "layout": store.layout.to_json(),
         "notes": store.notes,
@@ -41,6 +43,12 @@ def ingest_any(
     append: bool = False,
     overwrite: bool = False,
 ) -> FeatureStore:
+    if is_remote(os.fspath(out)):
+        if append or overwrite:
+            raise InputError("A store at a URL cannot be appended to or overwritten. Choose a new URL.")
+        with staged(out) as local:
+            ingest_any(sources, local, reading, seed, like)
+        return FeatureStore.open(out)
     from bigclust.ingest.images import holds_images, ingest_images
 
     first = sources[0] if isinstance(sources, list | tuple) else sources

@@ -10,6 +10,7 @@ import numpy as np
 from bigclust.data.feature_store import Layout
 from bigclust.data.source import Source, is_path
 from bigclust.data.storage import plain
+from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
 from bigclust.engine.memory import LIBRARIES, Need
 from bigclust.engine.rows import Rows
@@ -132,9 +133,10 @@ def _stand_in(layout: Layout, notes: list[str], sample: int | None, space: Space
 
 def _need(rows: Rows, ks: Sequence[int]) -> Need:
     chunks, whole = rows.source.chunk_edges(), getattr(rows.source, "whole", rows.source)
-    decoded = 0 if chunks is None else int(np.diff(chunks).max()) * whole.n_columns * whole.dtype.itemsize
+    width = whole.array.chunks[1] if isinstance(whole, ZarrArray) else whole.n_columns
+    chunk = 0 if chunks is None else int(np.diff(chunks).max()) * width * whole.dtype.itemsize
     sample_rows = coreset_size(rows, max(ks)) if ks else 0
-    return Need.of(rows.edges, rows.row_bytes, decoded, sample_rows, list(ks))
+    return Need.of(rows.edges, rows.row_bytes, chunk, sample_rows, list(ks))
 
 
 def _memory(rows: Rows, ks: Sequence[int], size: int) -> dict[str, Any]:
