@@ -90,7 +90,9 @@ def fit(shapes, reuse):
         default = beside = scikit_learn_default(name, k, reuse)
         if reuse and len(values) >= 500_000:  # A kept SSE holds, but a time counts only from this run.
             beside = over_seeds(peers.default_fit(sklearn.cluster.KMeans), values, k, 12 * seconds)
-        speed_up = "" if reuse and beside is default else f"{beside[0] / seconds:.1f}" if beside else "over 12"
+        speed_up = (
+            "" if reuse and beside is default else f"{beside[0] / seconds:.1f}" if beside else "over 12"
+        )
         points = {"bigclust": {"default": [seconds, error]}, "scikit-learn default": {"default": default}}
         for peer, ladder in peers.fit_ladders(*values.shape, k).items():
             for setting, contender in ladder.items():

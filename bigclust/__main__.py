@@ -1,3 +1,3 @@
-from bigclust.cli import main
+from bigclust.cli import launch
 
-main()
+launch()

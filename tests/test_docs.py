@@ -8,7 +8,9 @@ ROOT = Path(__file__).parents[1]
 def test_the_tutorial_runs(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+    for language, code in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL
+    ):
         if language == "python":
             exec(code, names)
         else:

@@ -1,5 +1,8 @@
 """Options in, one library call, text out. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
+
 import click
 
 from bigclust import __version__
@@ -13,3 +16,11 @@ from bigclust.cli import data_commands, retrieval_commands, run_commands
 @click.version_option(__version__, prog_name="bigclust")
 def main() -> None:
     """Cluster defect databases out of core, and say how good the clustering is."""
+
+
+def launch() -> None:
+    """The process's entry. Importing the libraries makes millions of lasting objects, and collecting
+    among them, on the way in and out, would cost a second."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

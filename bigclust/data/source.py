@@ -12,7 +12,7 @@ import numpy as np
 from bigclust.errors import InputError
 
 _BLOCK_BYTES = 16 << 20
-_SMALLEST_BLOCK_WORK = 1 << 20  # A row is about as much work as 30 more columns.
+_SMALLEST_BLOCK_WORK = 1 << 21  # A row is about as much work as 30 more columns.
 _LARGEST_BLOCK_BYTES = 128 << 20
 
 

@@ -82,13 +82,16 @@ def _add_rows(
         if len(squares):
             put(sums.squares, label, element(sums.squares, label) + weight * element(squares, row))
         factor, here, there, column = splat(offsets, weight), row * width, label * offsets.shape[1], 0
-        while column + 8 <= width:
+        while column + lanes(values) <= width:
             prefetch(values, here + ahead * width + column)
-            _add_part(load_wide(values, here + column), factor, origins, offsets, there + column)
-            column += 8
-        if column < width:
+            for at in range(lanes(values) // 8):
+                part = load_wide(values, here + column + 8 * at)
+                _add_part(part, factor, origins, offsets, there + column + 8 * at)
+            column += lanes(values)
+        while column < width:
             part = load_some(values, here + column, width - column, offsets)
             _add_part(part, factor, origins, offsets, there + column)
+            column += 8
 
 
 @kernel
@@ -198,7 +201,9 @@ def _assign(
     for start in range(0, len(values), height):
         stop = min(start + height, len(values))
         own_bounds = bounds[start // height % len(bounds)]  # One batch's room is simply reused.
-        batch = _Batch(values[start:stop], labels[start:stop], best[start:stop], own_bounds, reach, rows, room)
+        batch = _Batch(
+            values[start:stop], labels[start:stop], best[start:stop], own_bounds, reach, rows, room
+        )
         for i in range(stop - start):
             own = np.inf if cold else to_point(batch.values, i, layout.points, element(batch.labels, i))
             put(batch.best, i, own)

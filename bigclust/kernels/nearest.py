@@ -86,8 +86,10 @@ def _search_cell(
     width = lanes(room)
     for panel in range(cells.edges[cell], cells.edges[cell + 1]):
         sweep_panel(queries, asking, count, cells.panels, panel, room, 0)
+        hopeful = False  # A query whose places are all taken by its duplicates has nothing left to find.
         for i in range(count):
             query = element(asking, i)
+            hopeful |= element(lists.limits, query) > 0
             close = at_most(load(room, i * width), splat(room, element(lists.limits, query)))
             while close:
                 lane = first_lane(close)
@@ -95,6 +97,8 @@ def _search_cell(
                 row = element(cells.rows, panel * width + lane)
                 if row != element(query_rows, query):
                     _offer(lists, query, np.float64(element(room, i * width + lane)), row, 1.0)
+        if not hopeful:
+            return
 
 
 @kernel

@@ -128,14 +128,10 @@ class _Approximate(_AllRows):
         (asking, visits), (cells, points), values = piece, block, piece[0].values
         lists = empty_shortlists(values, self.count)
         if state:
-            limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1]).astype(
-                values.dtype
-            )
+            limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1]).astype(values.dtype)
             lists = Shortlists(state.squares.copy(), state.rows.copy(), limits)
         room = np.empty((CELL_BATCH, cells.panels.shape[2]), values.dtype)
-        shortlist_cells(
-            cells, visits, values, asking.rows, lists, np.empty(CELL_BATCH, np.intp), room
-        )
+        shortlist_cells(cells, visits, values, asking.rows, lists, np.empty(CELL_BATCH, np.intp), room)
         labels = np.full((*lists.rows.shape, len(self.labellings)), -1, np.int32)
         if self.labellings and len(points):
             new = lists.rows >= points.rows[0]
@@ -223,7 +219,10 @@ def all_neighbours(
 
 def _calibrated(rows: Rows, per_block: float, count: int, recall: float, seed: int) -> tuple[_Plan, Recall]:
     n_cells = int(max(2, min(2 * rows.n_rows**0.5, per_block / 64, rows.n_rows / (4 * count))))
-    draws: list[Statistic[Any]] = [_DrawCells(n_cells, count, rows.n_rows, seed), _DrawQueries(rows.n_rows, seed)]
+    draws: list[Statistic[Any]] = [
+        _DrawCells(n_cells, count, rows.n_rows, seed),
+        _DrawQueries(rows.n_rows, seed),
+    ]
     (cells, sampled), queries = rows.reduce("cells", draws)
     (truth,) = rows.reduce("exact queries", [Scan(_NearestWithCells(count, cells), queries, [], "euclidean")])
     if (truth.rows == NOT_A_ROW).any() or not (full := sampled > count).any():

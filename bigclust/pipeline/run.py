@@ -180,8 +180,10 @@ class _Run:
         tally = Tallied(rows, self.gaps, least=ks[0])
         models = self.method(rows, ks, self.seed)
         records = [{"method": m.method, "n_iter": m.n_iter, "settings": m.settings} for m in models]
+        # One tree and its training rows may serve every k.
+        shared = {n for n, a in models[0].arrays.items() if all(m.arrays.get(n) is a for m in models)}
         arrays = {
-            f"{len(model.centres)} {name}": array
+            f"{'all' if name in shared else len(model.centres)} {name}": array
             for model in models
             for name, array in {"centres": model.centres, **model.arrays}.items()
         }
@@ -202,7 +204,7 @@ class _Run:
 
 
 def _unpacked(rows: Rows, k: int, record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    own = {name.removeprefix(f"{k} "): array for name, array in arrays.items() if name.startswith(f"{k} ")}
+    own = {name.partition(" ")[2]: a for name, a in arrays.items() if name.startswith((f"{k} ", "all "))}
     assert rows.preparation
     return Model(
         centres=own.pop("centres"), preparation=rows.preparation, inertia=np.nan, arrays=own, **record

@@ -139,7 +139,11 @@ def _excesses(
         # Stopping well inside the precision keeps a lucky, narrow interval from ending the search.
         # And once the rows rather than the pairs set the error, more pairs are of no use.
         half_width = result.estimate()[1]
-        if half_width <= 0.7 * precision or half_width > max(0.75 * before, precision) or pairs >= _MOST_PAIRS:
+        if (
+            half_width <= 0.7 * precision
+            or half_width > max(0.75 * before, precision)
+            or pairs >= _MOST_PAIRS
+        ):
             return result
         pairs, before = 4 * pairs, half_width
 
