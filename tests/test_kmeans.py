@@ -213,3 +213,11 @@ def test_the_default_fit_finds_the_best_known_optimum(shared_data, name):
     reference = json.loads((shared_data / "reference.json").read_text())["sets"][name]
     model = KMeans(reference["k"]).fit(np.load(shared_data / reference["file"])["X"])
     assert model.inertia_ <= 1.001 * reference["lowest_sse_seen"]["value"]
+
+
+def test_a_rare_group_beside_a_small_one_is_found():
+    from bigclust.pipeline.demo import generated_defects
+
+    values = np.asarray(generated_defects(3000))
+    inertias = [KMeans(7, random_state=seed).fit(values).inertia_ for seed in range(20)]
+    assert max(inertias) < 1.001 * KMeans(7, n_init=10).fit(values).inertia_

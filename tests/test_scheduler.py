@@ -74,7 +74,9 @@ def test_python_uses_the_current_client(address):
 def test_a_stores_rows_reach_neither_the_client_nor_the_graph(address, stored, tmp_path, monkeypatch):
     import cloudpickle
 
-    values, traffic = np.random.default_rng(0).random((200_000, 8)), []
+    # The report needs a sample, of fixed size. Any other rows would add their bytes.
+    monkeypatch.setattr("bigclust.triage.picks._SAMPLE_ROWS", 100)
+    values, traffic = np.random.default_rng(0).random((600_000, 8)), []
     get, gather = distributed.Client.get, distributed.Client.gather
 
     def measured(thing):

@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Weighted sums of the rows' offsets from their cluster's origin, or from zero if there are no origins."""
+    """Weighted sums of the rows' offsets from their cluster's origin, or from zero if there are none."""
 
     origins: np.ndarray
     offsets: np.ndarray

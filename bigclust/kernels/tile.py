@@ -183,7 +183,7 @@ def fill(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarr
 def tiles(
     values: np.ndarray, panels: np.ndarray, rows: np.ndarray | None = None, rooted: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(row numbers, their distances to every lane, squared unless `rooted`), in one reused, cache-sized buffer."""
+    """(row numbers, their distances to every lane, squared unless `rooted`), in one reused buffer."""
     rows = np.arange(len(values)) if rows is None else rows
     width = len(panels) * panels.shape[2]
     height = min(max(_BUFFER_BYTES // (width * values.itemsize), 48), len(rows) + TILE_ROWS)

@@ -7,6 +7,7 @@ settle, and merges as many pairs as cheaply as it can.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Partition:
     def around(cls, points: np.ndarray, sample: Sample, rows: Rows) -> "Partition":
         """`rows` is the sample in blocks."""
         centres = Centres.at(points)
-        wanted = [LloydStep(centres, again=False), PerRow(centres.labels), PerRow(centres.squares)]
+        wanted: list[Any] = [LloydStep(centres, again=False), PerRow(centres.labels), PerRow(centres.squares)]
         totals, labels, squares = rows.reduce("partitioning", wanted)
         shifts = totals.shifts(points.shape[1])
         inertia = totals.squares.sum() - np.einsum("i,ij,ij->", totals.weights, shifts, shifts)
@@ -67,9 +68,16 @@ class Partition:
                 break
         return self
 
-    def with_more(self, count: int, random: np.random.Generator) -> "Partition":
-        """One far row of each of the worst clusters starts a cluster of its own."""
+    def with_more(self, count: int, by_width: bool, random: np.random.Generator) -> "Partition":
+        """One far row of each of the worst clusters starts a cluster of its own.
+
+        `by_width` favours wide clusters over large ones: that is where a rare group hides.
+        """
         values, weights, errors = self.sample.values, self.sample.weights, self.errors
+        if by_width:
+            errors *= np.square(
+                errors / (errors.sum() or 1) * self.masses.sum() / (self.masses + weights.mean())
+            )
         worst = np.argsort(-errors * random.uniform(0.7, 1.3, len(errors)), kind="stable")[:count]
         members = np.flatnonzero(np.isin(self.labels, worst, kind="table"))
         urges = self.squares[members] * weights[members] / random.exponential(size=len(members))
@@ -131,12 +139,12 @@ def breathe(start: Partition, breaths: int, tol: float, random: np.random.Genera
     if k == 1:
         return start
     best = start.settled(tol)
-    depth = min(k, max(5, k // 10))
-    for _ in range(breaths):
+    depth = min(k, max(8, k // 10))
+    for breath in range(breaths):
         if depth == 0 or best.inertia <= 0:
             break
-        trial = best.with_more(depth, random).settled(2 * tol).reduced_to(k).settled(tol)
+        trial = best.with_more(depth, breath % 2 == 1, random).settled(2 * tol).reduced_to(k).settled(tol)
         if trial.inertia > best.inertia * (1 - tol):
-            depth = depth - 1 if depth <= 5 else depth // 2
+            depth = depth * 3 // 4 if depth <= 8 else depth // 2
         best = min(best, trial, key=lambda partition: partition.inertia)
     return best

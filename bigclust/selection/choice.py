@@ -1,8 +1,9 @@
 """The rule that picks k.
 
-The silhouette, Davies-Bouldin and Calinski-Harabasz each rank the values of k, and the best mean
-rank wins; a tie goes to the first of them. The other indices vote only if none of these was asked
-for, because they drift with k (Isolation, the C index) or hang on two rows (Dunn).
+The silhouette, Davies-Bouldin and Calinski-Harabasz each rank the values of k, and the best median rank
+wins, so two that agree prevail. Ties go by the mean rank, then by the first of them. The other indices
+vote only if none of these was asked for, because they drift with k (Isolation, the C index) or hang on
+two rows (Dunn).
 """
 
 from collections.abc import Mapping
@@ -41,7 +42,7 @@ def choose(scores: Mapping[int, Scores]) -> Choice:
     )
     losses[np.isnan(losses)] = np.inf
     ranks = (losses[:, None, :] < losses[:, :, None]).sum(axis=2)
-    order = [ks[i] for i in np.lexsort((ranks[0], ranks.sum(axis=0)))]
+    order = [ks[i] for i in np.lexsort((ranks[0], ranks.sum(axis=0), np.median(ranks, axis=0)))]
     favourites = [ks[i] for i in losses.argmin(axis=1)]
     best, notes = order[0], []
     others = [k for k in dict.fromkeys([*favourites, *order]) if k != best]
@@ -49,5 +50,5 @@ def choose(scores: Mapping[int, Scores]) -> Choice:
         side = "larger" if best == max(scores) else "smaller"
         notes.append(f"Note that the best k is at the edge of the range: try {side} values too.")
     return Choice(
-        best, tuple(others[:_RUNNERS_UP]), f"the best mean rank by {', '.join(voters)}", tuple(notes)
+        best, tuple(others[:_RUNNERS_UP]), f"the best median rank by {', '.join(voters)}", tuple(notes)
     )

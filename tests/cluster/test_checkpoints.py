@@ -135,7 +135,7 @@ def test_a_passing_fault_costs_no_checkpoint(tmp_path):
             bigclust.run(stored_path, tmp_path / "out", 4)
 
     stored_path = tmp_path / "values.npy"
-    np.save(stored_path, blobs(10_000)[0])
+    np.save(stored_path, blobs(20_000)[0])  # More than one block, or no progress is reported.
     with pytest.raises(OSError, match="disk is full"):
         run(OSError(errno.ENOSPC, "No space left on device"))
     with pytest.raises(bigclust.InputError, match="out of reach"):
