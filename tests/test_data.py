@@ -115,6 +115,7 @@ def test_a_bad_value_is_located(stored, bad):
     ("data", "message"),
     [
         (np.zeros((3, 70_000), "u1"), "65,536"),
+        (np.eye(3, dtype="f4") / 10**12 / 10**12, "larger units"),
         (da.zeros((3, 3, 3)), "rows by columns"),
         (da.zeros((3, 3), dtype=complex), "real numbers"),
         (pd.DataFrame({"a": [1, 2], "day": pd.to_datetime(["2026-01-01"] * 2)}), "day"),

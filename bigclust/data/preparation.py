@@ -68,8 +68,14 @@ class Preparation:
             start, start + len(stored), np.require(stored, self.dtype, ["C", "A", "W", "E"]), columns
         )
         limit = largest_value(self.dtype, stored.shape[1])
-        if stored.dtype.kind == "f" and not sum_of_squares(block.values) <= limit * limit:
+        size = sum_of_squares(block.values) if stored.dtype.kind == "f" else 1
+        if not size <= limit * limit:
             self._mend(block, limit)
+        elif size < 1e6 * np.finfo(self.dtype).tiny and len(block) > 1 and block.values.any():
+            raise InputError(
+                f"Rows {start} to {block.stop - 1} hold nothing above {np.abs(block.values).max():.0e}, whose "
+                f"square vanishes in {self.dtype}. Store the values in larger units."
+            )
         if self.scaling:
             block.values = block.values - self.scaling.offset.astype(self.dtype)
             block.values *= self.scaling.factor.astype(self.dtype)
