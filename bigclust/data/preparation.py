@@ -73,8 +73,8 @@ class Preparation:
             self._mend(block, limit)
         elif size < 1e6 * np.finfo(self.dtype).tiny and len(block) > 1 and block.values.any():
             raise InputError(
-                f"Rows {start} to {block.stop - 1} hold nothing above {np.abs(block.values).max():.0e}, whose "
-                f"square vanishes in {self.dtype}. Store the values in larger units."
+                f"Rows {start} to {block.stop - 1} hold nothing above {np.abs(block.values).max():.0e}, "
+                f"whose square vanishes in {self.dtype}. Store the values in larger units."
             )
         if self.scaling:
             block.values = block.values - self.scaling.offset.astype(self.dtype)
