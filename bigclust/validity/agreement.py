@@ -1,5 +1,6 @@
 """Agreement with known classes, on the rows that have one."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -59,7 +60,8 @@ def rand_adjusted(table: Table) -> float:
 
 def mutual_information_normalised(table: Table) -> float:
     shares = (counts[counts > 0] / table.counts.sum() for counts in (table.counts, *table.margins()))
-    both, first, second = (-(share * np.log(share)).sum() for share in shares)
+    # An exact sum, so that renaming the classes changes no bit.
+    both, first, second = (-math.fsum(share * np.log(share)) for share in shares)
     return float(np.clip(2 * (first + second - both) / (first + second), 0, 1)) if first + second else 1.0
 
 
