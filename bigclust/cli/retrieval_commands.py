@@ -82,7 +82,7 @@ def of_search(summary: dict[str, Any]) -> str:
     table = (
         text.table(head, [[line[name] for name in head] for line in lines]) if lines else "No row is left."
     )
-    return "\n".join([*text._opening(summary), "", table])
+    return "\n".join([*text.introduction(summary), "", table])
 
 
 def _one_line(value: Any) -> Any:
@@ -102,7 +102,7 @@ def of_comparison(summary: dict[str, Any]) -> str:
     by_class = [[name, own["rows"], *_figures(own)] for name, own in classes[:_MOST_CLASSES_SHOWN]]
     rest = len(classes) - len(by_class)
     lines = [
-        *text._opening(summary | {"groups": summary["scaling"]}),
+        *text.introduction(summary | {"groups": summary["scaling"]}),
         "",
         f"Accuracy is that of the nearest other row, and precision that of the first {summary['results']}. "
         f"Recall is after {_ROUND_SHOWN} rounds of {summary['results']}. ± is a 95% interval.",

@@ -40,7 +40,7 @@ def _score(score: dict[str, Any]) -> str:
     return "inf" if value is None else _cell(value)
 
 
-def _opening(summary: dict[str, Any]) -> list[str]:
+def introduction(summary: dict[str, Any]) -> list[str]:
     lines = [f"{summary['rows']:,} rows by {summary['n_features']:,} features."]
     for group in summary.get("groups", ()):
         share = f", {group['share']:.0%} of the variance" if len(summary["groups"]) > 1 else ""
@@ -89,7 +89,7 @@ def of_run(summary: dict[str, Any]) -> str:
     others = f" Runners-up: {', '.join(map(str, summary['runners_up']))}." if summary["runners_up"] else ""
     verdict = " ".join([f"* k = {summary['k']}: {summary['rule']}.{others}", *legend])
     opening = [
-        *_opening(summary),
+        *introduction(summary),
         *_findings(summary),
         "The whole report is report.html.",
         *_classes(summary),
@@ -103,12 +103,12 @@ def of_scores(summary: dict[str, Any]) -> str:
         ["index", "value", "kind"], [[name, s, s["kind"]] for name, s in scores.items()]
     ).splitlines()
     noted = [f"{line}  {score['note']}".rstrip() for line, score in zip(lines, scores.values(), strict=True)]
-    return "\n".join([*_opening(summary), "", _clusters(summary), "", head, *noted])
+    return "\n".join([*introduction(summary), "", _clusters(summary), "", head, *noted])
 
 
 def of_prediction(summary: dict[str, Any]) -> str:
-    return "\n".join([*_opening(summary), *_findings(summary), "", _clusters(summary)])
+    return "\n".join([*introduction(summary), *_findings(summary), "", _clusters(summary)])
 
 
 def of_store(summary: dict[str, Any]) -> str:
-    return "\n".join([f"Wrote {printable(summary['store'])}.", *_opening(summary)])
+    return "\n".join([f"Wrote {printable(summary['store'])}.", *introduction(summary)])

@@ -18,6 +18,7 @@ from bigclust.errors import MAX_COLUMNS, InputError
 
 FORMAT_VERSION = 1
 RECORD = "bigclust_feature_store"
+SOURCE_ROW = "source_row"  # the kept column that gives a sample's row numbers in its source
 
 GroupKind = Literal["scalars", "embedding", "matrix"]
 Location = str | os.PathLike[str]

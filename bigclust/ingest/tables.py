@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import FeatureStore, Layout, Location, is_feature_store
+from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Location, is_feature_store
 from bigclust.errors import InputError
 from bigclust.ingest.convert import Converter, LateNumbers, Rows
 from bigclust.ingest.names import Finder, Names, as_tuple, listed
@@ -22,8 +22,6 @@ from bigclust.ingest.sources import Source, expand, open_table
 from bigclust.ingest.table import Reading, Table
 from bigclust.ingest.truth import Spellings, open_labels
 from bigclust.ingest.writer import StoreWriter, check_destination, write_store
-
-SOURCE_ROW = "source_row"
 
 T = TypeVar("T")
 Progress = Callable[[int], object]

@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.data.feature_store import FeatureGroup, FeatureStore, Layout, is_feature_store
+from bigclust.data.feature_store import SOURCE_ROW, FeatureGroup, FeatureStore, Layout, is_feature_store
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.source import SomeColumns, Source, Stored, absolute, in_memory, is_path
 from bigclust.data.zarr_source import from_array, is_lone_array
 from bigclust.errors import InputError
 from bigclust.pipeline.ingest import ingest_any
 from bigclust.pipeline.options import Names, Reading
-
-SOURCE_ROW = "source_row"
 
 
 @dataclass(frozen=True)
