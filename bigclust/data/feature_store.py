@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import zarr
 
+from bigclust.data.source import absolute
 from bigclust.errors import MAX_COLUMNS, InputError
 
 FORMAT_VERSION = 1
@@ -113,7 +115,7 @@ class FeatureStore:
 
     @classmethod
     def open(cls, location: Location) -> FeatureStore:
-        path = _absolute(location)
+        path = absolute(location)
         group = _open_group(path)
         if group is None or RECORD not in group.attrs:
             raise InputError(f"{path} is not a finished feature store. Make one with `bigclust ingest`.")
@@ -169,13 +171,14 @@ class FeatureStore:
 
 def is_feature_store(location: Location) -> bool:
     """Whether a finished feature store, of any version, is at this path or URL."""
-    group = _open_group(_absolute(location))
+    group = _open_group(absolute(location))
     return group is not None and RECORD in group.attrs
 
 
-def _absolute(location: Location) -> str:
-    path = os.fspath(location)
-    return path if "://" in path else str(Path(path).resolve())
+def column_named(names: Collection[str], name: str) -> str | None:
+    """The one of `names` that is spelt so, or else the only one that differs just in letter case."""
+    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    return name if name in names else alike[0] if len(alike) == 1 else None
 
 
 def _open_group(path: str) -> zarr.Group | None:

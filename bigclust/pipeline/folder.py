@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,6 +53,11 @@ class Folder:
     def __truediv__(self, name: str) -> str:
         return f"{self.location}/{name}"
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The job's fingerprint of its `data`, and its settings."""
+        return self._record["identity"]
+
     def has(self, name: str) -> bool:
         self._files.invalidate_cache()  # Workers write here too.
         return self._files.exists(f"{self._path}/{name}")
@@ -75,19 +80,15 @@ class Folder:
         listing = self._files.ls(self._path, detail=False) if self._files.exists(self._path) else []
         present = {entry.rstrip("/").rpartition("/")[2] for entry in listing}
         present = {name for name in present - {locks.LOCK} if not _LITTER.fullmatch(name)}
-        old = self._old_record() if _RECORD in present else {"identity": None, "entries": {}}
-        if old["identity"] == identity and not overwrite:
-            self._record, self.is_resumed = old, True
+        self._record = self._old_record() if _RECORD in present else {"identity": None, "entries": {}}
+        if self.identity == identity and not overwrite:
+            self.is_resumed = True
             return
         if present and not overwrite:
             raise InputError(
-                f"{self.name} {_holds(old['identity'], identity)}. Choose another, or pass --overwrite."
+                f"{self.name} {_holds(self.identity, identity)}. Choose another, or pass --overwrite."
             )
-        written = {
-            name
-            for name in present
-            if name in old["entries"] and old["entries"][name] in (None, self._digest(name))
-        }
+        written = set(filter(self.is_untouched, present))
         if in_the_way := sorted(present.intersection([*outputs, SUMMARY, _CHECKPOINTS]) - written):
             raise InputError(
                 f"{self.name}/{in_the_way[0]} was edited, or bigclust did not write it, so --overwrite "
@@ -98,8 +99,8 @@ class Folder:
         self._save()
 
     def _old_record(self) -> dict[str, Any]:
-        record = storage.read_record(self / _RECORD, FORMAT_VERSION)
-        assert record
+        if not (record := storage.read_record(self / _RECORD, FORMAT_VERSION)):
+            raise InputError(f"{self.name} has no {_RECORD}. Name the folder that `bigclust run` wrote.")
         return record
 
     def abandon(self) -> None:
@@ -144,6 +145,29 @@ class Folder:
         self._save()
         storage.write_bytes(self / SUMMARY, text)
         self._remove([_CHECKPOINTS] * self.has(_CHECKPOINTS))
+        return summary
+
+    def reopen(self, names: Sequence[str]) -> None:
+        """Take up a finished job, whose entries `names` are about to be revised."""
+        self._record = self._old_record()
+        for name in names:
+            if self.has(name) and not self.is_untouched(name):
+                raise InputError(
+                    f"{self.name}/{name} was edited, and new labels would replace it. Restore it or, if it "
+                    "is the report, move it away."
+                )
+
+    def is_untouched(self, name: str) -> bool:
+        """Whether the entry is as bigclust wrote it, or left it unfinished."""
+        entries = self._record["entries"]
+        return name in entries and (entries[name] is None or entries[name] == self._digest(name))
+
+    def revise(self, summary: dict[str, Any], files: Mapping[str, bytes]) -> dict[str, Any]:
+        """Only these files are sealed anew, so that an edit to any other still shows."""
+        for name, content in {**files, SUMMARY: storage.to_json(summary)}.items():
+            storage.write_bytes(self.claim(name), content)
+            self._record["entries"][name] = _digest({"": content})
+            self._save()
         return summary
 
     def _digest(self, name: str) -> str:

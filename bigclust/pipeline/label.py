@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data import storage
 from bigclust.data.locations import public_name
 from bigclust.data.model import Model
 from bigclust.data.source import is_path
@@ -42,7 +41,7 @@ def label(
     if not files and serious is None:
         raise InputError("Give at least one file of labels, or --serious.")
     read_summary(run)
-    folder = _Finished(run)
+    folder = Folder(run)
     with folder.locked():
         summary, evidence = read_summary(run), Evidence.load(folder.location)
         folder.reopen([SUMMARY, REPORT, VOTES])
@@ -61,30 +60,6 @@ def label(
         summary |= {"labelling": {"added": len(new), "notes": notes}}
         summary |= {} if serious is None else {"serious": serious}
         return folder.revise(*conclude(folder, summary, evidence, Model.load(run), folder.is_untouched))
-
-
-class _Finished(Folder):
-    """A finished run, some of whose entries are about to change."""
-
-    def reopen(self, names: Sequence[str]) -> None:
-        self._record = self._old_record()
-        for name in names:
-            if self.has(name) and not self.is_untouched(name):
-                raise InputError(
-                    f"{self.name}/{name} was edited, and new labels would replace it. Restore it or, if it "
-                    "is the report, move it away."
-                )
-
-    def is_untouched(self, name: str) -> bool:
-        return self._record["entries"].get(name, "") in (None, self._digest(name))
-
-    def revise(self, summary: dict[str, Any], files: Mapping[str, bytes]) -> dict[str, Any]:
-        """Only these files are sealed anew, so that an edit to any other still shows."""
-        for name, content in {**files, SUMMARY: storage.to_json(summary)}.items():
-            storage.write_bytes(self.claim(name), content)
-            self._record["entries"][name] = self._digest(name)
-            self._save()
-        return summary
 
 
 def _read(

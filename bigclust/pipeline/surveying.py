@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from bigclust.data.feature_store import FeatureStore, is_feature_store
+from bigclust.data.feature_store import FeatureStore, column_named, is_feature_store
 from bigclust.data.source import Stored, is_path
 from bigclust.engine.output import WriteRows
 from bigclust.engine.rows import Rows
@@ -45,7 +45,7 @@ class Voting(Options):
             return reading
         if is_path(data) and is_feature_store(data):
             store = FeatureStore.open(data)
-            if not reading.given() - {"truth"} and _named(store.layout.kept, self.holdout_by):
+            if not reading.given() - {"truth"} and column_named(store.layout.kept, self.holdout_by):
                 return reading
             by = by or list(store.roles.by)
         return replace(reading, by=(*by, self.holdout_by))
@@ -62,14 +62,10 @@ class Voting(Options):
             return None
         store = dataset.store
         # The option may have named the column by its position, and it was then the last of `by`.
-        names = store and (_named(store.layout.kept, self.holdout_by) or store.roles.by[-1:])
-        if not store or not names or "," in self.holdout_by.replace(names[0], ""):
+        name = store and (column_named(store.layout.kept, self.holdout_by) or "".join(store.roles.by[-1:]))
+        if not store or not name or "," in self.holdout_by.replace(name, ""):
             raise InputError(f"--holdout-by is {self.holdout_by!r}. Name one column of a table.")
-        return dataset.text(store.kept[names[0]])
-
-
-def _named(names: Sequence[str], name: str) -> list[str]:
-    return [name] if name in names else [each for each in names if each.casefold() == name.strip().casefold()]
+        return dataset.text(store.kept[name])
 
 
 def column_names(rows: Rows) -> Sequence[str]:
