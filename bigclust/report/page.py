@@ -44,14 +44,13 @@ def render(
     results = summary["classification"]
     held = results and results["held_out"]
     shown, points, variance = plots.projected(sample.values)
-    with plots.styled():
-        figures = {
-            "indices": _indices(summary),
-            "map": plots.scatter(points, sample.clusters[shown], numbered=True),
-            "class_map": None if classes is None else plots.scatter(points, classes[shown], numbered=False),
-            "curve": held and held["serious"] and plots.precision_recall(held["serious"]),
-            "tree": plots.dendrogram(linkage, summary["k"]) if linkage is not None and len(linkage) else None,
-        }
+    figures = {
+        "indices": _indices(summary),
+        "map": plots.scatter(points, sample.clusters[shown], numbered=True),
+        "class_map": None if classes is None else plots.scatter(points, classes[shown], numbered=False),
+        "curve": held and held["serious"] and plots.precision_recall(held["serious"]),
+        "tree": plots.dendrogram(linkage, summary["k"]) if linkage is not None and len(linkage) else None,
+    }
     clusters = _clusters(summary)
     files = [e["file"] for c in clusters for own in c["examples"].values() for e in own if "file" in e]
     labelled = [line["labels"] for line in results["classes"]] if results else []

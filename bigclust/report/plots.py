@@ -1,14 +1,14 @@
-"""The page's figures, as data URLs. None holds users' text: that stays in the page, where it is escaped."""
+"""The page's figures, as lines and dots in pixels, which `templates/parts.html` writes as SVG.
 
-import base64
-import io
+None holds users' text. Matplotlib is too slow to import and to draw with for a small run.
+"""
+
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 PALETTE = (
     *("#2a6fb0", "#e8862a", "#3a9a5b", "#cf4446", "#8566b5", "#8c5f4d", "#d670b0", "#a8a82c", "#21a8b8"),
@@ -16,59 +16,82 @@ PALETTE = (
 )
 NO_COLOUR, _INK, _ACCENT = "#c4c9d0", "#4a5563", "#cf4446"
 _MAP_ROWS, _MOST_NUMBERS, _BRANCHES = 4000, 30, 40
-_STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "bigclust",
-    "svg.image_inline": True,
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color", "text.color"), _INK),
-}
-
-
-def styled() -> Any:
-    return rc_context(_STYLE)
+_MARGIN = 8
+_DOTS_A_LAYER = 250
 
 
 def colour(number: int) -> str:
     return PALETTE[number % len(PALETTE)] if number >= 0 else NO_COLOUR
 
 
-def data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+@dataclass
+class Axis:
+    """Values from `low` to `high` lie on the pixels from `start` to `stop`."""
+
+    low: float
+    high: float
+    start: float
+    stop: float
+    title: str = ""
+    most_ticks: int = 0
+    least_step: float = 0
+
+    def pixels(self, values: Any) -> np.ndarray:
+        shares = (np.asarray(values, float) - self.low) / (self.high - self.low)
+        return (self.start + shares.clip(-1, 2) * (self.stop - self.start)).round(1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """The pixels and texts of round values."""
+        if not self.most_ticks:
+            return []
+        least = max((self.high - self.low) / self.most_ticks, self.least_step)
+        unit = 10.0 ** math.floor(math.log10(least))
+        step = unit * next(factor for factor in (1, 2, 5, 10) if factor * unit >= least)
+        values = step * np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        return [(self.pixels(value).item(), f"{value:.6g}") for value in values]
 
 
-def _url(figure: Figure, kind: str = "svg") -> str:
-    content = io.BytesIO()
-    figure.savefig(content, format=kind, dpi=150, metadata={"Date": None} if kind == "svg" else None)
-    return data_url(content.getvalue(), "svg+xml" if kind == "svg" else kind)
+class Plot:
+    def __init__(self, width: int, height: int, x: Axis, y: Axis) -> None:
+        self.width, self.height, self.x, self.y = width, height, x, y
+        self.strokes: list[dict[str, Any]] = []
+        self.numbers: list[tuple[float, float, int]] = []
+
+    def lines(self, xs: Any, ys: Any, colour: str, width: float = 1.6, kind: str = "") -> None:
+        """A line along each row of `xs` and `ys`, less those with a NaN."""
+        points = np.stack(np.broadcast_arrays(self.x.pixels(xs), self.y.pixels(ys)), axis=-1)
+        lines = points[~np.isnan(points).any(axis=(1, 2))].tolist()
+        # With round ends, a line of no length is a dot.
+        path = "".join("M" + " ".join(f"{x:g},{y:g}" for x, y in line) + "h0" for line in lines)
+        self.strokes.append({"d": path, "stroke": colour, "stroke-width": width, "class": kind or None})
+
+    def dots(self, xs: Any, ys: Any, colour: str, width: float, kind: str = "") -> None:
+        self.lines(np.c_[xs], np.c_[ys], colour, width, kind)
+
+    def level(self, value: float, colour: str) -> None:
+        self.lines([[self.x.low, self.x.high]], value, colour, kind="dotted")
 
 
-def _axes(width: float, height: float, left: float, bottom: float) -> tuple[Figure, Any]:
-    """Margins are fixed, in inches, because fitting them takes longer than drawing."""
-    figure = Figure((width, height))
-    return figure, figure.add_axes(
-        (left / width, bottom / height, 1 - (left + 0.12) / width, 1 - (bottom + 0.1) / height)
-    )
+def _around(values: Any, room: float = 0.05) -> tuple[float, float]:
+    """A range that is never empty, and a little wider than that of the values other than NaN."""
+    known = np.asarray(values, float)[~np.isnan(values)]
+    low, high = (known.min(), known.max()) if len(known) else (0, 0)
+    span = high - low if high - low > 1e-5 * abs(high) else abs(high) or 1
+    return low - room * span, high + room * span
 
 
-def by_k(ks: Sequence[int], scores: Sequence[dict[str, Any]], chosen: int) -> str:
-    figure, axes = _axes(2.45, 1.5, 0.55, 0.25)
+def by_k(ks: Sequence[int], scores: Sequence[dict[str, Any]], chosen: int) -> Plot:
     value, low, high = (
         np.array([score[part] for score in scores], float) for part in ("value", "low", "high")
     )
-    axes.axvline(chosen, color=_ACCENT, linewidth=1, linestyle=":")
-    if (high > low).any():
-        axes.vlines(ks, low, high, color=PALETTE[10], linewidth=4)
-    axes.plot(ks, value, color=PALETTE[0], marker="o", markersize=3, linewidth=1.2)
-    axes.set_xticks(
-        [k for k in MaxNLocator(5, integer=True).tick_values(ks[0], ks[-1]) if ks[0] <= k <= ks[-1]]
-    )
-    axes.yaxis.set_major_locator(MaxNLocator(3))
-    axes.yaxis.set_major_formatter("{x:.4g}")
-    return _url(figure)
+    x = Axis(*_around(ks), 52, 235 - _MARGIN, most_ticks=5, least_step=1)
+    y = Axis(*_around([value, low, high]), 120, _MARGIN, most_ticks=5)
+    plot = Plot(235, 144, x, y)
+    plot.lines(chosen, [[y.low, y.high]], _ACCENT, kind="dotted")
+    plot.lines(np.c_[ks][high > low], np.c_[low, high][high > low], PALETTE[10], 5, "flat")
+    plot.lines(np.c_[ks[:-1], ks[1:]], np.c_[value[:-1], value[1:]], PALETTE[0])
+    plot.dots(ks, value, PALETTE[0], 5)
+    return plot
 
 
 def projected(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -84,53 +107,44 @@ def projected(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     return shown, points, float(np.square(points).sum() / (np.square(centred).sum() or 1))
 
 
-def scatter(points: np.ndarray, groups: np.ndarray, numbered: bool) -> str:
-    figure, axes = _axes(5.6, 4.0, 0.12, 0.1)
-    axes.set_axis_off()
-    palette = np.array([[int(c[at : at + 2], 16) / 255 for at in (1, 3, 5)] for c in (*PALETTE, NO_COLOUR)])
-    colours = palette[np.where(groups < 0, -1, groups % len(PALETTE))]
-    axes.scatter(*points.T, c=colours, s=np.clip(400 / len(points) ** 0.5, 5, 24), linewidths=0, alpha=0.75)
+def scatter(points: np.ndarray, groups: np.ndarray, numbered: bool) -> Plot:
     # A few wild rows must not squeeze the rest into a corner.
-    for limit, column in zip((axes.set_xlim, axes.set_ylim), points.T, strict=True):
-        low, high = np.quantile(column, [0.005, 0.995])
-        if high > low:
-            low, high = max(column.min(), low - (high - low) / 4), min(column.max(), high + (high - low) / 4)
-            limit(low - (high - low) / 40, high + (high - low) / 40)
+    low, high = np.quantile(points, [0.005, 0.995], axis=0)
+    slack = np.where(high > low, (high - low) / 4, np.inf)
+    across, up = map(_around, points.clip(low - slack, high + slack).T)
+    plot = Plot(540, 385, Axis(*across, 0, 540), Axis(*up, 385, 0))
+    shades = np.where(groups < 0, -1, groups % len(PALETTE))
+    width = float(np.clip(27 / len(points) ** 0.25, 3, 6.5).round(1))
+    for start in range(0, len(points), _DOTS_A_LAYER):  # In layers, so that no colour hides the others.
+        layer = slice(start, start + _DOTS_A_LAYER)
+        for shade in np.unique(shades[layer]):
+            xs, ys = points[layer][shades[layer] == shade].T
+            plot.dots(xs, ys, colour(shade), width, "faint")
     if numbered and len(distinct := np.unique(groups)) <= _MOST_NUMBERS:
-        for group in distinct:
-            box = {
-                "boxstyle": "round,pad=0.25",
-                "facecolor": "white",
-                "edgecolor": colour(group),
-                "alpha": 0.9,
-            }
+        for group in distinct.tolist():
             x, y = np.median(points[groups == group], axis=0)
-            axes.text(x, y, str(group), ha="center", va="center", bbox=box, clip_on=True)
-    return _url(figure, "png")
+            plot.numbers.append((plot.x.pixels(x).item(), plot.y.pixels(y).item(), group))
+    return plot
 
 
-def precision_recall(curve: dict[str, Any]) -> str:
-    figure, axes = _axes(5.9, 3.4, 0.6, 0.45)
-    axes.axhline(curve["share"], color=_INK, linewidth=1, linestyle=":")
-    axes.step([0, *curve["recall"]], [curve["precision"][0], *curve["precision"]], color=_ACCENT, where="pre")
-    axes.set(
-        xlim=(0, 1),
-        ylim=(0, 1.02),
-        xlabel="Recall: serious rows found",
-        ylabel="Precision: flagged rows that are serious",
-    )
-    return _url(figure)
+def precision_recall(curve: dict[str, Any]) -> Plot:
+    x = Axis(0, 1, 56, 565 - _MARGIN, "Recall: serious rows found", 5)
+    y = Axis(0, 1, 282, _MARGIN, "Precision: flagged rows that are serious", 5)
+    plot = Plot(565, 326, x, y)
+    plot.level(curve["share"], _INK)
+    plot.lines([np.repeat([0, *curve["recall"]], 2)[1:-1]], [np.repeat(curve["precision"], 2)], _ACCENT, 2)
+    return plot
 
 
-def dendrogram(linkage: np.ndarray, k: int) -> str:
+def dendrogram(linkage: np.ndarray, k: int) -> Plot:
     """The last merges, and the cut that leaves k clusters."""
     from scipy.cluster import hierarchy
 
-    figure, axes = _axes(10, 2.8, 0.7, 0.1)
     tree = hierarchy.dendrogram(linkage.astype(float), _BRANCHES, "lastp", no_plot=True)
-    for xs, ys in zip(tree["icoord"], tree["dcoord"], strict=True):
-        axes.plot(xs, ys, color=PALETTE[0], linewidth=1.2)
+    x = Axis(*_around(tree["icoord"], 0.02), 72, 1120)
+    y = Axis(0, _around(np.append(tree["dcoord"], 0))[1], 290, _MARGIN, "Merge height", 6)
+    plot = Plot(1120, 300, x, y)
+    plot.lines(tree["icoord"], tree["dcoord"], PALETTE[0])
     if 1 < k <= min(_BRANCHES, len(linkage)):
-        axes.axhline(linkage[[-k, 1 - k], 2].mean(), color=_ACCENT, linewidth=1, linestyle=":")
-    axes.set(xticks=[], ylabel="Merge height", ylim=(0, None))
-    return _url(figure)
+        plot.level(linkage[[-k, 1 - k], 2].mean(), _ACCENT)
+    return plot

@@ -1,17 +1,17 @@
 """Small copies of the examples' images."""
 
+import base64
 import io
 
 import numpy as np
 
 from bigclust.errors import InputError
-from bigclust.report.plots import data_url
 
 _SIDE = 112
 
 
 def thumbnail(path: str) -> str | None:
-    """None if the image is no longer there."""
+    """A data URL, or None if the image is no longer there."""
     from PIL import Image
 
     from bigclust.ingest.descriptors.files import ImageFile
@@ -25,4 +25,4 @@ def thumbnail(path: str) -> str | None:
     image, content = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((_SIDE, _SIDE))
     image.save(content, "JPEG", quality=75)
-    return data_url(content.getvalue(), "jpeg")
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
+import scipy  # It loads scipy.fft on first use, so a run on a table does not.
 
 from bigclust.ingest.descriptors.picture import levelled
 from bigclust.kernels.jit import kernel
