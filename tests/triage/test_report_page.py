@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from oracles import blobs
 
 import bigclust
+from bigclust.report import plots
 
 MARKUP = "<img src=x onerror=console.error(1)></script>"
 
@@ -49,9 +51,29 @@ def test_the_size_does_not_grow_with_the_rows(tmp_path):
     assert sizes[1] < 1.2 * sizes[0]
 
 
+@pytest.mark.parametrize("values", [[None] * 3, [0, 0, 0], [1, 1 + 1e-15, None], [1e-300, 2, 1e300]])
+def test_any_scores_are_drawn_inside_their_plot(values):
+    plot = plots.by_k([2, 3, 9], [{"value": each, "low": each, "high": None} for each in values], 3)
+    dots = np.array(re.findall(r"M(.*?),(.*?)h0", plot.strokes[-1]["d"]), float).reshape(-1, 2)
+    assert len(dots) == 3 - values.count(None)
+    assert ((dots > 0) & (dots < [plot.width, plot.height])).all()
+    assert [text for _, text in plot.x.ticks()] == ["2", "4", "6", "8"]
+    assert len({text for _, text in plot.y.ticks()}) == len(plot.y.ticks()) > 1
+
+
+@pytest.mark.slow
+def test_a_run_on_a_table_imports_no_dear_library(tmp_path):
+    values, classes = blobs(20)
+    pd.DataFrame({"a": values[:, 0], "b": values[:, 1], "kind": classes}).to_csv(tmp_path / "t.csv")
+    code = """import sys, bigclust
+assert "svm" in bigclust.run("t.csv", "out", 4, truth="kind")["classification"]["held_out"]["yardsticks"]
+print(*{"matplotlib", "sklearn", "scipy.stats", "scipy.fft", "xarray"} & set(sys.modules))"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "\n"
+
+
 def test_a_hierarchy_is_drawn(tmp_path):
     bigclust.run(blobs(20)[0], tmp_path, 4, method="ward", indices="davies_bouldin")
-    assert 'alt="Dendrogram"' in (tmp_path / "report.html").read_text()
+    assert 'aria-label="Dendrogram"' in (tmp_path / "report.html").read_text()
 
 
 def test_examples_of_images_have_thumbnails_while_the_images_last(tmp_path):
