@@ -109,7 +109,8 @@ def to_text(values: pa.Array) -> pa.Array:
     text = text.fill_null("") if text.null_count else text
     if not pc.string_is_ascii(text).false_count:
         return pc.ascii_trim_whitespace(text)
-    return pa.array([tidy(cell) for cell in text.to_pylist()], pa.string())
+    coded = text.dictionary_encode()
+    return pa.array([tidy(cell) for cell in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
 
 
 def _parse(text: pa.Array) -> np.ndarray | None:

@@ -26,24 +26,26 @@ class Appender:
         self._array = zarr.open_array(path, mode="r+")
         self._is_text = self._array.ndim == 1
         self._size = self._array.chunks[0]
-        self._checksum = 0
+        self.checksum = 0  # of the values added since it was reset, however they were split into batches
         self.seek(rows)
 
     def seek(self, rows: int) -> None:
         """Go on from this row. The rows before it must have been flushed."""
         self._chunk, self._filled = divmod(rows, self._size)
-        self._pieces: list[bytes] = []
-        if self._filled:
-            if rows > self._array.shape[0]:
-                self._array.resize((rows, *self._array.shape[1:]))
-            self._pieces = [self._encode(np.asarray(self._array[rows - self._filled : rows]))]
+        self._pieces = [self._encode(self.read(rows - self._filled, rows))] if self._filled else []
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Rows that have been flushed."""
+        if stop > self._array.shape[0]:
+            self._array.resize((stop, *self._array.shape[1:]))
+        return np.asarray(self._array[start:stop])
 
     def extend(self, values: np.ndarray | pa.Array) -> None:
         while len(values):
             room = self._size - self._filled
             piece, values = values[:room], values[room:]
             self._pieces.append(self._encode(piece))
-            self._checksum = google_crc32c.extend(self._checksum, self._pieces[-1])
+            self.checksum = google_crc32c.extend(self.checksum, self._pieces[-1])
             self._filled += len(piece)
             if self._filled == self._size:
                 self.flush()
@@ -72,11 +74,6 @@ class Appender:
             self._array.resize((rows, *self._array.shape[1:]))
         for stale in takewhile(Path.exists, map(self._file, count(-(-rows // self._size)))):
             stale.unlink()
-
-    def take_checksum(self) -> int:
-        """Of the values added since the last call, however they were split into batches."""
-        checksum, self._checksum = self._checksum, 0
-        return checksum
 
     def _file(self, chunk: int) -> Path:
         return self._path / (f"c/{chunk}" if self._is_text else f"c/{chunk}/0")

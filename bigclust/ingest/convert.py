@@ -40,6 +40,15 @@ class Cells:
     def __init__(self, table: Table, batch: pa.RecordBatch, start: int, na_values: Collection[str]) -> None:
         self.table, self.batch, self.start, self.na_values = table, batch, start, na_values
 
+    @classmethod
+    def of(
+        cls, table: Table, batches: Iterator[pa.RecordBatch], na_values: Collection[str] = ()
+    ) -> Iterator[Cells]:
+        start = 0
+        for batch in filter(len, batches):
+            yield cls(table, batch, start, na_values)
+            start += len(batch)
+
     def numbers(self, field: Field) -> np.ndarray:
         if field.element is not None:
             return self.vectors(field)[:, field.element]
@@ -57,7 +66,7 @@ class Cells:
                 else "Correct it, or give it to --na-values if it means that the value is missing"
             )
             raise InputError(
-                f"{self._place(bad.row)}: {bad.value[:80]!r} in column {field.name!r} is not a number. "
+                f"{self.place(bad.row)}: {bad.value[:80]!r} in column {field.name!r} is not a number. "
                 f"{remedy}. If the column is not a feature, name it in --id, --by or --drop."
             ) from None
 
@@ -68,7 +77,7 @@ class Cells:
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         if (ragged := np.flatnonzero((lengths != width) & (lengths != 0))).size:
             raise InputError(
-                f"{self._place(int(ragged[0]))}: {field.group!r} has {lengths[ragged[0]]} values, and "
+                f"{self.place(int(ragged[0]))}: {field.group!r} has {lengths[ragged[0]]} values, and "
                 f"{width} in the first rows. Make all its lists one length, or --drop the column."
             )
         values = to_numbers(lists.flatten()).reshape(-1, width)
@@ -100,13 +109,13 @@ class Cells:
             row = int(wrong.argmax())
             held = [f"{each.name}={flag:g}" for each, flag in zip(fields, flags[:, row], strict=True) if flag]
             raise InputError(
-                f"{self._place(row)} has {listed(held)}. One-hot --truth columns hold 0 or 1, with at most "
+                f"{self.place(row)} has {listed(held)}. One-hot --truth columns hold 0 or 1, with at most "
                 "one 1 a row. Correct the row, or the choice of columns."
             )
         names = pa.array(["", *(each.name for each in fields)])
         return names.take(np.where(flags.any(axis=0), flags.argmax(axis=0) + 1, 0))
 
-    def _place(self, row: int) -> str:
+    def place(self, row: int) -> str:
         return self.table.place(self.start + row)
 
 
@@ -157,9 +166,7 @@ class Converter:
                 self._na_numbers += [number, float(np.float32(number))]
 
     def convert(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
-        start = 0
-        for batch in filter(len, batches):
-            cells = Cells(self.table, batch, start, self.na_values)
+        for cells in Cells.of(self.table, batches, self.na_values):
             if late := [name for name, each in self.watched.items() if self._has_numbers(cells.text(each))]:
                 raise LateNumbers(late)
             yield Rows(
@@ -168,7 +175,6 @@ class Converter:
                 cells.classes(self.truth) if self.layout.roles.truth else None,
                 {name: cells.text(each) for name, each in self.kept.items()},
             )
-            start += len(batch)
 
     def _has_numbers(self, text: pa.Array) -> bool:
         return content_of(text.unique().to_pylist(), self.na_values) == "numbers"

@@ -24,10 +24,9 @@ from bigclust.data.feature_store import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_text, looks_numeric, to_text
 from bigclust.ingest.grid import as_batch, find_decimal_mark, find_heading, refuse_totals, usual_width
-from bigclust.ingest.table import HEAD_ROWS, Reading, Table, fields_of
+from bigclust.ingest.table import Reading, Table, fields_of, head_rows
 
 SEPARATORS = "\t;|,"
-HEAD_CELLS = 100_000
 BLOCK_BYTES = 2 << 20
 
 
@@ -66,7 +65,7 @@ def open_delimited(path: Path, reading: Reading, gzipped: bool) -> Table:
     text = _find_separator(_Text(path, gzipped, reading.encoding))
     width = max(map(len, text.first_rows()), default=1)
     check_width(width)
-    records = list(islice(text.records(), max(30, min(HEAD_ROWS, HEAD_CELLS // width))))
+    records = list(islice(text.records(), head_rows(width)))
     heading = find_heading(str(path), [cells for _, cells in records], reading)
     data, width = records[heading.first_data :], len(heading.names)
     _check_records(text, iter(data), width)

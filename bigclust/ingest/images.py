@@ -42,7 +42,7 @@ def describe(image: Location, mask: Location | None = None) -> np.ndarray:
 
 def holds_images(source: Location) -> bool:
     """Whether this is a folder or zip with an image in it. A Zarr store is not searched."""
-    path = Path(source)
+    path = Path(source).expanduser()
     if path.is_dir():
         searchable = not any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
     else:
@@ -73,13 +73,15 @@ def ingest_images(
     if truth and not any(row.truth for row in rows):
         raise InputError("--truth folder found no class folders. Put each class's images in its own folder.")
 
+    old = FeatureStore.open(path) if append and is_feature_store(path) else None
+    truth = "folder" if old and old.roles.truth else truth
     roles = Roles(id="path", truth=(truth,) if truth else ())
     layout = Layout(COLUMNS, GROUPS, "float32", roles, kept=("file", "unreadable"))
     executor = current_executor()
     size = min(IMAGES_PER_TASK, -(-len(rows) // (8 * executor.threads)))
     batches = [rows[first : first + size] for first in range(0, len(rows), size)]
     with write_store(path, layout, append=append, overwrite=overwrite) as writer:
-        stored = _StoredRows(path if append and is_feature_store(path) else None)
+        stored = _StoredRows(old)
         rows_before, unreadable = writer.rows, []
         results = executor.stream("describe images", _describe_batch, map(_Batch, batches))
         for batch, (features, problems) in zip(batches, results, strict=True):
@@ -137,9 +139,9 @@ def _describe_batch(batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
 class _StoredRows:
     """What a store holds before an append, so that a folder that has grown can be appended again."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, store: FeatureStore | None) -> None:
         self.rows: dict[str, int] = {}
-        if path and (store := FeatureStore.open(path)).ids is not None:
+        if store and store.ids is not None:
             self.features = store.features
             self.rows = {name: row for row, name in enumerate(np.asarray(store.ids[: store.rows]).tolist())}
 

@@ -14,7 +14,7 @@ from bigclust.data.feature_store import FeatureGroup, GroupKind, Layout, Roles
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_numeric, is_text, to_text
 from bigclust.ingest.names import Finder, Names, column_names, listed
-from bigclust.ingest.table import Field, Table
+from bigclust.ingest.table import Field, Table, head_rows
 
 EMPTY = "empty"
 UNUSABLE = "neither numbers nor text"
@@ -182,7 +182,7 @@ def _why_no_feature(table: Table, each: Field, na_values: Collection[str]) -> st
         return "text"
     if not (is_numeric(kind) or is_text(kind)):
         return UNUSABLE
-    cells = to_text(table.head.column(each.column)).to_pylist()
+    cells = to_text(table.head.column(each.column)[: head_rows(table.head.num_columns)]).to_pylist()
     if (content := content_of(cells, na_values)) != "numbers":
         return content
     name, cells = each.name.casefold(), [cell for cell in cells if cell and cell not in na_values]

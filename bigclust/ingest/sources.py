@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigclust.data.feature_store import FeatureStore, is_feature_store
+from bigclust.data.locations import public_name
 from bigclust.errors import InputError
 from bigclust.ingest import arrays
 from bigclust.ingest.columnar import open_frame, open_parquet
@@ -67,7 +68,9 @@ def open_table(source: Source, reading: Reading) -> Table:
         with _blaming(label):
             yield from table.batches(numbers)
 
-    return replace(table, batches=batches)
+    # The name and the notes are stored, and a URL may hold a password.
+    notes = list(map(public_name, table.notes))
+    return replace(table, name=public_name(table.name), notes=notes, batches=batches)
 
 
 def _open(source: Source, label: str, reading: Reading) -> Table:

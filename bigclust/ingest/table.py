@@ -12,7 +12,7 @@ from bigclust.data.feature_store import GroupKind, Roles, check_width
 from bigclust.errors import InputError
 from bigclust.ingest.cells import is_list, is_numeric, tidy
 
-HEAD_ROWS = 1000
+HEAD_ROWS, HEAD_CELLS = 1000, 100_000
 BATCH_BYTES = 8 << 20
 
 
@@ -82,6 +82,11 @@ def positions(width: int) -> Sequence[str]:
     """The names of columns that have none."""
     check_width(width)
     return [str(position + 1) for position in range(width)]
+
+
+def head_rows(columns: int) -> int:
+    """How many rows are looked at to tell what the columns hold."""
+    return max(30, min(HEAD_ROWS, HEAD_CELLS // columns))
 
 
 def batch_rows(values_per_row: int) -> int:

@@ -201,11 +201,11 @@ class _Job:
                     done += count
                     if progress:
                         progress(done)
-            if not writer.end_part():
-                notes.append(f"{table.name}: its rows are already in the store, and were not added again.")
+            if held := writer.end_part():
+                notes.append(f"{table.name}: {held:,} row(s) are already in the store, and were passed over.")
         if sample is not None:
             notes.append(f"A random sample of {len(sample):,} of the {done:,} rows.")
-        return [*notes, *spellings.notes(), *(labels.finish() if labels else [])]
+        return [*notes, *spellings.notes(), *(labels.finish() if labels else []), *writer.check_ids()]
 
     def _tables(self) -> Iterator[Table]:
         yield self.first

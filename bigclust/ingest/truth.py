@@ -140,15 +140,10 @@ def open_labels(
             )
         fields = named
 
-    def batches() -> Iterator[Cells]:
-        start = 0
-        for batch in table.batches(()):
-            yield Cells(table, batch, start, na_values)
-            start += len(batch)
-
+    batches = Cells.of(table, table.batches(()), na_values)
     if key:
-        return LabelsById(table.name, ((cells.text(key[0]), cells.classes(fields)) for cells in batches()))
-    return LabelsByPosition(table.name, (cells.classes(fields) for cells in batches()))
+        return LabelsById(table.name, ((cells.text(key[0]), cells.classes(fields)) for cells in batches))
+    return LabelsByPosition(table.name, (cells.classes(fields) for cells in batches))
 
 
 def _has_content(table: Table, field: Field) -> bool:

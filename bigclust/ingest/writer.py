@@ -8,9 +8,12 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
+import locket
 import numpy as np
 import zarr
 from numpy.typing import ArrayLike
@@ -26,9 +29,11 @@ from bigclust.data.feature_store import (
 )
 from bigclust.errors import InputError
 from bigclust.ingest.chunk_files import Appender, as_strings
+from bigclust.ingest.repeats import Repeats
 
 CHUNK_BYTES = 8 << 20
 TEXT_CHUNK_ROWS = 1 << 15
+_NO_COINCIDENCE = 10  # So many rows with the same features are the same rows.
 
 
 @contextmanager
@@ -68,7 +73,7 @@ def check_destination(out: Location, *, append: bool = False, overwrite: bool = 
         raise InputError("--append and --overwrite contradict each other. Give one of them.")
     if "://" in os.fspath(out):
         raise InputError(f"Cannot ingest to the URL {out}. Write the store to a folder, then copy it there.")
-    path = Path(out).resolve()
+    path = Path(out).expanduser().resolve()
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return path
     if not is_feature_store(path):
@@ -94,8 +99,13 @@ class StoreWriter:
         self.notes = list(notes)
         self.classes: set[str] = set()
         self.rows = self._part_start = rows
+        self._part_rows = 0  # of the present file, with those that were passed over
         self._parts = list(parts)
-        self._parts_before = set(parts)
+        self._earlier = set(parts)
+        # The row count and the features' checksum, with which each fingerprint begins.
+        self._earlier_features = {part[: part.index(":") + 9] for part in parts}
+        self._earlier_counts = np.unique([int(part.partition(":")[0]) for part in parts]).astype(int)
+        self._repeats = Repeats(rows)
         self._group = zarr.open_group(path, mode="r+", use_consolidated=False)
         self._tails = {name: Appender(path / name, rows) for name in ["features", *layout.text_arrays()]}
 
@@ -118,27 +128,66 @@ class StoreWriter:
             or any(len(text) != len(matrix) for text in texts.values())
         ):
             raise ValueError("The batch does not have the layout's columns, each with one value a row.")
-        for name, values in {"features": matrix, **texts}.items():
-            self._tails[name].extend(values)
         if "truth" in texts:
             self.classes.update(texts["truth"].unique().to_pylist())
-        self.rows += len(matrix)
+        columns, start = {"features": matrix, **texts}, 0
+        for stop in self._ends_of_earlier_files(matrix):
+            self._add(columns, start, start := stop)
+            self._pass_over()
+        self._add(columns, start, len(matrix))
 
-    def end_part(self) -> bool:
-        """Mark the end of one file's rows. If an earlier commit holds these very rows, drop them: False."""
-        count = self.rows - self._part_start
-        checksums = [tail.take_checksum() for tail in self._tails.values()]
-        fingerprint = f"{count}:" + "".join(f"{checksum:08x}" for checksum in checksums)
-        if fingerprint in self._parts_before:
+    def end_part(self) -> int:
+        """Mark the end of one file's rows. Returns how many were passed over, because the file is, or begins
+        with, one that an earlier commit holds."""
+        added = self.rows - self._part_start
+        if added:
+            self._parts.append(self._fingerprint())
+        passed_over, self._part_start, self._part_rows = self._part_rows - added, self.rows, 0
+        for tail in self._tails.values():
+            tail.checksum = 0
+        return passed_over
+
+    def check_ids(self) -> list[str]:
+        """Notes on repeated ids. Raises if new rows have those of stored ones."""
+        if (ids := self._tails.get("id")) is None:
+            return []
+        ids.flush()
+        return self._repeats.check(self.rows, ids.read)
+
+    def _add(self, columns: Mapping[str, Any], start: int, stop: int) -> None:
+        for name, values in columns.items():
+            self._tails[name].extend(values[start:stop])
+        if "id" in columns:
+            self._repeats.add(self.rows, columns["id"][start:stop])
+        self.rows += stop - start
+        self._part_rows += stop - start
+
+    def _fingerprint(self) -> str:
+        return f"{self._part_rows}:" + "".join(f"{tail.checksum:08x}" for tail in self._tails.values())
+
+    def _ends_of_earlier_files(self, matrix: np.ndarray) -> list[int]:
+        """Where in this batch the file's features so far are all those of an earlier file."""
+        stops, ends = self._earlier_counts - self._part_rows, []
+        checksum = self._tails["features"].checksum
+        for start, stop in pairwise([0, *stops[(stops > 0) & (stops <= len(matrix))].tolist()]):
+            checksum = google_crc32c.extend(checksum, matrix[start:stop].tobytes())
+            if f"{self._part_rows + stop}:{checksum:08x}" in self._earlier_features:
+                ends.append(stop)
+        return ends
+
+    def _pass_over(self) -> None:
+        """Drop the file's rows so far, if their text too is that of an earlier file."""
+        if self._fingerprint() in self._earlier:
             self.rows = self._part_start
             for tail in self._tails.values():
                 tail.flush()
                 tail.seek(self.rows)
-            return False
-        if count:
-            self._parts.append(fingerprint)
-        self._part_start = self.rows
-        return True
+        elif "id" not in self._tails and self._part_rows >= _NO_COINCIDENCE:
+            raise InputError(
+                f"The store already holds the features of a file's first {self._part_rows:,} rows, with "
+                "other text beside them, so nothing was added. Append only the new rows or, to take in the "
+                "edits, ingest all again with --overwrite."
+            )
 
     def _commit(self) -> None:
         self.end_part()
@@ -190,17 +239,14 @@ def _work_folder(store: Path) -> Iterator[Path]:
     """A folder beside the store, locked against a second writer and cleared of what a killed one left."""
     work = store.with_name(f".{store.name}.bigclust-writing")
     work.mkdir(parents=True, exist_ok=True)
-    with (work / "lock").open("w") as lock:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another ingest is writing {store}. Wait until it ends.") from None
+    try:
+        (lock := locket.lock_file(work / "lock", timeout=0)).acquire()
+    except locket.LockError:
+        raise InputError(f"Another ingest is writing {store}. Wait until it ends.") from None
+    try:
         for leftover in ("new", "old"):
             shutil.rmtree(work / leftover, ignore_errors=True)
-        try:
-            yield work
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
+        yield work
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+        lock.release()

@@ -121,16 +121,13 @@ def read_labels(file: Any, id_name: str | None, truth: Sequence[str], encoding: 
                 f"{table.name} has the columns {listed(column_names(fields))}. "
                 f"It needs the ids in a column {title!r} and the classes in a column 'label'."
             )
-        start = 0
-        for batch in table.batches(()):
-            cells = Cells(table, batch, start, ())
+        for cells in Cells.of(table, table.batches(())):
             columns = cells.text(ids), cells.classes([labels]), cells.text(first("key"))
             for at, (id, label, key) in enumerate(zip(*(each.to_pylist() for each in columns), strict=True)):
                 if label and not id:
-                    raise InputError(f"{table.place(start + at)} has the label {label!r} but no id. Add it.")
+                    raise InputError(f"{cells.place(at)} has the label {label!r} but no id. Add it.")
                 if label:
                     yield Label(id, _undefused(label), key)
-            start += len(batch)
 
 
 def _undefused(text: str) -> str:

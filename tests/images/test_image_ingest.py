@@ -93,10 +93,11 @@ def test_masks_are_matched_by_name(folder, out):
 
 
 def test_append_adds_only_new_images_and_refuses_a_reused_id(folder, out):
-    ingest_images(folder, out)
+    ingest_images(folder, out, truth="folder")
     save(folder / "dent" / "0.png", noise(7))
     assert ingest_images(folder, out, append=True).ids[:].tolist() == [*NAMES, "dent/0.png"]
-    assert ingest_images(folder, out, append=True).rows == 6
+    store = ingest_images(folder, out, append=True)
+    assert (store.rows, store.truth[:][-1]) == (6, "dent")
     save(folder / "loose.png", noise(8))
     with pytest.raises(InputError, match=r"another image under the id 'loose\.png'"):
         ingest_images(folder, out, append=True)

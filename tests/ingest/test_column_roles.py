@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bigclust.data.feature_store import FeatureStore
 from bigclust.errors import InputError
-from bigclust.ingest import table
+from bigclust.ingest import repeats, table
 from bigclust.ingest.tables import ingest, preview
 
 
@@ -155,3 +158,49 @@ def test_progress_counts_the_rows(out):
     counts = []
     ingest(defects(), out, progress=counts.append)
     assert counts == [64, 100]
+
+
+def test_a_grown_file_adds_its_new_rows_and_an_edited_one_is_refused(out):
+    for options, message in [({"id": "key"}, "ids of 150 new row.*'0000', '0001'"), ({}, "first 100 rows")]:
+        ingest(defects(), out, truth="kind", overwrite=True, **options)
+        store = ingest(defects(0, 150), out, append=True)
+        assert "100 row(s) are already in the store" in store.notes[0]
+        with pytest.raises(InputError, match=message):
+            ingest(defects(0, 160).fillna({"kind": "pit"}), out, append=True)
+        np.testing.assert_array_equal(FeatureStore.open(out).features[:, 0], defects(0, 150).edge_x)
+
+
+def test_repeated_ids_are_kept_and_named_but_blank_ones_are_no_repeats(out):
+    frame = defects().replace({"0090": "0003", "0004": "", "0005": ""})
+    assert "2 row(s) share their id with another, such as '0003'." in ingest(frame, out, id="key").notes[-1]
+    # These ids were never unique, so more repeats are no sign of an overlap.
+    assert "10 row(s) share" in ingest(defects(10, 20), out, append=True).notes[-1]
+    assert not ingest(defects(100, 120), out, append=True).notes
+
+
+def test_only_so_many_ids_are_compared(out, monkeypatch):
+    monkeypatch.setattr(repeats, "MOST_NEW", 70)
+    monkeypatch.setattr(repeats, "MOST_STORED", 5)
+    assert "share" not in ingest(defects().replace("0090", "0003"), out, id="key").notes[-1]
+    with pytest.raises(InputError, match="ids of 5 new"):
+        ingest(defects(80, 110), out, append=True)
+
+
+@given(st.lists(st.text("aé1", max_size=20), min_size=1), st.integers(0, 3))
+def test_ids_have_equal_hashes_just_if_they_are_equal(texts, start):
+    texts = [*texts, *texts[::-1], "", "", ""]
+    hashed = repeats.hashes(pa.array(texts)[start:]).tolist()
+    assert len(set(zip(texts[start:], hashed, strict=True))) == len(set(texts[start:])) == len(set(hashed))
+
+
+def test_a_wide_frame_is_judged_by_fewer_rows_and_loses_no_column(out, monkeypatch):
+    monkeypatch.setattr(table, "HEAD_CELLS", 10)
+    frame = defects().assign(late=lambda frame: frame.edge_x.where(frame.index > 50))
+    assert "late" in preview(frame).empty
+    assert "late" in ingest(frame, out).columns
+
+
+def test_a_store_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    ingest(defects(), "~/s.zarr")
+    assert FeatureStore.open("~/s.zarr").path == str(tmp_path / "s.zarr")

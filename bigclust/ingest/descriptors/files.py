@@ -99,7 +99,7 @@ def require_pillow() -> None:
 
 def list_files(source: str | os.PathLike[str]) -> list[ImageFile]:
     """The files in a folder or zip at any depth, by name, less what is hidden or left by a file manager."""
-    root = Path(source).resolve()
+    root = Path(source).expanduser().resolve()
     try:
         members = set(_walk(root, "", ()) if root.is_dir() else _archive(str(root)).namelist())
     except zipfile.BadZipFile:
