@@ -9,11 +9,12 @@ import numpy as np
 from bigclust.data.storage import plain, write_bytes
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
-from bigclust.pipeline.dataset import Dataset, open_dataset
+from bigclust.pipeline.dataset import Dataset
 from bigclust.pipeline.folder import FORMAT_VERSION, Folder
-from bigclust.pipeline.job import FEATURES, carry_out, describe_columns, settings_of, versions
+from bigclust.pipeline.job import carry_out, describe_columns, settings_of, supervised, versions
 from bigclust.pipeline.options import Gaps, Reading, Space, split
 from bigclust.pipeline.scaling import Tallied, decide_scaling
+from bigclust.pipeline.scratch import open_with_scratch
 from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
 from bigclust.retrieval.curves import LEVELS, RESULTS, ROUNDS
 from bigclust.validity.labels import StoredLabels
@@ -45,7 +46,7 @@ def compare(
 
     def measure() -> dict[str, Any]:
         with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
-            dataset = open_dataset(data, reading, seed, lambda: f"{scratch}/{FEATURES}")
+            dataset = open_with_scratch(data, reading, seed, scratch)
             return _summarise(dataset.with_groups(space.groups), space, gaps, sampling)
 
     def measure_and_plot(folder: Folder) -> dict[str, Any]:
@@ -59,7 +60,8 @@ def compare(
     if out is None:
         if overwrite:
             raise InputError("--overwrite has nothing to replace without -o. Name a folder, or omit it.")
-        return measure()
+        with supervised():
+            return measure()
     settings = {"command": "compare", **settings_of(reading, gaps, space), **sampling}
     return carry_out(out, data, settings, PLOTS, overwrite, measure_and_plot)
 

@@ -8,8 +8,10 @@ import zarr
 
 from bigclust.data import storage
 from bigclust.data.locations import public_name
-from bigclust.data.zarr_source import read_whole
+from bigclust.data.zarr_source import ZarrArray, open_zarr, read_whole
 from bigclust.errors import InputError
+from bigclust.pipeline.folder import Folder
+from bigclust.pipeline.job import ROWS
 from bigclust.triage.picks import Picks
 from bigclust.triage.subclusters import Subclusters
 from bigclust.triage.survey import Ballots
@@ -70,3 +72,8 @@ class Evidence:
         }
         parts |= {each.name: read(each.name) for each in fields(cls) if each.name not in _PARTS}
         return cls(**parts)
+
+
+def row_column(folder: Folder, name: str) -> ZarrArray:
+    """What the run found out about every row, and not only about those that it kept."""
+    return open_zarr(f"{folder / ROWS}/{name}", allow_absent_chunks=False)

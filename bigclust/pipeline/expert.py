@@ -1,27 +1,20 @@
-"""An expert's labels: the file that asks for them, reading it back, and `labels.json`, which keeps them."""
+"""An expert's labels: the file that asks for them, and `labels.json`, which keeps them."""
 
 import io
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 
 from bigclust.data import storage
-from bigclust.data.locations import public_name
-from bigclust.data.source import absolute, is_path
-from bigclust.errors import InputError
 from bigclust.pipeline.folder import Folder
-from bigclust.pipeline.lookup import entries_at, row_column, rows_holding
 
 FORMAT_VERSION = 1
 LABELS = "labels.json"
-_LABEL_NAMES = ("label", "labels", "class", "truth")
-_OWN_COLUMNS = ("label", "cluster", "predicted_class", "stands_for", "image", "key")
+OWN_COLUMNS = ("label", "cluster", "predicted_class", "stands_for", "image", "key")
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ def row_of(key: str) -> int | None:
 
 
 def id_title(name: str | None) -> str:
-    return f"{name}_id" if name and name.casefold() in _OWN_COLUMNS else name or "row"
+    return f"{name}_id" if name and name.casefold() in OWN_COLUMNS else name or "row"
 
 
 def review_file(id_name: str | None, rows: np.ndarray, ids: Sequence[str], more: Mapping[str, Any]) -> bytes:
@@ -82,113 +75,3 @@ def in_force(rounds: Sequence[dict[str, Any]], data: str) -> dict[int, Label]:
     """By row, the latest label that was given for this data."""
     labels = (Label(**line) for each in rounds if each["data"] == data for line in each["labels"])
     return {row: label for label in labels if (row := row_of(label.key)) is not None}
-
-
-def is_record(file: Any) -> bool:
-    return is_path(file) and str(file).lower().endswith(".json")
-
-
-def read_labels(file: Any, id_name: str | None, truth: Sequence[str], encoding: str) -> Iterator[Label]:
-    """The filled-in lines of a table, or the labels of a `labels.json`."""
-    if is_record(file):
-        if not (rounds := read_rounds(absolute(file))):
-            raise InputError(f"There are no labels in {public_name(str(file))}. Check the path.")
-        yield from {line["id"]: Label(**line) for each in rounds for line in each["labels"]}.values()
-        return
-    from bigclust.ingest.convert import Cells
-    from bigclust.ingest.names import Finder, column_names, listed
-    from bigclust.ingest.sources import expand, open_table
-    from bigclust.ingest.table import Reading
-
-    title = id_title(id_name)
-    for source in expand(file):
-        table = open_table(source, Reading(encoding=encoding, expected=(title, f"'{title}", "label")))
-        finder, fields = Finder(table), table.fields
-
-        def first(*names: str) -> Any:
-            return next((field for name in names for field in finder.named(name)), None)  # noqa: B023
-
-        ids, labels = (
-            first(title, f"'{title}", *["id"] * bool(id_name)),
-            first(*_LABEL_NAMES, *truth[: len(truth) == 1]),
-        )
-        if not table.has_header and len(fields) == 2:
-            ids, labels = fields
-        others = [field for field in fields if field != ids and field.name not in _OWN_COLUMNS]
-        labels = labels or (others[0] if len(others) == 1 else None)
-        if ids is None or labels is None:
-            raise InputError(
-                f"{table.name} has the columns {listed(column_names(fields))}. "
-                f"It needs the ids in a column {title!r} and the classes in a column 'label'."
-            )
-        for cells in Cells.of(table, table.batches(())):
-            columns = cells.text(ids), cells.classes([labels]), cells.text(first("key"))
-            for at, (id, label, key) in enumerate(zip(*(each.to_pylist() for each in columns), strict=True)):
-                if label and not id:
-                    raise InputError(f"{cells.place(at)} has the label {label!r} but no id. Add it.")
-                if label:
-                    yield Label(id, _undefused(label), key)
-
-
-def _undefused(text: str) -> str:
-    return re.sub(r"^'(?=\s*[=+\-@])", "", text)
-
-
-@dataclass
-class Matches:
-    found: list[tuple[int, Label]]  # each under its true id
-    restored: list[str]
-    unknown: list[str]
-    repeated: list[str]
-
-
-def match(folder: Folder, labels: Sequence[Label], n_rows: int, has_ids: bool) -> Matches:
-    """The row of each label. An id that a spreadsheet has rounded is restored only if its key proves it."""
-    keyed: dict[str, tuple[int, str]] = {}
-    spellings = {text for each in labels for text in (each.id, _undefused(each.id))}
-    if has_ids:
-        column = row_column(folder, "id")
-        claimed = np.array(
-            [row for each in labels if (row := row_of(each.key)) is not None and row < n_rows], int
-        )
-        keyed = {
-            key_of(row, id): (row, id)
-            for row, id in zip(claimed.tolist(), entries_at(column, claimed).tolist(), strict=True)
-        }
-        places = rows_holding(column, spellings)
-    else:
-        places = {
-            text: [int(text)] for text in spellings if re.fullmatch(r"\d{1,18}", text) and int(text) < n_rows
-        }
-    matches = Matches([], [], [], [])
-    for each in labels:
-        id = each.id if each.id in places else _undefused(each.id)
-        rows = places.get(id, [])
-        if each.key in keyed:
-            row, true = keyed[each.key]
-            if true in (each.id, _undefused(each.id)) or _rounds_to(true, each.id):
-                matches.restored += [f"{each.id} for {true}"] * (true not in (each.id, _undefused(each.id)))
-                rows, id = [row], true
-        if len(rows) == 1:
-            matches.found.append((rows[0], Label(id, each.label, key_of(rows[0], id))))
-        else:
-            (matches.repeated if rows else matches.unknown).append(each.id)
-    return matches
-
-
-def _rounds_to(true: str, shown: str) -> bool:
-    """Whether a spreadsheet, with its 15 digits or scientific notation, could make one of the other."""
-    with suppress(InvalidOperation):
-        exact, rounded = Decimal(true), Decimal(shown.replace(",", "."))
-        if (
-            exact.is_finite()
-            and rounded.is_finite()
-            and max(abs(exact.adjusted()), abs(rounded.adjusted())) < 400
-        ):
-            last_digit = int(rounded.as_tuple().exponent) if "e" in shown.lower() else exact.adjusted() - 14
-            return abs(exact - rounded) <= Decimal(10) ** last_digit
-    return False
-
-
-def looks_rounded(id: str) -> bool:
-    return bool(re.fullmatch(r"\d([.,]\d+)?[eE]\+?\d+|\d{15,}0", id))

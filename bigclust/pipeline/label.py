@@ -14,13 +14,13 @@ from bigclust.data.source import is_path
 from bigclust.errors import InputError
 from bigclust.ingest.names import listed
 from bigclust.ingest.truth import Spellings
-from bigclust.pipeline import expert
-from bigclust.pipeline.evidence import Evidence
+from bigclust.pipeline import answers, expert
+from bigclust.pipeline.evidence import Evidence, row_column
 from bigclust.pipeline.folder import SUMMARY, Folder, read_summary
-from bigclust.pipeline.lookup import entries_at, row_column
 from bigclust.pipeline.options import Names
 from bigclust.pipeline.verdict import REPORT, conclude
 from bigclust.pipeline.votes import VOTES
+from bigclust.retrieval.lookup import entries_at
 
 _NO_ANSWER = ("?", "unknown")
 
@@ -69,18 +69,18 @@ def _read(
     found, notes, problems = [], [], []
     for file in files:
         name = public_name(str(file)) if is_path(file) else "The DataFrame"
-        labels = list(expert.read_labels(file, summary["id"], truth, encoding))
+        labels = list(answers.read_labels(file, summary["id"], truth, encoding))
         if not labels:
             raise InputError(f"{name} holds no label. Fill in its column 'label', and save it.")
-        matches = expert.match(folder, labels, summary["rows"], summary["id"] is not None)
+        matches = answers.match(folder, labels, summary["rows"], summary["id"] is not None)
         found += matches.found
         if matches.restored:
             notes.append(
                 f"{name}: rounded ids were restored from the column 'key': {listed(matches.restored, 5)}."
             )
-        rounded = list(filter(expert.looks_rounded, matches.unknown))
-        unknown = [id for id in matches.unknown if not expert.looks_rounded(id)]
-        if expert.is_record(file) and matches.found and matches.unknown:
+        rounded = list(filter(answers.looks_rounded, matches.unknown))
+        unknown = [id for id in matches.unknown if not answers.looks_rounded(id)]
+        if answers.is_record(file) and matches.found and matches.unknown:
             notes.append(f"{name}: these ids are not in this run: {listed(matches.unknown, 5)}.")
             rounded = unknown = []
         faults = {

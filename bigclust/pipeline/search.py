@@ -14,16 +14,15 @@ from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import Source
 from bigclust.data.storage import plain
 from bigclust.data.zarr_source import ZarrArray
-from bigclust.engine.executor import current_executor
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
 from bigclust.ingest.names import listed
-from bigclust.pipeline.dataset import open_dataset
 from bigclust.pipeline.folder import FORMAT_VERSION
-from bigclust.pipeline.job import FEATURES
+from bigclust.pipeline.job import supervised
 from bigclust.pipeline.options import Gaps, Reading, Space, split
 from bigclust.pipeline.scaling import Tallied, decide_scaling
-from bigclust.retrieval.names import TextColumn, take
+from bigclust.pipeline.scratch import open_with_scratch, require_workers_to_read
+from bigclust.retrieval.lookup import TextColumn, entries_at
 from bigclust.retrieval.ranking import Hits, Rank
 
 if TYPE_CHECKING:
@@ -42,9 +41,10 @@ class Search:
     def __init__(self, data: Any, *, seed: int = 0, **options: Any) -> None:
         reading, self._gaps, space = split(options, Reading, Gaps, Space)
         self._scratch = tempfile.TemporaryDirectory(prefix="bigclust-")
-        dataset = open_dataset(data, reading, seed, lambda: f"{self._scratch.name}/{FEATURES}")
-        self._dataset = dataset.with_groups(space.groups)
-        self._scaled = decide_scaling(self._dataset, space, self._gaps, seed)
+        with supervised():
+            dataset = open_with_scratch(data, reading, seed, self._scratch.name)
+            self._dataset = dataset.with_groups(space.groups)
+            self._scaled = decide_scaling(self._dataset, space, self._gaps, seed)
         how, self._factors = self._scaled.preparation, np.ones(self._dataset.source.n_columns)
         if how.scaling and how.metric == "euclidean":  # Offsets cancel, and `Rank` applies the factors.
             self._factors, how = how.scaling.factor, replace(how, scaling=None)
@@ -68,7 +68,11 @@ class Search:
             raise InputError(
                 f"{n:,} results were asked for and the limit is {MOST_RESULTS:,}. Ask for fewer."
             )
-        liked, unliked = _names(like), _names(unlike)
+        with supervised():  # The cluster may have changed since the last round.
+            require_workers_to_read(self._dataset)
+            return pandas.DataFrame(self._round(_names(like), _names(unlike), n))
+
+    def _round(self, liked: list[str], unliked: list[str], n: int) -> dict[str, Any]:
         examples = self._identify([*liked, *unliked])
         new = {examples[name]: True for name in liked}
         if both := [name for name in unliked if examples[name] in new]:
@@ -109,7 +113,7 @@ class Search:
                 "passes": self._scaled.reads + rows.reads,
             }
         )
-        return pandas.DataFrame(results)
+        return results
 
     def close(self) -> None:
         """Remove the temporary store into which a table or images were read."""
@@ -127,7 +131,7 @@ class Search:
         if self._ids is None:
             found |= {name: [int(name)] for name in new if name.isdecimal() and float(name) < n_rows}
         elif new:
-            found |= self._ids.find(new, current_executor())
+            found |= self._ids.find(new)
         if twice := [name for name, rows in found.items() if len(rows) > 1]:
             raise InputError(
                 f"More than one row has the id {listed(twice)}: see rows {found[twice[0]][0]} and "
@@ -161,7 +165,7 @@ class Search:
     def _read(self, names: dict[Example, str]) -> dict[Example, np.ndarray]:
         source, values = self._dataset.source, {}
         rows = [example for example in names if isinstance(example, int)]
-        stored: dict[Example, np.ndarray] = dict(zip(rows, take(source, rows), strict=True))
+        stored: dict[Example, np.ndarray] = dict(zip(rows, entries_at(source, rows), strict=True))
         for example, name in names.items():
             if isinstance(example, int):
                 block = self._preparation.apply(example, stored[example][None].copy(), {})
@@ -184,7 +188,7 @@ class Search:
             results["distance_to_unlike"] = distance_from_squared(hits.unliked.astype(float), metric)
         if (truth := self._dataset.columns.get("truth")) is not None:
             text = self._text(truth)
-            results["class"] = text.take(rows) if text else take(truth, rows)
+            results["class"] = text.take(rows) if text else entries_at(truth, rows)
         return results
 
     def _text(self, column: Source) -> TextColumn | None:
@@ -192,7 +196,7 @@ class Search:
         store = self._dataset.store
         if not (store and isinstance(column, ZarrArray) and column.array.store == store.group.store):
             return None
-        return TextColumn(column, f"{store.path}/{column.array.basename}", column.array.chunks[0])
+        return TextColumn(column, f"{store.path}/{column.array.basename}")
 
 
 def _descriptors(image: str, columns: Sequence[str]) -> np.ndarray:

@@ -17,10 +17,10 @@ from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.outcome import Clustering
 from bigclust.pipeline.dataset import Dataset
 from bigclust.pipeline.evidence import Evidence
-from bigclust.pipeline.lookup import entries_at
 from bigclust.pipeline.options import Names, Options, Reading
 from bigclust.pipeline.rows_store import write_clusters
 from bigclust.pipeline.verdict import check_serious
+from bigclust.retrieval.lookup import entries_at
 from bigclust.triage.breakdown import MOST_VALUES, Breakdown
 from bigclust.triage.holdout import YARDSTICK_ROWS
 from bigclust.triage.picks import Picks, united

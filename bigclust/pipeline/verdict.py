@@ -12,21 +12,24 @@ from bigclust.data.model import Model
 from bigclust.engine.statistic import joined
 from bigclust.errors import InputError
 from bigclust.pipeline import expert
-from bigclust.pipeline.evidence import Evidence
+from bigclust.pipeline.evidence import Evidence, row_column
 from bigclust.pipeline.folder import Folder
-from bigclust.pipeline.lookup import entries_at, row_column
 from bigclust.pipeline.options import Names
 from bigclust.pipeline.votes import VOTES, Decisions
 from bigclust.report.findings import of_run
+from bigclust.retrieval.lookup import entries_at
 from bigclust.triage.holdout import YARDSTICK_ROWS, cross_validate, yardsticks
 from bigclust.triage.review import worth_labelling
 from bigclust.triage.survey import Ballots
 from bigclust.triage.vote import FOLDS, chances, deal, supported_vote, vote
+from bigclust.validity.evaluate import EXTERNAL
 
 REPORT = "report.html"
 MOST_CELLS = 1 << 20  # subclusters times classes
 MOST_CLASSES = 1000
 _BY_VOTE = ("class", "share", "labels", "seriousness")
+# Only the chosen k's clusters are kept, so a sweep's indices cannot follow later labels.
+_TRUTH_ALONE = "on the labels of --truth alone, without those that `bigclust label` added or corrected"
 
 
 def serious_classes(given: Names, classes: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -107,6 +110,10 @@ def conclude(
             f"{expert.LABELS} holds labels that were given for other data. If the ids mean the same rows, "
             f"pass that file to `bigclust label`."
         )
+    if labels and (scored := [name for name in summary["indices"] if name in EXTERNAL]):
+        remarks.append(f"The indices that use known classes are computed {_TRUTH_ALONE}.")
+        noted = {name: summary["indices"][name] | {"note": _TRUTH_ALONE} for name in scored}
+        summary = summary | {"indices": summary["indices"] | noted}
     content, count = _review(evidence, poll, counts, decisions, summary["id"])
     names = itertools.chain(["review.csv"], (f"review-{number}.csv" for number in itertools.count(2)))
     name = next(

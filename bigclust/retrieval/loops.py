@@ -49,20 +49,6 @@ def least_of_tile(tile: np.ndarray, least: np.ndarray) -> None:
 
 
 @kernel
-def text_span(content: np.ndarray, number: int) -> tuple[int, int]:
-    """Where a string lies in a vlen-utf8 chunk: after a count, each follows its length in 4 bytes."""
-    start = stop = 4
-    for _ in range(number + 1):
-        start, length = stop + 4, 0
-        if start > len(content):
-            break
-        for byte in range(4):
-            length |= int(np.int64(content[stop + byte])) << 8 * byte
-        stop = start + length
-    return start, stop
-
-
-@kernel
 def choose(liked: np.ndarray, unliked: np.ndarray, chosen: np.ndarray, keys: np.ndarray) -> int:
     """Fill `chosen` with the best positions, and return how many there are. A tie goes to the lower.
 

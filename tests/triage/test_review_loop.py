@@ -89,6 +89,15 @@ def test_few_labels_classify_every_row_within_coarse_clusters(tmp_path, small_bl
         bigclust.run(frame, tmp_path / "typo", 2, truth="kind", serious="crak")
 
 
+def test_indices_that_later_labels_do_not_reach_say_so(tmp_path):
+    frame = FRAME.assign(kind=FRAME["kind"].where(FRAME.index % 10 == 0))
+    before = bigclust.run(frame, tmp_path, 4, id="defect", truth="kind", indices="majority_vote,dunn")
+    after = bigclust.label(tmp_path, pd.DataFrame({"defect": FRAME["defect"][1:3], "label": "new"}))
+    assert after["indices"]["dunn"] == before["indices"]["dunn"]
+    assert "--truth alone" in after["indices"]["majority_vote"]["note"]
+    assert ["--truth alone" in " ".join(each["findings"]) for each in (before, after)] == [False, True]
+
+
 def test_borderline_rows_and_traits(original):
     summary, model = json.loads((original / "summary.json").read_text()), bigclust.load(original)
     distances, clusters = np.sort(model.transform(FRAME[["x", "y"]])), model.predict(FRAME[["x", "y"]])

@@ -1,0 +1,116 @@
+"""From rows to their entries in a long column, and from ids to their rows."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import fsspec
+import google_crc32c
+import numpy as np
+from numcodecs import VLenUTF8, Zstd
+
+from bigclust.data.source import InMemory, Lazy, Source, Stored
+from bigclust.data.zarr_source import ZarrArray
+from bigclust.engine.executor import Executor, current_executor
+from bigclust.kernels.jit import kernel
+
+_CHUNKS_PER_TASK = 16
+# Beyond this many ids, decoding a chunk is quicker than looking through its bytes for each.
+_FEW_IDS = 16
+
+
+def entries_at(source: Source, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Only the chunks that hold these rows are read, and each once."""
+    distinct, where = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+    if not len(distinct):
+        return np.zeros((0, *source.shape[1:]), source.dtype)
+    if isinstance(source, InMemory | Lazy):
+        return np.asarray(source.array[distinct])[where]
+    calls = [(source, some) for some in _between(source.block_edges(), distinct)]
+    return np.concatenate(_executor(calls).map("looking up rows", _entries, calls))[where]
+
+
+def _entries(source: Stored, rows: np.ndarray) -> np.ndarray:
+    edges = source.chunk_edges()
+    runs = _between(rows if edges is None else edges, rows)
+    return np.concatenate([source.read(int(run[0]), int(run[-1]) + 1)[run - run[0]] for run in runs])
+
+
+def _between(edges: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, np.flatnonzero(np.diff(np.searchsorted(edges, rows, side="right"))) + 1)
+
+
+def _executor(calls: list) -> Executor:
+    return current_executor() if len(calls) > 1 else Executor()
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A text array that bigclust wrote, read without turning all its entries into Python strings.
+
+    Its chunks hold each string after its length, perhaps under zstd, and end in a crc32c.
+    """
+
+    source: ZarrArray
+    location: str
+
+    @property
+    def _height(self) -> int:
+        return self.source.array.chunks[0]
+
+    def take(self, rows: Sequence[int]) -> list[str]:
+        """For a few rows, this is quicker than `entries_at`."""
+        texts = {}
+        for chunk in {row // self._height for row in rows}:
+            content = self._content(chunk)
+            for row in (row for row in rows if row // self._height == chunk):
+                start, stop = _span(np.frombuffer(content, np.uint8), row % self._height)
+                texts[row] = content[start:stop].decode()
+        return [texts[row] for row in rows]
+
+    def find(self, texts: Collection[str]) -> dict[str, list[int]]:
+        """For each of the texts that the column holds, its first two rows."""
+        chunks, wanted = range(-(-self.source.n_rows // self._height)), frozenset(texts)
+        calls = [(wanted, chunks[i : i + _CHUNKS_PER_TASK]) for i in chunks[::_CHUNKS_PER_TASK]]
+        found: dict[str, list[int]] = {}
+        for part in _executor(calls).map("looking up ids", self._find, calls) if wanted else ():
+            found |= {text: [*found.get(text, ()), *rows][:2] for text, rows in part.items()}
+        return found
+
+    def _find(self, wanted: frozenset[str], chunks: range) -> dict[str, list[int]]:
+        encoded = (text.encode(errors="backslashreplace") for text in wanted)
+        patterns = [len(e).to_bytes(4, "little") + e for e in encoded] if len(wanted) <= _FEW_IDS else [b""]
+        found: dict[str, list[int]] = {}
+        for chunk in chunks:
+            content, start = self._content(chunk), chunk * self._height
+            if any(pattern in content for pattern in patterns):
+                for row, text in enumerate(VLenUTF8().decode(content)[: self.source.n_rows - start], start):
+                    if text in wanted and len(found.setdefault(text, [])) < 2:
+                        found[text].append(row)
+        return found
+
+    def _content(self, chunk: int) -> bytes:
+        files, path = fsspec.url_to_fs(f"{self.location}/c/{chunk}")
+        with suppress(OSError, RuntimeError):
+            stored = files.cat_file(path)
+            content, checksum = stored[:-4], stored[-4:]
+            if google_crc32c.value(content).to_bytes(4, "little") == checksum:
+                return bytes(Zstd().decode(content)) if len(self.source.array.compressors) > 1 else content
+        # The chunk is not as it was written. Zarr reads it, or names the fault.
+        start = chunk * self._height
+        strings = self.source.read(start, min(start + self._height, self.source.n_rows))
+        return bytes(VLenUTF8().encode(strings.astype(object)))
+
+
+@kernel
+def _span(content: np.ndarray, number: int) -> tuple[int, int]:
+    """Where a string lies in a chunk: after a count, each follows its length in 4 bytes."""
+    start = stop = 4
+    for _ in range(number + 1):
+        start, length = stop + 4, 0
+        if start > len(content):
+            break
+        for byte in range(4):
+            length |= int(np.int64(content[stop + byte])) << 8 * byte
+        stop = start + length
+    return start, stop
