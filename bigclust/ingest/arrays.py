@@ -166,7 +166,9 @@ def _stream(source: str, arrays: Arrays, rows: int, labels: Collection[str]) -> 
     def read(start: int, stop: int) -> pa.RecordBatch:
         columns = {}
         for name, array in arrays.items():
-            block = np.asarray(array[start : min(stop, rows)])
+            block = array[start : min(stop, rows)]
+            is_masked = np.ma.isMaskedArray(block) and block.dtype.kind in "biuf"
+            block = np.where(block.mask, np.float32(np.nan), block.data) if is_masked else np.asarray(block)
             for member in block.dtype.names or [None]:
                 column = _to_arrow(source, name, block[member] if member else block)
                 label = name if member is None else member if len(arrays) == 1 else f"{name}/{member}"

@@ -95,7 +95,12 @@ class Cells:
             raise InputError(
                 f"{field.name!r} in {self.table.name} holds lists, where one value a row is needed."
             )
-        return to_text(values if field.element is None else pa.array(self.numbers(field)))
+        try:
+            return to_text(values if field.element is None else pa.array(self.numbers(field)))
+        except pa.ArrowInvalid:
+            raise InputError(
+                f"{field.name!r} in {self.table.name} holds bytes that are not UTF-8. Export it as text."
+            ) from None
 
     def classes(self, fields: Sequence[Field]) -> pa.Array:
         """The class of each row, from one column or from one-hot columns."""

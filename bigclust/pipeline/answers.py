@@ -37,6 +37,7 @@ def read_labels(file: Any, id_name: str | None, truth: Sequence[str], encoding: 
         yield from {line["id"]: Label(**line) for each in rounds for line in each["labels"]}.values()
         return
     title = id_title(id_name)
+    titles = [title, f"'{title}", *([id_name, "id"] if id_name and id_name.casefold() != "label" else [])]
     for source in expand(file):
         table = open_table(source, Reading(encoding=encoding, expected=(title, f"'{title}", "label")))
         finder, fields = Finder(table), table.fields
@@ -44,10 +45,7 @@ def read_labels(file: Any, id_name: str | None, truth: Sequence[str], encoding: 
         def first(*names: str) -> Any:
             return next((field for name in names for field in finder.named(name)), None)  # noqa: B023
 
-        ids, labels = (
-            first(title, f"'{title}", *["id"] * bool(id_name)),
-            first(*_LABEL_NAMES, *truth[: len(truth) == 1]),
-        )
+        ids, labels = first(*titles), first(*_LABEL_NAMES, *truth[: len(truth) == 1])
         if not table.has_header and len(fields) == 2:
             ids, labels = fields
         others = [field for field in fields if field != ids and field.name not in OWN_COLUMNS]

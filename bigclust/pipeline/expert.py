@@ -60,7 +60,7 @@ def review_file(id_name: str | None, rows: np.ndarray, ids: Sequence[str], more:
 
 def read_rounds(location: str) -> list[dict[str, Any]]:
     """Each call of `label`: the `data` that it was about, its `files`, and its `labels`."""
-    return (storage.read_record(location, FORMAT_VERSION) or {"rounds": []})["rounds"]
+    return (storage.read_record(location, FORMAT_VERSION) or {}).get("rounds", [])
 
 
 def add_round(folder: Folder, data: str, files: Sequence[str], labels: Sequence[Label]) -> None:

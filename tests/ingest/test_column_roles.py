@@ -204,3 +204,13 @@ def test_a_store_may_be_named_from_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     ingest(defects(), "~/s.zarr")
     assert FeatureStore.open("~/s.zarr").path == str(tmp_path / "s.zarr")
+
+
+def test_masked_values_are_missing(out):
+    values = np.ma.masked_equal([[1, 2], [3, -999]], -999)
+    np.testing.assert_array_equal(ingest(values, out).features[:], [[1, 2], [3, np.nan]])
+
+
+def test_ids_that_are_raw_bytes_are_refused(out):
+    with pytest.raises(InputError, match=r"'key' .* not UTF-8"):
+        ingest(defects().assign(key=b"\xff"), out, id="key")

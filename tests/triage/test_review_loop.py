@@ -89,6 +89,14 @@ def test_few_labels_classify_every_row_within_coarse_clusters(tmp_path, small_bl
         bigclust.run(frame, tmp_path / "typo", 2, truth="kind", serious="crak")
 
 
+def test_labels_come_under_the_ids_own_name_even_if_the_review_file_uses_it_too(tmp_path):
+    bigclust.run(FRAME.rename(columns={"defect": "image"}), tmp_path, 4, id="image", **QUICK)
+    labels = pd.DataFrame({"image": FRAME["defect"][:2], "label": "pit"})
+    assert bigclust.label(tmp_path, labels)["labelling"]["added"] == 2
+    with pytest.raises(bigclust.InputError, match="no labels in"):
+        bigclust.label(tmp_path, tmp_path / "summary.json")
+
+
 def test_indices_that_later_labels_do_not_reach_say_so(tmp_path):
     frame = FRAME.assign(kind=FRAME["kind"].where(FRAME.index % 10 == 0))
     before = bigclust.run(frame, tmp_path, 4, id="defect", truth="kind", indices="majority_vote,dunn")
