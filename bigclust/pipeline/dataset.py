@@ -12,12 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.data.feature_store import SOURCE_ROW, FeatureGroup, FeatureStore, Layout, is_feature_store
+from bigclust.data.feature_store import (
+    SOURCE_ROW,
+    FeatureGroup,
+    FeatureStore,
+    Layout,
+    column_named,
+    is_feature_store,
+)
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.source import SomeColumns, Source, Stored, absolute, in_memory, is_path
 from bigclust.data.zarr_source import from_array, is_lone_array
 from bigclust.errors import InputError
-from bigclust.pipeline.ingest import ingest_any
+from bigclust.pipeline.ingest import are_images, ingest_any, refuse_idle_formats
 from bigclust.pipeline.options import Names, Reading
 
 
@@ -79,36 +86,74 @@ def open_dataset(
 ) -> Dataset:
     """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run."""
     label_column = labels if isinstance(labels, str) and not _is_file(labels) else None
+    if is_path(data) and Path(data, "run.json").is_file():
+        inner = Path(data, "features.zarr")
+        remedy = (
+            f"Name its feature store, {inner}" if inner.exists() else "Name the data that it was made from"
+        )
+        raise InputError(f"{data} is a folder of results, not data. {remedy}.")
+    refuse_idle_formats(data, reading, is_path(labels) and label_column is None)
     store = FeatureStore.open(data) if is_path(data) and is_feature_store(data) else None
     if store and (dataset := _from_store(store, reading, label_column, like)):
-        return _with_labels(dataset, labels, label_column)
+        return _with_labels(dataset, labels, label_column, reading)
     if not store and label_column is None and _is_matrix(data) and _chooses_nothing(reading):
         source = open_features(data, reading.allow_absent_chunks)
         dataset = Dataset(source, (FeatureGroup("features", "matrix", tuple(range(source.n_columns))),))
         if reading.truth is not None:
-            dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth")
-        return _with_labels(dataset, labels, None)
+            dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth", reading)
+        return _with_labels(dataset, labels, None, reading)
+    if not store and are_images(data):
+        return _from_images(data, reading, scratch, labels, label_column, like)
     if labels is not None and label_column is None and reading.sample and not reading.id:
         raise InputError("With --sample, labels from a file need --id to be matched with the rows.")
-    if label_column:
+    if label_column and label_column != reading.truth:
         reading = replace(
             reading, by=(*([reading.by] if isinstance(reading.by, str) else reading.by), label_column)
         )
-    path = scratch()
-    store = FeatureStore.open(path) if is_feature_store(path) else ingest_any(data, path, reading, seed, like)
+    store = _ingested(data, scratch(), reading, seed, like)
     dataset = _from_store(store, Reading(), None, like)
     assert dataset
-    return _with_labels(
-        dataset,
-        labels,
-        store.roles.by[-1] if label_column and _kept(store, label_column) is None else label_column,
-    )
+    if label_column and _kept(store, label_column) is None:  # It was named by its position.
+        if label_column == reading.truth:
+            return replace(dataset, columns=dataset.columns | {"labels": dataset.columns["truth"]})
+        label_column = store.roles.by[-1]
+    return _with_labels(dataset, labels, label_column, reading)
+
+
+def _ingested(data: Any, path: str, reading: Reading, seed: int, like: Layout | None) -> FeatureStore:
+    return FeatureStore.open(path) if is_feature_store(path) else ingest_any(data, path, reading, seed, like)
+
+
+def _from_images(
+    data: Any,
+    reading: Reading,
+    scratch: Callable[[], str],
+    labels: Any,
+    column: str | None,
+    like: Layout | None,
+) -> Dataset:
+    """The only column of images is "folder". Other labels are joined to their store."""
+    outside = _is_outside(reading.truth)
+    if column not in (None, "folder"):
+        raise InputError(f"Images have no column {column!r}. Use --labels folder for their folders' names.")
+    own = replace(reading, truth=(None if outside else reading.truth) or column, encoding=Reading.encoding)
+    store = _ingested(data, scratch(), own, 0, like)
+    dataset = _from_store(store, Reading(truth=reading.truth, encoding=reading.encoding), None, like)
+    if dataset is None:
+        raise InputError("The run was made from other columns than the descriptors of images. Give a table.")
+    if reading.truth is None:
+        dataset.columns.pop("truth", None)
+    return _with_labels(dataset, labels, column, reading)
 
 
 def _chooses_nothing(reading: Reading) -> bool:
-    return reading.given() <= {"truth", "allow_absent_chunks"} and (
-        not isinstance(reading.truth, str) or _is_file(reading.truth)
+    return reading.given() <= {"truth", "allow_absent_chunks", "encoding"} and (
+        reading.truth is None or _is_outside(reading.truth)
     )
+
+
+def _is_outside(truth: Any) -> bool:
+    return truth is not None and (not isinstance(truth, str) or _is_file(truth))
 
 
 def _is_file(name: str) -> bool:
@@ -129,23 +174,17 @@ def _is_matrix(data: Any) -> bool:
 def _kept(store: FeatureStore, name: Any) -> Any:
     """The text column of this name, in any letter case."""
     named = {**store.kept, **({store.roles.truth[0]: store.truth} if len(store.roles.truth) == 1 else {})}
-    matches = [
-        array
-        for known, array in named.items()
-        if isinstance(name, str) and known.casefold() == name.strip().casefold()
-    ]
-    return (
-        named[name] if isinstance(name, str) and name in named else matches[0] if len(matches) == 1 else None
-    )
+    known = column_named(named, name) if isinstance(name, str) else None
+    return None if known is None else named[known]
 
 
 def _from_store(
     store: FeatureStore, reading: Reading, label_column: str | None, like: Layout | None
 ) -> Dataset | None:
     """The store as it is, unless the options call for a new one."""
-    given = reading.given() - {"truth"} - {name for name in ("id", "by") if _repeats(reading, store, name)}
-    in_store = _kept(store, reading.truth)
-    outside = reading.truth is not None and (not isinstance(reading.truth, str) or _is_file(reading.truth))
+    repeated = {name for name in ("id", "by") if _repeats(reading, store, name)}
+    given = reading.given() - {"truth", "encoding"} - repeated
+    in_store, outside = _kept(store, reading.truth), _is_outside(reading.truth)
     if given or (label_column and _kept(store, label_column) is None):
         return None
     if reading.truth is not None and in_store is None and not outside:
@@ -158,7 +197,7 @@ def _from_store(
             return None
         dataset = dataset.with_columns([store.columns.index(name) for name in like.columns])
     if in_store is None and outside:
-        dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth")
+        dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth", reading)
     elif (truth := store.truth if in_store is None else in_store) is not None:
         dataset.columns["truth"] = dataset.text(truth)
     return dataset
@@ -171,16 +210,16 @@ def _repeats(reading: Reading, store: FeatureStore, name: str) -> bool:
     )
 
 
-def _with_labels(dataset: Dataset, labels: Any, column: str | None) -> Dataset:
+def _with_labels(dataset: Dataset, labels: Any, column: str | None, reading: Reading) -> Dataset:
     if column:
         assert dataset.store
         dataset.columns["labels"] = dataset.text(_kept(dataset.store, column))
     elif labels is not None:
-        dataset.columns["labels"] = _outside_column(dataset, labels, "--labels")
+        dataset.columns["labels"] = _outside_column(dataset, labels, "--labels", reading)
     return dataset
 
 
-def _outside_column(dataset: Dataset, given: Any, option: str) -> Source:
+def _outside_column(dataset: Dataset, given: Any, option: str, reading: Reading) -> Source:
     """An array joins by position, a table by id. A run's folder stands for its clusters."""
     n_rows = dataset.source.n_rows
     if is_path(given):
@@ -194,7 +233,7 @@ def _outside_column(dataset: Dataset, given: Any, option: str) -> Source:
 
         name, ids = dataset.ids or (None, None)
         try:
-            table = open_labels(given, name, (), "utf-8")
+            table = open_labels(given, name, (), reading.encoding)
             taken = table.take(n_rows, pa.array(ids.read(0, n_rows).astype(object)) if ids else None)
             table.finish()
         except InputError as error:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bigclust.errors import whole_number
 from bigclust.pipeline.run import run
 
 _ROWS_PER_CHUNK, _COLUMNS = 50_000, 24
@@ -14,9 +16,9 @@ _KINDS = np.array(["stain", "scale", "scratch", "pit", "dent", "inclusion", "cra
 _LABELLED_ROWS = 500
 
 
-def generated_defects(n_rows: int) -> Any:
+def generated_defects(n_rows: int, seed: int = 0) -> Any:
     """A Dask array of seven kinds of defect, from common to rare. It is made as it is read."""
-    return _lazily(n_rows, _features, np.empty((0, _COLUMNS), "f4"))
+    return _lazily(n_rows, partial(_features, seed), np.empty((0, _COLUMNS), "f4"))
 
 
 def _lazily(n_rows: int, chunk: Callable[[np.ndarray], np.ndarray], like: np.ndarray) -> Any:
@@ -27,28 +29,31 @@ def _lazily(n_rows: int, chunk: Callable[[np.ndarray], np.ndarray], like: np.nda
     return numbers.map_blocks(chunk, new_axis=axes, chunks=chunks, meta=like)
 
 
-def _draw(numbers: np.ndarray) -> tuple[np.ndarray, np.random.Generator]:
-    random = np.random.default_rng((7, 1, int(numbers[0])))
+def _draw(seed: int, numbers: np.ndarray) -> tuple[np.ndarray, np.random.Generator]:
+    random = np.random.default_rng((7, 1 + seed, int(numbers[0])))
     return random.choice(len(_SHARES), len(numbers), p=_SHARES), random
 
 
-def _features(numbers: np.ndarray) -> np.ndarray:
+def _features(seed: int, numbers: np.ndarray) -> np.ndarray:
     kinds, shape = np.random.default_rng(7), (len(_SHARES), _COLUMNS)
     means, spreads = kinds.normal(0, 1.8, shape), kinds.uniform(0.6, 1.3, shape)
-    which, random = _draw(numbers)
+    which, random = _draw(seed, numbers)
     return (means[which] + spreads[which] * random.standard_normal((len(numbers), _COLUMNS))).astype("f4")
 
 
-def _truth(numbers: np.ndarray) -> np.ndarray:
+def _truth(seed: int, numbers: np.ndarray) -> np.ndarray:
     """Only the first rows have a class."""
     classes = np.full(len(numbers), "", object)
     if numbers[0] == 0:
-        classes[:_LABELLED_ROWS] = _KINDS[_draw(numbers)[0][:_LABELLED_ROWS]].tolist()
+        classes[:_LABELLED_ROWS] = _KINDS[_draw(seed, numbers)[0][:_LABELLED_ROWS]].tolist()
     return classes
 
 
-def demo(out: str | os.PathLike[str], rows: int = 200_000, **options: Any) -> dict[str, Any]:
-    truth = _lazily(rows, _truth, np.empty(0, object))
-    return run(
-        generated_defects(rows), out, range(2, 13), truth=truth, serious=("inclusion", "dent"), **options
-    )
+def demo(
+    out: str | os.PathLike[str] = "demo-run", rows: int = 200_000, *, seed: int = 0, overwrite: bool = False
+) -> dict[str, Any]:
+    """The main job on a generated database of `rows` defects. Returns the run's summary."""
+    rows, seed = whole_number("rows", rows, 100), whole_number("The seed", seed, 0)
+    values, truth = generated_defects(rows, seed), _lazily(rows, partial(_truth, seed), np.empty(0, object))
+    serious = ("inclusion", "dent")
+    return run(values, out, range(2, 13), truth=truth, serious=serious, seed=seed, overwrite=overwrite)

@@ -1,16 +1,26 @@
 """`bigclust ingest`: images or tables into a feature store."""
 
 import os
+from pathlib import Path
 from typing import Any
 
-from bigclust.data.feature_store import FORMAT_VERSION, FeatureStore, Layout
+from bigclust.data.feature_store import FORMAT_VERSION, FeatureStore, Layout, is_feature_store
 from bigclust.data.locations import is_remote, public_name
-from bigclust.data.source import is_path
+from bigclust.data.source import absolute, is_path
 from bigclust.data.storage import plain, staged
+from bigclust.data.zarr_source import is_lone_array
 from bigclust.errors import InputError
 from bigclust.pipeline.options import Reading, split
 
 _FOR_IMAGES = {"truth", "masks"}
+_AFTERWARDS = "Run `bigclust ingest` on them first, and use it on that store."
+_FOR_TEXT = {"header", "decimal", "encoding"}
+_OF_FORMATS = _FOR_TEXT | {"key", "allow_absent_chunks"}
+_OF_SUFFIX: dict[str, set[str]] = {
+    **{suffix: set() for suffix in (".parquet", ".parq", ".pq", ".npy")},
+    **{suffix: {"key"} for suffix in (".h5", ".hdf5", ".npz")},
+    **{suffix: {"key", "header"} for suffix in (".xlsx", ".xlsm", ".xlsb", ".ods")},
+}
 
 
 def ingest(
@@ -22,8 +32,15 @@ def ingest(
     seed: int = 0,
     **options: Any,
 ) -> dict[str, Any]:
-    """Returns a summary of the store."""
+    """Read tables, arrays or images into the feature store `out`, and return a summary of it.
+
+    `sources` is one path, glob, DataFrame or array, or a list of them. The other keywords are the options of
+    `bigclust ingest`, such as `id`, `truth`, `by`, `drop`, `features` and `group`.
+    """
     (reading,) = split(options, Reading)
+    if seed and not reading.sample:
+        raise InputError("--seed draws the rows of --sample, and nothing else here is random. Omit it.")
+    refuse_idle_formats(sources, reading)
     store = ingest_any(sources, out, reading, seed, append=append, overwrite=overwrite)
     summary = {
         "store": public_name(store.path),
@@ -49,10 +66,10 @@ def ingest_any(
         with staged(out) as local:
             ingest_any(sources, local, reading, seed, like)
         return FeatureStore.open(out)
-    from bigclust.ingest.images import holds_images, ingest_images
+    if are_images(sources):
+        from bigclust.ingest.images import ingest_images
 
-    first = sources[0] if isinstance(sources, list | tuple) else sources
-    if is_path(first) and "://" not in str(first) and holds_images(first):
+        reading.refuse(reading.given() & {"sample", "features", "drop", "group"}, "images", _AFTERWARDS)
         reading.refuse(reading.given() - _FOR_IMAGES, "images")
         return ingest_images(
             sources, out, truth=reading.truth, masks=reading.masks, append=append, overwrite=overwrite
@@ -62,3 +79,38 @@ def ingest_any(
     reading.refuse(reading.given() & {"masks"}, "tables")
     options = {"groups" if name == "group" else name: getattr(reading, name) for name in reading.given()}
     return tables.ingest(sources, out, append=append, overwrite=overwrite, seed=seed, like=like, **options)
+
+
+def are_images(sources: Any) -> bool:
+    first = sources[0] if isinstance(sources, list | tuple) and sources else sources
+    if not is_path(first) or "://" in str(first):
+        return False
+    from bigclust.ingest.images import holds_images
+
+    return holds_images(first)
+
+
+def refuse_idle_formats(sources: Any, reading: Reading, has_label_file: bool = False) -> None:
+    """Refuse an option about a file's format that no source has a use for."""
+    idle = reading.given() & _OF_FORMATS
+    if has_label_file or (is_path(reading.truth) and Path(reading.truth).is_file()):
+        idle -= {"encoding"}
+    if not idle:
+        return
+    if are_images(sources):
+        return reading.refuse(idle, "images")
+    from bigclust.ingest.sources import expand
+
+    found = expand(sources)
+    what = public_name(str(found[0])) if is_path(found[0]) else f"the {type(found[0]).__name__}"
+    reading.refuse(idle.difference(*map(_format_options, found)), what)
+
+
+def _format_options(source: Any) -> set[str]:
+    if not is_path(source):
+        return {"allow_absent_chunks"} if hasattr(source, "store_path") else set()
+    if "://" not in str(source) and not Path(source).is_dir():
+        return _OF_SUFFIX.get(Path(source).suffix.lower(), _FOR_TEXT | {"key"})  # Text has any suffix.
+    if is_feature_store(source):
+        return set()
+    return {"allow_absent_chunks"} if is_lone_array(absolute(source)) else {"allow_absent_chunks", "key"}

@@ -38,7 +38,7 @@ def predict(
     Columns are matched by name and scaled as in the run, whose treatment of missing values also holds.
     """
     old = Earlier.open(run, out)
-    reading, gaps = split(old.inherited() | options, Reading, Gaps)
+    reading, gaps = split(old.completing(options), Reading, Gaps)
     old.check(gaps)
     model, subclusters, decisions = old.model, old.evidence.subclusters, Decisions.load(old.location)
 

@@ -48,10 +48,13 @@ class Earlier:
     def layout(self) -> Layout | None:
         return self.summary["layout"] and Layout.from_json(self.summary["layout"])
 
-    def inherited(self, *names: str) -> dict[str, Any]:
-        return {name: self.summary["settings"][name] for name in ("missing", "max_skipped", *names)}
+    def completing(self, options: dict[str, Any], *names: str) -> dict[str, Any]:
+        """The options, and else the run's own: its treatment of missing values, and those named."""
+        limit = ["max_skipped"] * (options.get("missing", "skip") == "skip")
+        return {name: self.summary["settings"][name] for name in ("missing", *limit, *names)} | options
 
     def check(self, gaps: Gaps) -> None:
+        gaps.refuse_idle_limit(self.model.preparation.metric)
         if gaps.missing == "mean" and self.model.preparation.means is None:
             raise InputError(
                 "--missing mean needs the columns' means, which this run did not keep. Use skip."

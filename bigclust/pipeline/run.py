@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,6 +39,7 @@ from bigclust.triage.subclusters import divide
 from bigclust.validity.evaluate import chosen_indices, study_options
 
 OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, VOTES, REPORT)
+_TREES = ("ward", "single")
 
 
 def run(
@@ -54,37 +55,60 @@ def run(
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """What `bigclust run` does, with its options as keywords. Returns the summary.
+    """Cluster X for each k, score, choose, label every row, and report in `out`. Returns the summary.
 
-    `k` is 2 to 20 and `method` is "kmeans", or they are those of `from_run`. It runs on the current Dask
-    client if there is one, else on Dask's threads.
+    X is a table, a matrix, a feature store or images: a path, or a DataFrame or array. `k` is 2 to 20 and
+    `method` is "kmeans", or they are those of `from_run`. The work runs on the current Dask client if there
+    is one, else on Dask's threads.
+
+    The other keywords are the options that `bigclust run --help` describes:
+
+    - columns: id, truth, by, drop, features, group, na_values, sample
+    - files: header, decimal, encoding, key, masks, allow_absent_chunks
+    - distances: scale, metric, groups, weights, missing, max_skipped
+    - methods: m, min_cluster_size
+    - indices: indices, exact, precision, n_neighbors
+    - votes: serious, holdout_by
     """
     seed, old = options.pop("random_state", seed), None if from_run is None else Earlier.open(from_run, out)
     ks = values_of_k(k if k is not None else len(old.model.centres) if old else range(2, 21))
     method = method or (old.model.method if old else "kmeans")
     if old:
         old.check_refit(ks, method, options)
-        options = old.inherited("metric", "holdout_by") | options
+        options = old.completing(options, "metric", "holdout_by")
     own = {name: options.pop(name, None) for name in ("m", "min_cluster_size")}
     fit = method_named(method, **own)
     reading, gaps, space, scoring, voting = split(options, Reading, Gaps, Space, Scoring, Voting)
-    reading = voting.keeping_its_column(reading, X)
-    if dry_run:
-        space = replace(space, scale="none") if old else space  # No read goes to the columns' statistics.
-        return plan(
-            X, ks, method=method, seed=seed, **vars(reading), **vars(gaps), **vars(space), **vars(scoring)
-        )
-    if out is None:
-        raise InputError("Name the folder for the results with -o, or pass --dry-run.")
-    if scoring.indices is not None:
-        scoring = replace(scoring, indices=chosen_indices(scoring.indices, has_truth=True))
-    study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
-    fit = partial(old.refit, method) if old else fit
-    job = _Run(X, ks, fit, seed, row_isolation, reading, gaps, space, scoring, voting, study, old)
+    reading, scoring = voting.keeping_its_column(reading, X), scoring.checked(row_isolation)
     settings = {"k": ks, "method": method, "seed": seed, "row_isolation": row_isolation, **own}
     settings["from"] = old and fingerprint(f"{old.location}/{MODEL}")
     settings |= settings_of(reading, gaps, space, scoring, voting)
+    if dry_run:
+        space = replace(space, scale="none") if old else space  # No read goes to the columns' statistics.
+        planned = plan(
+            X, ks, method=method, seed=seed, **vars(reading), **vars(gaps), **vars(space), **vars(scoring)
+        )
+        notes = [*planned["notes"], *_beside_the_plan(out, overwrite, row_isolation)]
+        return planned | {"notes": notes, "settings": storage.plain(settings)}
+    if out is None:
+        raise InputError("Name the folder for the results with -o, or pass --dry-run.")
+    study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
+    if old:
+        fit = partial(old.refit, method)
+    elif scoring.exact and method in _TREES:
+        fit = partial(cast(Any, fit), exact=True)
+    job = _Run(X, ks, fit, seed, row_isolation, reading, gaps, space, scoring, voting, study, old)
     return carry_out(out, X, settings, OUTPUTS, overwrite, job.work)
+
+
+def _beside_the_plan(out: Any, overwrite: bool, row_isolation: bool) -> list[str]:
+    if overwrite and out is None:
+        raise InputError("--overwrite has nothing to replace without -o. Name a folder, or omit it.")
+    notes = {
+        f"The run would replace what bigclust wrote in {public_name(str(out))}.": overwrite,
+        "The figures leave out --row-isolation, which finds every row's neighbours.": row_isolation,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 @dataclass
@@ -143,6 +167,8 @@ class _Run:
             "notes": [*dataset.notes, *scaled["notes"], *fitted["notes"], *judged["notes"], *found["notes"]],
             "passes": scaled["reads"] + rows.reads,
         }
+        if holdout_by is not None and truth is None:
+            summary["notes"].append("No row has a class yet, so --holdout-by is kept for `bigclust label`.")
         summary, files = conclude(folder, summary, evidence, model)
         for name, content in files.items():
             storage.write_bytes(folder.claim(name), content)
@@ -151,8 +177,7 @@ class _Run:
     def _for_labelling(self, folder: Folder, dataset: Dataset) -> dict[str, Any]:
         """What later labels need to know. `data_digest` is the same for runs that have the same rows."""
         reading, id = self.reading, dataset.ids and dataset.ids[0]
-        data = json.loads(storage.read_bytes(folder / "run.json"))["identity"]["data"]  # Its fingerprint.
-        rows = [data, dataset.source.n_rows, id, reading.key, reading.sample and self.seed]
+        rows = [folder.identity["data"], dataset.source.n_rows, id, reading.key, reading.sample and self.seed]
         return {
             "name": Path(public_name(str(self.data))).name if is_path(self.data) else None,
             "id": id,

@@ -81,6 +81,11 @@ def _describe(group: FeatureGroup, scale: str, share: float) -> dict[str, Any]:
 
 def _weights(groups: Sequence[FeatureGroup], given: Mapping[str, float]) -> np.ndarray:
     names = [group.name for group in groups]
+    if given and len(names) == 1:
+        raise InputError(
+            f"--weights shares the variance among feature groups, and there is only {names[0]!r}. "
+            "Name others with --group NAME=COLUMNS, or omit it."
+        )
     for name, weight in given.items():
         if name not in names or not 0 < weight < np.inf:
             raise InputError(f"--weights has {name}={weight}. Give a number above 0 for any of {names}.")

@@ -14,7 +14,7 @@ from bigclust.pipeline.folder import FORMAT_VERSION
 from bigclust.pipeline.job import FEATURES, describe_columns, supervised, versions
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
 from bigclust.pipeline.scaling import Tallied, decide_scaling
-from bigclust.validity.evaluate import chosen_indices, score_column, study_options
+from bigclust.validity.evaluate import EXTERNAL, chosen_indices, score_column, study_options
 
 _REMEDY = (
     "Put it where all workers reach it by the same path. A table is first copied to a temporary folder: "
@@ -23,8 +23,13 @@ _REMEDY = (
 
 
 def score(data: Any, labels: Any, *, seed: int = 0, **options: Any) -> dict[str, Any]:
-    """Unlike `bigclust.evaluate`, this reads tables, and scales and skips rows as a run does."""
+    """How good a labelling of `data` is. Returns the summary; the options are those of `bigclust score`.
+
+    `labels` is a column, an array, a table of ids and labels, or a run's folder. Unlike `bigclust.evaluate`,
+    this reads tables and images, and scales and skips rows as a run does.
+    """
     reading, gaps, space, scoring = split(options, Reading, Gaps, Space, Scoring)
+    scoring = scoring.checked()
     settings = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised():
         dataset = open_dataset(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels).with_groups(
@@ -41,6 +46,8 @@ def score(data: Any, labels: Any, *, seed: int = 0, **options: Any) -> dict[str,
         rows = Rows(dataset.source, how, dataset.columns)
         tally = Tallied(rows, gaps)
         scores = score_column(rows, indices, settings)
+    idle = reading.truth is not None and not set(indices) & set(EXTERNAL)
+    notes = [f"Only {', '.join(EXTERNAL)} use --truth, and --indices has none of them."] * idle
     summary = {
         "format_version": FORMAT_VERSION,
         **describe_columns(dataset),
@@ -50,7 +57,7 @@ def score(data: Any, labels: Any, *, seed: int = 0, **options: Any) -> dict[str,
         "k": len(scores.columns["size"]),
         "indices": scores.to_json(),
         "clusters": scores.cluster_records(),
-        "notes": [*dataset.notes, *scaled.notes, *tally.notes],
+        "notes": [*dataset.notes, *scaled.notes, *tally.notes, *notes],
         "passes": scaled.reads + rows.reads,
         "versions": versions(),
     }
