@@ -1,4 +1,8 @@
-"""Out-of-core clustering and cluster validation."""
+"""Out-of-core clustering and cluster validation.
+
+The commands, as functions: run, score, predict, label, export, ingest_data, search, compare and demo.
+On matrices: the estimators such as KMeans, and evaluate, sweep and neighbors.
+"""
 
 import importlib
 from typing import Any
@@ -18,16 +22,20 @@ _HOMES = {
     "Search": "pipeline.search",
     "SingleLink": "estimators.hierarchy",
     "Ward": "estimators.hierarchy",
-    "compare": "pipeline.compare",
+    "compare": "cli.functions",
     "connected": "engine.cluster",
+    "demo": "cli.functions",
     "evaluate": "validity.evaluate",
     "export": "pipeline.export",
-    "label": "pipeline.label",
+    "ingest_data": "cli.functions",  # `bigclust.ingest` is a package.
+    "label": "cli.functions",
     "load": "estimators.loading",
     "neighbors": "neighbours.search",
     "open_features": "data.inputs",
-    "predict": "pipeline.predict",
-    "run": "pipeline.run",
+    "predict": "cli.functions",
+    "run": "cli.functions",
+    "score": "cli.functions",
+    "search": "cli.functions",
     "sweep": "selection.sweep",
 }
 __all__ = list(_HOMES)

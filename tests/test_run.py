@@ -1,5 +1,6 @@
 import hashlib
 import json
+import pickle
 
 import dask
 import numpy as np
@@ -10,6 +11,7 @@ import zarr
 from oracles import blobs, same_partition
 
 import bigclust
+from bigclust.cli import text
 from bigclust.pipeline.folder import Folder
 
 VALUES, CLASSES = blobs(100)
@@ -51,10 +53,27 @@ def test_the_command_prints_a_table_and_progress(command, stored, tmp_path):
     )
     assert result.exit_code == 0
     assert "Dashboard: http://127.0.0.1:" in result.stderr
-    assert "left" in result.stderr
+    assert "writing rows      100%" in result.stderr
+    assert "\r" not in result.stderr
+    assert f"{tmp_path}/out/report.html" in result.stdout
     head, *lines = result.stdout.splitlines()[-5:]
     assert head.split() == ["k", "inertia", "dunn", "silhouette"]
     assert [line.split()[0] for line in lines] == ["2", "3", "*", "5"]
+
+
+def test_a_wide_table_goes_on_below(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    shown = text.table(["k", "inertia", "dunn", "silhouette"], [[2, 1234.5, 0.25, 0.5]])
+    assert shown == "k  inertia  dunn\n2    1,234  0.25\n\nk  silhouette\n2         0.5"
+
+
+def test_a_summary_is_a_dictionary_that_prints_like_the_command(command, tmp_path):
+    np.save(path := tmp_path / "values.npy", VALUES)
+    summary = bigclust.search(path, like=0, n=2)
+    assert f"{summary!r}\n" == command("search", path, "--like", 0, "-n", 2).stdout
+    assert summary == json.loads(command("search", path, "--like", 0, "-n", 2, "--json").stdout)
+    assert repr(pickle.loads(pickle.dumps(summary))) == repr(summary)
+    assert "<b>" not in bigclust.ingest_data(VALUES, tmp_path / "<b>")._repr_html_()
 
 
 def test_score_agrees_with_the_run_and_prints_only_json(command, stored, tmp_path):

@@ -1,10 +1,10 @@
 """The options that say where the work runs."""
 
 import click
-from click import option
 
-from bigclust.cli.options import together
+from bigclust.cli.options import together, under
 
+option = under("Where the work runs")
 cluster = together(
     option(
         "--scheduler",
@@ -19,7 +19,7 @@ cluster = together(
     option(
         "--cluster",
         metavar="FILE",
-        help="Start the cluster that a file like those in cluster_configs/ describes.",
+        help="Start the cluster that this YAML file describes: local, over SSH or on SLURM.",
     ),
     option(
         "--workers",

@@ -1,12 +1,20 @@
 """Each option, defined once. Those that are not given are not passed on, so the library's defaults hold."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
-from click import option
+
+from bigclust.cli.help import Option
 
 Decorator = Callable[[Any], Any]
+option = partial(click.option, cls=Option)
+
+
+def under(heading: str) -> Callable[..., Decorator]:
+    """Makes options that the help lists under this heading."""
+    return partial(option, heading=heading)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -54,73 +62,150 @@ def out(help: str, **settings: Any) -> Decorator:
     )
 
 
-seed = option("--seed", type=click.IntRange(0), help="The seed of all random choices.  [default: 0]")
+def seed(help: str = "The seed of all random choices.") -> Decorator:
+    return option("--seed", type=click.IntRange(0), metavar="N", help=f"{help}  [default: 0]")
+
+
 as_json = option("--json", "as_json", is_flag=True, help="Print the summary as JSON, and nothing else.")
 
+_column = under("Columns, by name, glob or, without a header, position such as 28:34")
+ids = _column("--id", metavar="COLUMN", help="The column of ids.")
+
+
+def columns(
+    by: str = "Columns of a run's breakdowns. Here they are only kept out of the features.",
+) -> Decorator:
+    return together(
+        ids,
+        _column(
+            "--truth",
+            metavar="COLUMN|PATH",
+            help="Known classes, for some or all rows: a column, one-hot columns or a file. "
+            "For images, 'folder'.",
+        ),
+        _column("--by", metavar="COLUMNS", multiple=True, help=by),
+        _column("--drop", metavar="COLUMNS", multiple=True, help="Columns to ignore."),
+        _column(
+            "--features", metavar="COLUMNS", multiple=True, help="The features.  [default: the other numbers]"
+        ),
+        _column(
+            "--group",
+            metavar="NAME=COLUMNS",
+            multiple=True,
+            callback=_named_columns,
+            help="Make a feature group, like shape=area,perimeter. May be repeated.",
+        ),
+    )
+
+
+_file = under("Reading")
 file_format = together(
-    option("--id", metavar="COLUMN", help="The column of ids."),
-    option(
+    _file(
         "--na-values", metavar="TEXT", multiple=True, help="What else stands for a missing value, like -999."
     ),
-    option(
+    _file(
         "--header/--no-header", default=None, help="Whether a table names its columns.  [default: detected]"
     ),
-    option("--decimal", type=choice(".", ","), help="The decimal mark.  [default: detected]"),
-    option("--encoding", metavar="NAME", help="The encoding of a text file.  [default: utf-8]"),
-    option("--key", metavar="NAME", help="The sheet, array or group to read, in a file that has several."),
-    flag("--allow-absent-chunks", "Read absent Zarr chunks as the fill value, for a sparse store."),
-    option("--masks", metavar="PATH", help="For images: a folder or zip of their defects' masks."),
+    _file("--decimal", type=choice(".", ","), help="The decimal mark of a text file.  [default: detected]"),
+    _file("--encoding", metavar="NAME", help="The encoding of a text file.  [default: utf-8]"),
+    _file("--key", metavar="NAME", help="The sheet, array or group to read, in a file that has several."),
+    _file(
+        "--allow-absent-chunks",
+        is_flag=True,
+        default=None,
+        help="Read absent Zarr chunks as the fill value, for a sparse store.",
+    ),
+    _file("--masks", metavar="PATH", help="For images: a folder or zip of their defects' masks."),
 )
-columns = together(
+reading = together(
+    _file("--sample", type=click.IntRange(1), metavar="N", help="Use only N rows, drawn from all the data."),
     file_format,
-    option(
-        "--truth", metavar="COLUMN|PATH", help="Known classes, for some or all rows; for images, 'folder'."
-    ),
-    option("--by", metavar="COLUMNS", multiple=True, help="Columns to break the clusters down by."),
-    option("--drop", metavar="COLUMNS", multiple=True, help="Columns to ignore."),
-    option(
-        "--features", metavar="COLUMNS", multiple=True, help="By name, glob or, without a header, position."
-    ),
-    option(
-        "--group",
-        metavar="NAME=COLUMNS",
-        multiple=True,
-        callback=_named_columns,
-        help="Name a feature group.",
-    ),
-    option("--sample", type=click.IntRange(1), metavar="N", help="Use only N rows, drawn from all the data."),
 )
 gaps = together(
-    option("--missing", type=choice("skip", "mean", "error"), help="For rows with gaps.  [default: skip]"),
-    option(
+    _file(
+        "--missing",
+        type=choice("skip", "mean", "error"),
+        help="Set rows with gaps aside, fill in the column's mean, or stop.  [default: skip]",
+    ),
+    _file(
         "--max-skipped",
         metavar="SHARE",
         callback=_share,
         help="Stop if more rows are skipped.  [default: 5%]",
     ),
 )
+
+_space = under("Distances")
 space = together(
-    option(
+    _space(
         "--scale",
         type=choice("standard", "robust", "none"),
-        help="[default: standard for a table, else none]",
+        help="Scale each column by its standard deviation, by its quartiles, or not at all.  "
+        "[default: standard for a table, else none]",
     ),
-    option("--metric", type=choice("euclidean", "cosine"), help="[default: euclidean]"),
-    option("--groups", metavar="NAMES", multiple=True, help="The feature groups to use.  [default: all]"),
-    option("--weights", metavar="GROUP=W,...", callback=_weights, help="Groups' shares of the variance."),
+    _space(
+        "--metric",
+        type=choice("euclidean", "cosine"),
+        help="Cosine goes by the rows' directions alone.  [default: euclidean]",
+    ),
+    _space("--groups", metavar="NAMES", multiple=True, help="The feature groups to use.  [default: all]"),
+    _space(
+        "--weights",
+        metavar="GROUP=W,...",
+        callback=_weights,
+        help="The groups' shares of the variance, like texture=2,shape=1.  [default: equal]",
+    ),
 )
+
+_index = under("Indices")
 scoring = together(
-    option("--indices", metavar="NAMES", help="Which indices, separated by commas.  [default: all]"),
-    flag("--exact", "No estimates or bounds, whatever it costs."),
-    option("--precision", type=float, help="The half-width of the estimates' 95% intervals."),
-    option(
+    _index(
+        "--indices",
+        metavar="NAMES",
+        help="Some of davies_bouldin, dunn, c_index, isolation, silhouette, calinski_harabasz, "
+        "generalized_dunn and, with --truth, majority_vote, adjusted_rand, normalized_mutual_info; "
+        "separated by commas.  [default: all]",
+    ),
+    _index("--exact", is_flag=True, default=None, help="No estimates or approximations, whatever it costs."),
+    _index(
+        "--precision",
+        type=float,
+        metavar="WIDTH",
+        help="The half-width of the 95% intervals, for the estimates above 20,000 rows.",
+    ),
+    _index(
         "--n-neighbors", type=click.IntRange(1), metavar="N", help="Isolation's neighbours.  [default: 10]"
     ),
 )
+row_isolation = _index(
+    "--row-isolation", is_flag=True, default=None, help="Also write each row's own Isolation to rows.zarr."
+)
+
+_method = under("Clustering")
 clustering = together(
-    option("-k", metavar="K", help="A value (8), a range (2:20) or a list (4,8,16).  [default: 2:20]"),
-    option(
-        "--method", type=choice("kmeans", "minibatch", "fuzzy", "ward", "single"), help="[default: kmeans]"
+    _method(
+        "-k",
+        metavar="K",
+        help="How many clusters: a value (8), a range (2:20) or a list (4,8,16).  [default: 2:20]",
     ),
-    flag("--row-isolation", "Also write each row's own Isolation to rows.zarr."),
+    _method(
+        "--method",
+        type=choice("kmeans", "minibatch", "fuzzy", "ward", "single"),
+        help="k-means, mini-batch k-means, fuzzy c-means, Ward's method or single link.  [default: kmeans]",
+    ),
+    _method(
+        "--m", type=float, metavar="M", help="For --method fuzzy: the fuzzifier, above 1.  [default: 2.0]"
+    ),
+    _method(
+        "--min-cluster-size",
+        type=int,
+        metavar="N",
+        help="For --method single: the fewest rows of a cluster.  [default: 1]",
+    ),
+    _method(
+        "--from",
+        "from_run",
+        metavar="RUN",
+        help="Start from that run's centres and scaling; keep its numbers.",
+    ),
 )

@@ -38,10 +38,14 @@ def _columns(plan: dict[str, Any]) -> list[str]:
         lines += [
             f"{role}: {_listed([names] if isinstance(names, str) else names)}"
             for role, names in roles.items()
-            if names
+            if names and role != "truth_is_external"
         ]
     lines += [f"Group {name}: scale {scale}." for name, scale in plan["scales"].items()]
-    return [*lines, f"Method {plan['method']}, k = {_listed(plan['k'])}."]
+    settings = plan.get("settings", {})
+    own = "".join(f", {name} = {settings[name]}" for name in ("m", "min_cluster_size") if settings.get(name))
+    ks = plan["k"]
+    span = f"{ks[0]} to {ks[-1]}" if len(ks) == ks[-1] - ks[0] + 1 > 2 else _listed(ks)
+    return [*lines, f"Method {plan['method']}{own}, k = {span}."]
 
 
 def _reads(plan: dict[str, Any]) -> str:

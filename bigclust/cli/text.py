@@ -1,9 +1,14 @@
 """Summaries as text for people."""
 
+import math
+import shutil
 from collections.abc import Sequence
 from typing import Any
 
+from bigclust.data.locations import public_name
+
 _MOST_CLUSTERS_SHOWN = 40
+_ENDLESS = 1_000_000  # the width of a file or pipe
 
 
 def printable(text: str) -> str:
@@ -12,10 +17,16 @@ def printable(text: str) -> str:
 
 
 def table(head: Sequence[str], lines: Sequence[Sequence[Any]]) -> str:
+    """A table wider than the terminal goes on below, with its first column again."""
     cells = [[_cell(value) for value in line] for line in (head, *lines)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)) for line in cells
+    room, parts = shutil.get_terminal_size(fallback=(_ENDLESS, 0)).columns, [[0]]
+    for at in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[each] + 2 for each in parts[-1]) + widths[at] > room:
+            parts.append([0])
+        parts[-1].append(at)
+    return "\n\n".join(
+        "\n".join("  ".join(line[at].rjust(widths[at]) for at in part) for line in cells) for part in parts
     )
 
 
@@ -23,7 +34,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return _score(value)
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else printable(str(value))
@@ -36,14 +47,22 @@ def _score(score: dict[str, Any]) -> str:
     if score["kind"] == "bounds":
         return f"[{low:.3g}, {'inf' if high is None else format(high, '.3g')}]"
     if score["kind"] == "estimate":
-        return f"{value:.3f}±{max(high - value, value - low):.3f}"
+        error = max(high - value, value - low)
+        digits = min(max(3, -math.floor(math.log10(error))), 6) if error else 3
+        return f"{value:.{digits}f}±{error:.{digits}f}"
     return "inf" if value is None else _cell(value)
 
 
 def introduction(summary: dict[str, Any]) -> list[str]:
-    lines = [f"{summary['rows']:,} rows by {summary['n_features']:,} features."]
-    for group in summary.get("groups", ()):
-        share = f", {group['share']:.0%} of the variance" if len(summary["groups"]) > 1 else ""
+    size, groups = (
+        f"{summary['rows']:,} rows by {summary['n_features']:,} features",
+        summary.get("groups", ()),
+    )
+    if len(groups) == 1 and groups[0]["name"] in ("scalars", "features"):  # Nobody chose these names.
+        size, groups = f"{size}, scale {groups[0]['scale']}", ()
+    lines = [f"{size}."]
+    for group in groups:
+        share = f", {group['share']:.0%} of the variance" if len(groups) > 1 else ""
         lines.append(f"Group {group['name']}: {group['columns']:,} columns, scale {group['scale']}{share}.")
     return [printable(line) for line in (*lines, *summary["notes"])]
 
@@ -77,7 +96,7 @@ def of_labelling(summary: dict[str, Any]) -> str:
     return "\n".join([*opening, *_findings(summary), *_classes(summary)])
 
 
-def of_run(summary: dict[str, Any]) -> str:
+def of_run(summary: dict[str, Any], out: Any) -> str:
     names, sweep = list(summary["indices"]), summary["sweep"]
     lines = [
         [f"{'*' * (line['k'] == summary['k'])} {line['k']}", line["inertia"], *line["indices"].values()]
@@ -91,7 +110,7 @@ def of_run(summary: dict[str, Any]) -> str:
     opening = [
         *introduction(summary),
         *_findings(summary),
-        "The whole report is report.html.",
+        printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html."),
         *_classes(summary),
     ]
     return "\n".join([*opening, "", _clusters(summary), "", verdict, table(["k", "inertia", *names], lines)])
@@ -99,11 +118,9 @@ def of_run(summary: dict[str, Any]) -> str:
 
 def of_scores(summary: dict[str, Any]) -> str:
     scores = summary["indices"]
-    head, *lines = table(
-        ["index", "value", "kind"], [[name, s, s["kind"]] for name, s in scores.items()]
-    ).splitlines()
-    noted = [f"{line}  {score['note']}".rstrip() for line, score in zip(lines, scores.values(), strict=True)]
-    return "\n".join([*introduction(summary), "", _clusters(summary), "", head, *noted])
+    shown = table(["index", "value", "kind"], [[name, s, s["kind"]] for name, s in scores.items()])
+    notes = [f"{name}: {score['note']}" for name, score in scores.items() if score["note"]]
+    return "\n".join([*introduction(summary), "", _clusters(summary), "", shown, *notes])
 
 
 def of_prediction(summary: dict[str, Any]) -> str:
