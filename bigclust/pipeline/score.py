@@ -7,19 +7,13 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.storage import plain
-from bigclust.engine import worker_checks
 from bigclust.engine.rows import Rows
-from bigclust.pipeline.dataset import open_dataset
 from bigclust.pipeline.folder import FORMAT_VERSION
-from bigclust.pipeline.job import FEATURES, describe_columns, supervised, versions
+from bigclust.pipeline.job import describe_columns, supervised, versions
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
 from bigclust.pipeline.scaling import Tallied, decide_scaling
+from bigclust.pipeline.scratch import open_with_scratch
 from bigclust.validity.evaluate import EXTERNAL, chosen_indices, score_column, study_options
-
-_REMEDY = (
-    "Put it where all workers reach it by the same path. A table is first copied to a temporary folder: "
-    "set TMPDIR to a shared one, or score a store from `bigclust ingest`."
-)
 
 
 def score(data: Any, labels: Any, *, seed: int = 0, **options: Any) -> dict[str, Any]:
@@ -32,11 +26,8 @@ def score(data: Any, labels: Any, *, seed: int = 0, **options: Any) -> dict[str,
     scoring = scoring.checked()
     settings = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised():
-        dataset = open_dataset(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels).with_groups(
-            space.groups
-        )
+        dataset = open_with_scratch(data, reading, seed, scratch, labels).with_groups(space.groups)
         indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
-        worker_checks.require_data([dataset.source, *dataset.columns.values()], _REMEDY)
         scaled = decide_scaling(dataset, space, gaps, seed)
         how = (
             replace(scaled.preparation, dtype=np.dtype(float))
