@@ -47,7 +47,7 @@ class Terminal(Watcher):
         self._fraction = min(fraction, 1)
         if self._bar is not None:
             self._bar.update(self._fraction - self._bar.n)
-        elif time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
+        elif fraction < 1 and time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
             self._log()
 
     def _log(self) -> None:
