@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SERVICES = iproute2 openssh-server openssh-client slurmctld slurmd slurm-client munge chromium
 
-.PHONY: demo test test-slow test-services bench-install
+.PHONY: demo test test-slow test-install test-services bench-install
 
 demo: $(VENV)/installed
 	$(BIN)/bigclust demo --out demo-run --overwrite
@@ -17,7 +17,11 @@ test: $(VENV)/installed-test
 	$(BIN)/pytest -q
 
 test-slow: $(VENV)/installed-test
-	$(BIN)/pytest -q -m slow --ignore tests/services
+	$(BIN)/pytest -q -m slow --ignore tests/services --ignore tests/test_install.py
+
+# Needs git, unshare, and python3.11 and python3.13 on the PATH, or else their paths in BIGCLUST_PYTHONS=a:b.
+test-install: $(VENV)/installed-test
+	$(BIN)/pytest -q -rs -m slow tests/test_install.py
 
 # Needs root on Debian. The tests start each service inside network namespaces of their own.
 test-services: $(VENV)/installed-test $(VENV)/installed-services

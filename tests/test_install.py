@@ -1,0 +1,151 @@
+"""Install as a stranger would, outside the checkout and with the newest dependencies, and run the main job.
+
+`make test-install` runs this. The interpreters are those in BIGCLUST_PYTHONS, separated like the PATH,
+or else python3.11 and python3.13. The wheel has the tracked files as they are, and the URL the last commit.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import h5py
+import pandas as pd
+import pytest
+from oracles import blobs
+from PIL import Image
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).resolve().parents[1]
+PYTHONS = os.environ.get("BIGCLUST_PYTHONS", f"python3.11{os.pathsep}python3.13").split(os.pathsep)
+VALUES, CLASSES = blobs(50)
+TABLE = pd.DataFrame(VALUES, columns=["length", "width"]).assign(kind=[f"kind {each}" for each in CLASSES])
+# Nothing may lead back to the checkout or to a cache. No test gets as far as S3, and none could leave here.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("PYTHON", "NUMBA", "XDG", "MPL", "AWS"))
+} | {
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "none",
+    "AWS_SECRET_ACCESS_KEY": "none",
+}
+# A mount binds root too, unlike a file's mode.
+READ_ONLY = """
+for folder in "$1" "$HOME"; do
+    mount --bind "$folder" "$folder" && mount -o remount,bind,ro "$folder" || exit 90
+    touch "$folder/written" 2>/dev/null && exit 91
+done
+shift
+exec "$@"
+"""
+
+
+def call(*words, cwd, status=0, **variables):
+    result = subprocess.run(
+        list(map(str, words)), cwd=cwd, env=ENVIRONMENT | variables, capture_output=True, text=True
+    )
+    assert result.returncode == status, result.stderr[-3000:]
+    return result
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from a copy, to keep an old build folder out of the wheel and a new one out of the checkout."""
+    folder = tmp_path_factory.mktemp("wheel")
+    for name in call("git", "ls-files", cwd=ROOT).stdout.splitlines():
+        if (ROOT / name).exists():
+            (folder / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / "source" / name)
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "./source", cwd=folder)
+    shutil.rmtree(folder / "source")
+    (built,) = folder.glob("bigclust-*.whl")
+    return built
+
+
+@pytest.fixture(scope="module", params=PYTHONS, ids=lambda python: Path(python).name)
+def venv(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    assert shutil.which(request.param), (
+        f"There is no {request.param}. Name the interpreters in BIGCLUST_PYTHONS."
+    )
+    call(request.param, "-m", "venv", folder, cwd=folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
+def install(venv, source):
+    for package in venv.glob("lib/*/site-packages/bigclust"):
+        call(venv / "bin/pip", "uninstall", "--yes", "bigclust", cwd=venv)
+        shutil.rmtree(package, ignore_errors=True)  # What Numba compiled would stay.
+    call(venv / "bin/pip", "install", "--no-compile", source, cwd=venv)
+
+
+def run_the_main_job(venv, folder, wrapper=(), **variables):
+    TABLE.to_csv(folder / "defects.csv", index=False)
+    job = shlex.split("run defects.csv -o out -k 2:6 --truth kind --json")
+    result = call(*wrapper, venv / "bin/bigclust", *job, cwd=folder, **variables)
+    summary = json.loads(result.stdout)
+    assert (summary["k"], summary["indices"]["adjusted_rand"]["value"]) == (4, 1)
+    assert "kind 3" in (folder / "out/report.html").read_text()
+    assert [
+        line for line in result.stderr.splitlines() if not re.match(r"Dashboard: |.* spent, ", line)
+    ] == []
+
+
+def test_from_a_git_url(venv, tmp_path):
+    install(venv, f"git+{ROOT.as_uri()}")
+    run_the_main_job(venv, tmp_path)
+
+
+def test_from_a_wheel_in_a_read_only_place_without_a_home(venv, wheel, tmp_path):
+    install(venv, wheel)
+    (home := tmp_path / "home").mkdir()
+    private = ["unshare", "--mount", *["--map-root-user"] * bool(os.getuid())]
+    run_the_main_job(venv, tmp_path, [*private, "sh", "-c", READ_ONLY, "-", venv], HOME=str(home))
+    assert not list(venv.rglob("*.nbi"))
+
+
+@pytest.fixture
+def base(venv, wheel):
+    if not (venv / "bin/bigclust").exists():
+        install(venv, wheel)
+    return venv / "bin/bigclust"
+
+
+def test_the_base_install_reads_every_kind_of_table(base, tmp_path):
+    TABLE[:10].to_excel(tmp_path / "a.xlsx", index=False)
+    TABLE[10:30].to_parquet(tmp_path / "b.parquet", index=False)
+    with h5py.File(tmp_path / "c.h5", "w") as file:
+        file.update(length=VALUES[30:70, 0], width=VALUES[30:70, 1], kind=list(TABLE.kind[30:70]))
+    result = call(base, *shlex.split("ingest a.xlsx b.parquet c.h5 -o all.zarr --json"), cwd=tmp_path)
+    assert json.loads(result.stdout)["rows"] == 70
+
+
+def test_the_base_install_reads_images(base, tmp_path):
+    (tmp_path / "images").mkdir()
+    Image.new("L", (16, 16)).save(tmp_path / "images/one.png")
+    result = call(base, *shlex.split("ingest images -o all.zarr --json"), cwd=tmp_path)
+    assert json.loads(result.stdout)["n_features"] == 475
+
+
+@pytest.mark.parametrize(
+    ("extra", "line"),
+    [
+        ("s3", "run s3://bucket/features.zarr -o out"),
+        ("slurm", "demo --cluster slurm.yaml"),
+    ],
+)
+def test_a_missing_part_says_how_to_install_it_without_a_checkout(base, tmp_path, extra, line):
+    shutil.copy(ROOT / "cluster_configs/slurm.yaml", tmp_path)
+    message = call(base, *shlex.split(line), cwd=tmp_path, status=2).stderr
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]
+    packages = [re.match(r"[\w-]+", requirement)[0] for requirement in needed]
+    assert shlex.split(message.partition("pip install")[2]) in (packages, [f"bigclust[{extra}]"]), message
