@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from bigclust.data.block import Block, Notes
-from bigclust.kernels.assign import NO_SUMS
+from bigclust.kernels.sums import NO_SUMS, empty_sums
 from bigclust.kernels.tile import pair_distances, squared_distances, tolerance
 from bigclust.kmeans.centres import Centres
 
@@ -39,7 +39,13 @@ def test_a_tie_goes_to_the_lower_centre(rows, columns, k, dtype):
     assert np.array_equal(centres.runners_up(values, labels), truth.min(axis=1))
 
 
-@given(**shapes, step=st.sampled_from([0, 1e-6, 0.03, 1]))
+moving = shapes | {
+    "columns": st.one_of(st.integers(1, 40), st.integers(128, 150)),
+    "step": st.sampled_from([0, 1e-6, 0.03, 1]),
+}
+
+
+@given(**moving)
 def test_bounds_change_no_bit(rows, columns, k, dtype, step):
     random = np.random.default_rng(rows)
     values = random.integers(6, size=(rows, columns)).astype(dtype)
@@ -49,6 +55,25 @@ def test_bounds_change_no_bit(rows, columns, k, dtype, step):
         afresh = Centres.at(centres.points).nearest(Block(0, rows, values, {}))
         assert [part.tobytes() for part in pruned] == [part.tobytes() for part in afresh]
         centres = centres.moved_to(centres.points + (step * random.normal(size=(k, columns))).astype(dtype))
+
+
+@given(**moving, room=st.sampled_from([0, 30_000, 1 << 30]))
+def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k, dtype, step, room):
+    monkeypatch.setattr("bigclust.kmeans.centres._BATCHES_AT_ONCE", 1)
+    random = np.random.default_rng(rows)
+    groups = 3 * random.integers(3, size=(5, columns))
+    values = (groups[np.arange(rows) % 5] + random.integers(4, size=(rows, columns))).astype(dtype)
+    centres, notes = Centres.at(values[random.integers(rows, size=k)]), Notes(room)
+
+    def sums_by_cluster(centres):
+        return np.eye(k)[Centres.at(centres.points).labels(Block(0, rows, values, {}))].T @ values
+
+    for _ in range(5):
+        moves = step * random.normal(size=(k, columns)) * random.random((k, 1)) ** 4
+        earlier, centres = centres, centres.moved_to(centres.points + moves.astype(dtype))
+        sums = empty_sums(centres.origins, from_zero=True)
+        centres.add_changes(Block(0, rows, values, {}, notes=notes), earlier, sums)
+        assert np.array_equal(sums.offsets[:, :columns], sums_by_cluster(centres) - sums_by_cluster(earlier))
 
 
 @pytest.mark.slow

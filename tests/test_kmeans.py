@@ -50,6 +50,17 @@ def test_given_centres_take_plain_lloyd_steps(small_blocks, rows, columns, k, we
     np.testing.assert_allclose(model.transform(values), squares**0.5, rtol=1e-12, atol=1e-14)
 
 
+@pytest.mark.parametrize(("scale", "weight"), [(1e14, 1), (1, 1e14)])
+def test_a_huge_row_that_changes_its_cluster_leaves_no_trace(scale, weight):
+    random = np.random.default_rng(0)
+    values = np.concatenate([random.normal(size=(200, 1)), scale * column(10, 13, 14, 14, 14)])
+    weights = np.array([*np.ones(200), *[weight] * 4, 100 * weight])
+    start = scale * column(0, 24)  # The row at 10 begins with the small ones.
+    model = KMeans(2, init=start, max_iter=6, tol=0).fit(values, sample_weight=weights)
+    expected = oracles.lloyd(values, start, model.n_iter_, weights)
+    np.testing.assert_allclose(model.cluster_centers_, expected, rtol=1e-10)
+
+
 def test_tol_zero_ends_where_no_label_changes():
     values = np.random.default_rng(0).random((5000, 3))
     model = KMeans(12, tol=0).fit(values)

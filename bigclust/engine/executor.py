@@ -1,4 +1,4 @@
-"""Where graphs run: on a Dask cluster, on Dask's threads, or at once in the calling thread.
+"""Where graphs run: on a Dask cluster, on Dask's threads, or at once as their tasks are added.
 
 A *held* value is a result that stays where it was computed. It can be an argument of later tasks,
 and `fetch` brings it to the caller.
@@ -8,6 +8,7 @@ import itertools
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -38,12 +39,18 @@ class Graph:
         self._included: list[Mapping[Any, Any]] = []
         self._token = uuid.uuid4().hex  # A reused key would return the old result.
 
-    def add(self, step: str, function: Callable[..., Any], *arguments: Any, milestone: bool = False) -> Any:
+    def add(self, step: str, function: Callable[..., Any], *arguments: Any) -> Any:
         key = self._key(step)
         self.tasks[key] = Task(key, function, *arguments)
-        if milestone:
-            self.milestones.append(TaskRef(key))
         return TaskRef(key)
+
+    def add_each(
+        self, step: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
+    ) -> Iterator[Any]:
+        """Tasks that can run side by side, and by which progress is counted."""
+        for call in calls:
+            self.milestones.append(task := self.add(step, function, *call))
+            yield task
 
     def share(self, value: Any) -> Any:
         """A constant that many tasks need, sent once."""
@@ -61,11 +68,16 @@ class Graph:
 
 
 class _Immediate(Graph):
-    def __init__(self) -> None:
-        pass
+    def __init__(self, mapping: Callable[..., Iterator[Any]] = map) -> None:
+        self._mapping = mapping
 
-    def add(self, step: str, function: Callable[..., Any], *arguments: Any, milestone: bool = False) -> Any:
+    def add(self, step: str, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
+
+    def add_each(
+        self, step: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
+    ) -> Iterator[Any]:
+        return self._mapping(lambda call: function(*call), calls)
 
     def share(self, value: Any) -> Any:
         return value
@@ -99,8 +111,7 @@ class Executor:
     def map(self, stage: str, function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
         """`function(*call)` for each call, computed side by side."""
         graph = self.graph(stage)
-        outputs = [graph.add("task", function, *call, milestone=True) for call in calls]
-        return self.fetch(self.run(graph, outputs))
+        return self.fetch(self.run(graph, list(graph.add_each("task", function, calls))))
 
     def stream(self, stage: str, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
         """`function(item)` for each item, in order, with a bounded number of results in memory."""
@@ -114,9 +125,19 @@ class Executor:
         watcher().advance(stage, 1)
 
 
+class Pool(Executor):
+    """Plain threads, for passes over data in memory. Those are so short that a graph would add a fifth."""
+
+    def __init__(self, threads: int) -> None:
+        self.threads, self._pool = threads, ThreadPoolExecutor(threads)
+
+    def graph(self, stage: str) -> Graph:
+        return _Immediate(self._pool.map)
+
+
 class Threads(Executor):
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or dask.config.get("num_workers", None) or CPU_COUNT
+    def __init__(self) -> None:
+        self.threads = dask.config.get("num_workers", None) or CPU_COUNT
 
     def graph(self, stage: str) -> Graph:
         return Graph(stage)
@@ -209,7 +230,7 @@ def threads_here() -> Executor:
     """For a task that has its worker to itself: as many threads as that worker."""
     if distributed := sys.modules.get("distributed"):
         try:
-            return Threads(distributed.get_worker().state.nthreads)
+            return Pool(distributed.get_worker().state.nthreads)
         except ValueError:
             pass
-    return Threads()
+    return Pool(Threads().threads)

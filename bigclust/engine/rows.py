@@ -1,7 +1,7 @@
 """A source's rows on an executor, and the passes over them."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from bigclust.data.block import Block, Notes
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import InMemory, Lazy, Source, Stored
 from bigclust.engine.checkpoints import in_segments
-from bigclust.engine.executor import Executor, Graph, Held, Threads, current_executor
+from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
 from bigclust.engine.statistic import Statistic
 
 _FAN_IN = 8
@@ -36,17 +36,20 @@ class Rows:
         self.source, self.preparation, self.columns = source, preparation, dict(columns or {})
         self.edges: list[int] = source.block_edges().tolist()
         self.executor = executor or current_executor()
-        sources = [source, *self.columns.values()]
-        small = len(self.edges) == 2 and not self.executor.remote
-        # `executor` remains for whatever else is worth spreading, such as one search for each k.
-        self._passes = (
-            Executor() if small and not any(isinstance(s, Lazy) for s in sources) else self.executor
-        )
+        self._passes = self._cheapest_executor()  # `executor` remains for such work as a search for each k.
         self._may_keep = keep
         self._pieces: dict[int, Any] = {}
         self._riders: list[tuple[Statistic[Any], Callable[[Any], None]]] = []
         self.reads = 0.0
         """Values decoded so far, over the size of the matrix."""
+
+    def _cheapest_executor(self) -> Executor:
+        sources = [self.source, *self.columns.values()]
+        if not isinstance(self.executor, Threads | Pool) or any(isinstance(s, Lazy) for s in sources):
+            return self.executor
+        if self.n_blocks == 1:
+            return Executor()
+        return Pool(self.executor.threads) if isinstance(self.source, InMemory) else self.executor
 
     @property
     def n_rows(self) -> int:
@@ -91,19 +94,16 @@ class Rows:
         graph = self._passes.graph(stage)
         shared = graph.share(tuple(statistics))
 
-        def merged(parts: list[Any]) -> Any:
-            while len(parts) > 1:
-                parts = [
-                    graph.add("merge", _merge, shared, *parts[i : i + _FAN_IN])
-                    for i in range(0, len(parts), _FAN_IN)
-                ]
-            return parts[0]
+        def merged(parts: Iterator[Any]) -> Any:
+            groups = iter(lambda: list(itertools.islice(parts, _FAN_IN)), [])
+            level = [graph.add("merge", _merge, shared, *some) if some[1:] else some[0] for some in groups]
+            return merged(iter(level)) if level[1:] else level[0]
 
         def measured(numbers: range) -> Any:
             pairs = zip(self.blocks(graph, numbers), self._notes[numbers.start : numbers.stop], strict=True)
-            return merged([graph.add("block", _measure, shared, *pair, milestone=True) for pair in pairs])
+            return merged(graph.add_each("block", _measure, [(shared, *pair) for pair in pairs]))
 
-        whole = merged(in_segments(graph, self, statistics, measured))
+        whole = merged(iter(in_segments(graph, self, statistics, measured)))
         results = [graph.add("finish", _finish, shared, whole, i) for i in range(len(statistics))]
         return self._passes.run(graph, results)
 
@@ -195,9 +195,7 @@ class Rows:
             return []
         graph = self._passes.graph("reading")
         unread = self._unread(graph, range(self.n_blocks))
-        return self._passes.run(
-            graph, [graph.add("block", opened, block, milestone=True) for block in unread]
-        )
+        return self._passes.run(graph, list(graph.add_each("block", opened, zip(unread))))
 
     @cached_property
     def _notes(self) -> list[Held]:

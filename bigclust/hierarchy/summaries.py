@@ -11,7 +11,7 @@ from bigclust.engine.executor import threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.hierarchy.gather import TAG, gather_these, hold_tagged, on_a_worker
-from bigclust.kernels.assign import add_rows, empty_sums
+from bigclust.kernels.sums import add_rows, empty_sums
 from bigclust.kernels.tile import padded
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset

@@ -23,6 +23,7 @@ from bigclust.kernels.simd import (
     load_wide,
     minus,
     multiply_add,
+    plus,
     root,
     splat,
     store,
@@ -138,8 +139,14 @@ def to_point(values: np.ndarray, row: int, points: np.ndarray, point: int) -> An
     """The squared distance from a row to one of the `padded` points, which have the rows' type."""
     width, step = values.shape[1], lanes(values)
     here, there = row * width, point * points.shape[1]
-    sums, column = splat(values, 0), 0
-    while column + step <= width:
+    sums, others, column = splat(values, 0), splat(values, 0), 0
+    while column + 2 * step <= width:  # Two sums, so that neither waits for the other.
+        difference = minus(load(values, here + column), load(points, there + column))
+        further = minus(load(values, here + column + step), load(points, there + column + step))
+        sums, others = multiply_add(difference, difference, sums), multiply_add(further, further, others)
+        column += 2 * step
+    sums = plus(sums, others)
+    if column + step <= width:
         difference = minus(load(values, here + column), load(points, there + column))
         sums = multiply_add(difference, difference, sums)
         column += step

@@ -1,7 +1,6 @@
 """Centres as a labelling: each row belongs to the nearest."""
 
 import itertools
-import math
 import uuid
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -9,10 +8,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.assign import NO_SUMS, NO_WEIGHTS, Layout, Sums, assign, bounds_shape, fill_rivals
-from bigclust.kernels.tile import lane_count, pack, padded, tolerance
+from bigclust.kernels.assign import Drift, Known, assign, bounds_shape, fill_rivals
+from bigclust.kernels.bounds import Layout
+from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
+from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
 
 _MOST_GROUPS = 64
+_BATCHES_AT_ONCE = 64
+_WIDE = 128  # columns
 
 
 @dataclass(frozen=True)
@@ -30,29 +33,34 @@ class _Grouping:
 class _Visit:
     """What a block's rows knew when the centres had travelled this far."""
 
-    labels: np.ndarray
-    bounds: np.ndarray
-    travel: np.ndarray
+    known: Known
+    travel: Drift
+
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in self.known)
 
 
 @dataclass(frozen=True, eq=False)
 class Centres:
     points: np.ndarray
     grouping: _Grouping
-    travel: np.ndarray  # for each group, the sum of its centres' longest move in every step so far
+    travel: Drift  # the sum over all steps so far of each centre's move, and of each group's longest
 
     @classmethod
     def at(cls, points: np.ndarray) -> "Centres":
         grouping = _group(points)
-        return cls(np.require(points, requirements=["C", "W"]), grouping, np.zeros(len(grouping.edges) - 1))
+        travel = Drift(np.zeros(len(points)), np.zeros(len(grouping.edges) - 1))
+        return cls(np.require(points, requirements=["C", "W"]), grouping, travel)
 
     def moved_to(self, points: np.ndarray) -> "Centres":
-        moves = points - self.points
-        longest = np.zeros(len(self.travel))
-        np.maximum.at(
-            longest, self.grouping.groups[:-1], np.sqrt(np.einsum("ij,ij->i", moves, moves), dtype=float)
+        moves, longest = points - self.points, np.zeros_like(self.travel.groups)
+        lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves), dtype=float) * (
+            1 + 2 * float(tolerance(points))
         )
-        return replace(self, points=points, travel=self.travel + longest * (1 + 2 * float(tolerance(points))))
+        np.maximum.at(longest, self.grouping.groups[:-1], lengths)
+        travel = Drift(self.travel.centres + lengths, self.travel.groups + longest)
+        return replace(self, points=points, travel=travel)
 
     @property
     def n_clusters(self) -> int:
@@ -65,7 +73,7 @@ class Centres:
     @cached_property
     def layout(self) -> Layout:
         points, grouping = self.points, self.grouping
-        gaps = np.full((len(self.travel), len(points) + 1), np.inf, points.dtype)
+        gaps = np.full((len(self.travel.groups), len(points) + 1), np.inf, points.dtype)
         layout = Layout(
             padded(points, points.dtype),
             pack(points, grouping.members),
@@ -75,6 +83,7 @@ class Centres:
             grouping.edges,
             gaps,
             _hiding(points.dtype),
+            np.append(self.travel.centres, np.nan)[grouping.members].astype(points.dtype),
         )
         fill_rivals(points, np.arange(len(points), dtype=np.int32), layout, gaps)
         gaps[:, -1] = 0
@@ -94,22 +103,60 @@ class Centres:
 
     def visit(self, block: Block, sums: Sums, again: bool) -> tuple[np.ndarray, np.ndarray]:
         """`nearest`, adding the rows to `sums`. If the centres will move and come `again`, keep bounds."""
-        values, layout = block.values, self.layout
-        shape = bounds_shape(values, layout)
-        size = (math.prod(shape) + len(values)) * values.itemsize
-        before: _Visit | None = block.notes.take(key := (self.grouping.name, block.start))
+        before = block.notes.take(key := (self.grouping.name, block.start))
+        if before and (before.travel.centres > self.travel.centres).any():
+            before = None  # Bounds hold only forwards in time.
+        depth = self._affordable_depth(block) if again else 0
+        visit, squares = self._visited(block.values, before, depth, block.weights, sums)
+        if depth:
+            block.notes.keep(key, visit, visit.size)
+        return block.once(self, lambda: (visit.known.labels, squares))
+
+    def add_changes(self, block: Block, earlier: "Centres", sums: Sums) -> None:
+        """Move from sum to sum the rows whose cluster is not what it was when the centres were `earlier`.
+
+        A block that has no room to remember that finds it out again, a part at a time.
+        """
+        visit = block.notes.take(key := (self.grouping.name, block.start))
+        depth = self._affordable_depth(block)
+        length = len(block) + 1 if depth else _BATCHES_AT_ONCE * bounds_shape(block.values, self.layout)[2]
+        for start in range(0, len(block), length):
+            values, weights = block.values[start : start + length], block.weights[start : start + length]
+            if not (depth and visit and np.array_equal(visit.travel.centres, earlier.travel.centres)):
+                visit, _ = earlier._visited(values, None, depth or 1, NO_WEIGHTS, NO_SUMS)
+            visit, _ = self._visited(values, visit, 0, weights, sums, changes_only=True)
+            if depth:
+                block.notes.keep(key, visit, visit.size)
+
+    def _affordable_depth(self, block: Block) -> int:
+        """How many bounds each row can keep for each group: one for every lane, one, or none."""
+        values, (batches, groups, height) = block.values, bounds_shape(block.values, self.layout)
+        lanes = lane_count(values.dtype)
+        wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
+        sizes = {depth: batches * height * (groups * depth + 2) * values.itemsize for depth in (1, lanes)}
+        return next((depth for depth in [lanes] * wide + [1] if block.notes.fits(sizes[depth])), 0)
+
+    def _visited(
+        self,
+        values: np.ndarray,
+        before: _Visit | None,
+        depth: int,
+        weights: np.ndarray,
+        sums: Sums,
+        changes_only: bool = False,
+    ) -> tuple[_Visit, np.ndarray]:
+        dtype = values.dtype
         if before:
-            labels, bounds = before.labels, before.bounds
-            drift = np.abs(self.travel - before.travel).astype(values.dtype)
+            pairs = zip(self.travel, before.travel, strict=True)
+            known, drift = before.known, Drift(*((now - then).astype(dtype) for now, then in pairs))
         else:
-            again = again and block.notes.fits(size)
-            labels, drift = np.full(len(values), len(self.points), np.int32), np.zeros(0, values.dtype)
-            bounds = np.empty(shape if again else (1, *shape[1:]), values.dtype)
-        weights = block.weights if len(sums.weights) else NO_WEIGHTS
-        squares = assign(values, layout, labels, bounds, drift, tolerance(values), weights, sums)
-        if again:
-            block.notes.keep(key, _Visit(labels, bounds, self.travel), size)
-        return block.once(self, lambda: (labels, squares))
+            batches, groups, height = bounds_shape(values, self.layout)
+            labels = np.full(len(values), len(self.points), np.int32)
+            bounds = aligned_zeros((batches if depth else 1, groups, height, depth or 1), dtype)
+            known = Known(labels, np.empty(batches * height, dtype), bounds)
+            drift = Drift(*np.zeros((2, 0), dtype))
+        squares = assign(values, self.layout, known, drift, weights, sums, changes_only)
+        return _Visit(known, self.travel), squares
 
     def runners_up(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's squared distance from the nearest centre other than its own."""

@@ -1,4 +1,7 @@
-"""Lloyd's algorithm, for many sets of centres in the same reads."""
+"""Lloyd's algorithm, for many sets of centres in the same reads.
+
+After the first step, the sums only follow the rows that change their cluster.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +11,13 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Statistic, joined
-from bigclust.kernels.assign import empty_sums
+from bigclust.engine.statistic import Statistic, added, joined
+from bigclust.kernels.sums import empty_sums
 from bigclust.kmeans.centres import Centres
 
 # One row changing sides among 10^11 still gains more than this; rounding gains less.
 _NO_CHANGE = 1e-24
+_WORN = 1e-4  # A sum that has shrunk to this share of its peak is too much rounding, and is made afresh.
 
 
 @dataclass
@@ -28,17 +32,29 @@ class Totals:
         """From each centre to the mean of its rows; zero if it has none."""
         return self.offsets[:, :n_columns] / np.where(self.weights > 0, self.weights, 1)[:, None]
 
+    def about(self, moves: np.ndarray) -> "Totals":
+        """For the same rows, once the centres have made these moves."""
+        offsets, width = self.offsets.copy(), moves.shape[1]
+        offsets[:, :width] -= self.weights[:, None] * moves
+        saved = np.einsum("ij,ij->i", moves, (self.offsets + offsets)[:, :width])
+        return Totals(offsets, self.weights, self.squares - saved)
+
 
 class LloydStep(Statistic[Totals]):
-    def __init__(self, centres: Centres, again: bool) -> None:
-        self.centres, self.again = centres, again
+    """The totals or, given the centres as they were a step `earlier`, what changes of cluster add to them."""
+
+    def __init__(self, centres: Centres, again: bool, earlier: Centres | None = None) -> None:
+        self.centres, self.again, self.earlier = centres, again, earlier
         _ = centres.layout, centres.origins  # Prepared once here, not by every task.
         # Sums in float64 have bits to spare for float32 rows, which can therefore be added as they are.
         self._from_zero = centres.points.dtype == np.float32
 
     def measure(self, block: Block) -> Totals:
         sums = empty_sums(self.centres.origins, self._from_zero)
-        self.centres.visit(block, sums, self.again)
+        if self.earlier:
+            self.centres.add_changes(block, self.earlier, sums)
+        else:
+            self.centres.visit(block, sums, self.again)
         return Totals(sums.offsets, sums.weights, sums.squares)
 
     def finish(self, whole: Totals) -> Totals:
@@ -72,6 +88,19 @@ class FarthestRows(Statistic[_Far]):
         return _Far(rows.values[chosen], rows.squares[chosen])
 
 
+@dataclass
+class _Carried:
+    """The totals, about the present centres, of the clusters that the `earlier` ones had."""
+
+    earlier: Centres
+    totals: Totals
+    peaks: np.ndarray  # of the weights and of the squares, since they were last made afresh
+
+    @property
+    def is_worn(self) -> bool:
+        return bool((np.array([self.totals.weights, self.totals.squares]) < _WORN * self.peaks).any())
+
+
 class Descent:
     """Centres on their way down. `inertia` is an upper bound for them, as a sum of squares."""
 
@@ -82,10 +111,23 @@ class Descent:
         self.inertia = np.inf
         self.converged = False
         self._heading = np.zeros(start.shape)
+        self._carried: _Carried | None = None
 
     @property
     def points(self) -> np.ndarray:
         return self.centres.points
+
+    def next_step(self) -> LloydStep:
+        if self._carried and self._carried.is_worn:
+            self._carried = None
+        return LloydStep(self.centres, True, self._carried.earlier if self._carried else None)
+
+    def totals_from(self, step: Totals) -> Totals | None:
+        """The totals, given the result of `next_step`. None means that the step must be taken again."""
+        if not self._carried:
+            return step
+        self._carried.totals = added([self._carried.totals, step])
+        return None if self._carried.is_worn else self._carried.totals
 
     def advance(self, totals: Totals, fresh: np.ndarray | None, tol: float, stride: float) -> None:
         old = self.points
@@ -104,6 +146,8 @@ class Descent:
             steady = np.einsum("ij,ij->i", moves, self._heading) > 0
             new[steady] = self._settled(old + stride * moves)[steady]
             self._heading = moves
+        peaks = np.maximum([totals.weights, totals.squares], self._carried.peaks if self._carried else 0)
+        self._carried = _Carried(self.centres, totals.about(new - old.astype(float)), peaks)
         self.centres = self.centres.moved_to(new)
 
     def _settled(self, points: np.ndarray) -> np.ndarray:
@@ -121,7 +165,7 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
         moving = [descent for descent in descents if not descent.converged]
         if not moving:
             break
-        results = rows.reduce("Lloyd step", [LloydStep(descent.centres, again=True) for descent in moving])
+        results = _totals(rows, moving)
         starved = {
             descent: FarthestRows(descent.centres, empty)
             for descent, totals in zip(moving, results, strict=True)
@@ -132,3 +176,11 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
             fresh = far[descent].values if descent in far else None
             descent.advance(totals, fresh, tol, 1 if step == max_steps else stride)
             watcher().stepped(descent.centres.n_clusters, descent.inertia * (0.5 if descent.spherical else 1))
+
+
+def _totals(rows: Rows, descents: Sequence[Descent]) -> list[Totals]:
+    steps = rows.reduce("Lloyd step", [descent.next_step() for descent in descents])
+    found = [descent.totals_from(step) for descent, step in zip(descents, steps, strict=True)]
+    worn = [descent for descent, totals in zip(descents, found, strict=True) if totals is None]
+    afresh = iter(_totals(rows, worn) if worn else ())
+    return [totals or next(afresh) for totals in found]

@@ -8,8 +8,8 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.assign import NO_WEIGHTS, add_rows, empty_sums
 from bigclust.kernels.pairs import squares_from_means
+from bigclust.kernels.sums import NO_WEIGHTS, add_rows, empty_sums
 from bigclust.kernels.tile import padded
 from bigclust.neighbours.scan import Points
 

@@ -1,0 +1,175 @@
+"""Ruling out centres that cannot be a row's nearest, by the triangle inequality.
+
+Centres lie in groups of neighbouring panels. A row keeps a lower bound on its distance to each group
+(as in Yinyang k-means) or, if it is so wide that reading it costs more, to each centre (as in Elkan's).
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigclust.kernels.jit import inlined
+from bigclust.kernels.simd import (
+    at_most,
+    element,
+    first_lane,
+    higher,
+    lanes,
+    load,
+    minus,
+    multiply_add,
+    plus,
+    prefetch,
+    put,
+    root,
+    smallest,
+    splat,
+    store,
+)
+from bigclust.kernels.tile import to_point
+
+STALE = -1  # in place of a squared distance that has not been needed
+_FEW = 4  # So many centres cost less one by one than their whole panel does.
+
+
+class Layout(NamedTuple):
+    """Centres as the kernel wants them. Arrays by centre have an entry k, for rows with no centre yet."""
+
+    points: np.ndarray  # padded centres
+    panels: np.ndarray  # the scouts, one centre from each group, and then the groups
+    members: np.ndarray  # the centre in each lane of each panel
+    slots: np.ndarray  # the lane of each centre, counted through all panels
+    groups: np.ndarray  # the group of each centre
+    edges: np.ndarray  # the first panel of each group, and the end of the last
+    gaps: np.ndarray  # groups by centres: at most the distance to the group's nearest other centre
+    hide: np.ndarray  # row i is infinite in lane i, and the last row in none
+    travel: np.ndarray  # by lane, how far its centre has come in all; NaN if it has none
+
+
+class Batch(NamedTuple):
+    """Some consecutive rows, and room to work on them. Positions count from the batch's start."""
+
+    values: np.ndarray
+    labels: np.ndarray
+    best: np.ndarray  # each row's squared distance from its centre
+    reach: np.ndarray  # more than the root of that
+    bounds: np.ndarray  # groups by rows by one, or by lanes; a lane's includes its centre's travel
+    loose: Any  # a factor that covers rounding
+    first_labels: np.ndarray
+    first_best: np.ndarray
+    rows: np.ndarray
+    room: np.ndarray
+
+
+@inlined
+def rivals(distances: Any, layout: Layout, panel: int, label: int) -> Any:
+    """The distances to a panel, without the row's own centre."""
+    width = lanes(layout.hide)
+    lane = min(np.uintp(element(layout.slots, label) - panel * width), np.uintp(width))
+    return plus(distances, load(layout.hide, np.intp(lane) * width))
+
+
+@inlined
+def measure_own(batch: Batch, row: int, layout: Layout) -> None:
+    own = to_point(batch.values, row, layout.points, element(batch.labels, row))
+    put(batch.best, row, own)
+    put(batch.first_best, row, own)
+    put(batch.reach, row, np.sqrt(own) * batch.loose * batch.loose)
+
+
+@inlined
+def _note(batch: Batch, row: int, layout: Layout, centre: int, distance: Any) -> None:
+    bounds, slot = batch.bounds, element(layout.slots, centre)
+    at = element(layout.groups, centre) * bounds.shape[1] + row
+    if bounds.shape[2] == 1:
+        put(bounds, at, min(element(bounds, at), distance))
+    elif slot >= 0:
+        put(bounds, at * lanes(bounds) + slot % lanes(bounds), distance + element(layout.travel, slot))
+
+
+@inlined
+def try_centres(batch: Batch, row: int, layout: Layout, panel: int, chosen: int) -> None:
+    """Move a row to the centres in the chosen lanes, if they are nearer."""
+    while chosen:
+        centre = element(layout.members, panel * lanes(batch.values) + first_lane(chosen))
+        chosen &= chosen - 1
+        label, own = element(batch.labels, row), element(batch.best, row)
+        square = to_point(batch.values, row, layout.points, centre)
+        if square < own or (square == own and centre < label):
+            put(batch.labels, row, centre)
+            put(batch.best, row, square)
+            put(batch.reach, row, np.sqrt(square) * batch.loose * batch.loose)
+            _note(batch, row, layout, centre, np.inf)
+            centre, square = label, own
+        _note(batch, row, layout, centre, np.sqrt(square))
+
+
+@inlined
+def note_panel(batch: Batch, row: int, layout: Layout, panel: int, group: int, squares: Any) -> None:
+    """Set a row's bounds from its squared distances to the rivals in a panel."""
+    bounds, at = batch.bounds, group * batch.bounds.shape[1] + row
+    if bounds.shape[2] > 1:
+        store(bounds, at * lanes(bounds), plus(root(squares), load(layout.travel, panel * lanes(bounds))))
+    else:
+        bound = np.sqrt(smallest(squares))
+        put(bounds, at, bound if panel == element(layout.edges, group) else min(element(bounds, at), bound))
+
+
+@inlined
+def doubtful_by_group(batch: Batch, layout: Layout, group: int, drift: np.ndarray) -> int:
+    """Put into `batch.rows` those that the group might win, and bring the others' bounds up to date."""
+    bounds, size, width, count = batch.bounds, len(batch.values), lanes(batch.values), 0
+    line, gaps = group * bounds.shape[1], group * len(layout.slots)
+    if len(drift):
+        shrink, moved = splat(bounds, 1 / batch.loose), splat(bounds, -element(drift, group))
+        for first in range(0, size, width):
+            bound = multiply_add(load(bounds, line + first), shrink, moved)
+            store(bounds, line + first, bound)
+            doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
+            while doubtful:
+                put(batch.rows, count, first + first_lane(doubtful))
+                doubtful &= doubtful - 1
+                count += 1
+    listed, count = count if len(drift) else size, 0
+    for i in range(listed):
+        row = element(batch.rows, i) if len(drift) else i
+        reach = element(batch.reach, row)
+        clear = element(layout.gaps, gaps + element(batch.labels, row)) - reach
+        put(bounds, line + row, clear)
+        put(batch.rows, count, row)
+        count += not clear > reach
+    return count
+
+
+@inlined
+def doubtful_by_centre(batch: Batch, layout: Layout, group: int, cold: bool) -> int:
+    """Likewise for a group of one panel. A row that only a few of its centres might win tries them here."""
+    values, bounds, width, panel = batch.values, batch.bounds, lanes(batch.values), layout.edges[group]
+    line, gaps, listed, count = group * bounds.shape[1], group * len(layout.slots), 0, 0
+    shrink, travel = splat(bounds, 1 / batch.loose), load(layout.travel, panel * width)
+    back = minus(splat(bounds, 0), travel)
+    for row in range(len(values)):
+        bound = multiply_add(load(bounds, (line + row) * width), shrink, back)
+        put(batch.rows, listed, row)
+        listed += cold | (at_most(bound, splat(bounds, element(batch.reach, row))) != 0)
+    lead = 1 + 256 // values.shape[1]
+    for i in range(listed):
+        row, coming = element(batch.rows, i), element(batch.rows, min(i + lead, listed - 1))
+        if element(batch.best, coming) == STALE:
+            for column in range(0, values.shape[1], width):
+                prefetch(values, coming * values.shape[1] + column)
+        if element(batch.best, row) == STALE:
+            measure_own(batch, row, layout)
+        label, reach, at = element(batch.labels, row), element(batch.reach, row), (line + row) * width
+        clear = plus(splat(bounds, element(layout.gaps, gaps + label) - reach), travel)
+        bound = rivals(clear, layout, panel, label) if cold else higher(load(bounds, at), clear)
+        store(bounds, at, bound)
+        doubtful = rest = at_most(multiply_add(bound, shrink, back), splat(bounds, reach))
+        for _ in range(_FEW):
+            rest &= rest - 1
+        if rest:
+            put(batch.rows, count, row)
+            count += 1
+        else:
+            try_centres(batch, row, layout, panel, doubtful)
+    return count
