@@ -51,7 +51,7 @@ def test_bounds_change_no_bit(rows, columns, k, dtype, step):
     values = random.integers(6, size=(rows, columns)).astype(dtype)
     centres, notes = Centres.at(random.integers(6, size=(k, columns)).astype(dtype)), Notes(1 << 30)
     for _ in range(4):
-        pruned = centres.visit(Block(0, rows, values, {}, notes=notes), NO_SUMS, again=True)
+        pruned = centres.visit(Block(0, rows, values, {}, notes=notes), NO_SUMS, again=2)
         afresh = Centres.at(centres.points).nearest(Block(0, rows, values, {}))
         assert [part.tobytes() for part in pruned] == [part.tobytes() for part in afresh]
         centres = centres.moved_to(centres.points + (step * random.normal(size=(k, columns))).astype(dtype))
@@ -72,7 +72,7 @@ def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k,
         moves = step * random.normal(size=(k, columns)) * random.random((k, 1)) ** 4
         earlier, centres = centres, centres.moved_to(centres.points + moves.astype(dtype))
         sums = empty_sums(centres.origins, from_zero=True)
-        centres.add_changes(Block(0, rows, values, {}, notes=notes), earlier, sums)
+        centres.add_changes(Block(0, rows, values, {}, notes=notes), earlier, sums, again=2)
         assert np.array_equal(sums.offsets[:, :columns], sums_by_cluster(centres) - sums_by_cluster(earlier))
 
 

@@ -115,7 +115,7 @@ class MiniBatchKMeans(Clusterer):
             state = starting_at(
                 self._learned(rows, None).centres.points if start is None else start, spherical
             )
-        state = state.updated(*rows.reduce("mini-batch", [LloydStep(state.centres, again=True)]))
+        state = state.updated(*rows.reduce("mini-batch", [LloydStep(state.centres, again=1)]))
         return self._conclude(rows, state.centres, updates + 1, warn=False, masses=state.masses)
 
     def _learned(self, rows: Rows, start: Any) -> RunningMeans:

@@ -53,7 +53,7 @@ def micro_clusters(rows: Rows, count: int, seed: int) -> tuple[Summary, float]:
     size = max(4 * count, min(_SAMPLE_PER_POINT * count, SAMPLE_BYTES // rows.row_bytes))
     (coreset,) = rows.hold("sampling", [DrawCoreset(size, rows.n_rows, seed)])
     points = on_a_worker(rows, "placing", _placed, coreset, count, seed)
-    (totals,) = rows.reduce("micro-clusters", [LloydStep(Centres.at(points), again=False)])
+    (totals,) = rows.reduce("micro-clusters", [LloydStep(Centres.at(points))])
     summary = Summary.of(points, totals)
     recentring = (summary.weights * np.square(summary.means - summary.points).sum(axis=1)).sum()
     return summary, max(0.0, float(totals.squares.sum() - recentring))
@@ -102,7 +102,7 @@ def condensed(
     points, own = kept.values, pieces[kept.rows]
     for reads_left in reversed(range(_MOST_READS)):
         centres = Centres.at(points)
-        statistics: list[Statistic] = [LloydStep(centres, again=False), _FindStrays(centres, own)]
+        statistics: list[Statistic] = [LloydStep(centres), _FindStrays(centres, own)]
         totals, strays = rows.executor.fetch(hold_tagged(rows, "condensing", pieces, statistics))
         if not (strays.count and reads_left):
             break

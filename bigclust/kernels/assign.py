@@ -35,13 +35,6 @@ class Known(NamedTuple):
     bounds: np.ndarray  # for each batch
 
 
-class Drift(NamedTuple):
-    """At least how far the centres have moved since then. Empty if the rows know nothing yet."""
-
-    centres: np.ndarray
-    groups: np.ndarray
-
-
 @inlined
 def _meet_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int) -> None:
     """Move the listed rows to the panel's centres where those are nearer, and set the rows' bounds."""
@@ -72,14 +65,14 @@ def _assign(
     values: np.ndarray,
     layout: Layout,
     known: Known,
-    drift: Drift,
+    drift: np.ndarray,
     weights: np.ndarray,
     sums: Sums,
     changes_only: bool,
     best: np.ndarray,
     rest: Any,
 ) -> None:
-    height, cold, by_centre = known.bounds.shape[2], len(drift.groups) == 0, known.bounds.shape[3] > 1
+    height, cold, by_centre = known.bounds.shape[2], len(drift) == 0, known.bounds.shape[3] > 1
     for start in range(0, len(values), height):
         stop = min(start + height, len(values))
         bounds = known.bounds[start // height % len(known.bounds)]  # One batch's room is simply reused.
@@ -94,7 +87,7 @@ def _assign(
                 put(reach, row, np.inf)
             elif changes_only and by_centre:
                 put(batch.best, row, STALE)
-                put(reach, row, (element(reach, row) + element(drift.centres, label)) * batch.loose)
+                put(reach, row, (element(reach, row) + element(drift, label)) * batch.loose)
             else:
                 measure_own(batch, row, layout)
         for group in range(-1 if cold else 0, len(layout.gaps)):  # The scouts are group -1.
@@ -103,7 +96,7 @@ def _assign(
             elif by_centre:
                 count = doubtful_by_centre(batch, layout, group, cold)
             else:
-                count = doubtful_by_group(batch, layout, group, drift.groups)
+                count = doubtful_by_group(batch, layout, group, cold)
             for panel in range(layout.edges[group] if group >= 0 else 0, layout.edges[group + 1]):
                 _meet_panel(batch, count, layout, panel, max(group, 0))
         if len(sums.weights):
@@ -121,16 +114,17 @@ def assign(
     values: np.ndarray,
     layout: Layout,
     known: Known,
-    drift: Drift,
+    drift: np.ndarray,
     weights: np.ndarray,
     sums: Sums,
     changes_only: bool,
 ) -> np.ndarray:
     """Update what is `known`, add the rows to `sums`, and return their squared distances.
 
-    Without a drift, the labels must all be k, and the bounds may have room for a single batch. With
-    `changes_only`, a row that changes its cluster is taken from one sum and added to another, and
-    the others may not even be read, so their distances mean nothing.
+    `drift` is at least how far each centre has moved since then. If it is empty, the labels must all be k,
+    and the bounds may have room for a single batch. With `changes_only`, a row that changes its cluster is
+    taken from one sum and added to another, and the others may not even be read, so their distances
+    mean nothing.
     """
     best, firsts = (
         np.empty(len(values), values.dtype),

@@ -43,7 +43,8 @@ class Layout(NamedTuple):
     edges: np.ndarray  # the first panel of each group, and the end of the last
     gaps: np.ndarray  # groups by centres: at most the distance to the group's nearest other centre
     hide: np.ndarray  # row i is infinite in lane i, and the last row in none
-    travel: np.ndarray  # by lane, how far its centre has come in all; NaN if it has none
+    lane_travel: np.ndarray  # how far each lane's centre has come in all; NaN if it has none
+    group_travel: np.ndarray  # the sum of each group's longest moves
 
 
 class Batch(NamedTuple):
@@ -53,7 +54,7 @@ class Batch(NamedTuple):
     labels: np.ndarray
     best: np.ndarray  # each row's squared distance from its centre
     reach: np.ndarray  # more than the root of that
-    bounds: np.ndarray  # groups by rows by one, or by lanes; a lane's includes its centre's travel
+    bounds: np.ndarray  # groups by rows by one, or by lanes. Each has the travel so far added, and so keeps.
     loose: Any  # a factor that covers rounding
     first_labels: np.ndarray
     first_best: np.ndarray
@@ -80,11 +81,12 @@ def measure_own(batch: Batch, row: int, layout: Layout) -> None:
 @inlined
 def _note(batch: Batch, row: int, layout: Layout, centre: int, distance: Any) -> None:
     bounds, slot = batch.bounds, element(layout.slots, centre)
-    at = element(layout.groups, centre) * bounds.shape[1] + row
+    group = element(layout.groups, centre)
+    at = group * bounds.shape[1] + row
     if bounds.shape[2] == 1:
-        put(bounds, at, min(element(bounds, at), distance))
+        put(bounds, at, min(element(bounds, at), distance + element(layout.group_travel, group)))
     elif slot >= 0:
-        put(bounds, at * lanes(bounds) + slot % lanes(bounds), distance + element(layout.travel, slot))
+        put(bounds, at * lanes(bounds) + slot % lanes(bounds), distance + element(layout.lane_travel, slot))
 
 
 @inlined
@@ -109,33 +111,35 @@ def note_panel(batch: Batch, row: int, layout: Layout, panel: int, group: int, s
     """Set a row's bounds from its squared distances to the rivals in a panel."""
     bounds, at = batch.bounds, group * batch.bounds.shape[1] + row
     if bounds.shape[2] > 1:
-        store(bounds, at * lanes(bounds), plus(root(squares), load(layout.travel, panel * lanes(bounds))))
+        store(
+            bounds, at * lanes(bounds), plus(root(squares), load(layout.lane_travel, panel * lanes(bounds)))
+        )
     else:
-        bound = np.sqrt(smallest(squares))
+        bound = np.sqrt(smallest(squares)) + element(layout.group_travel, group)
         put(bounds, at, bound if panel == element(layout.edges, group) else min(element(bounds, at), bound))
 
 
 @inlined
-def doubtful_by_group(batch: Batch, layout: Layout, group: int, drift: np.ndarray) -> int:
-    """Put into `batch.rows` those that the group might win, and bring the others' bounds up to date."""
+def doubtful_by_group(batch: Batch, layout: Layout, group: int, cold: bool) -> int:
+    """Put into `batch.rows` those that the group might win, and return their number."""
     bounds, size, width, count = batch.bounds, len(batch.values), lanes(batch.values), 0
     line, gaps = group * bounds.shape[1], group * len(layout.slots)
-    if len(drift):
-        shrink, moved = splat(bounds, 1 / batch.loose), splat(bounds, -element(drift, group))
+    travel = element(layout.group_travel, group)
+    if not cold:
+        shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -travel)
         for first in range(0, size, width):
-            bound = multiply_add(load(bounds, line + first), shrink, moved)
-            store(bounds, line + first, bound)
+            bound = multiply_add(load(bounds, line + first), shrink, back)
             doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
             while doubtful:
                 put(batch.rows, count, first + first_lane(doubtful))
                 doubtful &= doubtful - 1
                 count += 1
-    listed, count = count if len(drift) else size, 0
+    listed, count = size if cold else count, 0
     for i in range(listed):
-        row = element(batch.rows, i) if len(drift) else i
+        row = i if cold else element(batch.rows, i)
         reach = element(batch.reach, row)
         clear = element(layout.gaps, gaps + element(batch.labels, row)) - reach
-        put(bounds, line + row, clear)
+        put(bounds, line + row, clear + travel)
         put(batch.rows, count, row)
         count += not clear > reach
     return count
@@ -146,7 +150,7 @@ def doubtful_by_centre(batch: Batch, layout: Layout, group: int, cold: bool) -> 
     """Likewise for a group of one panel. A row that only a few of its centres might win tries them here."""
     values, bounds, width, panel = batch.values, batch.bounds, lanes(batch.values), layout.edges[group]
     line, gaps, listed, count = group * bounds.shape[1], group * len(layout.slots), 0, 0
-    shrink, travel = splat(bounds, 1 / batch.loose), load(layout.travel, panel * width)
+    shrink, travel = splat(bounds, 1 / batch.loose), load(layout.lane_travel, panel * width)
     back = minus(splat(bounds, 0), travel)
     for row in range(len(values)):
         bound = multiply_add(load(bounds, (line + row) * width), shrink, back)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import element, put
+from bigclust.kernels.simd import element, lanes, prefetch, put
 from bigclust.kernels.tile import to_point
 
 
@@ -21,41 +21,50 @@ def _pull(
 
 @kernel
 def transfer_rows(
+    rows: np.ndarray,
+    heat: float,
     values: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
     squares: np.ndarray,
+    margins: np.ndarray,
     means: np.ndarray,
     rounded: np.ndarray,
     masses: np.ndarray,
     nearby: np.ndarray,
     spans: np.ndarray,
-) -> float:
-    """One round over the rows. Returns how much the inertia fell.
+) -> tuple[float, int]:
+    """One round over the listed rows. Returns how much the inertia fell, and how many rows moved.
 
     `means` are float64, or small pulls would be lost; `rounded` is their padded copy in the rows' type.
     A row tries the clusters `nearby` its own, at squared distances `spans`, until those are too far.
+    Its margin is by what share moving and staying differ in cost. It moves if the loss is below `heat`.
     """
-    gain = 0.0
-    for row in range(len(values)):
+    gain, moved = 0.0, 0
+    for i in range(len(rows)):
+        row, coming = element(rows, i), element(rows, min(i + 2, len(rows) - 1))
+        for column in range(0, values.shape[1], lanes(values)):
+            prefetch(values, coming * values.shape[1] + column)
         home, weight = np.intp(element(labels, row)), element(weights, row)
         own, rest = to_point(values, row, rounded, home), element(masses, home) - weight
         put(squares, row, own)
+        put(margins, row, 1)
         if rest <= 1e-3 * weight:
             continue
-        saving = least = own * element(masses, home) / rest
-        target, too_far = home, 4 * saving
+        saving, least, target = own * element(masses, home) / rest, np.inf, home
         for at in range(home * nearby.shape[1], (home + 1) * nearby.shape[1]):
-            if element(spans, at) > too_far:
+            if element(spans, at) > 4 * saving:
                 break
             other = element(nearby, at)
-            cost, mass = to_point(values, row, rounded, other), element(masses, other)
-            if cost * mass < least * (mass + weight):
-                least, target = cost * mass / (mass + weight), other
+            mass = element(masses, other)
+            cost = to_point(values, row, rounded, other) * (mass / (mass + weight))
+            target, least = other if cost < least else target, min(cost, least)
         if target != home:
-            gain += weight * (saving - least)
+            put(margins, row, min(1, abs(least - saving) / (saving + 1e-300)))
+        if least < saving * (1 + heat):
+            gain, moved = gain + weight * (saving - least), moved + 1
             labels[row], masses[home] = target, rest
             masses[target] += weight
             _pull(means, rounded, home, values, row, -weight / rest)
             _pull(means, rounded, target, values, row, weight / masses[target])
-    return gain
+    return gain, moved

@@ -2,13 +2,13 @@
 
 import itertools
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.assign import Drift, Known, assign, bounds_shape, fill_rivals
+from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals
 from bigclust.kernels.bounds import Layout
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
@@ -34,7 +34,7 @@ class _Visit:
     """What a block's rows knew when the centres had travelled this far."""
 
     known: Known
-    travel: Drift
+    travel: np.ndarray
 
     @property
     def size(self) -> int:
@@ -45,22 +45,22 @@ class _Visit:
 class Centres:
     points: np.ndarray
     grouping: _Grouping
-    travel: Drift  # the sum over all steps so far of each centre's move, and of each group's longest
+    travel: np.ndarray  # the sum of each centre's moves so far
+    group_travel: np.ndarray  # and of each group's longest
 
     @classmethod
     def at(cls, points: np.ndarray) -> "Centres":
         grouping = _group(points)
-        travel = Drift(np.zeros(len(points)), np.zeros(len(grouping.edges) - 1))
-        return cls(np.require(points, requirements=["C", "W"]), grouping, travel)
+        travel = (np.zeros(len(points)), np.zeros(len(grouping.edges) - 1))
+        return cls(np.require(points, requirements=["C", "W"]), grouping, *travel)
 
     def moved_to(self, points: np.ndarray) -> "Centres":
-        moves, longest = points - self.points, np.zeros_like(self.travel.groups)
+        moves, longest = points - self.points, np.zeros_like(self.group_travel)
         lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves), dtype=float) * (
             1 + 2 * float(tolerance(points))
         )
         np.maximum.at(longest, self.grouping.groups[:-1], lengths)
-        travel = Drift(self.travel.centres + lengths, self.travel.groups + longest)
-        return replace(self, points=points, travel=travel)
+        return Centres(points, self.grouping, self.travel + lengths, self.group_travel + longest)
 
     @property
     def n_clusters(self) -> int:
@@ -73,7 +73,7 @@ class Centres:
     @cached_property
     def layout(self) -> Layout:
         points, grouping = self.points, self.grouping
-        gaps = np.full((len(self.travel.groups), len(points) + 1), np.inf, points.dtype)
+        gaps = np.full((len(self.group_travel), len(points) + 1), np.inf, points.dtype)
         layout = Layout(
             padded(points, points.dtype),
             pack(points, grouping.members),
@@ -83,7 +83,8 @@ class Centres:
             grouping.edges,
             gaps,
             _hiding(points.dtype),
-            np.append(self.travel.centres, np.nan)[grouping.members].astype(points.dtype),
+            np.append(self.travel, np.nan)[grouping.members].astype(points.dtype),
+            self.group_travel.astype(points.dtype),
         )
         fill_rivals(points, np.arange(len(points), dtype=np.int32), layout, gaps)
         gaps[:, -1] = 0
@@ -99,42 +100,44 @@ class Centres:
 
     def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's centre, and its squared distance from it."""
-        return block.once(self, lambda: self.visit(block, NO_SUMS, again=False))
+        return block.once(self, lambda: self.visit(block, NO_SUMS, again=0))
 
-    def visit(self, block: Block, sums: Sums, again: bool) -> tuple[np.ndarray, np.ndarray]:
-        """`nearest`, adding the rows to `sums`. If the centres will move and come `again`, keep bounds."""
+    def visit(self, block: Block, sums: Sums, again: int) -> tuple[np.ndarray, np.ndarray]:
+        """`nearest`, adding the rows to `sums`. The centres may move and come `again` so many times."""
         before = block.notes.take(key := (self.grouping.name, block.start))
-        if before and (before.travel.centres > self.travel.centres).any():
+        if before and (before.travel > self.travel).any():
             before = None  # Bounds hold only forwards in time.
-        depth = self._affordable_depth(block) if again else 0
+        depth = self._affordable_depth(block, again) if again else 0
         visit, squares = self._visited(block.values, before, depth, block.weights, sums)
         if depth:
             block.notes.keep(key, visit, visit.size)
         return block.once(self, lambda: (visit.known.labels, squares))
 
-    def add_changes(self, block: Block, earlier: "Centres", sums: Sums) -> None:
+    def add_changes(self, block: Block, earlier: "Centres", sums: Sums, again: int) -> None:
         """Move from sum to sum the rows whose cluster is not what it was when the centres were `earlier`.
 
         A block that has no room to remember that finds it out again, a part at a time.
         """
         visit = block.notes.take(key := (self.grouping.name, block.start))
-        depth = self._affordable_depth(block)
+        depth = self._affordable_depth(block, again)
         length = len(block) + 1 if depth else _BATCHES_AT_ONCE * bounds_shape(block.values, self.layout)[2]
         for start in range(0, len(block), length):
             values, weights = block.values[start : start + length], block.weights[start : start + length]
-            if not (depth and visit and np.array_equal(visit.travel.centres, earlier.travel.centres)):
+            if not (depth and visit and np.array_equal(visit.travel, earlier.travel)):
                 visit, _ = earlier._visited(values, None, depth or 1, NO_WEIGHTS, NO_SUMS)
             visit, _ = self._visited(values, visit, 0, weights, sums, changes_only=True)
             if depth:
                 block.notes.keep(key, visit, visit.size)
 
-    def _affordable_depth(self, block: Block) -> int:
+    def _affordable_depth(self, block: Block, again: int) -> int:
         """How many bounds each row can keep for each group: one for every lane, one, or none."""
         values, (batches, groups, height) = block.values, bounds_shape(block.values, self.layout)
         lanes = lane_count(values.dtype)
         wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
         sizes = {depth: batches * height * (groups * depth + 2) * values.itemsize for depth in (1, lanes)}
-        return next((depth for depth in [lanes] * wide + [1] if block.notes.fits(sizes[depth])), 0)
+        return next(
+            (depth for depth in [lanes] * (wide and again > 1) + [1] if block.notes.fits(sizes[depth])), 0
+        )
 
     def _visited(
         self,
@@ -147,14 +150,13 @@ class Centres:
     ) -> tuple[_Visit, np.ndarray]:
         dtype = values.dtype
         if before:
-            pairs = zip(self.travel, before.travel, strict=True)
-            known, drift = before.known, Drift(*((now - then).astype(dtype) for now, then in pairs))
+            known, drift = before.known, (self.travel - before.travel).astype(dtype)
         else:
             batches, groups, height = bounds_shape(values, self.layout)
             labels = np.full(len(values), len(self.points), np.int32)
             bounds = aligned_zeros((batches if depth else 1, groups, height, depth or 1), dtype)
             known = Known(labels, np.empty(batches * height, dtype), bounds)
-            drift = Drift(*np.zeros((2, 0), dtype))
+            drift = np.zeros(0, dtype)
         squares = assign(values, self.layout, known, drift, weights, sums, changes_only)
         return _Visit(known, self.travel), squares
 

@@ -20,10 +20,11 @@ SAMPLE_BYTES = 96 << 20
 _WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
 _STRIDE = 1.8
 _MOST_BREATHS = 16
+_FREE_ALLOWANCE = 48_000  # rows times breaths
 _MOST_SAMPLE_STEPS = 80
 _MOST_STEPS = 300
 _MOST_STEPS_TO_CONVERGE = 100_000
-_TRANSFER_TOL, _SAMPLE_TOL, _GIVEN_START_TOL = 2e-4, 1e-5, 1e-6
+_TRANSFER_TOL, _SAMPLE_TOL, _GIVEN_START_TOL = 3e-4, 1e-5, 1e-6
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def coreset_size(rows: Rows, k: int) -> int:
     """2,048 rows for each cluster if they fit, more if they are short, and never under 128."""
     wanted = max(2048 * k, min(1 << 17, SAMPLE_BYTES // 3 // rows.row_bytes))
     size = max(128 * k, min(wanted, SAMPLE_BYTES // rows.row_bytes))
-    return rows.n_rows if 1.5 * size >= rows.n_rows else size
+    return rows.n_rows if 2 * size >= rows.n_rows else size
 
 
 def draw_coreset(rows: Rows, k: int, seed: int) -> DrawCoreset:
@@ -63,7 +64,7 @@ def fit(rows: Rows, ks: Sequence[int], settings: Settings, coreset: Held = None)
     if coreset is None:
         (coreset,) = rows.hold("sampling", [draw_coreset(rows, max(ks), settings.seed)])
     spherical = rows.metric == "cosine"
-    calls = [(coreset, k, coreset_size(rows, k), spherical, settings, len(ks) == 1) for k in ks]
+    calls = [(coreset, k, coreset_size(rows, k), rows.n_rows, spherical, settings, len(ks) == 1) for k in ks]
     executor = rows.executor if len(ks) > 1 or rows.executor.remote else Executor()
     descents = [Descent(start, spherical) for start in executor.map("searching", search, calls)]
     del coreset, calls
@@ -82,37 +83,32 @@ def refine(rows: Rows, descents: Sequence[Descent], settings: Settings, stride: 
 
 
 def search(
-    coreset: Coreset, k: int, size: int, spherical: bool, settings: Settings, alone: bool
+    coreset: Coreset, k: int, size: int, n_all: int, spherical: bool, settings: Settings, alone: bool
 ) -> np.ndarray:
-    """Centres that suit up to `size` rows of the coreset. A search that is `alone` may use threads."""
+    """Centres that suit up to `size` rows of the coreset of `n_all`. One that is `alone` may use threads."""
     require_rows(coreset)
     sizes = _growing(max(2048, 24 * k), size if size < 0.9 * len(coreset) else len(coreset))
-    random, row_work, panels = (
-        generator(settings.seed, "search", k),
-        coreset.values.shape[1] + 30,
-        -(-k // 16),
-    )
-    # At each size, breathing may cost about a Lloyd step on the largest sample, and a little in any case.
-    allowance = 1e7 / row_work + 0.075 * sizes[-1] * panels
-    seeds = coreset.part(min(sizes[0], max(2048, 8 * k)))
+    random, panels = generator(settings.seed, "search", k), -(-k // 16)
+    # Rows times breaths at each size: a small part of what the later steps cost.
+    allowance = 0.04 * (sizes[-1] + n_all / 2) * panels**0.5
+    seeds, threads = coreset.part(min(sizes[0], max(2048, 8 * k))), threads_here() if alone else Executor()
     starts = [seed_centres(seeds, k, random) for _ in range(settings.n_init)]
-    with watched_by(Watcher()):
-        for n_rows in sizes:
-            sample, threaded = coreset.part(n_rows), alone and n_rows * row_work * panels > _WORTH_THREADS
-            rows = sample.as_rows(threads_here() if threaded else Executor())
-            # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.
-            tol = max(_SAMPLE_TOL, 0.02 * k / n_rows * (n_rows < sizes[-1]))
-            if n_rows <= max(sizes[0], 256 * k):
-                breaths, tol = min(_MOST_BREATHS, int(allowance / n_rows)), max(tol, _TRANSFER_TOL)
-                found = (
-                    breathe(Partition.around(each, sample, rows), breaths, tol, random) for each in starts
-                )
-                points = min(found, key=lambda partition: partition.inertia).points
-                starts = [to_unit_length(points, starts[0]) if spherical else points]
-            else:
-                descent = Descent(starts[0], spherical)
-                descend(rows, [descent], _MOST_SAMPLE_STEPS, tol, _STRIDE)
-                starts = [descent.points]
+    for n_rows in sizes:
+        sample, is_small = coreset.part(n_rows), n_rows <= max(sizes[0], 256 * k)
+        work = n_rows * (sample.values.shape[1] + 30) * panels
+        rows = sample.as_rows(threads if work > _WORTH_THREADS else Executor())
+        # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.
+        tol = max(_SAMPLE_TOL * (1 + k / 1000), 0.02 * k / n_rows * (n_rows < sizes[-1]))
+        breaths = min(_MOST_BREATHS, int((allowance + _FREE_ALLOWANCE * is_small) / n_rows))
+        if is_small or breaths > 3:
+            effort = breaths, n_rows > sizes[0], max(2 * tol, _TRANSFER_TOL)
+            found = (breathe(Partition.around(each, sample, rows), *effort, random) for each in starts)
+            points = min(found, key=lambda partition: partition.inertia).points
+            starts = [to_unit_length(points, starts[0]) if spherical else points]
+        else:
+            with watched_by(Watcher()):
+                descend(rows, [descent := Descent(starts[0], spherical)], _MOST_SAMPLE_STEPS, tol, _STRIDE)
+            starts = [descent.points]
     return starts[0]
 
 

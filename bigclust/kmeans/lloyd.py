@@ -43,7 +43,7 @@ class Totals:
 class LloydStep(Statistic[Totals]):
     """The totals or, given the centres as they were a step `earlier`, what changes of cluster add to them."""
 
-    def __init__(self, centres: Centres, again: bool, earlier: Centres | None = None) -> None:
+    def __init__(self, centres: Centres, again: int = 0, earlier: Centres | None = None) -> None:
         self.centres, self.again, self.earlier = centres, again, earlier
         _ = centres.layout, centres.origins  # Prepared once here, not by every task.
         # Sums in float64 have bits to spare for float32 rows, which can therefore be added as they are.
@@ -52,7 +52,7 @@ class LloydStep(Statistic[Totals]):
     def measure(self, block: Block) -> Totals:
         sums = empty_sums(self.centres.origins, self._from_zero)
         if self.earlier:
-            self.centres.add_changes(block, self.earlier, sums)
+            self.centres.add_changes(block, self.earlier, sums, self.again)
         else:
             self.centres.visit(block, sums, self.again)
         return Totals(sums.offsets, sums.weights, sums.squares)
@@ -117,10 +117,10 @@ class Descent:
     def points(self) -> np.ndarray:
         return self.centres.points
 
-    def next_step(self) -> LloydStep:
+    def next_step(self, again: int) -> LloydStep:
         if self._carried and self._carried.is_worn:
             self._carried = None
-        return LloydStep(self.centres, True, self._carried.earlier if self._carried else None)
+        return LloydStep(self.centres, again, self._carried.earlier if self._carried else None)
 
     def totals_from(self, step: Totals) -> Totals | None:
         """The totals, given the result of `next_step`. None means that the step must be taken again."""
@@ -165,7 +165,7 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
         moving = [descent for descent in descents if not descent.converged]
         if not moving:
             break
-        results = _totals(rows, moving)
+        results = _totals(rows, moving, again=1 + max_steps - step)
         starved = {
             descent: FarthestRows(descent.centres, empty)
             for descent, totals in zip(moving, results, strict=True)
@@ -178,9 +178,9 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
             watcher().stepped(descent.centres.n_clusters, descent.inertia * (0.5 if descent.spherical else 1))
 
 
-def _totals(rows: Rows, descents: Sequence[Descent]) -> list[Totals]:
-    steps = rows.reduce("Lloyd step", [descent.next_step() for descent in descents])
+def _totals(rows: Rows, descents: Sequence[Descent], again: int) -> list[Totals]:
+    steps = rows.reduce("Lloyd step", [descent.next_step(again) for descent in descents])
     found = [descent.totals_from(step) for descent, step in zip(descents, steps, strict=True)]
     worn = [descent for descent, totals in zip(descents, found, strict=True) if totals is None]
-    afresh = iter(_totals(rows, worn) if worn else ())
+    afresh = iter(_totals(rows, worn, again) if worn else ())
     return [totals or next(afresh) for totals in found]

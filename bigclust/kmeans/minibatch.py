@@ -119,7 +119,7 @@ def _learn(
 
     state = state or starting_at(seed_centres(batch(0, max(4096, 8 * k)), k, random), spherical)
     for update in updates:
-        step = LloydStep(state.centres, again=False)
+        step = LloydStep(state.centres)
         totals = step.finish(step.measure(batch(update, schedule.rows_per_batch(k)).as_block()))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
         state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)

@@ -3,7 +3,8 @@
 A row pulls its own centre towards itself, and with wide rows or small clusters that pull alone
 holds it there under Lloyd's rule. Hartigan's rule discounts it. To leave a local optimum, the
 search breathes (after Fritzke, 2020): it adds clusters where the error is high, lets the rows
-settle, and merges as many pairs as cheaply as it can.
+settle, and merges as many pairs as cheaply as it can. To shake off what fitted only a smaller sample,
+it anneals.
 """
 
 from dataclasses import dataclass, replace
@@ -19,8 +20,9 @@ from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import LloydStep
 
-_NEARBY = 12  # the other clusters that a row tries, so that a round costs the same whatever k is
 _MOST_ROUNDS = 30
+_COOLING = np.linspace(0.1, 1, 10) ** 2  # From the last round to the first, as shares of the median margin.
+_BORDERLINE = 8  # For each row that moved, so many of those nearest to a border get some rounds more.
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Partition:
     def around(cls, points: np.ndarray, sample: Sample, rows: Rows) -> "Partition":
         """`rows` is the sample in blocks."""
         centres = Centres.at(points)
-        wanted: list[Any] = [LloydStep(centres, again=False), PerRow(centres.labels), PerRow(centres.squares)]
+        wanted: list[Any] = [LloydStep(centres), PerRow(centres.labels), PerRow(centres.squares)]
         totals, labels, squares = rows.reduce("partitioning", wanted)
         shifts = totals.shifts(points.shape[1])
         inertia = totals.squares.sum() - np.einsum("i,ij,ij->", totals.weights, shifts, shifts)
@@ -50,21 +52,39 @@ class Partition:
     def errors(self) -> np.ndarray:
         return np.bincount(self.labels, self.squares * self.sample.weights, len(self.masses))
 
-    def settled(self, tol: float) -> "Partition":
-        """After rounds of transfers, until one gains no more than the share `tol` of the inertia."""
+    def settled(self, tol: float, anneal: bool = False) -> "Partition":
+        """After rounds of transfers, until one gains no more than the share `tol` of the inertia.
+
+        To `anneal`, the rows nearest to a border first change sides even at a loss, fewer in each round.
+        """
+        values, everything = self.sample.values, np.arange(len(self.labels))
+        margins, rounded = np.empty(len(values), values.dtype), padded(self.means, values.dtype)
         state = (
+            values,
+            self.sample.weights,
             self.labels,
             self.squares,
+            margins,
             self.means,
-            padded(self.means, self.sample.values.dtype),
+            rounded,
             self.masses,
         )
+        heats: list[float] = []
         for done in range(_MOST_ROUNDS):
-            if done % 4 == 0:
+            if done % 3 == 0:
                 nearby = self._nearby()
-            gain = transfer_rows(self.sample.values, self.sample.weights, *state, *nearby)
+            heat = heats.pop() if heats else 0.0
+            gain, moved = transfer_rows(everything, heat, *state, *nearby)
+            if anneal and done == 0:
+                heats = (np.median(margins) * _COOLING).tolist()
+            if not (heat or heats) and 0 < (count := _BORDERLINE * moved) < len(values) / 2:
+                borderline = np.flatnonzero(margins <= np.partition(margins, count)[count])
+                for _ in range(4):
+                    gain += (more := transfer_rows(borderline, 0.0, *state, *nearby)[0])
+                    if more <= tol * self.inertia / 8:
+                        break
             self.inertia -= gain
-            if gain <= tol * self.inertia:
+            if gain <= tol * self.inertia and not (heat or heats):
                 break
         return self
 
@@ -122,7 +142,7 @@ class Partition:
         points, k = self.points, len(self.masses)
         variances = (self.errors / np.where(self.masses > 0, self.masses, 1)).astype(points.dtype)
         discounts = (self.masses / (self.masses + self.masses.sum() / len(self.labels))).astype(points.dtype)
-        count = min(_NEARBY, k - 1)
+        count = min(k - 1, max(12, min(24, k // 32, 2048 // points.shape[1])))  # It sets a round's cost.
         numbers, spans = np.empty((k, count), np.intp), np.empty((k, count))
         for some, squares in tiles(points, pack(points)):
             costs, lines = (squares[:, :k] + variances[some, None]) * discounts, np.arange(len(some))[:, None]
@@ -133,18 +153,20 @@ class Partition:
         return numbers, spans
 
 
-def breathe(start: Partition, breaths: int, tol: float, random: np.random.Generator) -> Partition:
+def breathe(
+    start: Partition, breaths: int, anneal: bool, tol: float, random: np.random.Generator
+) -> Partition:
     """Up to `breaths` tries at a better partition. Each that fails makes the next one shallower."""
     k = len(start.masses)
     if k == 1:
         return start
-    best = start.settled(tol)
+    best = start.settled(tol, anneal)
     depth = min(k, max(8, k // 10))
     for breath in range(breaths):
         if depth == 0 or best.inertia <= 0:
             break
         trial = best.with_more(depth, breath % 2 == 1, random).settled(2 * tol).reduced_to(k).settled(tol)
-        if trial.inertia > best.inertia * (1 - tol):
+        if trial.inertia > best.inertia * (1 - tol / 2):
             depth = depth * 3 // 4 if depth <= 8 else depth // 2
         best = min(best, trial, key=lambda partition: partition.inertia)
     return best

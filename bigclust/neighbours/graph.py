@@ -158,7 +158,7 @@ class _DrawCells(DrawUniform):
         chosen = generator(self.seed, "cells").permutation(len(sample))[: self.n_cells]
         descent = Descent(sample.values[chosen], spherical=False)
         descend(rows := sample.as_rows(threads_here()), [descent], 3, 1e-3)
-        (totals,) = rows.reduce("cells", [LloydStep(descent.centres, again=False)])
+        (totals,) = rows.reduce("cells", [LloydStep(descent.centres)])
         return Centres.at(descent.points), totals.weights
 
 
