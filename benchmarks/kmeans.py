@@ -41,14 +41,14 @@ def measure(contender, values, *arguments, small, **options):
     )
 
 
-def over_seeds(contender, values, k, patience=None, hopeless=np.inf):
-    """Median seconds and SSE. One run stands for all if its SSE is above `hopeless`."""
+def over_seeds(contender, values, k, patience=None, hopeless=np.inf, slow=np.inf):
+    """Median seconds and SSE. One run stands for all if it is that `slow`, or its SSE that `hopeless`."""
     runs = []
     for seed in SEEDS:
         runs.append(measure(contender, values, k, seed, small=(8, 0), patience=patience))
         if runs[-1] is None:
             return None
-        if runs[0][1] > hopeless:
+        if runs[0][1] > hopeless or runs[0][0] > slow:
             break
     return [median(column) for column in zip(*runs, strict=True)]
 
@@ -124,13 +124,16 @@ def small(*_):
         table_row(f"k={k}", f"{1e3 * ours[0]:.0f}", f"{1e3 * theirs[0]:.0f}", f"{ours[1] / theirs[1]:.4f}")
 
 
-def minibatch(shapes, _):
-    table_head("MiniBatchKMeans", "k", "bigclust, s", "scikit-learn, s", "ratio", "SSE ratio")
+def minibatch(shapes, reuse):
+    table_head("MiniBatchKMeans", "k", "bigclust, s", "scikit-learn's time over ours", "SSE ratio")
     for name, k in shapes:
-        kinds = (bigclust.MiniBatchKMeans, sklearn.cluster.MiniBatchKMeans)
-        ours, theirs = (over_seeds(peers.default_fit(kind), matrix(name), k) for kind in kinds)
-        ratios = f"{theirs[0] / ours[0]:.1f}", f"{ours[1] / theirs[1]:.4f}"
-        table_row(name, k, f"{ours[0]:.2f}", f"{theirs[0]:.2f}", *ratios)
+        values, fit = matrix(name), peers.default_fit(sklearn.cluster.MiniBatchKMeans)
+        seconds, error = over_seeds(peers.default_fit(bigclust.MiniBatchKMeans), values, k)
+        theirs = beside = record(f"mini-batch {name} {k}", lambda: over_seeds(fit, values, k, slow=20), reuse)
+        if reuse:  # A kept SSE holds, but a time counts only from this run.
+            beside = over_seeds(fit, values, k, 5 * seconds)
+        speed_up = f"{beside[0] / seconds:.1f}" if beside else "over 5"
+        table_row(name, k, f"{seconds:.2f}", speed_up, f"{error / theirs[1]:.4f}")
 
 
 def store(*_):

@@ -131,6 +131,20 @@ def test_fifty_far_rows_among_a_million_get_a_cluster():
     assert np.array_equal(labels == labels[order.argmax()], order >= 1_000_000)
 
 
+def test_wide_rows_are_searched_along_their_leading_axes_without_loss(monkeypatch):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(12_000, 300)) / np.arange(1, 301) + 1000
+    values[:15, 299] += 30  # A rare group, along the axis that matters least to the others.
+    values, taken, flattened = values.astype("f4"), [], bigclust.kmeans.fit.flattened
+    monkeypatch.setattr("bigclust.kmeans.fit.flattened", lambda *given: taken.append(flattened(*given)))
+    in_full = KMeans(8).fit(values)
+    assert taken[0].values.shape == (12_000, 63)
+    monkeypatch.undo()
+    model = KMeans(8).fit(values)
+    assert np.array_equal(model.labels_ == model.labels_[0], np.arange(12_000) < 15)
+    assert model.inertia_ < 1.003 * in_full.inertia_
+
+
 @both
 def test_cosine_groups_by_direction(kind):
     random, classes = np.random.default_rng(0), np.arange(400) % 2

@@ -14,8 +14,9 @@ from bigclust.hierarchy.gather import ALWAYS_EXACT, Gather, Gathered, exact_limi
 from bigclust.hierarchy.graph import NEIGHBOURS, TOP_MERGES, graph_tree
 from bigclust.hierarchy.spanning import spanning_tree
 from bigclust.hierarchy.steady import steady_ward_tree
-from bigclust.hierarchy.summaries import Summary, condensed, micro_clusters, pooled
+from bigclust.hierarchy.summaries import Summary, condensed, micro_clusters
 from bigclust.hierarchy.ward import ward_tree
+from bigclust.kernels.sums import pooled
 from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.fit import require_rows
 from bigclust.kmeans.lloyd import to_unit_length

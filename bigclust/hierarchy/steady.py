@@ -13,8 +13,9 @@ from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.hierarchy.forest import Forest
 from bigclust.hierarchy.labelling import nearest_points
-from bigclust.hierarchy.summaries import Summary, pooled
+from bigclust.hierarchy.summaries import Summary
 from bigclust.hierarchy.ward import choices, ward_tree
+from bigclust.kernels.sums import pooled
 
 _MOST_TRIES = 32
 _WORK = 1 << 33  # pairs of micro-clusters times columns, over all tries

@@ -11,8 +11,6 @@ from bigclust.engine.executor import threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.hierarchy.gather import TAG, gather_these, hold_tagged, on_a_worker
-from bigclust.kernels.sums import add_rows, empty_sums
-from bigclust.kernels.tile import padded
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset
 from bigclust.kmeans.fit import SAMPLE_BYTES, require_rows
@@ -37,15 +35,6 @@ class Summary:
         used = totals.weights > 0
         shifts = totals.offsets[used, : points.shape[1]] / totals.weights[used, None]
         return cls(points[used], totals.weights[used], points[used] + shifts)
-
-
-def pooled(groups: np.ndarray, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's weight and mean. Sums are of offsets from a member, which keeps the precision."""
-    member = np.zeros(groups.max() + 1, np.intp)
-    member[groups] = np.arange(len(groups))
-    sums = empty_sums(padded(means[member], np.float64))
-    add_rows(means, groups.astype(np.int32), weights, sums)
-    return sums.weights, (sums.origins + sums.offsets / sums.weights[:, None])[:, : means.shape[1]].copy()
 
 
 def micro_clusters(rows: Rows, count: int, seed: int) -> tuple[Summary, float]:

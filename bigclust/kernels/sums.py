@@ -18,7 +18,7 @@ from bigclust.kernels.simd import (
     splat,
     store,
 )
-from bigclust.kernels.tile import aligned_zeros
+from bigclust.kernels.tile import aligned_zeros, padded
 
 
 class Sums(NamedTuple):
@@ -83,6 +83,15 @@ def add_rows(values: np.ndarray, labels: np.ndarray, weights: np.ndarray, sums: 
 def empty_sums(origins: np.ndarray, from_zero: bool = False) -> Sums:
     offsets = aligned_zeros(origins.shape, np.float64)
     return Sums(origins[:0] if from_zero else origins, offsets, *np.zeros((2, len(origins))))
+
+
+def pooled(groups: np.ndarray, weights: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's weight and mean. Sums are of offsets from a member, which keeps the precision."""
+    member = np.zeros(groups.max() + 1, np.intp)
+    member[groups] = np.arange(len(groups))
+    sums = empty_sums(padded(means[member], np.float64))
+    add_rows(means, groups.astype(np.int32), weights, sums)
+    return sums.weights, (sums.origins + sums.offsets / sums.weights[:, None])[:, : means.shape[1]].copy()
 
 
 NO_WEIGHTS = np.zeros(0)

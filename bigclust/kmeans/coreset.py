@@ -37,8 +37,13 @@ class Coreset(Sample):
     importance: np.ndarray
     luck: np.ndarray
 
-    def part(self, size: int) -> Sample:
-        return self if size >= len(self) else _draw(self.as_block(), self.importance, self.luck, size)
+    def part(self, size: int) -> "Coreset":
+        if size >= len(self):
+            return self
+        chosen, chances = _draw(self.importance, self.luck, size)
+        importance = self.importance[chosen] / chances
+        weights, luck = self.weights[chosen] / chances, self.luck[chosen] / chances
+        return Coreset(self.values.take(chosen, axis=0), weights, importance / importance.sum(), luck)
 
 
 class DrawCoreset(Collection[Sample]):
@@ -56,7 +61,8 @@ class DrawCoreset(Collection[Sample]):
                 if weights.all()
                 else Sample(block.values[weights > 0], weights[weights > 0])
             )
-        return _draw(block, _importance(block, self.seed), block.uniform(self.seed, "coreset"), size)
+        chosen, chances = _draw(_importance(block, self.seed), block.uniform(self.seed, "coreset"), size)
+        return Sample(block.values.take(chosen, axis=0), weights[chosen] / chances)
 
     def finish(self, whole: list[Sample]) -> Coreset:
         sample = joined(whole)
@@ -80,10 +86,10 @@ def _importance(block: Block, seed: int) -> np.ndarray:
     return block.weigh(base[labels] + squares * (0.5 / cost if cost else np.float64(0)))
 
 
-def _draw(block: Block, importance: np.ndarray, luck: np.ndarray, size: float) -> Sample:
+def _draw(importance: np.ndarray, luck: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of about `size` rows, and the chance that each had."""
     chances = importance * size
     for _ in range(2):  # No row is drawn twice, so the surest rows leave part of their share to the others.
         chances *= size / np.minimum(chances, 1).sum()
     chosen = np.flatnonzero(luck <= chances)
-    weights = block.weights[chosen] if len(block.weights) else 1
-    return Sample(block.values.take(chosen, axis=0), weights / np.minimum(chances[chosen], 1))
+    return chosen, np.minimum(chances[chosen], 1)

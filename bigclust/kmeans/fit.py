@@ -11,10 +11,13 @@ from bigclust.engine.executor import Executor, Held, threads_here
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
+from bigclust.kernels.sums import pooled
+from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset, Sample
 from bigclust.kmeans.lloyd import Descent, descend, to_unit_length
 from bigclust.kmeans.search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
+from bigclust.kmeans.subspace import NARROWING, flattened
 
 SAMPLE_BYTES = 96 << 20
 _WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
@@ -87,14 +90,34 @@ def search(
 ) -> np.ndarray:
     """Centres that suit up to `size` rows of the coreset of `n_all`. One that is `alone` may use threads."""
     require_rows(coreset)
-    sizes = _growing(max(2048, 24 * k), size if size < 0.9 * len(coreset) else len(coreset))
-    random, panels = generator(settings.seed, "search", k), -(-k // 16)
+    coreset = coreset.part(size) if size < 0.9 * len(coreset) else coreset
+    random, threads = generator(settings.seed, "search", k), threads_here() if alone else Executor()
+    effort = k, n_all, settings.n_init, random, threads
+    if spherical or not (flat := flattened(coreset, k, random, threads)):
+        return _descend_samples(coreset, 1, spherical, *effort)
+    labels = Centres.at(_descend_samples(flat, NARROWING, False, *effort)).labels(flat.as_block())
+    means = pooled(np.unique(labels, return_inverse=True)[1], coreset.weights, coreset.values)[1]
+    return np.resize(means, (k, means.shape[1])).astype(coreset.values.dtype)
+
+
+def _descend_samples(
+    coreset: Coreset,
+    cheapness: int,
+    spherical: bool,
+    k: int,
+    n_all: int,
+    n_init: int,
+    random: np.random.Generator,
+    threads: Executor,
+) -> np.ndarray:
+    """Through growing parts: by transfers while they are small, and then by Lloyd's steps."""
+    sizes, panels = _growing(max(2048, 24 * k), len(coreset)), -(-k // 16)
     # Rows times breaths at each size: a small part of what the later steps cost.
-    allowance = 0.04 * (sizes[-1] + n_all / 2) * panels**0.5
-    seeds, threads = coreset.part(min(sizes[0], max(2048, 8 * k))), threads_here() if alone else Executor()
-    starts = [seed_centres(seeds, k, random) for _ in range(settings.n_init)]
+    allowance = 0.04 * cheapness * (sizes[-1] + n_all / 2) * panels**0.5
+    seeds = coreset.part(min(sizes[0], max(2048, 8 * k)))
+    starts = [seed_centres(seeds, k, random) for _ in range(n_init)]
     for n_rows in sizes:
-        sample, is_small = coreset.part(n_rows), n_rows <= max(sizes[0], 256 * k)
+        sample, is_small = coreset.part(n_rows), n_rows <= max(sizes[0], 256 * cheapness * k)
         work = n_rows * (sample.values.shape[1] + 30) * panels
         rows = sample.as_rows(threads if work > _WORTH_THREADS else Executor())
         # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.

@@ -1,0 +1,79 @@
+"""The leading principal axes of wide rows, along which a search costs a fraction.
+
+The products come from the distance kernel, because BLAS may round differently for each number of threads.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.engine.executor import Executor
+from bigclust.engine.statistic import PerRow
+from bigclust.kernels.tile import squared_distances
+from bigclust.kmeans.coreset import Coreset, Sample
+from bigclust.kmeans.search import Partition
+from bigclust.kmeans.seeding import seed_centres
+
+NARROWING = 4  # Rows become at least so many times narrower.
+
+
+@dataclass(frozen=True)
+class _Frame:
+    origin: np.ndarray
+    axes: np.ndarray  # of unit length, or zero
+    scale: float  # a usual distance from the origin
+
+    def coordinates(self, values: np.ndarray) -> np.ndarray:
+        """By the law of cosines."""
+        points = np.vstack([self.origin, self.origin + self.scale * self.axes]).astype(values.dtype)
+        squares = squared_distances(values, points)
+        along = (squares[:, :1] - squares[:, 1:] + self.scale**2) / (2 * self.scale)
+        return along * self.axes.any(axis=1)
+
+    def of_block(self, block: Block) -> np.ndarray:
+        return self.coordinates(block.values)
+
+
+def flattened(coreset: Coreset, k: int, random: np.random.Generator, executor: Executor) -> Coreset | None:
+    """The rows along their leading axes, if the others matter little to k clusters."""
+    count, sample = 63 if k <= 32 else 127, coreset.part(2048)  # The origin takes a lane too.
+    if sample.values.shape[1] < NARROWING * count or len(coreset) < 4 * len(sample) or k > 2 * count:
+        return None
+    shares = sample.weights / sample.weights.sum()
+    origin = np.einsum("i,ij->j", shares, sample.values).astype(sample.values.dtype)
+    centred = sample.values - origin
+    if not (variance := float(np.einsum("i,ij,ij->", shares, centred, centred))):
+        return None
+    frame = _Frame(origin, _leading_axes(centred, count, variance**0.5, random), variance**0.5)
+    flat = Sample(frame.coordinates(sample.values), shares)
+    variances = np.einsum("i,ij,ij->j", shares, flat.values, flat.values)
+    within = Partition.around(seed_centres(flat, k, random), flat, flat.as_rows(Executor())).inertia
+    # Little may be left out, no axis that is may be worth a cluster, and rounding must not matter.
+    if (
+        variance - variances.sum() > within / 2
+        or variances.min() > within / (4 * k)
+        or within < variance / 1e3
+    ):
+        return None
+    (values,) = coreset.as_rows(executor).reduce("flattening", [PerRow(frame.of_block)])
+    return replace(coreset, values=values)
+
+
+def _leading_axes(centred: np.ndarray, count: int, scale: float, random: np.random.Generator) -> np.ndarray:
+    """Roughly, by one power step from some of the rows. Weights are ignored, which favours rare far rows."""
+    axes = _orthonormal(centred[random.permutation(len(centred))[:count]])
+    along = _Frame(np.zeros(centred.shape[1]), axes, scale).coordinates(centred).T.astype(float)
+    along /= np.sqrt(np.einsum("ij,ij->i", along, along))[:, None].clip(1e-300)
+    across = _Frame(np.zeros(len(centred)), along, scale * (len(centred) / centred.shape[1]) ** 0.5)
+    return _orthonormal(across.coordinates(np.ascontiguousarray(centred.T)).T)
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """By Gram and Schmidt. A vector that adds no direction becomes zero."""
+    axes = np.zeros(vectors.shape)
+    for i, vector in enumerate(vectors.astype(float)):
+        rest = vector - np.einsum("i,ij->j", np.einsum("ij,j->i", axes[:i], vector), axes[:i])
+        if (square := np.square(rest).sum()) > 1e-8 * np.square(vector).sum():
+            axes[i] = rest / square**0.5
+    return axes
