@@ -6,6 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bigclust
+from bigclust.data.source import in_memory
+from bigclust.engine.rows import Rows
+from bigclust.neighbours.cells import NearestInCells
+from bigclust.neighbours.scan import Points
 
 
 @given(
@@ -65,3 +69,13 @@ def test_the_graph_fills_every_place_among_duplicates_and_outliers():
 def test_too_many_neighbours_are_refused():
     with pytest.raises(bigclust.InputError, match="only 4 rows"):
         bigclust.neighbors(np.eye(5), 5)
+
+
+@given(rows=st.integers(12, 700), columns=st.integers(1, 9), levels=st.sampled_from([2, 30]))
+def test_ruling_out_cells_loses_no_neighbour(small_blocks, rows, columns, levels):
+    random = np.random.default_rng(rows)
+    values = (random.integers(levels, size=(rows, columns)) + 1000).astype("f4")
+    asked = np.arange(0, rows, 3)
+    search = NearestInCells(Points(values[asked], asked, np.empty((len(asked), 0))), 10, [])
+    (found,) = Rows(in_memory(values), None).reduce("searching", [search])
+    assert np.array_equal(found.rows, oracles.neighbours(values, 10)[asked])

@@ -177,10 +177,24 @@ def test_estimates_are_near_the_truth_and_as_narrow_as_promised(metric):
     truth, guess = (evaluate(values, labels, widths, exact=exact, metric=metric) for exact in (True, False))
     for name, width in widths.items():
         assert guess[name].kind == "estimate"
-        assert 0 < guess[name].high - guess[name].low <= 2 * width
-        assert abs(guess[name].value - truth[name].value) <= guess[name].high - guess[name].low
+        assert guess[name].high - guess[name].low <= 2 * width
+        assert abs(guess[name].value - truth[name].value) <= guess[name].high - guess[name].low + 1e-12
     finer = evaluate(values, labels, "isolation", exact=False, precision=0.004, metric=metric)["isolation"]
     assert finer.high - finer.low <= 0.008
+
+
+def test_the_silhouettes_interval_allows_for_the_rows_that_were_not_met(monkeypatch):
+    monkeypatch.setattr("bigclust.validity.silhouette._REFERENCES_PER_QUERY", 0.2)
+    monkeypatch.setattr("bigclust.validity.silhouette._FLOOR_PER_QUERY", 0.03)
+    values, labels = overlapping(3000)
+    truth = evaluate(values, labels, "silhouette")["silhouette"].value
+    scores = [
+        evaluate(values, labels, "silhouette", exact=False, precision=0.1, random_state=seed)["silhouette"]
+        for seed in range(40)
+    ]
+    assert " or more" in scores[0].note
+    assert sum(score.low <= truth <= score.high for score in scores) >= 38
+    assert abs(np.mean([score.value for score in scores]) - truth) < 0.01
 
 
 def test_chunking_does_not_change_a_sample():

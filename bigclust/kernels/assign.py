@@ -14,13 +14,14 @@ from bigclust.kernels.bounds import (
     Layout,
     doubtful_by_centre,
     doubtful_by_group,
+    is_clear,
     measure_own,
     note_panel,
     rivals,
     try_centres,
 )
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import at_most, element, lanes, load, put, smallest, splat
+from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, put, smallest, splat, store
 from bigclust.kernels.sums import Sums, add_listed
 from bigclust.kernels.tile import TILE_ROWS, sweep_panel, tolerance
 
@@ -33,6 +34,49 @@ class Known(NamedTuple):
     labels: np.ndarray
     reach: np.ndarray
     bounds: np.ndarray  # for each batch
+
+
+@inlined
+def _skim_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int) -> None:
+    """Give the listed rows the panel's nearest centre if the tile prefers it, without any branch."""
+    width = lanes(batch.room)
+    sweep_panel(batch.values, batch.rows, count, layout.panels, panel, batch.room, 0)
+    for i in range(count):
+        row, squares = element(batch.rows, i), load(batch.room, i * width)
+        nearest, best = smallest(squares), element(batch.best, row)
+        centre = element(
+            layout.members, panel * width + first_lane(at_most(squares, splat(batch.room, nearest)))
+        )
+        label, wins = element(batch.labels, row), np.intp(nearest <= best)
+        put(batch.labels, row, label + wins * (centre - label))
+        store(batch.homes, wins * (row + 1) * width, squares)
+        put(batch.best, row, min(nearest, best))
+        put(batch.reach, row, min(element(batch.reach, row), np.sqrt(nearest) * batch.loose * batch.loose))
+        note_panel(batch, row, layout, panel, group, squares)
+
+
+@inlined
+def _skim(batch: Batch, layout: Layout) -> None:
+    """Labels and bounds for rows that know nothing, right but for near ties."""
+    size, n_groups = len(batch.values), len(layout.gaps)
+    for row in range(size):
+        put(batch.rows, row, row)
+        put(batch.best, row, np.inf)
+        put(batch.reach, row, np.inf)
+    for group in range(-1, n_groups):  # The scouts are group -1.
+        count = 0 if group >= 0 else size
+        for row in range(size - count):
+            put(batch.rows, count, row)
+            is_own = element(layout.groups, element(batch.labels, row)) == group
+            count += is_own | (not is_clear(batch, row, layout, group))
+        for panel in range(layout.edges[group] if group >= 0 else 0, layout.edges[group + 1]):
+            _skim_panel(batch, count, layout, panel, max(group, 0))
+    # The bound for a row's own group still counts its own centre. In groups of several panels, it stays so.
+    for row in range(size if layout.edges[-1] - layout.edges[0] == n_groups else 0):
+        label = element(batch.labels, row)
+        group, squares = element(layout.groups, label), load(batch.homes, (row + 1) * lanes(batch.homes))
+        panel = element(layout.edges, group)
+        note_panel(batch, row, layout, panel, group, rivals(squares, layout, panel, label))
 
 
 @inlined
@@ -72,33 +116,30 @@ def _assign(
     best: np.ndarray,
     rest: Any,
 ) -> None:
-    height, cold, by_centre = known.bounds.shape[2], len(drift) == 0, known.bounds.shape[3] > 1
+    height, by_centre = known.bounds.shape[2], known.bounds.shape[3] > 1
     for start in range(0, len(values), height):
         stop = min(start + height, len(values))
         bounds = known.bounds[start // height % len(known.bounds)]  # One batch's room is simply reused.
         labels, reach = known.labels[start:stop], known.reach[start:stop]
         batch = Batch(values[start:stop], labels, best[start:stop], reach, bounds, *rest)
+        if len(drift) == 0:
+            _skim(batch, layout)
         for row in range(stop - start):
             label = element(labels, row)
             put(batch.first_labels, row, label)
-            if cold:
-                put(batch.rows, row, row)
-                put(batch.best, row, np.inf)
-                put(reach, row, np.inf)
-            elif changes_only and by_centre:
+            if changes_only and by_centre:
                 put(batch.best, row, STALE)
                 put(reach, row, (element(reach, row) + element(drift, label)) * batch.loose)
             else:
                 measure_own(batch, row, layout)
-        for group in range(-1 if cold else 0, len(layout.gaps)):  # The scouts are group -1.
-            if group < 0:
-                count = stop - start
-            elif by_centre:
-                count = doubtful_by_centre(batch, layout, group, cold)
-            else:
-                count = doubtful_by_group(batch, layout, group, cold)
-            for panel in range(layout.edges[group] if group >= 0 else 0, layout.edges[group + 1]):
-                _meet_panel(batch, count, layout, panel, max(group, 0))
+        for group in range(len(layout.gaps)):
+            count = (
+                doubtful_by_centre(batch, layout, group)
+                if by_centre
+                else doubtful_by_group(batch, layout, group)
+            )
+            for panel in range(layout.edges[group], layout.edges[group + 1]):
+                _meet_panel(batch, count, layout, panel, group)
         if len(sums.weights):
             _add(batch, weights[start:stop], sums, changes_only, 0 if changes_only else height)
 
@@ -130,7 +171,7 @@ def assign(
         np.empty(len(values), values.dtype),
         (np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)),
     )
-    rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout))
+    rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout), _room(layout))
     _assign(values, layout, known, drift, weights, sums, changes_only, best, rest)
     return best
 

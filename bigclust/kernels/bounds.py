@@ -60,6 +60,7 @@ class Batch(NamedTuple):
     first_best: np.ndarray
     rows: np.ndarray
     room: np.ndarray
+    homes: np.ndarray  # after a spare line, each row's squared distances to the panel of its centre
 
 
 @inlined
@@ -85,7 +86,7 @@ def _note(batch: Batch, row: int, layout: Layout, centre: int, distance: Any) ->
     at = group * bounds.shape[1] + row
     if bounds.shape[2] == 1:
         put(bounds, at, min(element(bounds, at), distance + element(layout.group_travel, group)))
-    elif slot >= 0:
+    else:
         put(bounds, at * lanes(bounds) + slot % lanes(bounds), distance + element(layout.lane_travel, slot))
 
 
@@ -120,33 +121,39 @@ def note_panel(batch: Batch, row: int, layout: Layout, panel: int, group: int, s
 
 
 @inlined
-def doubtful_by_group(batch: Batch, layout: Layout, group: int, cold: bool) -> int:
+def is_clear(batch: Batch, row: int, layout: Layout, group: int) -> bool:
+    """Whether the group's gap from the row's centre rules it out. The row's bounds then say so."""
+    bounds, reach, at = batch.bounds, element(batch.reach, row), group * batch.bounds.shape[1] + row
+    clear = element(layout.gaps, group * len(layout.slots) + element(batch.labels, row)) - reach
+    if bounds.shape[2] > 1:
+        travel = load(layout.lane_travel, element(layout.edges, group) * lanes(bounds))
+        store(bounds, at * lanes(bounds), plus(splat(bounds, clear), travel))
+    else:
+        put(bounds, at, clear + element(layout.group_travel, group))
+    return clear > reach
+
+
+@inlined
+def doubtful_by_group(batch: Batch, layout: Layout, group: int) -> int:
     """Put into `batch.rows` those that the group might win, and return their number."""
-    bounds, size, width, count = batch.bounds, len(batch.values), lanes(batch.values), 0
-    line, gaps = group * bounds.shape[1], group * len(layout.slots)
-    travel = element(layout.group_travel, group)
-    if not cold:
-        shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -travel)
-        for first in range(0, size, width):
-            bound = multiply_add(load(bounds, line + first), shrink, back)
-            doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
-            while doubtful:
-                put(batch.rows, count, first + first_lane(doubtful))
-                doubtful &= doubtful - 1
-                count += 1
-    listed, count = size if cold else count, 0
+    bounds, size, width, listed, count = batch.bounds, len(batch.values), lanes(batch.values), 0, 0
+    shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -element(layout.group_travel, group))
+    for first in range(0, size, width):
+        bound = multiply_add(load(bounds, group * bounds.shape[1] + first), shrink, back)
+        doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
+        while doubtful:
+            put(batch.rows, listed, first + first_lane(doubtful))
+            doubtful &= doubtful - 1
+            listed += 1
     for i in range(listed):
-        row = i if cold else element(batch.rows, i)
-        reach = element(batch.reach, row)
-        clear = element(layout.gaps, gaps + element(batch.labels, row)) - reach
-        put(bounds, line + row, clear + travel)
+        row = element(batch.rows, i)
         put(batch.rows, count, row)
-        count += not clear > reach
+        count += not is_clear(batch, row, layout, group)
     return count
 
 
 @inlined
-def doubtful_by_centre(batch: Batch, layout: Layout, group: int, cold: bool) -> int:
+def doubtful_by_centre(batch: Batch, layout: Layout, group: int) -> int:
     """Likewise for a group of one panel. A row that only a few of its centres might win tries them here."""
     values, bounds, width, panel = batch.values, batch.bounds, lanes(batch.values), layout.edges[group]
     line, gaps, listed, count = group * bounds.shape[1], group * len(layout.slots), 0, 0
@@ -155,7 +162,7 @@ def doubtful_by_centre(batch: Batch, layout: Layout, group: int, cold: bool) -> 
     for row in range(len(values)):
         bound = multiply_add(load(bounds, (line + row) * width), shrink, back)
         put(batch.rows, listed, row)
-        listed += cold | (at_most(bound, splat(bounds, element(batch.reach, row))) != 0)
+        listed += at_most(bound, splat(bounds, element(batch.reach, row))) != 0
     lead = 1 + 256 // values.shape[1]
     for i in range(listed):
         row, coming = element(batch.rows, i), element(batch.rows, min(i + lead, listed - 1))
@@ -166,7 +173,7 @@ def doubtful_by_centre(batch: Batch, layout: Layout, group: int, cold: bool) -> 
             measure_own(batch, row, layout)
         label, reach, at = element(batch.labels, row), element(batch.reach, row), (line + row) * width
         clear = plus(splat(bounds, element(layout.gaps, gaps + label) - reach), travel)
-        bound = rivals(clear, layout, panel, label) if cold else higher(load(bounds, at), clear)
+        bound = higher(load(bounds, at), clear)
         store(bounds, at, bound)
         doubtful = rest = at_most(multiply_add(bound, shrink, back), splat(bounds, reach))
         for _ in range(_FEW):

@@ -5,7 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, lower, plus, put, smallest, splat
+from bigclust.kernels.simd import (
+    at_most,
+    element,
+    first_lane,
+    lanes,
+    load,
+    lower,
+    multiply_add,
+    plus,
+    put,
+    smallest,
+    splat,
+    store,
+)
 from bigclust.kernels.tile import precisely, sweep_panel
 
 CELL_BATCH = 96
@@ -111,9 +124,9 @@ def shortlist_cells(
     asking: np.ndarray,
     room: Any,
 ) -> None:
-    """`visits` is as `mark_visits` leaves it. Here the tile's own values decide: the search is not exact."""
+    """`visits` has a bit for each query, and lines for the cells in turn. The tile's own values decide."""
     for line in range(len(visits)):
-        cell = line % (len(visits) // 2)
+        cell = line % (len(cells.edges) - 1)
         word, bits, more = -1, 0, True
         while more:
             count = 0
@@ -151,3 +164,22 @@ def mark_visits(tile: np.ndarray, first: int, barred: np.ndarray, ratio: float, 
                 if cell < n_cells:
                     line = cell if tile[i, cell] <= nearest else n_cells + cell
                     visits[line, (first + i) >> 6] |= 1 << ((first + i) & 63)
+
+
+@kernel
+def note_homes(tile: np.ndarray, slack: float, homes: np.ndarray, least: np.ndarray) -> None:
+    """Each row's nearest cell, and the least by which a cell's rows are farther, in squares, from others."""
+    width = tile.shape[1]
+    for i in range(len(tile)):
+        nearest = splat(tile, np.inf)
+        for column in range(0, width, lanes(tile)):
+            nearest = lower(load(tile, i * width + column), nearest)
+        own, home = smallest(nearest), 0
+        for column in range(width - lanes(tile), -1, -lanes(tile)):
+            ties = at_most(load(tile, i * width + column), splat(tile, own))
+            home = column + first_lane(ties) if ties else home
+        put(homes, i, home)
+        shrink, back = splat(tile, 1 - slack), splat(tile, -own * (1 + slack))
+        for column in range(0, width, lanes(tile)):
+            excess = multiply_add(load(tile, i * width + column), shrink, back)
+            store(least, home * width + column, lower(excess, load(least, home * width + column)))

@@ -178,7 +178,7 @@ def _group(points: np.ndarray) -> _Grouping:
     n_panels = -(-len(points) // width)
     groups = _bisect(points, np.arange(len(points)), width * -(-n_panels // _MOST_GROUPS))
     # Among many groups, a first guess from one scout of each lets a row rule out most of the others.
-    scouts = np.array([_most_central(points, group) for group in groups] if len(groups) > 3 else [], int)
+    scouts = np.array([_most_central(points, group) for group in groups] if len(groups) > 6 else [], int)
     parts = [np.concatenate([part, np.full(-len(part) % width, -1)]) for part in (scouts, *groups)]
     edges = np.array(list(itertools.accumulate(len(part) // width for part in parts)))
     slots, group_of = np.full(len(points) + 1, -1), np.zeros(len(points) + 1, np.intp)

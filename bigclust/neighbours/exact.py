@@ -30,6 +30,13 @@ def empty_shortlists(queries: np.ndarray, count: int) -> Shortlists:
     return Shortlists(np.full(shape, np.inf), np.full(shape, NOT_A_ROW), limits)
 
 
+def labelled(lists: Shortlists, points: Points) -> Found:
+    labels = np.full((*lists.rows.shape, points.labels.shape[1]), -1, np.int32)
+    filled = lists.rows != NOT_A_ROW
+    labels[filled] = points.labels[np.searchsorted(points.rows, lists.rows[filled])]
+    return Found(lists.squares, lists.rows, labels)
+
+
 def looseness(values: np.ndarray) -> float:
     return 1 + float(tolerance(values))
 
@@ -53,13 +60,7 @@ class Nearest(Probe[Any]):
                 tile, positions, points.values, points.rows, queries.values, queries.rows, first, lists, loose
             )
 
-        def findings() -> Found:
-            labels = np.full((*lists.rows.shape, points.labels.shape[1]), -1, np.int32)
-            filled = lists.rows != NOT_A_ROW
-            labels[filled] = points.labels[np.searchsorted(points.rows, lists.rows[filled])]
-            return Found(lists.squares, lists.rows, labels)
-
-        return read, findings
+        return read, lambda: labelled(lists, points)
 
     def combine(self, findings: Sequence[Found]) -> Found:
         squares = np.hstack([found.squares for found in findings])

@@ -19,12 +19,13 @@ from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Collection, Reduction, Statistic
 from bigclust.errors import InputError
-from bigclust.kernels.nearest import CELL_BATCH, Cells, Shortlists, mark_visits, shortlist_cells
-from bigclust.kernels.tile import lane_count, pack, squared_distances, tiles
+from bigclust.kernels.nearest import Cells, Shortlists, mark_visits
+from bigclust.kernels.tile import pack, squared_distances, tiles
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import Descent, LloydStep, descend
 from bigclust.kmeans.minibatch import DrawUniform
+from bigclust.neighbours.cells import in_cells, search_cells
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists
 from bigclust.neighbours.scan import Points, Scan, TileReader, probe_block
 
@@ -115,13 +116,7 @@ class _Approximate(_AllRows):
         return piece, self.plan.visits(piece.values)
 
     def offer(self, block: Block) -> tuple[Cells, Points]:
-        homes, width = self.plan.cells.labels(block), lane_count(block.values.dtype)
-        order = np.argsort(homes, kind="stable")
-        sizes = np.bincount(homes, minlength=self.plan.cells.n_clusters)
-        edges = np.concatenate([[0], np.cumsum(-(-sizes // width))])
-        members = np.full(edges[-1] * width, -1, np.int32)
-        members[np.arange(len(block)) + (edges[:-1] * width - np.cumsum(sizes) + sizes)[homes[order]]] = order
-        cells = Cells(pack(block.values, members), block.rows[members], edges)
+        cells = in_cells(block.values, block.rows, self.plan.cells.labels(block), self.plan.cells.n_clusters)
         return cells, Points.of(block, self.labellings)
 
     def meet(self, piece: Any, block: tuple[Cells, Points], state: Found | None) -> Found:
@@ -130,8 +125,7 @@ class _Approximate(_AllRows):
         if state:
             limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1]).astype(values.dtype)
             lists = Shortlists(state.squares.copy(), state.rows.copy(), limits)
-        room = np.empty((CELL_BATCH, cells.panels.shape[2]), values.dtype)
-        shortlist_cells(cells, visits, values, asking.rows, lists, np.empty(CELL_BATCH, np.intp), room)
+        search_cells(cells, visits, values, asking.rows, lists)
         labels = np.full((*lists.rows.shape, len(self.labellings)), -1, np.int32)
         if self.labellings and len(points):
             new = lists.rows >= points.rows[0]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from bigclust.kernels.tile import squared_distances
-from bigclust.triage import svm
 from bigclust.triage.vote import chances, supported_vote
 
 YARDSTICK_ROWS = 2500
@@ -67,16 +66,20 @@ def precision_recall(scores: np.ndarray, hits: np.ndarray, totals: np.ndarray) -
 
 
 def yardsticks(values: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> dict[str, Any]:
-    """The held-out accuracy of the nearest neighbour, and of an SVM with scikit-learn's defaults."""
+    """The held-out accuracy of the nearest neighbour and of scikit-learn's SVC with its defaults."""
     if len(np.unique(folds)) < 2:
         return {}
+    from sklearn.svm import SVC
+
     squares = squared_distances(values, values).astype(float, copy=False)
-    gram = np.exp(squares / -(values.shape[1] * values.var(dtype=float) or 1))
-    nearest, machine = np.full((2, len(classes)), -1)
+    # The default kernel, computed once for all folds.
+    kernel = np.exp(squares / -(values.shape[1] * values.var(dtype=float) or 1))
+    nearest, svm = np.full((2, len(classes)), -1)
     for fold in np.unique(folds):
-        held, seen = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        held, seen = folds == fold, np.flatnonzero(folds != fold)
         nearest[held] = classes[seen][squares[held].take(seen, axis=1).argmin(axis=1)]
         if 1 < len(np.unique(classes[seen])) <= len(seen) / 2:
-            machine[held] = svm.predict(gram, classes, seen, held)
+            machine = SVC(kernel="precomputed").fit(kernel[seen].take(seen, axis=1), classes[seen])
+            svm[held] = machine.predict(kernel[held].take(seen, axis=1))
     found = {"nearest_neighbour": (nearest == classes).mean(), "rows": len(values)}
-    return found | ({"svm": (machine == classes).mean()} if machine.min() >= 0 else {})
+    return found | ({"svm": (svm == classes).mean()} if svm.min() >= 0 else {})

@@ -55,7 +55,7 @@ class DistanceSums(Probe[Any]):
     def combine(self, findings: Sequence[np.ndarray]) -> np.ndarray:
         return added(findings)
 
-    def of_each_query(self, queries: Points, sums: np.ndarray) -> np.ndarray:
+    def _of_each_query(self, queries: Points, sums: np.ndarray) -> np.ndarray:
         """Silhouettes, queries by labellings."""
         result = np.empty(queries.labels.shape)
         for number, (sizes, labels) in enumerate(zip(self.sizes, queries.labels.T, strict=True)):
@@ -67,6 +67,6 @@ class DistanceSums(Probe[Any]):
     def close(self, queries: Points, findings: np.ndarray) -> Any:
         lines = queries.labels + self.starts[:-1]
         by_cluster = np.bincount(
-            lines.ravel(), self.of_each_query(queries, findings).ravel(), self.starts[-1]
+            lines.ravel(), self._of_each_query(queries, findings).ravel(), self.starts[-1]
         )
         return Sums(by_cluster.astype(float), findings[lines.T, np.arange(len(queries))].sum(axis=1))

@@ -16,8 +16,9 @@ from bigclust.engine.pairs import PairStatistic
 from bigclust.engine.statistic import Collection, Statistic, joined
 from bigclust.kernels.pairs import least_margins
 from bigclust.kernels.tile import pack, tiles, tolerance
+from bigclust.neighbours.cells import bisector_scales
 from bigclust.neighbours.scan import Points
-from bigclust.validity.extremes import MOST_AXES, Bracket, Clusters, bisector_scales, narrow, widen
+from bigclust.validity.extremes import MOST_AXES, Bracket, Clusters, narrow, widen
 from bigclust.validity.moments import Moments
 from bigclust.validity.score import Score, quotient, undefined
 from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study

@@ -11,7 +11,8 @@ import numpy as np
 
 from bigclust.engine.executor import Executor
 from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair, project
-from bigclust.kernels.tile import pack, padded, squared_distances, tiles, tolerance
+from bigclust.kernels.tile import pack, padded, tiles, tolerance
+from bigclust.neighbours.cells import bisector_scales
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
@@ -94,12 +95,6 @@ class Clusters:
     ) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(keys)[:most]
         return self.values.take(members[order], axis=0), keys[order]
-
-
-def bisector_scales(anchors: np.ndarray) -> np.ndarray:
-    """What turns a difference of squared distances into a distance from the bisector; 0 if there is none."""
-    spans = 2 * np.sqrt(squared_distances(anchors, anchors))
-    return np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
 
 
 def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:

@@ -4,10 +4,12 @@ An estimate samples the queries but searches all rows: among fewer rows, neighbo
 off and cross borders more often, which would bias it.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bigclust.neighbours.cells import NearestInCells
 from bigclust.neighbours.exact import Found, Nearest
 from bigclust.neighbours.scan import Points, probe_block
 from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
@@ -23,9 +25,9 @@ def own_shares(labels: np.ndarray, found: Found) -> np.ndarray:
     return (found.labels == labels[:, None, :]).mean(axis=1)
 
 
-class _Shares(Nearest):
-    def close(self, queries: Points, findings: Found) -> np.ndarray:
-        return own_shares(queries.labels, findings)
+class _Shares(NearestInCells):
+    def finish(self, whole: Found) -> np.ndarray:
+        return own_shares(self.queries.labels, whole)
 
 
 class _SharesByCluster(Nearest):
@@ -54,8 +56,9 @@ class _DrawQueries(Draw):
     def finish(self, whole: list[Drawn]) -> Any:
         sample: Drawn = super().finish(whole)
         pilot = sample.take(np.sort(np.argsort(sample.luck)[:_PILOT_QUERIES]))
-        probe = _Shares(self.count)
-        shares = probe.close(pilot, *probe_block([probe], pilot, sample, "euclidean", [None]))
+        shares = own_shares(
+            pilot.labels, *probe_block([Nearest(self.count)], pilot, sample, "euclidean", [None])
+        )
         needed = 1.25 * growth(shares.var(axis=0), self.precision)
         return sample.thinned(
             self.rate / self.size * min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
@@ -79,7 +82,9 @@ def isolation(study: Study) -> Plan:
     while True:
         (queries,) = yield [_DrawQueries(study, precision, at_least)]
         most = max(1, (1 << 22) // (count * (4 + len(all_sizes))))
-        shares, _ = yield from scanned(study, _Shares(count), queries, most)
+        shares, _ = yield from scanned(
+            partial(_Shares, count=count, labellings=study.labellings), queries, most
+        )
         tallies = [Tally.of_sample(shares[:, n], queries, n, len(sizes)) for n, sizes in enumerate(all_sizes)]
         estimates = [tally.estimate(sizes) for tally, sizes in zip(tallies, all_sizes, strict=True)]
         if (factor := growth([variance for _, variance in estimates], precision)) <= 1:

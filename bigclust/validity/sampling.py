@@ -1,14 +1,14 @@
 """Samples of rows in which even the smallest cluster is present, and means estimated from them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.engine.statistic import Collection, joined
-from bigclust.neighbours.scan import Points, Probe, Scan
+from bigclust.engine.statistic import Collection, Statistic, joined
+from bigclust.neighbours.scan import Points
 from bigclust.validity.study import Study
 
 Z95 = 1.96
@@ -100,18 +100,15 @@ class Tally:
 
 
 def scanned(
-    study: Study, probe: Probe[Any], queries: Points, most: int, alongside: Sequence[Any] = ()
+    search: Callable[[Points], Statistic[Any]], queries: Points, most: int, alongside: Sequence[Any] = ()
 ) -> Generator[Sequence[Any], list[Any], tuple[Any, list[Any]]]:
-    """The probe's result for all the queries, `most` of them to a read, and the results of `alongside`."""
+    """The search's result for all the queries, `most` of them to a read, and the results of `alongside`."""
     parts, others = [], []
     for first in range(0, len(queries), most):
-        scan = Scan(
-            probe,
-            queries.take(np.arange(len(queries))[first : first + most]),
-            study.labellings,
-            study.rows.metric,
-        )
-        part, *others = yield [scan, *alongside]
+        part, *others = yield [
+            search(queries.take(np.arange(len(queries))[first : first + most])),
+            *alongside,
+        ]
         parts.append(part)
     return joined(parts), others
 

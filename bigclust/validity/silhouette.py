@@ -1,18 +1,20 @@
 """The silhouette.
 
 An estimate has two parts. A cheap stand-in, from the clusters' means and variances, is averaged
-over many rows. The true silhouette of a few rows, each measured against all rows, then corrects
-it. The sum is unbiased, and needs far fewer of the dear rows than they would alone.
+over many rows. The silhouette of a few rows, each measured against millions, then corrects it. The
+sum needs far fewer of the dear rows than they would alone. Under cosine the stand-in is the truth.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.tile import pack, tiles
-from bigclust.neighbours.scan import Points
+from bigclust.kernels.tile import squared_distances
+from bigclust.neighbours.scan import Points, probe_block
 from bigclust.validity.distance_sums import DistanceSums, silhouettes
 from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
@@ -21,11 +23,8 @@ from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 
 PRECISION = 0.005
 _STAND_INS_PER_QUERY = 128
-
-
-class _OfEachQuery(DistanceSums):
-    def close(self, queries: Points, findings: np.ndarray) -> np.ndarray:
-        return self.of_each_query(queries, findings)
+_REFERENCES_PER_QUERY, _FLOOR_PER_QUERY = 2000, 16  # in all, and from each cluster
+_ENTRIES_AT_ONCE = 1 << 16
 
 
 class _StandIn:
@@ -35,14 +34,77 @@ class _StandIn:
         self.means, self.sizes, self.metric = moments.means, moments.sizes, metric
         self.variances = spread.squares / np.maximum(moments.sizes, 1)
 
+    def mean_squares(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Rows by clusters, over the other rows."""
+        means = squared_distances(values, self.means.astype(values.dtype)) + self.variances.astype(
+            values.dtype
+        )
+        means[np.arange(len(labels)), labels] *= (self.sizes / np.maximum(self.sizes - 1, 1))[labels]
+        return means
+
     def __call__(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        result = np.empty(len(values))
-        for some, squares in tiles(values, pack(self.means.astype(values.dtype))):
-            means = squares[:, : len(self.sizes)] + self.variances.astype(values.dtype)
+        result, step = np.empty(len(values)), max(1, _ENTRIES_AT_ONCE // len(self.sizes))
+        for some in (slice(first, first + step) for first in range(0, len(values), step)):
+            means = self.mean_squares(values[some], labels[some])
             result[some] = silhouettes(
                 means if self.metric == "cosine" else np.sqrt(means), labels[some], self.sizes
             )
         return result
+
+
+@dataclass
+class _Distances:
+    sums: np.ndarray  # clusters by queries
+    counts: np.ndarray  # by cluster, of the rows that were met
+
+
+@dataclass
+class _Measured:
+    """Queries by labellings."""
+
+    silhouettes: np.ndarray
+    rivals: np.ndarray
+    own_errors: np.ndarray  # the standard error that the rows drawn from its own cluster give the silhouette
+    rival_errors: np.ndarray
+
+
+class _Measure(Statistic[_Distances]):
+    """The queries against drawn rows. A row that a labelling does not count goes to a spare cluster."""
+
+    def __init__(self, draw: Draw, stand_ins: Sequence[_StandIn], queries: Points) -> None:
+        self.draw, self.stand_ins, self.queries = draw, stand_ins, queries
+        self.probe = DistanceSums([np.append(sizes, 0) for sizes in draw.sizes])
+
+    def measure(self, block: Block) -> _Distances:
+        drawn, starts = self.draw.pick(block), self.probe.starts
+        labels = np.where(drawn.counted, drawn.labels, np.diff(starts) - 1).astype(np.int32)
+        points = Points(drawn.values, drawn.rows, labels)
+        (sums,) = probe_block([self.probe], self.queries, points, "euclidean", [None])
+        return _Distances(sums, np.bincount((labels + starts[:-1]).ravel(), minlength=starts[-1]))
+
+    def finish(self, whole: _Distances) -> _Measured:
+        columns, everyone = [], np.arange(len(self.queries))
+        for stand_in, start, labels in zip(
+            self.stand_ins, self.probe.starts, self.queries.labels.T, strict=False
+        ):
+            sizes, own = stand_in.sizes, slice(start, start + len(stand_in.sizes))
+            counts, others = (
+                np.maximum(whole.counts[own], 1),
+                sizes - (np.arange(len(sizes)) == labels[:, None]),
+            )
+            means = whole.sums[own].T * (sizes / counts) / np.maximum(others, 1)
+            variances = (stand_in.mean_squares(self.queries.values, labels) - means**2).clip(0)
+            errors, inside = (
+                np.sqrt(variances * (1 / counts - 1 / np.maximum(sizes, 1))),
+                means[everyone, labels],
+            )
+            values = silhouettes(means, labels, sizes)
+            rivals = means.argmin(axis=1)
+            larger = np.maximum(inside, means[everyone, rivals]).clip(1e-300)
+            columns.append(
+                (values, rivals, errors[everyone, labels] / larger, errors[everyone, rivals] / larger)
+            )
+        return _Measured(*(np.stack(column, axis=1) for column in zip(*columns, strict=True)))
 
 
 class _TallyStandIns(Statistic[list[Tally]]):
@@ -86,28 +148,44 @@ def _exact(study: Study) -> Plan:
 
 
 def _estimate(study: Study) -> Plan:
-    precision = study.precision.get("silhouette", PRECISION)
-    probe, size = (
-        _OfEachQuery(study.distance_sums.sizes),
-        FEWEST_QUERIES * max(1, (PRECISION / precision) ** 2 / 2),
-    )
+    precision, is_cosine = study.precision.get("silhouette", PRECISION), study.rows.metric == "cosine"
+    size = FEWEST_QUERIES * max(1, (PRECISION / precision) ** 2 / 2)
     while True:
         queries, *spreads = yield [_DrawQueries(study, "silhouette", 1.25 * size), *study.spreads]
         stand_ins = [_StandIn(*pair, study.rows.metric) for pair in zip(study.moments, spreads, strict=True)]
         many = _TallyStandIns(Draw(study, "stand-ins", _STAND_INS_PER_QUERY * size), stand_ins)
-        true, (rough_tallies,) = yield from scanned(study, probe, queries, probe.most_given_queries, [many])
+        if is_cosine:
+            (tallies,) = yield [many]
+        else:
+            draw = Draw(study, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size))
+            search, most = partial(_Measure, draw, stand_ins), study.distance_sums.most_given_queries
+            measured, (tallies,) = yield from scanned(search, queries, most, [many])
         findings, variances = [], []
-        for n, (stand_in, rough) in enumerate(zip(stand_ins, rough_tallies, strict=True)):
-            errors = true[:, n] - stand_in(queries.values, queries.labels[:, n])
-            fine = Tally.of_sample(errors, queries, n, len(stand_in.sizes))
-            value, variance = np.add(rough.estimate(stand_in.sizes), fine.estimate(stand_in.sizes))
-            note = f"from {len(queries):,} sampled rows, each measured against all"
-            findings.append(
-                Finding(
-                    estimated(value, Z95 * variance**0.5, -1, note), (rough.means + fine.means).clip(-1, 1)
+        for n, (stand_in, rough) in enumerate(zip(stand_ins, tallies, strict=True)):
+            (value, variance), means = rough.estimate(stand_in.sizes), rough.means
+            note = f"from {rough.counts.sum():,.0f} sampled rows"
+            if not is_cosine:
+                errors = measured.silhouettes[:, n] - stand_in(queries.values, queries.labels[:, n])
+                fine = Tally.of_sample(errors, queries, n, len(stand_in.sizes))
+                value, variance = np.add((value, variance), fine.estimate(stand_in.sizes))
+                variance += _variance_from_references(measured, queries, n, stand_in.sizes)
+                met = "all" if draw.rate >= 1 else f"{draw.rate * study.n_rows:,.0f} or more"
+                means, note = (
+                    means + fine.means,
+                    f"from {len(queries):,} sampled rows, each measured against {met}",
                 )
-            )
+            findings.append(Finding(estimated(value, Z95 * variance**0.5, -1, note), means.clip(-1, 1)))
             variances.append(variance)
         if (factor := growth(variances, precision)) <= 1:
             return findings
         size *= 1.3 * factor
+
+
+def _variance_from_references(measured: _Measured, queries: Drawn, n: int, sizes: np.ndarray) -> float:
+    """At most: as if a cluster's sample misled all the queries in the same direction."""
+    counted, k = queries.counted[:, n], len(sizes)
+    labels = queries.labels[counted, n]
+    weights = (sizes / sizes.sum() / np.maximum(np.bincount(labels, minlength=k), 1))[labels]
+    as_own = np.bincount(labels, weights * measured.own_errors[counted, n], k)
+    as_rival = np.bincount(measured.rivals[counted, n], weights * measured.rival_errors[counted, n], k)
+    return float(np.square(as_own + as_rival).sum())

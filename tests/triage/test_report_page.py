@@ -67,7 +67,7 @@ def test_a_run_on_a_table_imports_no_dear_library(tmp_path):
     pd.DataFrame({"a": values[:, 0], "b": values[:, 1], "kind": classes}).to_csv(tmp_path / "t.csv")
     code = """import sys, bigclust
 assert "svm" in bigclust.run("t.csv", "out", 4, truth="kind")["classification"]["held_out"]["yardsticks"]
-print(*{"matplotlib", "sklearn", "scipy.stats", "scipy.fft", "xarray"} & set(sys.modules))"""
+print(*{"matplotlib", "xarray"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "\n"
 
 

@@ -13,7 +13,6 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
 import bigclust
-from bigclust.triage import svm
 from bigclust.triage.drift import column_shifts, share_shifts
 from bigclust.triage.holdout import cross_validate, precision_recall, wilson, yardsticks
 from bigclust.triage.picks import lowest_in_groups
@@ -50,17 +49,6 @@ def test_held_out_labels_never_vote():
     folds[range(5), range(5), range(5)] = 10
     held_out = cross_validate(folds, LEVELS, list("abcde"), np.zeros(5, bool))
     assert (held_out["accuracy"], held_out["confusion"].sum()) == (0, 50)
-
-
-@pytest.mark.parametrize("n_classes", [2, 7])
-def test_the_svm_predicts_what_scikit_learns_does_among_duplicates_too(n_classes):
-    random = np.random.default_rng(n_classes)
-    values = random.integers(0, 5, (500, 3)).astype(float)
-    classes = 3 * (values[:, 0] + values[:, 1] + random.integers(0, 2, 500)).astype(int) // 4 % n_classes
-    held, seen = np.split(random.permutation(500), [200])
-    gram = np.exp(-np.square(values[:, None] - values).sum(axis=2) / 6)
-    expected = SVC(gamma=1 / 6).fit(values[seen], classes[seen]).predict(values[held])
-    assert svm.predict(gram, classes, seen, held).tolist() == expected.tolist()
 
 
 def test_figures_agree_with_scikit_learn():
