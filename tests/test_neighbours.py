@@ -76,6 +76,8 @@ def test_ruling_out_cells_loses_no_neighbour(small_blocks, rows, columns, levels
     random = np.random.default_rng(rows)
     values = (random.integers(levels, size=(rows, columns)) + 1000).astype("f4")
     asked = np.arange(0, rows, 3)
-    search = NearestInCells(Points(values[asked], asked, np.empty((len(asked), 0))), 10, [])
+    search = NearestInCells(
+        values[::9].copy(), 10, [], Points(values[asked], asked, np.empty((len(asked), 0)))
+    )
     (found,) = Rows(in_memory(values), None).reduce("searching", [search])
     assert np.array_equal(found.rows, oracles.neighbours(values, 10)[asked])

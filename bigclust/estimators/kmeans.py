@@ -74,7 +74,7 @@ class MiniBatchKMeans(Clusterer):
     Parameters
     ----------
     n_clusters, init, metric, random_state : as for `KMeans`.
-    batch_size : rows in each update, drawn from all chunks. By default 2,048, or 8 for each cluster.
+    batch_size : rows in each update, drawn from all chunks. By default 1,024, and more from 65 clusters.
     max_iter : how many updates `fit` makes.
     """
 

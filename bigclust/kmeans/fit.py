@@ -20,7 +20,7 @@ from bigclust.kmeans.seeding import seed_centres
 from bigclust.kmeans.subspace import NARROWING, flattened
 
 SAMPLE_BYTES = 96 << 20
-_WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
+WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
 _STRIDE = 1.8
 _MOST_BREATHS = 16
 _FREE_ALLOWANCE = 48_000  # rows times breaths
@@ -119,7 +119,7 @@ def _descend_samples(
     for n_rows in sizes:
         sample, is_small = coreset.part(n_rows), n_rows <= max(sizes[0], 256 * cheapness * k)
         work = n_rows * (sample.values.shape[1] + 30) * panels
-        rows = sample.as_rows(threads if work > _WORTH_THREADS else Executor())
+        rows = sample.as_rows(threads if work > WORTH_THREADS else Executor())
         # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.
         tol = max(_SAMPLE_TOL * (1 + k / 1000), 0.02 * k / n_rows * (n_rows < sizes[-1]))
         breaths = min(_MOST_BREATHS, int((allowance + _FREE_ALLOWANCE * is_small) / n_rows))

@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.engine.executor import Executor
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.kernels.sums import empty_sums
 from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.coreset import Sample
+from bigclust.kmeans.seeding import seed_centres
 
 # One row changing sides among 10^11 still gains more than this; rounding gains less.
 _NO_CHANGE = 1e-24
@@ -176,6 +179,15 @@ def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float,
             fresh = far[descent].values if descent in far else None
             descent.advance(totals, fresh, tol, 1 if step == max_steps else stride)
             watcher().stepped(descent.centres.n_clusters, descent.inertia * (0.5 if descent.spherical else 1))
+
+
+def rough_centres(values: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
+    """Seeds from a few of the rows, and a few steps over them all, in this thread."""
+    sample, few = (
+        Sample(rows, np.ones(len(rows))) for rows in (values, values[:: -(-len(values) // (16 * k))].copy())
+    )
+    descend(sample.as_rows(Executor()), [descent := Descent(seed_centres(few, k, random), False)], 4, 1e-3)
+    return descent.points
 
 
 def _totals(rows: Rows, descents: Sequence[Descent], again: int) -> list[Totals]:

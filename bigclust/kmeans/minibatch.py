@@ -7,16 +7,19 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
+from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Collection
 from bigclust.kernels.tile import squared_distances
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.fit import SAMPLE_BYTES, check_k, require_rows
+from bigclust.kmeans.fit import SAMPLE_BYTES, WORTH_THREADS, check_k, require_rows
 from bigclust.kmeans.lloyd import LloydStep, Totals, to_unit_length
+from bigclust.kmeans.search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
 _FORGETTING = 0.6
+_BREATHING_WORK, _PARTS = 2_000_000, 4
 
 
 class DrawUniform(Collection[Sample]):
@@ -47,7 +50,9 @@ class RunningMeans:
         shifts = batch.shifts(old.shape[1])
         shares = batch.weights / np.where(batch.weights > 0, masses + batch.weights, 1)
         points, together = old + shifts * shares[:, None], masses + batch.weights
-        strains = masses * shares * np.einsum("ij,ij->i", shifts, shifts)
+        strides = np.einsum("ij,ij->i", shifts, shifts)
+        noise = (batch.squares - batch.weights * strides).mean()  # Less than a cluster's scatter is chance.
+        strains = masses * shares * strides - noise
         # At most what it costs to hand a centre's rows to its nearest neighbour.
         with np.errstate(invalid="ignore"):
             costs = together * np.square(self.centres.layout.gaps[:, :-1].min(axis=0), dtype=float)
@@ -80,7 +85,7 @@ class Schedule:
     seed: int = 0
 
     def rows_per_batch(self, k: int) -> int:
-        return self.batch_size or max(2048, 8 * k)
+        return self.batch_size or max(1024, min(16 * k, 2048), 4 * k)
 
 
 def fit_minibatch(
@@ -93,10 +98,11 @@ def fit_minibatch(
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
     for first in range(0, schedule.updates, per_read):
         updates = range(first, min(first + per_read, schedule.updates))
-        wanted = max(size * len(updates), 8 * max(ks))
+        wanted = max(size * len(updates), 8 * max(ks), 2048)
         (sample,) = rows.hold("sampling", [DrawUniform(wanted, rows.n_rows, schedule.seed, first)])
         calls = [
-            (sample, k, state, spherical, schedule, updates) for k, state in zip(ks, states, strict=True)
+            (sample, k, state, spherical, schedule, updates, len(ks) == 1)
+            for k, state in zip(ks, states, strict=True)
         ]
         states = rows.executor.map("mini-batches", _learn, calls)
     return [state for state in states if state]
@@ -107,20 +113,42 @@ def starting_at(points: np.ndarray, spherical: bool) -> RunningMeans:
 
 
 def _learn(
-    sample: Sample, k: int, state: RunningMeans | None, spherical: bool, schedule: Schedule, updates: range
+    sample: Sample,
+    k: int,
+    state: RunningMeans | None,
+    spherical: bool,
+    schedule: Schedule,
+    updates: range,
+    alone: bool,
 ) -> RunningMeans:
     require_rows(sample)
     random = generator(schedule.seed, "mini-batches", k, updates.start)
     order = random.permutation(len(sample))
 
-    def batch(number: int, size: int) -> Sample:
-        chosen = order.take(np.arange(min(size, len(order))) + number * size, mode="wrap")
+    size, row_work = schedule.rows_per_batch(k), sample.values.shape[1] + 30
+    parts = _PARTS if 8 * size * row_work * -(-k // 16) > WORTH_THREADS else 1
+    threads = threads_here() if alone and parts > 1 else Executor()
+
+    def places(number: int, size: int) -> np.ndarray:
+        return order.take(np.arange(min(size, len(order))) + number * size, mode="wrap")
+
+    def taken(chosen: np.ndarray) -> Sample:
         return Sample(sample.values.take(chosen, axis=0), sample.weights[chosen])
 
-    state = state or starting_at(seed_centres(batch(0, max(4096, 8 * k)), k, random), spherical)
+    def measure(step: LloydStep, chosen: np.ndarray) -> Totals:
+        return step.measure(taken(chosen).as_block())
+
+    if state is None:
+        first = taken(places(0, max(2048, 8 * k)))
+        seeded = Partition.around(seed_centres(first, k, random), first, first.as_rows(threads))
+        points = breathe(
+            seeded, min(8, _BREATHING_WORK // (len(first) * row_work)), False, 2e-3, random
+        ).points
+        state = starting_at(to_unit_length(points, points) if spherical else points, spherical)
     for update in updates:
         step = LloydStep(state.centres)
-        totals = step.finish(step.measure(batch(update, schedule.rows_per_batch(k)).as_block()))
+        calls = [(step, some) for some in np.array_split(places(update, size), parts)]
+        totals = step.finish(step.merge(threads.map("mini-batch", measure, calls)))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
         state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)
     return state

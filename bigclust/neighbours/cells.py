@@ -8,18 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from bigclust.data.block import Block, Labelling
-from bigclust.data.randomness import generator
-from bigclust.engine.executor import Executor
 from bigclust.engine.statistic import Statistic
 from bigclust.kernels.nearest import CELL_BATCH, Cells, Shortlists, note_homes, shortlist_cells
 from bigclust.kernels.tile import lane_count, pack, squared_distances, tiles, tolerance
-from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.lloyd import Descent, descend
-from bigclust.kmeans.seeding import seed_centres
 from bigclust.neighbours.exact import Found, Nearest, empty_shortlists, labelled
 from bigclust.neighbours.scan import Points
-
-_CELLS = 64
 
 
 def in_cells(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: int) -> Cells:
@@ -47,15 +40,12 @@ def bisector_scales(centres: np.ndarray) -> np.ndarray:
 class NearestInCells(Statistic[Found]):
     """The queries' nearest among all rows. Rows as near as rounding can tell count as a tie."""
 
-    def __init__(self, queries: Points, count: int, labellings: Sequence[Labelling]) -> None:
-        self.queries, self.count, self.labellings = queries, count, labellings
-        sample = Sample(queries.values, np.ones(len(queries)))
-        cells = Descent(
-            seed_centres(sample, min(_CELLS, len(sample)), generator(0, "cells")), spherical=False
-        )
-        descend(sample.as_rows(Executor()), [cells], 5, 1e-3)
-        self.centres, self.slack = cells.points, 2 * float(tolerance(cells.points))
-        squares = squared_distances(queries.values, self.centres).T
+    def __init__(
+        self, centres: np.ndarray, count: int, labellings: Sequence[Labelling], queries: Points
+    ) -> None:
+        """Any `centres` give the same answer. Those of a k-means give it soonest."""
+        self.centres, self.count, self.labellings, self.queries = centres, count, labellings, queries
+        self.slack, squares = 2 * float(tolerance(centres)), squared_distances(queries.values, centres).T
         self.homes = squares.argmin(axis=0)
         # Cells by queries, like the next: how far the query is on its own side of the bisector.
         self.excesses = squares * (1 - self.slack) - squares.min(axis=0) * (1 + self.slack)

@@ -7,14 +7,11 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
-from bigclust.engine.executor import Executor
 from bigclust.kernels.jit import kernel
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.lloyd import Descent, descend
-from bigclust.kmeans.seeding import seed_centres
+from bigclust.kmeans.lloyd import rough_centres
 
-_MOST, _ROWS_EACH, _STEPS = 768, 4, 4
+_MOST, _ROWS_EACH = 768, 4
 _GROWTH = 1.4  # in the number of parts, from one level to the next
 _ROWS_FOR_VARIANCES = 100
 _LEAST_VARIANCE = 1e-3  # of the mean over all columns
@@ -91,14 +88,9 @@ def _block(values: np.ndarray) -> Block:
 
 
 def _kmeans(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    sample, some = (
-        Sample(rows, np.ones(len(rows)))
-        for rows in (values, values[:: -(-len(values) // (8 * count))].copy())
-    )
-    descent = Descent(seed_centres(some, count, random), spherical=False)
-    descend(sample.as_rows(Executor()), [descent], _STEPS, 1e-3)
+    points = rough_centres(values, count, random)
     # A lone row must not make its own surroundings familiar.
-    return descent.points[np.bincount(descent.centres.labels(_block(values)), minlength=count) > 1]
+    return points[np.bincount(Centres.at(points).labels(_block(values)), minlength=count) > 1]
 
 
 def _weights(divided: Subclusters, values: np.ndarray, places: np.ndarray) -> np.ndarray:

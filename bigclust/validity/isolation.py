@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.data.randomness import generator
+from bigclust.kmeans.lloyd import rough_centres
 from bigclust.neighbours.cells import NearestInCells
 from bigclust.neighbours.exact import Found, Nearest
 from bigclust.neighbours.scan import Points, probe_block
@@ -18,6 +20,7 @@ from bigclust.validity.study import Finding, Plan, Study
 
 PRECISION = 0.01
 _PILOT_ROWS, _PILOT_QUERIES = 1 << 14, 512
+_CELLS = 96
 
 
 def own_shares(labels: np.ndarray, found: Found) -> np.ndarray:
@@ -43,7 +46,7 @@ class _SharesByCluster(Nearest):
 
 
 class _DrawQueries(Draw):
-    """As many queries as a pilot search within the sample says that the precision needs."""
+    """As many queries as a pilot search within the sample says that the precision needs, and cells."""
 
     def __init__(self, study: Study, precision: float, at_least: float) -> None:
         self.most = max(
@@ -60,8 +63,9 @@ class _DrawQueries(Draw):
             pilot.labels, *probe_block([Nearest(self.count)], pilot, sample, "euclidean", [None])
         )
         needed = 1.25 * growth(shares.var(axis=0), self.precision)
-        return sample.thinned(
-            self.rate / self.size * min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
+        size = min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
+        return sample.thinned(self.rate / self.size * size), rough_centres(
+            sample.values, _CELLS, generator(0, "cells")
         )
 
 
@@ -80,11 +84,9 @@ def isolation(study: Study) -> Plan:
         ]
     precision, at_least = study.precision.get("isolation", PRECISION), 0.0
     while True:
-        (queries,) = yield [_DrawQueries(study, precision, at_least)]
+        ((queries, cells),) = yield [_DrawQueries(study, precision, at_least)]
         most = max(1, (1 << 22) // (count * (4 + len(all_sizes))))
-        shares, _ = yield from scanned(
-            partial(_Shares, count=count, labellings=study.labellings), queries, most
-        )
+        shares, _ = yield from scanned(partial(_Shares, cells, count, study.labellings), queries, most)
         tallies = [Tally.of_sample(shares[:, n], queries, n, len(sizes)) for n, sizes in enumerate(all_sizes)]
         estimates = [tally.estimate(sizes) for tally, sizes in zip(tallies, all_sizes, strict=True)]
         if (factor := growth([variance for _, variance in estimates], precision)) <= 1:
