@@ -1,6 +1,8 @@
 """Paths and URLs: how they may be shown, and what to say when one cannot be reached."""
 
 import re
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,8 +22,9 @@ def is_remote(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
 
 
-def not_installed(what: str, extra: str) -> InputError:
-    return InputError(f'{what} needs a part that is not installed. Run: pip install ".[{extra}]"')
+def not_installed(what: str, package: str) -> InputError:
+    remedy = shlex.join([sys.executable, "-m", "pip", "install", package])
+    return InputError(f"{what} needs {package}, which is not installed. Run: {remedy}")
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def reaching(location: str) -> Iterator[None]:
         if isinstance(error, InputError) or not is_remote(location):
             raise
         if isinstance(error, ImportError) and location.startswith("s3"):
-            raise not_installed(f"Reaching {public_name(location)}", "s3") from None
+            raise not_installed(f"Reaching {public_name(location)}", "s3fs") from None
         remedy = "" if isinstance(error, ImportError) else " Check the URL, the credentials and the network."
         cause = public_name(f"{type(error).__name__}: {error}")
         raise InputError(f"Cannot reach {public_name(location)} ({cause}).{remedy}") from None

@@ -142,7 +142,7 @@ class Slurm:
         try:
             from dask_jobqueue import SLURMCluster
         except ImportError:
-            raise not_installed("A SLURM cluster", "slurm") from None
+            raise not_installed("A SLURM cluster", "dask-jobqueue") from None
         _require("sbatch")
         _bytes(self.memory)
         shared = Path(self.shared_folder).expanduser().absolute()

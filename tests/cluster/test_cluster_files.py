@@ -56,7 +56,7 @@ def test_a_bad_file_is_explained(text, message, tmp_path):
         ({"scheduler": "tcp://127.0.0.1:1", "tls_cert": "a", "tls_ca_file": "b"}, "not encrypted"),
         ({"scheduler": "tcp://127.0.0.1:1", "cluster": "a"}, "only one"),
         ({"tls_key": "a"}, "go with --scheduler"),
-        ({"cluster": CONFIGS / "slurm.yaml"}, r'pip install "\.\[slurm\]"'),
+        ({"cluster": CONFIGS / "slurm.yaml"}, "pip install dask-jobqueue"),
     ],
 )
 def test_bad_options_are_refused_before_any_connection(options, message, monkeypatch):

@@ -82,5 +82,5 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
         raise ImportError("Install s3fs to access S3")
 
     monkeypatch.setattr("fsspec.url_to_fs", without_s3fs)
-    with pytest.raises(bigclust.InputError, match=r'pip install "\.\[s3\]"'):
+    with pytest.raises(bigclust.InputError, match="pip install s3fs"):
         bigclust.run(blobs(5)[0], "s3://bucket/out", 2)
