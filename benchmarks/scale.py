@@ -63,13 +63,11 @@ def store(rows):
 
 
 def plain_read(path):
+    """Whole chunks, about CHUNK_ROWS rows at a time or a sixteenth of the store."""
     array, began = zarr.open_array(path, mode="r"), time.perf_counter()
+    step = array.chunks[0] * max(1, min(CHUNK_ROWS, array.shape[0] // 16) // array.chunks[0])
     with ThreadPoolExecutor(2) as pool:
-        list(
-            pool.map(
-                lambda start: len(array[start : start + CHUNK_ROWS]), range(0, array.shape[0], CHUNK_ROWS)
-            )
-        )
+        list(pool.map(lambda start: len(array[start : start + step]), range(0, array.shape[0], step)))
     return time.perf_counter() - began
 
 
@@ -103,7 +101,8 @@ def measured(*words):
             process = subprocess.Popen(list(map(str, words)), stdout=stdout, stderr=stderr, cwd=folder)
             while process.poll() is None:
                 highest |= peaks(process.pid)
-                time.sleep(0.1)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.2)
         seconds = time.perf_counter() - began
         if process.returncode:
             sys.exit(log.read_text())

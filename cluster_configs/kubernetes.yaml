@@ -4,7 +4,7 @@
 #   kubectl create secret generic bigclust-store --from-env-file aws.env   # AWS_ACCESS_KEY_ID=...
 #   kubectl apply -f cluster_configs/kubernetes.yaml
 #   kubectl port-forward deployment/bigclust-scheduler 8787                # localhost:8787/bigclust
-# Set the image (it needs `pip install ".[s3]"`), the two URLs and the size.
+# Set the image (it needs bigclust and s3fs), the two URLs and the size.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
 metadata:

@@ -1,4 +1,4 @@
-# Worker jobs on SLURM. It needs: pip install ".[slurm]"
+# Worker jobs on SLURM. It needs: pip install dask-jobqueue
 #   bigclust run DATA -o OUT --cluster cluster_configs/slurm.yaml
 # The scheduler runs where the command does. To keep it off the login node, see workflows/run.sbatch.
 format_version: 1

@@ -7,7 +7,7 @@ import click
 from bigclust.cli import functions, options, text
 from bigclust.cli.cluster_options import CLUSTER_OPTIONS, cluster
 from bigclust.cli.help import Command
-from bigclust.cli.running import show, working
+from bigclust.cli.running import is_worth_a_cluster, show, working
 
 
 @click.command(cls=Command, short_help="Say how good a labelling from any source is.")
@@ -28,7 +28,7 @@ from bigclust.cli.running import show, working
 @options.as_json
 def score(data: str, as_json: bool, **given: Any) -> None:
     """Say how good a labelling of DATA is."""
-    with working(given) as settings:
+    with working(given, is_worth_a_cluster(data)) as settings:
         summary = functions.score(data, **settings)
     show(summary, as_json, str)
 

@@ -7,7 +7,7 @@ import click
 from bigclust.cli import functions, options
 from bigclust.cli.cluster_options import cluster
 from bigclust.cli.help import Command
-from bigclust.cli.running import show, working
+from bigclust.cli.running import is_worth_a_cluster, show, working
 
 
 class _WithLists(Command):
@@ -68,7 +68,7 @@ def search(data: str, as_json: bool, **given: Any) -> None:
 @options.as_json
 def compare(data: str, as_json: bool, **given: Any) -> None:
     """Say which feature groups of DATA classify and retrieve its known classes best."""
-    with working(given) as settings:
+    with working(given, is_worth_a_cluster(data)) as settings:
         summary = functions.compare(data, **settings)
     show(summary, as_json, str)
 

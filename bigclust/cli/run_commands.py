@@ -7,7 +7,7 @@ import click
 from bigclust.cli import functions, options, triage_options
 from bigclust.cli.cluster_options import cluster
 from bigclust.cli.help import Command
-from bigclust.cli.running import show, working
+from bigclust.cli.running import is_worth_a_cluster, show, working
 
 
 @click.command(cls=Command, short_help="The main job: cluster, score, choose k, label every row, and report.")
@@ -37,7 +37,7 @@ def run(data: str, as_json: bool, **given: Any) -> None:
     """
     if not (given["out"] or given["dry_run"]):
         raise click.UsageError("Name the folder for the results with -o, or pass --dry-run.")
-    with working(given, on_cluster=not given["dry_run"]) as settings:
+    with working(given, not given["dry_run"] and is_worth_a_cluster(data)) as settings:
         summary = functions.run(data, **settings)
     show(summary, as_json, str)
 

@@ -3,6 +3,8 @@
 The exit status is 0 on success, 2 for bad input or usage, and 1 otherwise.
 """
 
+import glob
+import itertools
 import json
 import signal
 import sys
@@ -10,6 +12,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +21,17 @@ from bigclust.cli import text
 from bigclust.cli.cluster_options import CLUSTER_OPTIONS
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
+
+_SMALL_BYTES = 4 << 20
+
+
+def is_worth_a_cluster(data: str) -> bool:
+    """A job on small files is over before anyone could open a dashboard."""
+    path = Path(data).expanduser()
+    if not path.exists():
+        return "://" in data or glob.has_magic(data)
+    sizes = (file.stat().st_size for file in itertools.chain([path], path.rglob("*")) if file.is_file())
+    return any(total > _SMALL_BYTES for total in itertools.accumulate(sizes))
 
 
 @contextmanager

@@ -21,7 +21,8 @@ class Terminal(Watcher):
     def __init__(self) -> None:
         self._bar: Any = None
         self._stage: str | None = None
-        self._fraction = self._round_began = self._logged = 0.0
+        self._fraction = self._round_began = 0.0
+        self._logged = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +50,11 @@ class Terminal(Watcher):
             self._bar.update(self._fraction - self._bar.n)
         elif fraction < 1 and time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
             self._log()
+
+    def counted(self, stage: str, rows: int) -> None:
+        if time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
+            self._logged = time.monotonic()
+            self.say(f"{stage:<18}{rows:,} so far")
 
     def _log(self) -> None:
         self._logged = time.monotonic()

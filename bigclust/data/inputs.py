@@ -42,9 +42,14 @@ def _matrix_in_memory(data: Any) -> Source:
     try:
         array = check_array(data, ensure_all_finite=False)
     except ValueError as error:
-        raise InputError(str(error)) from None
+        raise InputError(f"{error}{_naming_text_columns(data)}") from None
     named = names is not None and all(isinstance(name, str) for name in names)
     return in_memory(array, names if named else None)
+
+
+def _naming_text_columns(data: Any) -> str:
+    names = list(data.select_dtypes(include="object").columns) if hasattr(data, "select_dtypes") else []
+    return f". Leave those of the columns {names} that are not numbers out of the features." * bool(names)
 
 
 def open_column(data: Any, n_rows: int, what: str) -> Source:

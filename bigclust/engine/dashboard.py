@@ -31,6 +31,10 @@ class _Board(Watcher):
         self.coming = stage, rows
         self.behind.reading(stage, rows)
 
+    def counted(self, stage: str, rows: int) -> None:
+        self.stage = stage
+        self.behind.counted(stage, rows)
+
     def advance(self, stage: str, fraction: float) -> None:
         if stage != self.stage or fraction == 0:
             self.stage, self.began = stage, time.monotonic()

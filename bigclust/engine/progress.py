@@ -15,6 +15,9 @@ class Watcher:
     def advance(self, stage: str, fraction: float) -> None:
         """A stage begins at 0 and ends at 1."""
 
+    def counted(self, stage: str, rows: int) -> None:
+        """A stage whose length is not known has done this many rows."""
+
     def reading(self, stage: str, rows: int) -> None:
         """The stage that begins next goes through this many rows."""
 

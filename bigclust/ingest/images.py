@@ -16,7 +16,7 @@ from bigclust.data.feature_store import FeatureStore, Layout, Location, Roles, i
 from bigclust.engine.executor import current_executor
 from bigclust.errors import InputError
 from bigclust.ingest.descriptors import COLUMNS, GROUPS, describe_pixels
-from bigclust.ingest.descriptors.files import ImageFile, list_files, require_pillow
+from bigclust.ingest.descriptors.files import ImageFile, list_files
 from bigclust.ingest.writer import check_destination, write_store
 
 IMAGES_PER_TASK = 128
@@ -33,7 +33,6 @@ class _Row:
 
 def describe(image: Location, mask: Location | None = None) -> np.ndarray:
     """The row that `ingest_images` would store for this image. A path may lead into a zip."""
-    require_pillow()
     try:
         return _describe(ImageFile.at(image), None if mask is None else ImageFile.at(mask))
     except InputError as error:
@@ -64,7 +63,6 @@ def ingest_images(
     An image that cannot be read is a row of NaN, with the reason in the store's `kept["unreadable"]`.
     `kept["file"]` holds each image's full path, for `ImageFile.at`.
     """
-    require_pillow()
     if truth not in (None, "folder"):
         raise InputError(f"Images have no column {truth!r}. Use --truth folder for their folders' names.")
     path = check_destination(out, append=append, overwrite=overwrite)
@@ -121,8 +119,7 @@ class _Batch:
 
 
 def _describe_batch(batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
-    # A worker that lacks Pillow or the files must stop the job, not call its share unreadable.
-    require_pillow()
+    # A worker that lacks the files must stop the job, not call its share unreadable.
     for root in {file.root for row in batch.rows for file in (row.image, row.mask) if file}:
         if not Path(root).exists():
             raise InputError(f"A worker cannot see {root}. Put the images where all workers reach them.")

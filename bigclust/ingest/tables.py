@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Location, is_feature_store
+from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.ingest.convert import Converter, LateNumbers, Rows
 from bigclust.ingest.names import Finder, Names, as_tuple, listed
@@ -24,7 +25,6 @@ from bigclust.ingest.truth import Spellings, open_labels
 from bigclust.ingest.writer import StoreWriter, check_destination, write_store
 
 T = TypeVar("T")
-Progress = Callable[[int], object]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,13 +65,12 @@ def ingest(
     *,
     append: bool = False,
     overwrite: bool = False,
-    progress: Progress | None = None,
     **options: Any,
 ) -> FeatureStore:
     """Write the sources' rows, in order, to the store `out`. The other keywords are those of `Options`.
 
-    `progress` is called with the number of source rows read so far. The notes of the result are about this
-    call; those of a store opened later are about all the calls that added rows to it.
+    The notes of the result are about this call; those of a store opened later are about all the calls that
+    added rows to it.
     """
     path = check_destination(out, append=append, overwrite=overwrite)
     job = _Job(sources, Options(**options))
@@ -83,7 +82,7 @@ def ingest(
         plan = job.plan_append(old) if old else job.plan(numeric)
         try:
             with write_store(path, plan.layout, append=append, overwrite=overwrite) as writer:
-                notes = [*plan.notes, *job.copy(plan, writer, progress)]
+                notes = [*plan.notes, *job.copy(plan, writer)]
                 if not old or writer.rows > old.rows:
                     writer.notes += notes
             return replace(FeatureStore.open(path), notes=tuple(notes))
@@ -175,7 +174,7 @@ class _Job:
                 )
         return Plan(old.layout, ())
 
-    def copy(self, plan: Plan, writer: StoreWriter, progress: Progress | None) -> list[str]:
+    def copy(self, plan: Plan, writer: StoreWriter) -> list[str]:
         """Read, convert and write, each in its own thread. Returns notes for the user."""
         layout, notes, done = plan.layout, [], 0
         na_values = (*layout.roles.na_values, *self.choices.na_values)
@@ -199,8 +198,7 @@ class _Job:
                     rows = rows if sample is None else _sampled(rows, sample, done)
                     writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
                     done += count
-                    if progress:
-                        progress(done)
+                    watcher().counted("reading rows", done)
             if held := writer.end_part():
                 notes.append(f"{table.name}: {held:,} row(s) are already in the store, and were passed over.")
         if sample is not None:

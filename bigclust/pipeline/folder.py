@@ -86,7 +86,7 @@ class Folder:
             return
         if present and not overwrite:
             raise InputError(
-                f"{self.name} {_holds(self.identity, identity)}. Choose another, or pass --overwrite."
+                f"{self.name} {_holds(self.identity, identity)}. Choose another folder, or pass --overwrite."
             )
         written = set(filter(self.is_untouched, present))
         if in_the_way := sorted(present.intersection([*outputs, SUMMARY, _CHECKPOINTS]) - written):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,6 @@ from bigclust.triage.subclusters import divide
 from bigclust.validity.evaluate import chosen_indices, study_options
 
 OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, VOTES, REPORT)
-_TREES = ("ward", "single")
 
 
 def run(
@@ -77,7 +76,7 @@ def run(
         old.check_refit(ks, method, options)
         options = old.completing(options, "metric", "holdout_by")
     own = {name: options.pop(name, None) for name in ("m", "min_cluster_size")}
-    fit = method_named(method, **own)
+    fit = method_named(method, options.get("exact"), **own)
     reading, gaps, space, scoring, voting = split(options, Reading, Gaps, Space, Scoring, Voting)
     reading, scoring = voting.keeping_its_column(reading, X), scoring.checked(row_isolation)
     settings = {"k": ks, "method": method, "seed": seed, "row_isolation": row_isolation, **own}
@@ -93,10 +92,7 @@ def run(
     if out is None:
         raise InputError("Name the folder for the results with -o, or pass --dry-run.")
     study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
-    if old:
-        fit = partial(old.refit, method)
-    elif scoring.exact and method in _TREES:
-        fit = partial(cast(Any, fit), exact=True)
+    fit = partial(old.refit, method) if old else fit
     job = _Run(X, ks, fit, seed, row_isolation, reading, gaps, space, scoring, voting, study, old)
     return carry_out(out, X, settings, OUTPUTS, overwrite, job.work)
 

@@ -3,7 +3,7 @@
 The silhouette, Davies-Bouldin and Calinski-Harabasz each rank the values of k, and the best median rank
 wins, so two that agree prevail. Ties go by the mean rank, then by the first of them. The other indices
 vote only if none of these was asked for, because they drift with k (Isolation, the C index) or hang on
-two rows (Dunn).
+two pairs of rows (Dunn).
 """
 
 from collections.abc import Mapping

@@ -58,17 +58,18 @@ METHODS: dict[str, Method] = {
     "ward": fit_ward,
     "single": fit_single_link,
 }
+_TREES = ("ward", "single")
 _OPTIONS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "m": ("fuzzy", fuzzifier),
     "min_cluster_size": ("single", partial(whole_number, "min_cluster_size", least=1)),
 }
 
 
-def method_named(name: str, **options: Any) -> Method:
+def method_named(name: str, exact: bool | None = None, **options: Any) -> Method:
     """The method with its own options: `m` for fuzzy, `min_cluster_size` for single. None means not given."""
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. Choose one of {', '.join(METHODS)}.")
-    checked = {}
+    checked: dict[str, Any] = {"exact": True} if exact and name in _TREES else {}
     for option, value in options.items():
         if option not in _OPTIONS:
             raise InputError(f"There is no option {option!r}. The methods' own are {' and '.join(_OPTIONS)}.")
@@ -88,7 +89,7 @@ def labelling_of(model: Model, dtype: np.dtype) -> Clustering:
 
 def labellings_of(models: Sequence[Model], dtype: np.dtype) -> Sequence[Clustering]:
     """The same for the models of one fit, which share what work they can."""
-    if models[0].method in ("ward", "single"):
+    if models[0].method in _TREES:
         return cuts_of(models, dtype)
     if models[0].method == "fuzzy":
         return [FuzzyCentres(model.centres.astype(dtype), model.settings["m"]) for model in models]

@@ -96,7 +96,7 @@ def sweep(
 
     The method "fuzzy" takes the fuzzifier `m`, and "single" takes `min_cluster_size`.
     """
-    fit = method_named(method, **method_options)
+    fit = method_named(method, exact, **method_options)
     source, columns = open_rows_input(X, sample_weight)
     if truth is not None:
         columns["truth"] = open_column(truth, source.n_rows, "truth")

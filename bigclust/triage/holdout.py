@@ -20,12 +20,11 @@ def cross_validate(
     if len(used) < 2:
         return None
     confusion = np.zeros((len(classes) + 1, len(classes)), np.int64)  # by prediction; the last is unknown
-    largest, scores = 0, []
+    scores = []
     for fold in used:
         training, held = np.delete(folds, fold, axis=0), folds[fold]
         votes = supported_vote(training, levels)
         np.add.at(confusion, votes.winners, held)
-        largest += held[:, training.sum(axis=(0, 1)).argmax()].sum()
         scores.append(chances(training.sum(axis=0), levels[: votes.level + 1], serious))
     right, total = confusion.diagonal(), confusion.sum()
     with np.errstate(invalid="ignore"):
@@ -37,7 +36,7 @@ def cross_validate(
         "interval": wilson(right.sum(), total),
         "classes": [{"class": name, "recall": r, "precision": p} for name, r, p in lines],
         "confusion": confusion.T,
-        "yardsticks": {"largest_class": largest / total},
+        "yardsticks": {"largest_class": confusion.sum(axis=0).max() / total},
         "serious": precision_recall(np.concatenate(scores), held[:, serious].sum(axis=1), held.sum(axis=1)),
     }
 

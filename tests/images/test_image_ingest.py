@@ -1,5 +1,4 @@
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -126,9 +125,6 @@ def test_bad_input_is_named_and_writes_nothing(folder, out, tmp_path, monkeypatc
     ]:
         with pytest.raises(InputError, match=message):
             ingest_images(source, out, **options)
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(InputError, match=r"\[images\]"):
-        ingest_images(folder, out)
     assert not out.exists()
 
 

@@ -154,9 +154,10 @@ def test_a_daily_append(out):
     np.testing.assert_array_equal(store.features[:], defects(0, 201)[["edge_x", "edge_y"]])
 
 
-def test_progress_counts_the_rows(out):
+def test_progress_counts_the_rows(out, monkeypatch):
     counts = []
-    ingest(defects(), out, progress=counts.append)
+    monkeypatch.setattr("bigclust.engine.progress.Watcher.counted", lambda _, __, rows: counts.append(rows))
+    ingest(defects(), out)
     assert counts == [64, 100]
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import io
 import os
 import re
@@ -52,7 +51,6 @@ class ImageFile:
 
     def pixels(self) -> np.ndarray:
         """Grey or RGB, uint8 or uint16, the right way up. Raises InputError with the reason if it cannot."""
-        require_pillow()
         from PIL import Image, ImageOps, UnidentifiedImageError
 
         try:
@@ -90,11 +88,6 @@ class ImageFile:
         if not (path := Path(self.path)).is_file():
             raise InputError("there is no such file")
         return path.open("rb")
-
-
-def require_pillow() -> None:
-    if importlib.util.find_spec("PIL") is None:
-        raise InputError('Reading images needs Pillow. In bigclust\'s folder, run: pip install ".[images]"')
 
 
 def list_files(source: str | os.PathLike[str]) -> list[ImageFile]:
