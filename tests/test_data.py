@@ -3,12 +3,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 from oracles import blobs, same_partition
-from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, TransposeCodec, ZstdCodec
 
 import bigclust
 from bigclust.data.block import Block
 from bigclust.data.inputs import open_features
+from bigclust.data.plain_chunks import PlainChunks
 from bigclust.data.preparation import Preparation
 from bigclust.engine.output import WriteRows
 from bigclust.engine.rows import Rows
@@ -166,3 +169,28 @@ def test_a_large_block_is_measured_in_slices(tmp_path, monkeypatch):
     sliced = bigclust.run(values, tmp_path / "sliced", 4)
     assert (sliced["rows_skipped"], sliced["notes"]) == (2, whole["notes"])
     assert sliced["inertia"] == pytest.approx(whole["inertia"], rel=1e-12)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 40), st.integers(1, 9)),
+    chunks=st.tuples(st.integers(1, 50), st.integers(1, 12)),
+    dtype=st.sampled_from(["u1", "<i2", "<f4", "<f8"]),
+    compressors=st.sampled_from([[], [ZstdCodec()], [Crc32cCodec()], [ZstdCodec(), Crc32cCodec()]]),
+    start=st.integers(0, 39),
+)
+def test_the_shortcut_reads_what_zarr_wrote(stored, shape, chunks, dtype, compressors, start):
+    values = np.random.default_rng(start).choice([0, 0xA5, 0x5A, 7], shape).astype(dtype)
+    source, start = bigclust.open_features(stored(values, chunks, compressors=compressors)), start % shape[0]
+    out = np.empty_like(values[start:])
+    PlainChunks.of(source.array).fill(out, start, source._chunks(start, shape[0]))
+    assert np.array_equal(out, values[start:])
+
+
+def test_the_shortcut_leaves_the_unusual_to_zarr(stored):
+    values = np.arange(40.0).reshape(20, 2)
+    for settings in ({"serializer": BytesCodec(endian="big")}, {"filters": [TransposeCodec(order=(1, 0))]}):
+        assert np.array_equal(bigclust.open_features(stored(values, (5, 2), **settings)).read(0, 20), values)
+    path = stored(values, (10, 2))
+    (path / "c/1/0").write_bytes((stored(values, (5, 2)) / "c/1/0").read_bytes())
+    with pytest.raises(bigclust.ChunkError, match="c/1/0"):
+        bigclust.open_features(path).read(0, 20)

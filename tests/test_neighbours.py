@@ -59,7 +59,7 @@ def test_the_graph_reports_its_true_recall(tmp_path, stored, wanted, monkeypatch
 
 
 def test_the_graph_fills_every_place_among_duplicates_and_outliers():
-    values = np.repeat(np.random.default_rng(0).standard_cauchy((2500, 3)), [2000] + [1] * 2499, axis=0)
+    values = np.repeat(np.random.default_rng(0).standard_cauchy((2500, 6)), [2000] + [1] * 2499, axis=0)
     distances, rows = bigclust.neighbors(values, 5, exact=False)
     assert np.isfinite(distances).all()
     assert (rows != np.arange(len(values))[:, None]).all()
@@ -81,3 +81,14 @@ def test_ruling_out_cells_loses_no_neighbour(small_blocks, rows, columns, levels
     )
     (found,) = Rows(in_memory(values), None).reduce("searching", [search])
     assert np.array_equal(found.rows, oracles.neighbours(values, 10)[asked])
+
+
+@given(rows=st.integers(400, 900), columns=st.integers(1, 5), levels=st.sampled_from([2, 9, 10**6]))
+def test_trees_find_the_true_distances(monkeypatch, small_blocks, rows, columns, levels):
+    monkeypatch.setattr("bigclust.neighbours.graph._BLOCK_BYTES", 5000)
+    values = np.random.default_rng(rows).integers(levels, size=(rows, columns)).astype(float)
+    distances, found = bigclust.neighbors(values, 7, exact=False)
+    all_pairs, everyone = oracles.cdist(values, values), np.arange(rows)[:, None]
+    np.testing.assert_allclose(distances, all_pairs[everyone, oracles.neighbours(values, 7)], rtol=1e-12)
+    np.testing.assert_allclose(distances, all_pairs[everyone, found], rtol=1e-12)
+    assert all(len({row, *others}) == 8 for row, others in enumerate(found.tolist()))

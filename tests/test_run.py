@@ -47,7 +47,8 @@ def test_a_run_writes_its_folder(stored, tmp_path):
     assert all("crc32c" in path.read_text() for path in out.rglob("*.zarr/*/zarr.json"))
 
 
-def test_the_command_prints_a_table_and_progress(command, stored, tmp_path):
+def test_the_command_prints_a_table_and_progress(command, stored, tmp_path, monkeypatch):
+    monkeypatch.setattr("bigclust.cli.running._SMALL_BYTES", 1000)
     result = command(
         "run", stored(VALUES, (64, 2)), "-k", "2:5", "-o", tmp_path / "out", "--indices", "dunn,silhouette"
     )
@@ -154,7 +155,7 @@ def test_whole_blocks_may_be_missing(tmp_path, small_blocks):
 def test_each_rows_isolation_from_the_approximate_graph(tmp_path, monkeypatch):
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 15)
     monkeypatch.setattr("bigclust.neighbours.graph._BLOCK_BYTES", 1 << 15)
-    values = np.random.default_rng(0).random((4000, 3))
+    values = np.random.default_rng(0).random((4000, 6))
     summary = bigclust.run(
         values, tmp_path / "out", 30, indices="davies_bouldin", exact=False, row_isolation=True
     )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from zarr.storage import StorePath, WrapperStore
 
 from bigclust.data.feature_store import RECORD, FeatureStore
 from bigclust.data.locations import public_name
+from bigclust.data.plain_chunks import PlainChunks
 from bigclust.data.source import Stored, absolute, is_path
 from bigclust.errors import ChunkError, InputError
 
@@ -30,6 +32,11 @@ class ZarrArray(Stored):
         return (min(stop + -stop % height, self.n_rows) - (start - start % height)) * self.n_columns
 
     def read(self, start: int, stop: int) -> np.ndarray:
+        if plain := PlainChunks.of(self.array):
+            values = np.empty((min(stop, self.n_rows) - start, *self.shape[1:]), self.dtype)
+            with suppress(OSError, ValueError, RuntimeError):
+                plain.fill(values, start, self._chunks(start, start + len(values)))
+                return values
         try:
             values = np.asarray(self.array[start:stop])
             if not self.allow_absent_chunks:

@@ -76,7 +76,7 @@ def in_segments(graph: Graph, rows: "Rows", statistics: Any, measure: Callable[[
             unread -= rows.edges[segment.stop] - rows.edges[segment.start]
         else:
             parts.append(graph.add("checkpoint", _save, f"{journal.location}/{name}", measure(segment)))
-    watcher().reading(getattr(graph, "stage", ""), unread)
+    watcher().reading(graph.stage, unread)
     return parts
 
 

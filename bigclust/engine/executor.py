@@ -68,8 +68,8 @@ class Graph:
 
 
 class _Immediate(Graph):
-    def __init__(self, mapping: Callable[..., Iterator[Any]] = map) -> None:
-        self._mapping = mapping
+    def __init__(self, stage: str, watching: Watcher, mapping: Callable[..., Iterator[Any]] = map) -> None:
+        self.stage, self._watching, self._mapping = stage, watching, mapping
 
     def add(self, step: str, function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
@@ -77,7 +77,11 @@ class _Immediate(Graph):
     def add_each(
         self, step: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
     ) -> Iterator[Any]:
-        return self._mapping(lambda call: function(*call), calls)
+        calls = list(calls)
+        self._watching.advance(self.stage, 0)
+        for done, result in enumerate(self._mapping(lambda call: function(*call), calls), 1):
+            self._watching.advance(self.stage, done / len(calls))
+            yield result
 
     def share(self, value: Any) -> Any:
         return value
@@ -90,7 +94,7 @@ class Executor:
     remote = False
 
     def graph(self, stage: str) -> Graph:
-        return _Immediate()
+        return _Immediate(stage, Watcher())
 
     def run(self, graph: Graph, outputs: Sequence[Any]) -> list[Held]:
         return list(outputs)
@@ -128,11 +132,11 @@ class Executor:
 class Pool(Executor):
     """Plain threads, for passes over data in memory. Those are so short that a graph would add a fifth."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads, self._pool = threads, ThreadPoolExecutor(threads)
+    def __init__(self, threads: int, reports: bool = False) -> None:
+        self.threads, self._reports, self._pool = threads, reports, ThreadPoolExecutor(threads)
 
     def graph(self, stage: str) -> Graph:
-        return _Immediate(self._pool.map)
+        return _Immediate(stage, watcher() if self._reports else Watcher(), self._pool.map)
 
 
 class Threads(Executor):

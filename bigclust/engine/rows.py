@@ -45,11 +45,13 @@ class Rows:
 
     def _cheapest_executor(self) -> Executor:
         sources = [self.source, *self.columns.values()]
-        if not isinstance(self.executor, Threads | Pool) or any(isinstance(s, Lazy) for s in sources):
+        if not isinstance(self.executor, Threads) or any(isinstance(s, Lazy) for s in sources):
             return self.executor
         if self.n_blocks == 1:
             return Executor()
-        return Pool(self.executor.threads) if isinstance(self.source, InMemory) else self.executor
+        return (
+            Pool(self.executor.threads, reports=True) if isinstance(self.source, InMemory) else self.executor
+        )
 
     @property
     def n_rows(self) -> int:
@@ -74,6 +76,11 @@ class Rows:
     @property
     def row_bytes(self) -> int:
         return self.n_columns * self.dtype.itemsize
+
+    @property
+    def are_here(self) -> bool:
+        """Whether the prepared rows are in this process's memory."""
+        return not self.executor.remote and bool(self._kept)
 
     def reduce(self, stage: str, statistics: Sequence[Statistic[Any]]) -> list[Any]:
         """The results of all the statistics, from one read."""

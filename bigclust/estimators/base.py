@@ -130,16 +130,19 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return self._adopt(Model(self.method, centres.points, rows.preparation, inertia, n_iter, {}, arrays))
 
     def _label(self, rows: Rows, labelling: Clustering, warn: bool = True) -> float:
-        """The last read: the inertia of this very clustering and, for data in memory, `labels_`."""
+        """The last read: the inertia of this very clustering and, for data that fits in memory, `labels_`."""
         in_memory = isinstance(rows.source, InMemory)
-        outcome, *labels = rows.reduce(
-            "labelling", [Inertia(labelling, self.metric), *[PerRow(labelling.labels)] * in_memory]
-        )
+        wanted: list[Any] = [Inertia(labelling, self.metric), PerRow(labelling.labels)]
+        outcome, *labels = rows.reduce("labelling", wanted[: 1 + (in_memory or rows.are_here)])
         if not outcome.weights.any():
             raise InputError("All sample weights are zero, so there is nothing to cluster.")
         if warn and (complaint := outcome.complaint()):
             warnings.warn(complaint, ClusteringWarning, stacklevel=4)
-        self.labels_ = labels[0] if in_memory else rows.lazily(labelling.labels, np.int32)
+        if labels and not in_memory:
+            import dask.array
+
+            labels = [dask.array.from_array(labels[0], (tuple(np.diff(rows.edges)),), name=False)]
+        self.labels_ = labels[0] if labels else rows.lazily(labelling.labels, np.int32)
         return outcome.inertia
 
 

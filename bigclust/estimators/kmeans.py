@@ -74,7 +74,8 @@ class MiniBatchKMeans(Clusterer):
     Parameters
     ----------
     n_clusters, init, metric, random_state : as for `KMeans`.
-    batch_size : rows in each update, drawn from all chunks. By default 1,024, and more from 65 clusters.
+    batch_size : rows in each update, drawn from all chunks. By default about 2,048: more for many
+        clusters, and fewer for wide rows.
     max_iter : how many updates `fit` makes.
     """
 

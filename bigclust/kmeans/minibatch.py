@@ -84,8 +84,10 @@ class Schedule:
     updates: int = 40
     seed: int = 0
 
-    def rows_per_batch(self, k: int) -> int:
-        return self.batch_size or max(1024, min(16 * k, 2048), 4 * k)
+    def rows_per_batch(self, k: int, n_columns: int) -> int:
+        """Fewer if the rows are wide, because they are dear, and not more telling."""
+        usual = min(2048, max(512, (1 << 19) // n_columns, 16 * k))
+        return self.batch_size or max(usual, k * (8 if n_columns <= 256 else 3))
 
 
 def fit_minibatch(
@@ -93,7 +95,7 @@ def fit_minibatch(
 ) -> list[RunningMeans]:
     """Each read draws the batches of as many updates as fit in memory, for every k."""
     check_k(max(ks), rows.n_rows)
-    size, spherical = schedule.rows_per_batch(max(ks)), rows.metric == "cosine"
+    size, spherical = schedule.rows_per_batch(max(ks), rows.n_columns), rows.metric == "cosine"
     per_read = max(1, SAMPLE_BYTES // (size * rows.row_bytes))
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
     for first in range(0, schedule.updates, per_read):
@@ -125,7 +127,7 @@ def _learn(
     random = generator(schedule.seed, "mini-batches", k, updates.start)
     order = random.permutation(len(sample))
 
-    size, row_work = schedule.rows_per_batch(k), sample.values.shape[1] + 30
+    size, row_work = schedule.rows_per_batch(k, sample.values.shape[1]), sample.values.shape[1] + 30
     parts = _PARTS if 8 * size * row_work * -(-k // 16) > WORTH_THREADS else 1
     threads = threads_here() if alone and parts > 1 else Executor()
 

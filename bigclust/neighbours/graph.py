@@ -1,4 +1,4 @@
-"""The nearest neighbours of all rows, exact or from the cells near each row.
+"""The nearest neighbours of all rows, exact, from k-d trees or from the cells near each row.
 
 Cells come from a rough k-means of their own, so they know nothing of any clustering that the
 neighbours are used to judge. A row looks into every cell whose centre is within some ratio of its
@@ -25,6 +25,7 @@ from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import Descent, LloydStep, descend
 from bigclust.kmeans.minibatch import DrawUniform
+from bigclust.neighbours import tree
 from bigclust.neighbours.cells import in_cells, search_cells
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists
 from bigclust.neighbours.scan import Points, Scan, TileReader, probe_block
@@ -37,7 +38,10 @@ _BLOCK_BYTES = 72 << 20  # A block meets its queries cell by cell, so it should 
 
 @dataclass(frozen=True)
 class Recall:
-    """The share of true neighbours that were found, with a 95% interval, from this many exact queries."""
+    """The share of true neighbours that were found, with a 95% interval, from this many exact queries.
+
+    A k-d tree needs none: it misses no neighbour, and only leaves ties open.
+    """
 
     value: float
     low: float
@@ -53,8 +57,10 @@ Delivery = Callable[[Block, Found], Any]
 
 
 class _AllRows(PairStatistic[Any]):
-    def __init__(self, count: int, deliver: Delivery, sink: Reduction[Any]) -> None:
-        self.count, self.deliver, self.sink = count, deliver, sink
+    def __init__(
+        self, labellings: Sequence[Labelling], count: int, deliver: Delivery, sink: Reduction[Any]
+    ) -> None:
+        self.labellings, self.count, self.deliver, self.sink = labellings, count, deliver, sink
 
     def merge(self, parts: Sequence[Any]) -> Any:
         return self.sink.merge(parts)
@@ -64,10 +70,6 @@ class _AllRows(PairStatistic[Any]):
 
 
 class _Exact(_AllRows):
-    def __init__(self, labellings: Sequence[Labelling], *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.labellings = labellings
-
     def ask(self, piece: Block) -> Block:
         return piece
 
@@ -81,6 +83,25 @@ class _Exact(_AllRows):
 
     def close(self, piece: Block, state: Found) -> Any:
         return self.deliver(piece, state)
+
+
+class _InTrees(_AllRows):
+    piece_rows, pieces_per_thread = 1 << 17, 4
+
+    def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
+        return piece, tree.spatial_order(piece.values)
+
+    def offer(self, block: Block) -> tree.Tree:
+        return tree.Tree(Points.of(block, self.labellings), self.count)
+
+    def meet(self, piece: tuple[Block, np.ndarray], block: tree.Tree, state: Found | None) -> Found:
+        asking, order = piece
+        found = block.nearest(asking.values[order], asking.rows[order])
+        return Nearest(self.count).combine([state, found]) if state else found
+
+    def close(self, piece: tuple[Block, np.ndarray], state: Found) -> Any:
+        back = np.argsort(piece[1])
+        return self.deliver(piece[0], Found(state.squares[back], state.rows[back], state.labels[back]))
 
 
 @dataclass(frozen=True)
@@ -108,9 +129,9 @@ class _Plan:
 class _Approximate(_AllRows):
     piece_rows = 1 << 15
 
-    def __init__(self, plan: _Plan, labellings: Sequence[Labelling], *arguments: Any) -> None:
+    def __init__(self, plan: _Plan, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.plan, self.labellings = plan, labellings
+        self.plan = plan
 
     def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
         return piece, self.plan.visits(piece.values)
@@ -205,8 +226,12 @@ def all_neighbours(
     ):
         return reduce_pairs(rows, "exact neighbours", _Exact(labellings, count, deliver, sink)), None
     coarse = rows.in_blocks_of(_BLOCK_BYTES)
-    plan, measured = _calibrated(rows, rows.n_rows / coarse.n_blocks, count, recall, seed)
-    result = reduce_pairs(coarse, "neighbours", _Approximate(plan, labellings, count, deliver, sink))
+    search: _AllRows = _InTrees(labellings, count, deliver, sink)
+    measured = Recall(1.0, 1.0, 1.0, 0)
+    if rows.n_columns > tree.MOST_COLUMNS:
+        plan, measured = _calibrated(rows, rows.n_rows / coarse.n_blocks, count, recall, seed)
+        search = _Approximate(plan, labellings, count, deliver, sink)
+    result = reduce_pairs(coarse, "neighbours", search)
     rows.reads += coarse.reads
     return result, measured
 

@@ -25,7 +25,7 @@ from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 
 _ALL_ROWS_BYTES, _SOME_ROWS_BYTES = 128 << 20, 64 << 20
 _BUDGET = 3e11  # pairs times columns
-_MOST_OUTERMOST = 1 << 14
+_MOST_OUTERMOST, _PAIRS_PER_ROW = 1 << 14, 256
 
 
 @dataclass
@@ -125,17 +125,22 @@ def _margins(values: np.ndarray, labels: np.ndarray, moments: Moments) -> np.nda
     return margins
 
 
-class _MeetOutermost(Statistic[float]):
-    def __init__(self, labelling: Labelling, moments: Moments, outermost: Points, found: float) -> None:
-        self.labelling, self.moments, self.outermost, self.found = labelling, moments, outermost, found
+class _MeetOutermost(Statistic[Bracket]):
+    def __init__(self, labelling: Labelling, moments: Moments, state: _State) -> None:
+        self.labelling, self.moments, self.state = labelling, moments, state
 
-    def measure(self, block: Block) -> float:
-        diameter, sides = Bracket(self.found, 0.0), (self.outermost, Points.of(block, [self.labelling]))
+    def measure(self, block: Block) -> Bracket:
+        diameter = Bracket(self.state.diameter.found, self.state.then, _PAIRS_PER_ROW * len(block))
+        assert self.state.outermost is not None
+        sides = (self.state.outermost, Points.of(block, [self.labelling]))
         widen(diameter, *(Clusters(side.values, side.labels[:, 0], self.moments) for side in sides))
-        return diameter.found
+        return diameter
 
-    def merge(self, parts: Sequence[float]) -> float:
-        return max(parts)
+    def merge(self, parts: Sequence[Bracket]) -> Bracket:
+        return Bracket(max(part.found for part in parts), max(part.limit for part in parts))
+
+    def finish(self, whole: Bracket) -> Bracket:
+        return Bracket(whole.found, min(whole.limit, self.state.diameter.limit))
 
 
 class _AllBlocks(PairStatistic[_State]):
@@ -183,8 +188,8 @@ def dunn(study: Study) -> Plan:
             )
             continue
         if not state.is_exact and state.outermost is not None and state.gap.limit > 0:
-            (found,) = yield [_MeetOutermost(labelling, moments, state.outermost, state.diameter.found)]
-            state.diameter = Bracket(found, state.then)
+            (diameter,) = yield [_MeetOutermost(labelling, moments, state)]
+            state = replace(state, diameter=diameter)
         if not state.is_exact and study.is_exact:
             (state,) = yield [_AllBlocks(labelling, moments, state)]
         findings.append(Finding(_score(state, 1 if study.rows.metric == "cosine" else 0.5)))

@@ -104,7 +104,7 @@ def test_every_read_of_a_run_can_be_saved_and_found_again(stored, tmp_path, noth
     path, options = stored(VALUES, (128, 2)), {"k": [3, 4], "exact": False}
     with watched_by(Breaking("noise", 0, raising(KeyboardInterrupt))), pytest.raises(KeyboardInterrupt):
         bigclust.run(path, tmp_path / "out", **options)
-    monkeypatch.setattr("bigclust.engine.rows._measure", lambda *_: pytest.fail("a block was read again"))
+    monkeypatch.setattr("bigclust.data.zarr_source.ZarrArray.read", lambda *_: pytest.fail("read again"))
     with watched_by(Breaking("noise", 0, raising(KeyboardInterrupt))), pytest.raises(KeyboardInterrupt):
         bigclust.run(path, tmp_path / "out", **options)
 

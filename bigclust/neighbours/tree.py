@@ -1,0 +1,48 @@
+"""Nearest neighbours among rows of a few columns, where a k-d tree beats any scan."""
+
+from typing import Any
+
+import numpy as np
+
+from bigclust.neighbours.exact import NOT_A_ROW, Found
+from bigclust.neighbours.scan import Points
+
+MOST_COLUMNS = 5
+
+
+class Tree:
+    def __init__(self, points: Points, count: int) -> None:
+        self.points, self.count = points.take(_without_spare_copies(points.values, count + 1)), count
+        self._tree = _built(self.points.values)
+
+    def nearest(self, values: np.ndarray, rows: np.ndarray) -> Found:
+        """Of the queries with these row numbers. Rows at the same distance come in any order."""
+        distances, at = self._tree.query(values, self.count + 1)
+        found = np.append(self.points.rows, NOT_A_ROW)[at]
+        is_other = found != rows[:, None]
+        is_other[:, -1] &= ~is_other[:, :-1].all(axis=1)
+        squares, found, at = (
+            each[is_other].reshape(len(rows), self.count) for each in (distances**2, found, at)
+        )
+        return Found(squares, found, np.pad(self.points.labels, ((0, 1), (0, 0)), constant_values=-1)[at])
+
+
+def spatial_order(values: np.ndarray) -> np.ndarray:
+    """Queries in this order find the tree's nodes in the cache."""
+    return _built(values).indices
+
+
+def _built(values: np.ndarray) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(values, leafsize=24, balanced_tree=False)
+
+
+def _without_spare_copies(values: np.ndarray, most: int) -> np.ndarray:
+    """A tree cannot divide equal rows, and every query near them would meet them all."""
+    hashes = np.einsum("ij,j->i", values, np.pi ** np.arange(values.shape[1]))
+    ordered, wanted = np.sort(hashes), np.ones(len(values), bool)
+    if (ordered[most:] == ordered[:-most]).any():
+        order = np.argsort(hashes, kind="stable")
+        wanted[order[most:]] = (values[order[most:]] != values[order[:-most]]).any(axis=1)
+    return np.flatnonzero(wanted)
