@@ -225,6 +225,19 @@ def test_an_interrupted_run_goes_on_to_the_same_bytes(tmp_path, stage, small_blo
     assert ("searching" in resumed.seen) == (stage == "searching")
 
 
+def test_remembered_labels_save_work_and_change_no_bit(stored, tmp_path, monkeypatch, request):
+    from bigclust.kmeans import centres
+
+    path, assign, assigned = stored(blobs(6_000)[0], (4_000, 2)), centres.assign, []
+    monkeypatch.setattr(centres, "assign", lambda *given: assigned.append(len(given[0])) or assign(*given))
+    bigclust.run(path, tmp_path / "remembering", 4)
+    remembering = sum(assigned)
+    request.getfixturevalue("nothing_kept")
+    bigclust.run(path, tmp_path / "forgetting", 4)
+    assert sum(assigned) - remembering >= remembering + 3 * 24_000
+    assert digest(tmp_path / "remembering") == digest(tmp_path / "forgetting")
+
+
 def test_a_sweep_with_every_index_reads_seven_times_at_most(stored, counted, nothing_kept, tmp_path):
     array = counted(stored(blobs(15_000)[0].astype("f4"), (7_500, 2)))
     summary = bigclust.run(array, tmp_path / "out", scale="standard")

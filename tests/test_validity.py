@@ -229,7 +229,7 @@ def test_dunn_bounds_hold_the_truth_and_exact_finds_it(
 ):
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 3000 * columns)
     if starved != "pairs":
-        monkeypatch.setattr("bigclust.validity.dunn._ALL_ROWS_BYTES", 0)
+        monkeypatch.setattr("bigclust.validity.dunn.GATHERED_WHOLE", 0)
         monkeypatch.setattr("bigclust.validity.dunn._SOME_ROWS_BYTES", 800 * columns)
     if starved != "memory":
         monkeypatch.setattr("bigclust.validity.dunn._BUDGET", 1e4)
@@ -249,7 +249,7 @@ def test_dunn_is_exact_where_most_rows_are_never_gathered(monkeypatch):
     values += 10 * (values > 5)
     labels = (values > 10) @ [2, 1]
     whole = evaluate(values, labels, "dunn")["dunn"]
-    monkeypatch.setattr("bigclust.validity.dunn._ALL_ROWS_BYTES", 0)
+    monkeypatch.setattr("bigclust.validity.dunn.GATHERED_WHOLE", 0)
     monkeypatch.setattr("bigclust.validity.dunn._SOME_ROWS_BYTES", 200_000)
     assert whole.kind == "exact"
     assert evaluate(values, labels, "dunn")["dunn"] == whole

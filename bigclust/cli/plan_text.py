@@ -63,7 +63,7 @@ def _memory(memory: dict[str, Any], counted: bool) -> list[str]:
         f"Memory: about {_size(memory['needed'])}{limit}{where} (libraries {_size(memory['libraries'])}, "
         f"sample {_size(memory['sample'])}, {memory['threads']} threads at {_size(memory['each_thread'])})."
     ]
-    if memory["kept"] and counted:
+    if memory["keeps_data"] and counted:
         lines.append(f"There is room to keep the data, {_size(memory['kept'])} more, which saves reads.")
     return [*lines, *filter(None, [memory["problem"]])]
 

@@ -91,7 +91,7 @@ class Executor:
     """Runs each task as it is added: for work so small that a graph would cost more."""
 
     threads = 1
-    remote = False
+    remote = can_grow = False
 
     def graph(self, stage: str) -> Graph:
         return _Immediate(stage, Watcher())
@@ -164,7 +164,7 @@ class Cluster(Executor):
     remote = True
 
     def __init__(self, client: "Client") -> None:
-        self.client = client
+        self.client, self.can_grow = client, not worker_checks.in_one_process(client)
         self.threads = max(1, sum(client.nthreads().values()))
 
     def graph(self, stage: str) -> Graph:
@@ -197,7 +197,7 @@ class Cluster(Executor):
         return futures[: len(outputs)]
 
     def put(self, values: Sequence[Any]) -> list[Held]:
-        if worker_checks.in_one_process(self.client):
+        if not self.can_grow:
             return self.client.scatter(list(values), hash=False)
         # Scattered data dies with its worker. A task stays on the scheduler, and is run again.
         token = uuid.uuid4().hex

@@ -12,6 +12,7 @@ from bigclust.errors import InputError
 LIBRARIES = 450 << 20
 USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
 USUAL_SAMPLE = 176 << 20  # the rows that the indices draw, which outweigh the coreset of a usual k
+GATHERED_WHOLE = 144 << 20  # Up to this size, the search for the Dunn index takes all the rows.
 _COPIES_OF_A_BLOCK = 2  # decoded and prepared; each chunk is also there as stored
 _BYTES_PER_ROW, _BYTES_PER_ROW_AND_K = 64, 16
 _COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
@@ -53,7 +54,8 @@ class Need:
         slice_rows = min(block_rows, SLICE_BYTES // row_bytes)
         blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, chunk) + chunk + slice_rows * per_row
         coreset, everything = (_COPIES_OF_A_SAMPLE * n * (row_bytes + 24) for n in (sample_rows, edges[-1]))
-        sample = max(coreset, min(USUAL_SAMPLE, everything))
+        size = edges[-1] * row_bytes
+        sample = max(coreset, min(USUAL_SAMPLE, everything), int(2.25 * size) * (size <= GATHERED_WHOLE))
         return cls(blocks, _COPIES_OF_SUMS * 2 * sum(ks) * row_bytes, sample)
 
     def on(self, threads: int) -> int:
@@ -67,7 +69,7 @@ class Need:
             remedies.append(f"use at most {threads} threads on it (--workers)")
         if self.blocks > USUAL_THREAD:
             remedies.append("store the data in chunks of about 16 MB (bigclust ingest)")
-        if self.sample > USUAL_SAMPLE or self.sums > self.blocks:
+        if self.sample > 2.25 * GATHERED_WHOLE or self.sums > self.blocks:
             remedies.append("lower k")
         raise InputError(
             f"The job needs about {format_bytes(self.on(machine.threads))} of memory on {machine.name}, "

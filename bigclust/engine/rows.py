@@ -210,11 +210,11 @@ class Rows:
         room = int(0.4 * self._spare / self.n_blocks)
         if not self.executor.remote:
             return [Notes(room) for _ in range(self.n_blocks)]
-        if not self._kept:  # Tasks would follow their notes, and so ignore workers that join later.
+        if self._kept:
+            return self._passes.run(graph, [graph.add("notes", _notes_beside, b, room) for b in self._kept])
+        if self.executor.can_grow:  # Tasks would follow their notes, and so ignore workers that join later.
             return [Notes(0)] * self.n_blocks
-        return self._passes.run(
-            graph, [graph.add("notes", _notes_beside, block, room) for block in self._kept]
-        )
+        return self._passes.run(graph, [graph.add("notes", Notes, room) for _ in range(self.n_blocks)])
 
 
 class _Unread:

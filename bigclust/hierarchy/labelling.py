@@ -8,7 +8,7 @@ import numpy as np
 from bigclust.data.block import Block, Labelling
 from bigclust.data.model import Model
 from bigclust.kernels.tile import pair_distances
-from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.centres import FinalCentres
 from bigclust.neighbours.exact import NOT_A_ROW, Nearest
 from bigclust.neighbours.scan import Points, probe_block
 
@@ -67,5 +67,5 @@ def cuts_of(models: Sequence[Model], dtype: np.dtype) -> list[Cut]:
     """The labellings of models from one tree. They share the search for each row's leaf."""
     arrays = models[0].arrays
     points = np.require(arrays["points"], dtype, ["C", "W"])
-    leaves: Labelling = _TrainingRows(points, arrays["rows"]) if "rows" in arrays else Centres.at(points)
+    leaves: Labelling = _TrainingRows(points, arrays["rows"]) if "rows" in arrays else FinalCentres.at(points)
     return [Cut(leaves, model.arrays["clusters"], model.centres.astype(dtype)) for model in models]

@@ -23,7 +23,7 @@ from bigclust.kernels.bounds import (
 from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, put, smallest, splat, store
 from bigclust.kernels.sums import Sums, add_listed
-from bigclust.kernels.tile import TILE_ROWS, sweep_panel, tolerance
+from bigclust.kernels.tile import TILE_ROWS, sweep_panel, to_point, tolerance
 
 BATCH = 384
 
@@ -174,6 +174,18 @@ def assign(
     rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout), _room(layout))
     _assign(values, layout, known, drift, weights, sums, changes_only, best, rest)
     return best
+
+
+@kernel
+def _own_squares(values: np.ndarray, labels: np.ndarray, points: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(values)):
+        put(out, row, to_point(values, row, points, element(labels, row)))
+
+
+def own_squares(values: np.ndarray, labels: np.ndarray, layout: Layout) -> np.ndarray:
+    """What `assign` returns, for rows whose labels are known."""
+    _own_squares(values, labels, layout.points, out := np.empty(len(values), values.dtype))
+    return out
 
 
 @kernel

@@ -111,6 +111,7 @@ def least_margins(
 
 @kernel
 def extreme_pair(
+    values: np.ndarray,
     left: np.ndarray,
     panels: np.ndarray,
     left_keys: np.ndarray,
@@ -125,10 +126,11 @@ def extreme_pair(
 ) -> tuple[float, int, int]:
     """The least (sign 1) or greatest (sign -1) squared distance, if it beats `best`.
 
-    Keys ascend. A pair is at least |left key - right key| apart or, for the greatest, at most minus
-    the sum of its keys. Also returns the pairs tried, and the left rows done within the budget.
+    `left` lists rows of `values`, and `panels` holds them. Keys ascend. A pair is at least |left key - right
+    key| apart or, for the greatest, at most minus the sum of its keys. Also returns the pairs tried, and
+    the left rows done within the budget.
     """
-    width, tried, low = lanes(left), 0, 0
+    width, tried, low = lanes(values), 0, 0
     for panel in range(len(panels)):
         first, last = panel * width, min((panel + 1) * width, len(left)) - 1
         if tried > budget:
@@ -153,7 +155,7 @@ def extreme_pair(
             for i in range(count):
                 better = at_most(times(load(room, i * width), signs), limit) & ((2 << (last - first)) - 1)
                 while better:
-                    square = precisely(left, first + first_lane(better), right, start + i)
+                    square = precisely(values, left[first + first_lane(better)], right, start + i)
                     better &= better - 1
                     best = sign * min(sign * best, sign * square)
                     limit = splat(room, sign * best * (1 + sign * slack))

@@ -1,14 +1,16 @@
 """Centres as a labelling: each row belongs to the nearest."""
 
+import hashlib
 import itertools
 import uuid
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals
+from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, own_squares
 from bigclust.kernels.bounds import Layout
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
@@ -49,7 +51,7 @@ class Centres:
     group_travel: np.ndarray  # and of each group's longest
 
     @classmethod
-    def at(cls, points: np.ndarray) -> "Centres":
+    def at(cls, points: np.ndarray) -> Self:
         grouping = _group(points)
         travel = (np.zeros(len(points)), np.zeros(len(grouping.edges) - 1))
         return cls(np.require(points, requirements=["C", "W"]), grouping, *travel)
@@ -165,6 +167,29 @@ class Centres:
         out = np.full((1, len(values)), np.inf, values.dtype)
         fill_rivals(values, labels, self.layout, out)
         return out[0]
+
+
+@dataclass(frozen=True, eq=False)
+class FinalCentres(Centres):
+    """Centres that will not move. A block that has room remembers its labels from read to read."""
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return hashlib.blake2b(self.points.tobytes()).digest()
+
+    def labels(self, block: Block) -> np.ndarray:
+        def find() -> np.ndarray:
+            short = block.notes.take(key := (self._digest, block.start))
+            if short is None:
+                short = Centres.nearest(self, block)[0].astype(np.min_scalar_type(self.n_clusters))
+            block.notes.keep(key, short, short.nbytes)
+            return short.astype(np.int32)
+
+        return block.once((self, "labels"), find)
+
+    def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        labels = self.labels(block)
+        return block.once(self, lambda: (labels, own_squares(block.values, labels, self.layout)))
 
 
 @cache

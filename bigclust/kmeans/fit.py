@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.data.randomness import generator
-from bigclust.engine.executor import Executor, Held, threads_here
+from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
@@ -62,17 +62,16 @@ def draw_coreset(rows: Rows, k: int, seed: int) -> DrawCoreset:
     return DrawCoreset(coreset_size(rows, k), rows.n_rows, seed)
 
 
-def fit(rows: Rows, ks: Sequence[int], settings: Settings, coreset: Held = None) -> list[Descent]:
-    """Centres for every k. All of them share each read."""
-    if coreset is None:
-        (coreset,) = rows.hold("sampling", [draw_coreset(rows, max(ks), settings.seed)])
+def fit(rows: Rows, ks: Sequence[int], settings: Settings, again: int = 1) -> list[Descent]:
+    """Centres for every k. All of them share each read, and will come `again` to the rows so many times."""
+    (coreset,) = rows.hold("sampling", [draw_coreset(rows, max(ks), settings.seed)])
     spherical = rows.metric == "cosine"
     calls = [(coreset, k, coreset_size(rows, k), rows.n_rows, spherical, settings, len(ks) == 1) for k in ks]
     executor = rows.executor if len(ks) > 1 or rows.executor.remote else Executor()
     descents = [Descent(start, spherical) for start in executor.map("searching", search, calls)]
     del coreset, calls
     if settings.tol is None and settings.max_iter is None:
-        descend(rows, descents, 1, 0)
+        descend(rows, descents, 1, 0, again=again)
     else:
         refine(rows, descents, settings, _STRIDE)
     return descents

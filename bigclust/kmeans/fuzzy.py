@@ -18,7 +18,7 @@ from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
 from bigclust.kernels.fuzzy import fuzzy_sums, memberships
 from bigclust.kernels.tile import pack, padded, tiles
-from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.centres import Centres, FinalCentres
 from bigclust.kmeans.coreset import Coreset
 from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, fit, require_rows
 from bigclust.kmeans.lloyd import to_unit_length
@@ -55,7 +55,7 @@ class FuzzyCentres:
 
     @cached_property
     def _hard(self) -> Centres:
-        return Centres.at(self.points)
+        return FinalCentres.at(self.points)
 
     def labels(self, block: Block) -> np.ndarray:
         return self._hard.labels(block)

@@ -162,13 +162,15 @@ def to_unit_length(points: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     return np.where(lengths > 0, points / np.where(lengths > 0, lengths, 1), fallback)
 
 
-def descend(rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float, stride: float = 1) -> None:
+def descend(
+    rows: Rows, descents: Sequence[Descent], max_steps: int, tol: float, stride: float = 1, again: int = 1
+) -> None:
     """Take Lloyd steps until one lowers the inertia by no more than the share `tol` of it."""
     for step in range(1, max_steps + 1):
         moving = [descent for descent in descents if not descent.converged]
         if not moving:
             break
-        results = _totals(rows, moving, again=1 + max_steps - step)
+        results = _totals(rows, moving, again + max_steps - step)
         starved = {
             descent: FarthestRows(descent.centres, empty)
             for descent, totals in zip(moving, results, strict=True)

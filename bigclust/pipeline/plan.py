@@ -28,7 +28,7 @@ from bigclust.validity.evaluate import chosen_indices
 
 # The reads that an index usually asks for after the clusters' means. All indices share them.
 _READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2}
-_READS_OF_METHOD = {"kmeans": 2, "minibatch": 1}
+_READS_OF_METHOD = {"kmeans": 2, "minibatch": 1, "fuzzy": 4, "ward": 2}
 _BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
 _BYTES_OF_AN_ID = 8  # compressed
 
@@ -140,12 +140,13 @@ def _need(rows: Rows, ks: Sequence[int]) -> Need:
 
 
 def _memory(rows: Rows, ks: Sequence[int], size: int) -> dict[str, Any]:
-    """For the worker with the least room. `kept` is data that stays in memory, and so is read only once."""
+    """For the worker with the least room. `kept` is data and labels that stay in memory between reads."""
     need, machines = _need(rows, ks), rows.executor.machines()
     if not machines:
         raise InputError("The scheduler has no workers, so memory cannot be planned. Start them first.")
     tightest = min(machines, key=lambda machine: (machine.limit or math.inf) - need.on(machine.threads))
-    keeps = size <= 0.6 * rows.executor.spare_memory()
+    keeps = size <= 0.6 * (spare := rows.executor.spare_memory())
+    labels = min(2 * rows.n_rows * len(ks), int(0.4 * spare))
     try:
         need.check(tightest)
         problem = None
@@ -155,10 +156,11 @@ def _memory(rows: Rows, ks: Sequence[int], size: int) -> dict[str, Any]:
         "workers": len(machines),
         "threads": tightest.threads,
         "limit": tightest.limit,
+        "keeps_data": keeps,
         "needed": need.on(tightest.threads),
         "libraries": LIBRARIES,
         "each_thread": need.blocks + need.sums,
         "sample": need.sample,
-        "kept": size * keeps // len(machines),
+        "kept": (size * keeps + labels) // len(machines),
         "problem": problem,
     }

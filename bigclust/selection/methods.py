@@ -12,7 +12,7 @@ from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
 from bigclust.hierarchy.fit import fit_single_link, fit_ward
 from bigclust.hierarchy.labelling import cuts_of
-from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.centres import FinalCentres
 from bigclust.kmeans.fit import Settings, fit
 from bigclust.kmeans.fuzzy import DEFAULT_M, FuzzyCentres, fit_fuzzy, fuzzifier
 from bigclust.kmeans.minibatch import Schedule, fit_minibatch
@@ -30,7 +30,10 @@ def _model(
 
 
 def _kmeans(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
-    return [_model("kmeans", rows, each.points, each.steps, seed) for each in fit(rows, ks, Settings(seed))]
+    return [
+        _model("kmeans", rows, each.points, each.steps, seed)
+        for each in fit(rows, ks, Settings(seed), again=0)
+    ]
 
 
 def _minibatch(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
@@ -93,4 +96,4 @@ def labellings_of(models: Sequence[Model], dtype: np.dtype) -> Sequence[Clusteri
         return cuts_of(models, dtype)
     if models[0].method == "fuzzy":
         return [FuzzyCentres(model.centres.astype(dtype), model.settings["m"]) for model in models]
-    return [Centres.at(model.centres.astype(dtype)) for model in models]
+    return [FinalCentres.at(model.centres.astype(dtype)) for model in models]

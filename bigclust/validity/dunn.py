@@ -12,6 +12,7 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.executor import Executor, threads_here
+from bigclust.engine.memory import GATHERED_WHOLE
 from bigclust.engine.pairs import PairStatistic
 from bigclust.engine.statistic import Collection, Statistic, joined
 from bigclust.kernels.pairs import least_margins
@@ -23,7 +24,7 @@ from bigclust.validity.moments import Moments
 from bigclust.validity.score import Score, quotient, undefined
 from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 
-_ALL_ROWS_BYTES, _SOME_ROWS_BYTES = 128 << 20, 64 << 20
+_SOME_ROWS_BYTES = 64 << 20
 _BUDGET = 3e11  # pairs times columns
 _MOST_OUTERMOST, _PAIRS_PER_ROW = 1 << 14, 256
 
@@ -53,7 +54,7 @@ class _Search(Collection[_Candidates]):
     def __init__(self, study: Study, radii: Sequence[np.ndarray]) -> None:
         self.labellings, self.moments, self.radii = study.labellings, study.moments, radii
         size, count = study.n_rows * (study.rows.row_bytes + 4 * len(radii)), len(radii)
-        self.rate = 1.0 if size <= 1.125 * _ALL_ROWS_BYTES else _SOME_ROWS_BYTES / size / (2 * count)
+        self.rate = 1.0 if size <= GATHERED_WHOLE else _SOME_ROWS_BYTES / size / (2 * count)
         self.budget = np.inf if study.is_exact else _BUDGET / (study.rows.n_columns + 8) / count**1.5
 
     def pick(self, block: Block) -> _Candidates:

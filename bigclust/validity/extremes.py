@@ -6,6 +6,7 @@ different clusters are at least as far apart as they are along the axis between 
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,14 @@ _WAVE = 12  # pairs of clusters that are searched side by side
 _ROUNDING = 1 + 1e-12
 
 
+class _Side(NamedTuple):
+    """Some rows of `values`, in the order of their keys."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    keys: np.ndarray
+
+
 @dataclass
 class Bracket:
     """A distance: the best that was `found`, as a square, and a certain `limit` on what was not searched."""
@@ -30,22 +39,13 @@ class Bracket:
     limit: float
     budget: float = field(default=np.inf, repr=False)
 
-    def search(
-        self, left: np.ndarray, left_keys: np.ndarray, right: np.ndarray, right_keys: np.ndarray, sign: int
-    ) -> int:
-        """Improve `found` from rows sorted by their keys, and return how many left rows were done."""
-        panels = pack(left)
-        room = np.empty((SEARCH_BATCH, panels.shape[2]), left.dtype)
+    def search(self, left: _Side, right: _Side, sign: int) -> int:
+        """Improve `found`, and return how many left rows were done."""
+        panels, others = pack(left.values, left.rows.astype(np.int32)), right.values.take(right.rows, axis=0)
+        limits = self.found, float(sign), float(tolerance(others)), float(self.budget)
+        room = np.empty(SEARCH_BATCH, np.intp), np.empty((SEARCH_BATCH, panels.shape[2]), panels.dtype)
         self.found, tried, done = extreme_pair(
-            *(left, panels, left_keys, right, right_keys),
-            *(
-                self.found,
-                float(sign),
-                float(tolerance(left)),
-                float(self.budget),
-                np.empty(SEARCH_BATCH, np.intp),
-                room,
-            ),
+            left.values, left.rows, panels, left.keys, others, right.keys, *limits, *room
         )
         self.budget -= tried
         return done
@@ -90,11 +90,9 @@ class Clusters:
         project(self.values, members, line, positions := np.empty(len(members)))
         return members, positions
 
-    def sorted_by(
-        self, members: np.ndarray, keys: np.ndarray, most: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(keys)[:most]
-        return self.values.take(members[order], axis=0), keys[order]
+    def sorted_by(self, members: np.ndarray, keys: np.ndarray, part: slice = slice(None)) -> _Side:
+        order = np.argsort(keys)[part]
+        return _Side(self.values, members[order], keys[order])
 
 
 def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
@@ -111,8 +109,8 @@ def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
             members = side.members(cluster)
             members = members[side.radii[members] + other_top >= diameter.found**0.5]
             sides.append(side.sorted_by(members, -side.radii[members]))
-        (rows, keys), others = sides
-        if (done := diameter.search(rows, keys, *others, -1)) < len(rows):
+        keys = sides[0].keys
+        if (done := diameter.search(sides[0], sides[1], -1)) < len(keys):
             diameter.limit = max(diameter.limit, -keys[done] + (-keys[done] if left is right else right_top))
 
 
@@ -162,22 +160,20 @@ def _along_axis(
     gap.budget -= _PAIRS_PER_AXIS + 16 * (len(ours) + len(theirs))
     if near.any():
         # Both sides run from the border into the first cluster, so the likeliest pairs come first.
-        rows, keys = left.sorted_by(ours[near], -our_keys[near], most)
-        others, other_keys = right.sorted_by(theirs[near_too], their_keys[near_too], most)
-        if (done := gap.search(rows, keys, others[::-1].copy(), -other_keys[::-1], 1)) < len(rows):
-            gap.limit = keys[done] + other_keys[0]
+        one = left.sorted_by(ours[near], -our_keys[near], slice(most))
+        other = right.sorted_by(theirs[near_too], -their_keys[near_too], slice(most and -most, None))
+        if (done := gap.search(one, other, 1)) < len(one.rows):
+            gap.limit = one.keys[done] - other.keys[-1]
     return gap
 
 
 def _narrow_blindly(gap: Bracket, left: Clusters, right: Clusters) -> None:
     """Every pair from different clusters: the cheapest way when the clusters are many and tiny."""
-    others, keys = right.values.take(right.order, axis=0), np.zeros(max(len(left.values), len(right.values)))
+    keys = np.zeros(max(len(left.values), len(right.values)))
     for cluster in left.present:
-        rows = left.values.take(left.members(cluster), axis=0)
-        for part in [
-            others[right.edges[cluster + 1] :],
-            *([] if left is right else [others[: right.edges[cluster]]]),
-        ]:
-            if gap.search(rows, keys, part, keys, 1) < len(rows):
-                gap.limit = 0
-                return
+        later, earlier = right.order[right.edges[cluster + 1] :], right.order[: right.edges[cluster]]
+        one = _Side(left.values, left.members(cluster), keys)
+        other = _Side(right.values, later if left is right else np.concatenate([earlier, later]), keys)
+        if gap.search(one, other, 1) < len(one.rows):
+            gap.limit = 0
+            return

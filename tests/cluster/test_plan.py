@@ -1,3 +1,8 @@
+import json
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,3 +60,46 @@ def test_the_advised_number_of_threads_is_the_most_that_fits(block_rows, row_byt
     with pytest.raises(bigclust.InputError) as refusal:
         need.check(Machine("node", threads, limit))
     assert (f"at most {len(fitting)} threads" in str(refusal.value)) == bool(fitting)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "columns", "options"),
+    [
+        (1_100_000, 32, ["-k", 3]),
+        (2_000_000, 32, ["-k", "2:12"]),
+        (2_000_000, 32, ["-k", 8, "--method", "fuzzy"]),
+        (2_000_000, 32, ["-k", 8, "--method", "ward"]),
+        (200_000, 500, ["-k", 100]),
+    ],
+)
+def test_the_predicted_memory_holds_and_is_not_far_too_much(stored, tmp_path, rows, columns, options):
+    random = np.random.default_rng(0)
+    values = random.standard_normal((rows, columns), "f4") + random.integers(2, size=(rows, 1), dtype="u1")
+    # A child's peak includes what its parent held when it started, so the child reports its own.
+    script = """import atexit, bigclust.cli
+atexit.register(lambda: open("status", "w").write(open("/proc/self/status").read()))
+bigclust.cli.launch()"""
+
+    def run(path, *more):
+        words = [
+            sys.executable,
+            "-c",
+            script,
+            "run",
+            path,
+            *options,
+            "--workers",
+            2,
+            "--memory",
+            "1.1GB",
+            *more,
+        ]
+        return subprocess.check_output(list(map(str, words)), cwd=tmp_path)
+
+    run(stored(values[:25_000], (5_000, columns)), "-o", "compiling")
+    path = stored(values, ((1 << 22) // columns, columns))
+    memory = json.loads(run(path, "--dry-run", "--json"))["memory"]
+    run(path, "-o", "out")
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", (tmp_path / "status").read_text())[1])
+    assert 0.6 < peak / (memory["needed"] + memory["kept"]) <= 1
