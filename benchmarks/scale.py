@@ -175,7 +175,7 @@ def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
     table_row(job, f"{seconds:.1f}", f"{seconds / read:.1f}", 15, gb(size))
 
 
-def growth(rows=100_000_000, k=64, limit="2GB", indices="calinski_harabasz"):
+def growth(rows=100_000_000, k=64, limit="2GB", indices="all"):
     """A tenth of the rows, then all. The client is a process of its own, and no cache holds the store."""
     paths, times = {count: store(count) for count in (rows // 10, rows)}, []
     table_head("rows", "seconds", "passes", "client's peak", "peak of all processes")
