@@ -120,7 +120,10 @@ def functions(given, run):
 
     three, truth = "davies_bouldin,calinski_harabasz,silhouette", partial(np.load, given.truth)
     return {
-        "KMeans": (fit(bigclust.KMeans), peer(sklearn.cluster.KMeans)),
+        "KMeans": (
+            fit(bigclust.KMeans),
+            peer(sklearn.cluster.KMeans, n_init=10 if given.rows < 10_000 else 1),
+        ),
         "MiniBatchKMeans": (fit(bigclust.MiniBatchKMeans), peer(sklearn.cluster.MiniBatchKMeans)),
         "FuzzyCMeans": (fit(bigclust.FuzzyCMeans), their_fuzzy if given.rows * k < 1e8 else None),
         "Ward": (fit(bigclust.Ward), partial(their_tree, "ward")),
@@ -181,7 +184,9 @@ def finished_run(given):
 
 
 def one_input(given, only, patience):
-    little = Input(min(given.rows, 21_000), given.columns, given.dtype, (2_000, given.columns), 3)
+    little = Input(
+        min(given.rows, 21_000), columns := min(given.columns, 20), given.dtype, (2_000, columns), 3
+    )
     run, little_run = finished_run(given), finished_run(little)
     read = statistics.median(plain_read(given.path) for _ in range(3))
     repeats = 3 if given.rows < 10_000 else 1
@@ -190,6 +195,8 @@ def one_input(given, only, patience):
     for name, (ours, theirs) in functions(given, run).items():
         if only and name not in only and name.split(",")[0] not in only:
             continue
+        if name in ("SingleLink", "neighbors of all") and given.rows * given.columns > 5e7:
+            continue  # Their time grows with the square of the rows.
         warm_ups = functions(little, little_run)[name]
         if not (result := timed(ours, warm_ups[0], patience=patience, repeats=repeats)):
             table_row(name, f"over {patience}", "", "")

@@ -98,16 +98,20 @@ def micro():
         "s3 5k x 2": public("s3"),
     }
     ks = np.arange(2, 101)
-    table_head("set", "k=8", "k=16", "k=64", "mean, k=2 to 100", "worst", "values of k above 2%")
-    for name, values in sets.items():
+    table_head(
+        "set", "mean, k=2 to 100", "worst", "values of k above 2%", "exact, 1 row in 100 left out: worst"
+    )
+
+    def errors(values, exact):
         total = np.square(values - values.mean(axis=0, dtype=float)).sum()
-        exact, rough = (
-            total - np.cumsum(bigclust.Ward(2, exact=how).fit(values).linkage_[::-1, 2] ** 2 / 2)[ks - 2]
-            for how in (True, False)
-        )
-        excess = 100 * (rough / exact - 1)
-        figures = [*excess[[6, 14, 62]], excess.mean(), excess.max()]
-        table_row(name, *(f"{figure:+.1f}%" for figure in figures), (excess > 2).sum())
+        gains = np.cumsum(bigclust.Ward(2, exact=exact).fit(values).linkage_[::-1, 2] ** 2 / 2)
+        return (total - gains[ks - 2]) / len(values)
+
+    for name, values in sets.items():
+        exact, most = errors(values, True), np.delete(values, slice(None, None, 100), axis=0)
+        excess, own = errors(values, False) / exact - 1, errors(most, True) / exact - 1
+        figures = f"{excess.mean():+.1%}", f"{excess.max():+.1%}", (excess > 0.02).sum(), f"{own.max():+.1%}"
+        table_row(name, *figures)
 
 
 def graph():

@@ -31,7 +31,7 @@ BIN = Path(sys.executable).parent
 COLUMNS, CHUNK_ROWS = 32, 1 << 17
 FIT_AND_LABEL = """
 import sys, bigclust, zarr
-from bigclust.engine.cluster import connected
+from bigclust.cluster.connect import connected
 path, k, limit = sys.argv[1:]
 with connected(workers=2, memory=limit):
     labels = bigclust.KMeans(int(k), random_state=0).fit(path).labels_
@@ -156,8 +156,8 @@ def gb(size):
 
 def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
     """A whole run within --memory, against one plain read of the store by two threads."""
-    from bigclust.engine.cluster import connected
-    from bigclust.pipeline.plan import plan
+    from bigclust.cluster.connect import connected
+    from bigclust.commands.plan import plan
 
     path, options = store(rows), ["-k", k, "--workers", 2, "--memory", limit]
     warm_up(*options)

@@ -241,7 +241,7 @@ def test_the_default_fit_finds_the_best_known_optimum(shared_data, name):
 
 
 def test_a_rare_group_beside_a_small_one_is_found():
-    from bigclust.pipeline.demo import generated_defects
+    from bigclust.commands.demo import generated_defects
 
     values = np.asarray(generated_defects(3000))
     inertias = [KMeans(7, random_state=seed).fit(values).inertia_ for seed in range(20)]

@@ -19,7 +19,7 @@ from PIL import Image
 
 import bigclust
 from bigclust.cli import main
-from bigclust.engine import cluster
+from bigclust.cluster import connect
 from bigclust.engine.executor import current_executor
 from bigclust.selection.methods import METHODS
 
@@ -225,8 +225,8 @@ def inputs(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def cheaply(monkeypatch):
     """No report, estimates from few rows on, and no cluster unless an option asks for one."""
-    connected = cluster.connected
-    monkeypatch.setattr(cluster, "connected", lambda **where: connected(**where) if where else nullcontext())
+    connected = connect.connected
+    monkeypatch.setattr(connect, "connected", lambda **where: connected(**where) if where else nullcontext())
     monkeypatch.setattr("bigclust.report.page.render", lambda *_, **__: "")
     monkeypatch.setattr("bigclust.validity.study.EXACT_UP_TO", 1000)
 

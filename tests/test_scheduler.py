@@ -18,8 +18,8 @@ from oracles import blobs
 from test_run import digest
 
 import bigclust
+from bigclust.cluster.connect import connected
 from bigclust.engine import worker_checks
-from bigclust.engine.cluster import connected
 from bigclust.engine.executor import current_executor
 
 

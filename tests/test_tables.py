@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from oracles import blobs, same_partition
 
 import bigclust
+from bigclust.commands.score import score
 from bigclust.data.inputs import open_features
 from bigclust.engine.rows import Rows
 from bigclust.pipeline.profile import ProfileColumns
-from bigclust.pipeline.score import score
 
 VALUES, CLASSES = blobs(50)
 
@@ -169,7 +169,7 @@ def test_the_steel_plate_files_work_as_they_are(shared_data, tmp_path):
 
 
 def test_an_absent_chunk_of_ids_is_an_error(frame, tmp_path):
-    from bigclust.pipeline.ingest import ingest
+    from bigclust.commands.ingest import ingest
 
     ingest(frame, tmp_path / "store.zarr", id="defect")
     (tmp_path / "store.zarr/id/c/0").unlink()

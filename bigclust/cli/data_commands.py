@@ -40,7 +40,7 @@ def score(data: str, as_json: bool, **given: Any) -> None:
 def export(run: str, **given: Any) -> None:
     """Write one line for each row of RUN's input, with its id, cluster and distance."""
     with working(given, on_cluster=False) as settings:
-        from bigclust.pipeline.export import export
+        from bigclust.commands.export import export
 
         click.echo(f"Wrote {export(run, **settings):,} rows to {text.printable(settings['out'])}.")
 
@@ -61,7 +61,7 @@ def ingest(sources: tuple[str, ...], as_json: bool, **given: Any) -> None:
     cluster.
     """
     if name := next((name for name in CLUSTER_OPTIONS if given[name]), None):
-        from bigclust.pipeline.ingest import are_images
+        from bigclust.pipeline.intake import are_images
 
         if not are_images(sources):
             raise click.UsageError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from bigclust.cli import plan_text, retrieval_text, text
 
-# Each function's place in `bigclust.pipeline`, and its summary as text.
+# Each function's place in `bigclust.commands`, and its summary as text.
 _FUNCTIONS: dict[str, tuple[str, Callable[..., str]]] = {
     "compare": ("compare", retrieval_text.of_comparison),
     "demo": ("demo", text.of_run),
@@ -41,8 +41,8 @@ def search(data: Any, like: Any, unlike: Any = (), n: int = 20, **options: Any) 
     Examples are ids, row numbers or paths of new images, and the options are those of `bigclust search`.
     `bigclust.Search` gives DataFrames, and keeps its feedback from round to round.
     """
+    from bigclust.commands.search import Search
     from bigclust.errors import InputError
-    from bigclust.pipeline.search import Search
 
     if options.get("seed") and not options.get("sample") and options.get("scale") != "robust":
         raise InputError("--seed is for --sample and --scale robust: a search is not random. Omit it.")
@@ -61,7 +61,7 @@ def __getattr__(name: str) -> Callable[..., Summary]:
 @functools.cache
 def _with_text(name: str) -> Callable[..., Summary]:
     home, as_text = _FUNCTIONS[name]
-    plain = getattr(importlib.import_module(f"bigclust.pipeline.{home}"), home)
+    plain = getattr(importlib.import_module(f"bigclust.commands.{home}"), home)
 
     @functools.wraps(plain)
     def function(*arguments: Any, **keywords: Any) -> Summary:

@@ -38,7 +38,7 @@ def is_worth_a_cluster(data: str) -> bool:
 def working(given: dict[str, Any], on_cluster: bool = True) -> Iterator[dict[str, Any]]:
     """Show progress, start or join the cluster, and turn errors into messages. Yields the other options."""
     from bigclust.cli.terminal import Terminal
-    from bigclust.engine.cluster import connected
+    from bigclust.cluster.connect import connected
     from bigclust.engine.progress import watched_by
 
     given = {name: value for name, value in given.items() if value not in (None, ())}

@@ -1,1 +1,1 @@
-"""Statistics into passes and Dask graphs; clusters; progress."""
+"""Statistics into passes and Dask graphs; checkpoints, memory and progress."""

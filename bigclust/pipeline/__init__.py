@@ -1,1 +1,1 @@
-"""What the commands do: their stages, their folders and their summaries."""
+"""The stages that commands share, and the folder that they write."""

@@ -24,7 +24,7 @@ from bigclust.data.inputs import open_column, open_features
 from bigclust.data.source import SomeColumns, Source, Stored, absolute, in_memory, is_path
 from bigclust.data.zarr_source import from_array, is_lone_array
 from bigclust.errors import InputError
-from bigclust.pipeline.ingest import are_images, ingest_any, refuse_idle_formats
+from bigclust.pipeline.intake import are_images, ingest_any, refuse_idle_formats
 from bigclust.pipeline.options import Names, Reading
 
 

@@ -42,7 +42,7 @@ def review_file(id_name: str | None, rows: np.ndarray, ids: Sequence[str], more:
     import pyarrow as pa
     import pyarrow.csv
 
-    from bigclust.pipeline.export import spreadsheet_safe
+    from bigclust.pipeline.spreadsheets import spreadsheet_safe
 
     columns = {id_title(id_name): ids, "label": [None] * len(ids), **more}
     columns |= {"key": list(map(key_of, rows, ids))} if id_name else {}

@@ -18,8 +18,9 @@ import numpy as np
 from bigclust.data import storage
 from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute
-from bigclust.engine import checkpoints, locks, packing, worker_checks
+from bigclust.engine import checkpoints, packing, worker_checks
 from bigclust.errors import InputError
+from bigclust.pipeline import locks
 
 FORMAT_VERSION = 1
 SUMMARY, _RECORD, _CHECKPOINTS = "summary.json", "run.json", "checkpoints"

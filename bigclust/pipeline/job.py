@@ -10,9 +10,10 @@ from dataclasses import replace
 from typing import Any
 
 from bigclust import __version__
+from bigclust.cluster import dashboard
 from bigclust.data.locations import public_name
 from bigclust.data.source import absolute, is_path
-from bigclust.engine import checkpoints, dashboard, worker_checks
+from bigclust.engine import checkpoints, worker_checks
 from bigclust.engine.executor import current_executor
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError

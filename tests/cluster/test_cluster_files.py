@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import bigclust
-from bigclust.engine.cluster import connected
-from bigclust.engine.cluster_file import read_cluster_file
-from bigclust.engine.dashboard_page import render
+from bigclust.cluster.connect import connected
+from bigclust.cluster.dashboard_page import render
+from bigclust.cluster.files import read_cluster_file
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
 

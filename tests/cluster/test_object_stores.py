@@ -12,7 +12,7 @@ from oracles import blobs
 import bigclust
 from bigclust.data import storage
 from bigclust.data.locations import public_name
-from bigclust.engine import locks
+from bigclust.pipeline import locks
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from oracles import blobs
 
 import bigclust
 from bigclust.cli.plan_text import of_plan
+from bigclust.commands.plan import plan, preflight
 from bigclust.engine.memory import Machine, Need
 from bigclust.engine.rows import Rows
-from bigclust.pipeline.plan import plan, preflight
 
 
 @pytest.mark.parametrize("options", [{"indices": "davies_bouldin", "scale": "standard"}, {}])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.feature_store import Layout
-from bigclust.data.source import Source, is_path
+from bigclust.data.source import Source
 from bigclust.data.storage import plain
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
@@ -19,6 +19,7 @@ from bigclust.kmeans.fit import coreset_size
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.pipeline.dataset import Dataset, open_dataset
 from bigclust.pipeline.folder import FORMAT_VERSION, Folder
+from bigclust.pipeline.intake import are_images
 from bigclust.pipeline.job import describe_columns
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
 from bigclust.pipeline.scaling import unscaled
@@ -110,10 +111,7 @@ def _refuse_to_ingest() -> str:
 
 
 def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
-    from bigclust.ingest.images import holds_images
-
-    first = data[0] if isinstance(data, list | tuple) else data
-    if is_path(first) and "://" not in str(first) and holds_images(first):
+    if are_images(data):
         return None, ["These are images. Run `bigclust ingest` first, and plan the run on its store."]
     from bigclust.ingest.tables import preview
 

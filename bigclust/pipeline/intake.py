@@ -1,16 +1,16 @@
-"""`bigclust ingest`: images or tables into a feature store."""
+"""Sending sources to the reader of tables or of images, with the options that apply to them."""
 
 import os
 from pathlib import Path
 from typing import Any
 
-from bigclust.data.feature_store import FORMAT_VERSION, FeatureStore, Layout, is_feature_store
+from bigclust.data.feature_store import FeatureStore, Layout, is_feature_store
 from bigclust.data.locations import is_remote, public_name
 from bigclust.data.source import absolute, is_path
-from bigclust.data.storage import plain, staged
+from bigclust.data.storage import staged
 from bigclust.data.zarr_source import is_lone_array
 from bigclust.errors import InputError
-from bigclust.pipeline.options import Reading, split
+from bigclust.pipeline.options import Reading
 
 _FOR_IMAGES = {"truth", "masks"}
 _AFTERWARDS = "Run `bigclust ingest` on them first, and use it on that store."
@@ -21,34 +21,6 @@ _OF_SUFFIX: dict[str, set[str]] = {
     **{suffix: {"key"} for suffix in (".h5", ".hdf5", ".npz")},
     **{suffix: {"key", "header"} for suffix in (".xlsx", ".xlsm", ".xlsb", ".ods")},
 }
-
-
-def ingest(
-    sources: Any,
-    out: str | os.PathLike[str],
-    *,
-    append: bool = False,
-    overwrite: bool = False,
-    seed: int = 0,
-    **options: Any,
-) -> dict[str, Any]:
-    """Read tables, arrays or images into the feature store `out`, and return a summary of it.
-
-    `sources` is one path, glob, DataFrame or array, or a list of them. The other keywords are the options of
-    `bigclust ingest`, such as `id`, `truth`, `by`, `drop`, `features` and `group`.
-    """
-    (reading,) = split(options, Reading)
-    if seed and not reading.sample:
-        raise InputError("--seed draws the rows of --sample, and nothing else here is random. Omit it.")
-    refuse_idle_formats(sources, reading)
-    store = ingest_any(sources, out, reading, seed, append=append, overwrite=overwrite)
-    summary = {
-        "store": public_name(store.path),
-        "rows": store.rows,
-        "layout": store.layout.to_json(),
-        "notes": store.notes,
-    }
-    return plain({"format_version": FORMAT_VERSION, "n_features": len(store.columns), **summary})
 
 
 def ingest_any(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.commands.run import run
 from bigclust.errors import whole_number
-from bigclust.pipeline.run import run
 
 _ROWS_PER_CHUNK, _COLUMNS = 50_000, 24
 _SHARES = (0.34, 0.24, 0.17, 0.11, 0.08, 0.04, 0.02)

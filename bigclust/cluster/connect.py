@@ -32,8 +32,8 @@ def connected(
     """Make a Dask client the current one. The arguments are the command line's options of those names."""
     import distributed
 
-    from bigclust.engine.cluster_file import read_cluster_file
-    from bigclust.engine.launchers import Local
+    from bigclust.cluster.files import read_cluster_file
+    from bigclust.cluster.launchers import Local
 
     if scheduler and cluster:
         raise InputError("--scheduler joins a cluster and --cluster starts one. Give only one of them.")

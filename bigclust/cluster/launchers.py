@@ -105,7 +105,7 @@ class Ssh:
 
     @contextmanager
     def _session(self, host: str, orders: dict[str, Any]) -> Iterator[tuple[Any, IO[bytes]]]:
-        remote = f"{shlex.quote(self.python)} -m bigclust.engine.ssh_worker"
+        remote = f"{shlex.quote(self.python)} -m bigclust.cluster.ssh_worker"
         command = ["ssh", "-T", "-o", "BatchMode=yes", *map(str, self.ssh_options), "--", host, remote]
         with tempfile.TemporaryFile("a+b") as log:
             process = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log)

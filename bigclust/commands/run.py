@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.commands.plan import plan, preflight
 from bigclust.data import storage
 from bigclust.data.locations import public_name
 from bigclust.data.model import Model
@@ -24,7 +25,6 @@ from bigclust.pipeline.folder import Checkpoint, Folder
 from bigclust.pipeline.identity import fingerprint
 from bigclust.pipeline.job import FEATURES, MODEL, ROWS, carry_out, describe_columns, settings_of
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
-from bigclust.pipeline.plan import plan, preflight
 from bigclust.pipeline.refit import Earlier
 from bigclust.pipeline.row_isolation import write_row_isolation
 from bigclust.pipeline.rows_store import create_rows

@@ -7,7 +7,7 @@ from typing import Any, get_origin
 
 import yaml
 
-from bigclust.engine.launchers import Launcher, Local, Slurm, Ssh
+from bigclust.cluster.launchers import Launcher, Local, Slurm, Ssh
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1

@@ -114,7 +114,7 @@ def _add_page(scheduler: Any) -> None:
 
     class Page(RequestHandler):
         def get(self) -> None:
-            from bigclust.engine.dashboard_page import render
+            from bigclust.cluster.dashboard_page import render
 
             jobs = [
                 job | {"status": "stopped"}

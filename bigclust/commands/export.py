@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import zarr
@@ -16,6 +15,7 @@ from bigclust.data.source import absolute
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.pipeline.folder import read_summary
+from bigclust.pipeline.spreadsheets import spreadsheet_safe
 from bigclust.pipeline.votes import Decisions
 
 _ORDER = ("id", "cluster", "distance", "predicted_class", "confidence", "seriousness", "unfamiliar")
@@ -69,15 +69,3 @@ def _tables(group: zarr.Group, n_rows: int, decisions: Decisions | None) -> Iter
             )
             columns |= {title: pa.array(part, from_pandas=True) for title, part in parts.items()}
         yield pa.table(columns)
-
-
-def spreadsheet_safe(table: pa.Table) -> pa.Table:
-    """An apostrophe goes before text that a spreadsheet would run as a formula."""
-
-    def defused(text: Any) -> Any:
-        risky = pc.match_substring_regex(text, r"^(\s*[=+\-@]|[\t\r])")
-        number = pc.match_substring_regex(text, r"^[+-]?\d+(\.\d+)?$")
-        return pc.if_else(pc.and_not(risky, number), pc.binary_join_element_wise("'", text, ""), text)
-
-    columns = [defused(column) if pa.types.is_string(column.type) else column for column in table.columns]
-    return pa.table(columns, names=defused(pa.array(table.column_names)).to_pylist())

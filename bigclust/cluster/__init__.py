@@ -1,0 +1,1 @@
+"""Joining and starting Dask clusters, and the page on their dashboard."""
