@@ -6,7 +6,7 @@ different clusters are at least as far apart as they are along the axis between 
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class _Side(NamedTuple):
     """Some rows of `values`, in the order of their keys."""
 
     values: np.ndarray
-    rows: np.ndarray
+    rows: Any  # positions or, on the right, also a slice
     keys: np.ndarray
 
 
@@ -41,7 +41,7 @@ class Bracket:
 
     def search(self, left: _Side, right: _Side, sign: int) -> int:
         """Improve `found`, and return how many left rows were done."""
-        panels, others = pack(left.values, left.rows.astype(np.int32)), right.values.take(right.rows, axis=0)
+        panels, others = pack(left.values, left.rows.astype(np.int32)), right.values[right.rows]
         limits = self.found, float(sign), float(tolerance(others)), float(self.budget)
         room = np.empty(SEARCH_BATCH, np.intp), np.empty((SEARCH_BATCH, panels.shape[2]), panels.dtype)
         self.found, tried, done = extreme_pair(
@@ -169,11 +169,11 @@ def _along_axis(
 
 def _narrow_blindly(gap: Bracket, left: Clusters, right: Clusters) -> None:
     """Every pair from different clusters: the cheapest way when the clusters are many and tiny."""
-    keys = np.zeros(max(len(left.values), len(right.values)))
+    others, keys = right.values.take(right.order, axis=0), np.zeros(max(len(left.values), len(right.values)))
     for cluster in left.present:
-        later, earlier = right.order[right.edges[cluster + 1] :], right.order[: right.edges[cluster]]
         one = _Side(left.values, left.members(cluster), keys)
-        other = _Side(right.values, later if left is right else np.concatenate([earlier, later]), keys)
-        if gap.search(one, other, 1) < len(one.rows):
-            gap.limit = 0
-            return
+        parts = slice(right.edges[cluster + 1], None), slice(right.edges[cluster])
+        for part in parts[: 1 if left is right else 2]:
+            if gap.search(one, _Side(others, part, keys), 1) < len(one.rows):
+                gap.limit = 0
+                return
