@@ -204,7 +204,7 @@ def growth(rows=100_000_000, k=64, limit="2GB", indices="all"):
     print(f"\nTen times the rows take {times[1] / times[0]:.1f} times as long. The target is at most 11.")
 
 
-def workers(rows=1 << 21, k=4096, steps=3, repeats=3):
+def workers(rows=1 << 22, k=4096, steps=2, repeats=3):
     """Lloyd steps from given centres, with so many clusters that arithmetic is all that counts."""
     import bigclust
 
@@ -212,7 +212,7 @@ def workers(rows=1 << 21, k=4096, steps=3, repeats=3):
     model = bigclust.KMeans(k, init=zarr.open_array(path, mode="r")[:k], max_iter=steps, tol=0)
     table_head("workers", "median seconds", "inertia", "peak of all processes")
     for count in (1, 2):
-        with cluster([[core] for core in two_cores()[:count]], "4GB"):
+        with cluster([[core] for core in two_cores()[:count]], "8GB"):
             model.fit(store(2 * CHUNK_ROWS))
             seconds = []
             for _ in range(repeats):
