@@ -133,16 +133,16 @@ def test_fifty_far_rows_among_a_million_get_a_cluster():
 
 def test_wide_rows_are_searched_along_their_leading_axes_without_loss(monkeypatch):
     random = np.random.default_rng(0)
-    values = random.normal(size=(12_000, 300)) / np.arange(1, 301) + 1000
-    values[:15, 299] += 30  # A rare group, along the axis that matters least to the others.
+    values = random.normal(size=(9_000, 520)) / np.arange(1, 521) + 1000
+    values[:15, 519] += 30  # A rare group, along the axis that matters least to the others.
     values, taken, flattened = values.astype("f4"), [], bigclust.kmeans.fit.flattened
     monkeypatch.setattr("bigclust.kmeans.fit.flattened", lambda *given: taken.append(flattened(*given)))
-    in_full = KMeans(8).fit(values)
-    assert taken[0].values.shape == (12_000, 63)
+    in_full = KMeans(33).fit(values)
+    assert taken[0].values.shape == (9_000, 127)
     monkeypatch.undo()
-    model = KMeans(8).fit(values)
-    assert np.array_equal(model.labels_ == model.labels_[0], np.arange(12_000) < 15)
-    assert model.inertia_ < 1.003 * in_full.inertia_
+    model = KMeans(33).fit(values)
+    assert np.array_equal(model.labels_ == model.labels_[0], np.arange(9_000) < 15)
+    assert model.inertia_ < 1.005 * in_full.inertia_
 
 
 @both

@@ -18,7 +18,7 @@ from bigclust.pipeline import answers, expert
 from bigclust.pipeline.evidence import Evidence, row_column
 from bigclust.pipeline.folder import SUMMARY, Folder, read_summary
 from bigclust.pipeline.options import Names
-from bigclust.pipeline.verdict import REPORT, conclude
+from bigclust.pipeline.verdict import REPORT, conclude, most_classes
 from bigclust.pipeline.votes import VOTES
 from bigclust.retrieval.lookup import entries_at
 
@@ -50,6 +50,11 @@ def label(
         classes = [*evidence.classes.tolist(), *(each.label for each in earlier.values())]
         given = _in_one_spelling(given, classes, notes)
         new = _without_conflicts(given, _held(folder, evidence, earlier, [row for row, _ in given]), correct)
+        if (count := len({*classes, *(each.label for each in new.values())})) > most_classes(evidence):
+            raise InputError(
+                f"There would be {count:,} classes, and votes take {most_classes(evidence):,}. Check that "
+                "the labels are classes. No label was added."
+            )
         if skipped := np.count_nonzero(
             entries_at(row_column(folder, "cluster"), np.array(list(new), int)) < 0
         ):

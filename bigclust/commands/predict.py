@@ -14,7 +14,7 @@ from bigclust.pipeline.identity import fingerprint
 from bigclust.pipeline.job import FEATURES, MODEL, ROWS, carry_out, describe_columns, settings_of
 from bigclust.pipeline.options import Gaps, Reading, split
 from bigclust.pipeline.refit import Earlier
-from bigclust.pipeline.rows_store import create_rows
+from bigclust.pipeline.rows_store import writing_rows
 from bigclust.pipeline.scaling import Tallied
 from bigclust.pipeline.surveying import column_names, survey_of, writers
 from bigclust.pipeline.votes import VOTES, Decisions
@@ -52,8 +52,9 @@ def predict(
             Headcount(survey),
             Draw(sampling_rate(rows, rows.n_rows), 0),
         ]
-        wanted += writers(create_rows(folder, dataset), rows, dataset, survey, ["subcluster", "unfamiliar"])
-        outcome, (sizes, far), sample, *_ = rows.reduce("labelling", wanted)
+        with writing_rows(folder, dataset) as group:
+            wanted += writers(group, rows, dataset, survey, ["subcluster", "unfamiliar"])
+            outcome, (sizes, far), sample, *_ = rows.reduce("labelling", wanted)
         unfamiliar = np.bincount(subclusters.levels[0], far).astype(int)
         clusters = [
             line | {"unfamiliar": unfamiliar[line["cluster"]]} for line in old.shares(outcome.weights)

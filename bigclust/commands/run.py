@@ -27,7 +27,7 @@ from bigclust.pipeline.job import FEATURES, MODEL, ROWS, carry_out, describe_col
 from bigclust.pipeline.options import Gaps, Reading, Scoring, Space, split
 from bigclust.pipeline.refit import Earlier
 from bigclust.pipeline.row_isolation import write_row_isolation
-from bigclust.pipeline.rows_store import create_rows
+from bigclust.pipeline.rows_store import writing_rows
 from bigclust.pipeline.scaling import Tallied, decide_scaling, unscaled
 from bigclust.pipeline.surveying import Voting, column_names, survey_of, write_and_survey
 from bigclust.pipeline.verdict import REPORT, conclude
@@ -142,13 +142,16 @@ class _Run:
         )
         watcher().scored(judged["sweep"])
         model = replace(models[ks.index(judged["k"])], inertia=judged["inertia"])
-        labelling, group = labelling_of(model, rows.dtype), create_rows(folder, dataset)
+        labelling = labelling_of(model, rows.dtype)
         parts = divide(
             sample["values"], labelling.labels(Drawn(**sample).as_block()), model.centres, self.seed
         )
         survey = survey_of(rows, labelling, parts, seed=self.seed, truth=truth, holdout_by=holdout_by)
-        evidence, found = write_and_survey(group, rows, dataset, survey, rate)
-        extras = write_row_isolation(group, rows, labelling, self.study_options) if self.row_isolation else {}
+        with writing_rows(folder, dataset) as group:
+            evidence, found = write_and_survey(group, rows, dataset, survey, rate)
+            extras = (
+                write_row_isolation(group, rows, labelling, self.study_options) if self.row_isolation else {}
+            )
         model.save(folder.claim(MODEL))
         evidence.save(folder.claim(TRIAGE))
         summary = {

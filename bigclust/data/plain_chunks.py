@@ -4,6 +4,7 @@ Zarr's own reader spends 0.4 ms on each chunk and copies it once more. It remain
 including any chunk that the shortcut cannot read.
 """
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,38 +21,30 @@ _CODECS = (["bytes"], ["bytes", "zstd"], ["bytes", "crc32c"], ["bytes", "zstd", 
 @dataclass(frozen=True)
 class PlainChunks:
     folder: Path
-    metadata: Any
+    array: zarr.Array
     codecs: list[str]
-    dtype: np.dtype
 
     @classmethod
     def of(cls, array: zarr.Array) -> "PlainChunks | None":
         codecs: list[Any] = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
-        names = [codec["name"] for codec in codecs]
-        if (
-            type(array.store) is not zarr.storage.LocalStore
-            or names not in _CODECS
-            or array.dtype.kind not in "iuf"
-        ):
+        names, store, dtype = [codec["name"] for codec in codecs], array.store, array.dtype
+        if type(store) is not zarr.storage.LocalStore or names not in _CODECS or dtype.kind not in "iuf":
             return None
-        stored = array.dtype.newbyteorder(codecs[0].get("configuration", {}).get("endian", "|"))
-        return (
-            cls(array.store.root / array.path, array.metadata, names, array.dtype)
-            if stored == array.dtype
-            else None
-        )
+        is_native = codecs[0].get("configuration", {}).get("endian", sys.byteorder) == sys.byteorder
+        return cls(store.root / array.path, array, names) if is_native and dtype.isnative else None
 
     def fill(
         self, out: np.ndarray, start: int, chunks: Iterable[tuple[tuple[int, ...], tuple[slice, ...]]]
     ) -> None:
         """`out` begins at row `start`. Each chunk comes with the part of the array that is wanted from it."""
-        shape = self.metadata.chunks
+        shape = self.array.chunks
         for chunk, region in chunks:
             target = out[region[0].start - start : region[0].stop - start, *region[1:]]
             in_place = target.shape == shape and target.flags.c_contiguous
-            whole = target if in_place else np.empty(shape, self.dtype)
+            whole = target if in_place else np.empty(shape, out.dtype)
             self._decode(
-                f"{self.folder}/{self.metadata.encode_chunk_key(chunk)}", whole.reshape(-1).view(np.uint8)
+                f"{self.folder}/{self.array.metadata.encode_chunk_key(chunk)}",
+                whole.reshape(-1).view(np.uint8),
             )
             if not in_place:
                 corner = [number * size for number, size in zip(chunk, shape, strict=True)]

@@ -48,7 +48,7 @@ _current: ContextVar[Journal | None] = ContextVar("journal", default=None)
 
 @contextmanager
 def kept_in(location: str) -> Iterator[None]:
-    """The folder must belong to one job, on data that has not changed."""
+    """The folder must belong to one job, whose data has not changed and whose output is as it left it."""
     import fsspec
 
     files, path = fsspec.url_to_fs(location)
@@ -118,11 +118,8 @@ def _load(location: str) -> Any:
 class _Describer(cloudpickle.Pickler):
     """Goes through everything that a task would be sent. Its output is only hashed, never loaded."""
 
-    writes = False
-
     def persistent_id(self, value: Any) -> str | None:
         if type(value).__module__.startswith("zarr.") and hasattr(value, "store_path"):
-            self.writes |= not value.read_only
             return str(value.store_path)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
@@ -135,7 +132,7 @@ class _Describer(cloudpickle.Pickler):
 
 
 def _digest(rows: "Rows", task: Any) -> str | None:
-    """None for rows in memory, which are few, and for a task that writes, which must not be skipped."""
+    """None for rows in memory, which are few."""
     if not isinstance(rows.source, Stored | Lazy):
         return None
     sources = [
@@ -146,8 +143,6 @@ def _digest(rows: "Rows", task: Any) -> str | None:
     try:
         describer.dump(task)
     except (ValueError, RecursionError, pickle.PicklingError):
-        return None
-    if describer.writes:
         return None
     describer.dump((sources, rows.preparation, list(rows.columns), rows.edges))
     return hashlib.sha256(description.getvalue()).hexdigest()[:32]

@@ -39,12 +39,12 @@ class Output(Reduction[list[Stretch]]):
         kinds = {name: kind if isinstance(kind, tuple) else (kind,) for name, kind in columns.items()}
         self.n_rows = n_rows
         self.height = max(1, _CHUNK_VALUES // max(kind[2] if kind[1:] else 1 for kind in kinds.values()))
-        self.arrays = {
-            name: storage.create_array(
-                group, name, (n_rows, *kind[2:]), kind[0], self.height, ["row", *kind[1:2]]
-            )
-            for name, kind in kinds.items()
-        }
+        self.arrays: dict[str, Any] = {}
+        for name, (dtype, *more) in kinds.items():
+            shape, axes, begun = (n_rows, *more[1:]), ["row", *more[:1]], group.get(name)
+            if begun is None:  # Otherwise an interrupted job goes on.
+                begun = storage.create_array(group, name, shape, dtype, self.height, axes)
+            self.arrays[name] = begun
 
     def write(self, stretch: Stretch) -> list[Stretch]:
         """Write the whole chunks, and return the rest."""

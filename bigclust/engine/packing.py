@@ -29,6 +29,8 @@ def pack(value: Any) -> bytes:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUS":
             arrays[name := f"array{len(arrays)}"] = value
             return ["scalar" if isinstance(value, np.generic) else "array", name]
+        if kind is np.ndarray and value.ndim == 1 and all(type(each) is str for each in value.tolist()):
+            return ["objects" if value.dtype == object else "strings", value.tolist()]
         if value is None or kind in (bool, int, float, str):
             return value
         if kind in (list, tuple):
@@ -52,6 +54,8 @@ def unpack(content: bytes, location: str) -> Any:
         kind, inner = description
         if kind in ("array", "scalar"):
             return arrays[inner] if kind == "array" else arrays[inner][()]
+        if kind in ("objects", "strings"):
+            return np.array(inner, object if kind == "objects" else np.dtypes.StringDType())
         if kind in _SEQUENCES:
             return _SEQUENCES[kind](map(built, inner))
         return dict(built(inner)) if kind == "dict" else _record(kind, built(inner))

@@ -44,9 +44,8 @@ def _skim_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int
     for i in range(count):
         row, squares = element(batch.rows, i), load(batch.room, i * width)
         nearest, best = smallest(squares), element(batch.best, row)
-        centre = element(
-            layout.members, panel * width + first_lane(at_most(squares, splat(batch.room, nearest)))
-        )
+        lane = first_lane(at_most(squares, splat(batch.room, nearest)))
+        centre = element(layout.members, panel * width + lane)
         label, wins = element(batch.labels, row), np.intp(nearest <= best)
         put(batch.labels, row, label + wins * (centre - label))
         store(batch.homes, wins * (row + 1) * width, squares)
@@ -133,11 +132,10 @@ def _assign(
             else:
                 measure_own(batch, row, layout)
         for group in range(len(layout.gaps)):
-            count = (
-                doubtful_by_centre(batch, layout, group)
-                if by_centre
-                else doubtful_by_group(batch, layout, group)
-            )
+            if by_centre:
+                count = doubtful_by_centre(batch, layout, group)
+            else:
+                count = doubtful_by_group(batch, layout, group)
             for panel in range(layout.edges[group], layout.edges[group + 1]):
                 _meet_panel(batch, count, layout, panel, group)
         if len(sums.weights):
@@ -167,10 +165,8 @@ def assign(
     taken from one sum and added to another, and the others may not even be read, so their distances
     mean nothing.
     """
-    best, firsts = (
-        np.empty(len(values), values.dtype),
-        (np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)),
-    )
+    best = np.empty(len(values), values.dtype)
+    firsts = np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)
     rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout), _room(layout))
     _assign(values, layout, known, drift, weights, sums, changes_only, best, rest)
     return best

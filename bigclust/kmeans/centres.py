@@ -58,9 +58,8 @@ class Centres:
 
     def moved_to(self, points: np.ndarray) -> "Centres":
         moves, longest = points - self.points, np.zeros_like(self.group_travel)
-        lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves), dtype=float) * (
-            1 + 2 * float(tolerance(points))
-        )
+        lengths = np.sqrt(np.einsum("ij,ij->i", moves, moves), dtype=float)
+        lengths *= 1 + 2 * float(tolerance(points))
         np.maximum.at(longest, self.grouping.groups[:-1], lengths)
         return Centres(points, self.grouping, self.travel + lengths, self.group_travel + longest)
 
@@ -136,10 +135,10 @@ class Centres:
         values, (batches, groups, height) = block.values, bounds_shape(block.values, self.layout)
         lanes = lane_count(values.dtype)
         wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
-        sizes = {depth: batches * height * (groups * depth + 2) * values.itemsize for depth in (1, lanes)}
-        return next(
-            (depth for depth in [lanes] * (wide and again > 1) + [1] if block.notes.fits(sizes[depth])), 0
-        )
+        for depth in (lanes, 1) if wide and again > 1 else (1,):
+            if block.notes.fits(batches * height * (groups * depth + 2) * values.itemsize):
+                return depth
+        return 0
 
     def _visited(
         self,

@@ -120,7 +120,7 @@ def _descend_samples(
         work = n_rows * (sample.values.shape[1] + 30) * panels
         rows = sample.as_rows(threads if work > WORTH_THREADS else Executor())
         # A sample's optimum is off by about k / n_rows anyway, so only the last is reached closely.
-        tol = max(_SAMPLE_TOL * (1 + k / 1000), 0.02 * k / n_rows * (n_rows < sizes[-1]))
+        tol = max(_SAMPLE_TOL * (1 + (k / 500) ** 2), 0.02 * k / n_rows * (n_rows < sizes[-1]))
         breaths = min(_MOST_BREATHS, int((allowance + _FREE_ALLOWANCE * is_small) / n_rows))
         if is_small or breaths > 3:
             effort = breaths, n_rows > sizes[0], max(2 * tol, _TRANSFER_TOL)

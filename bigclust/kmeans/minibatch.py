@@ -87,7 +87,8 @@ class Schedule:
     def rows_per_batch(self, k: int, n_columns: int) -> int:
         """Fewer if the rows are wide, because they are dear, and not more telling."""
         usual = min(2048, max(512, (1 << 19) // n_columns, 16 * k))
-        return self.batch_size or max(usual, k * (8 if n_columns <= 256 else 3))
+        each = max(2, min(32, 1024 // n_columns, max(8, 8192 // k)))
+        return self.batch_size or max(usual, each * k)
 
 
 def fit_minibatch(

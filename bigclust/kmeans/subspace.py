@@ -16,6 +16,8 @@ from bigclust.kmeans.search import Partition
 from bigclust.kmeans.seeding import seed_centres
 
 NARROWING = 4  # Rows become at least so many times narrower.
+_AXES, _SAMPLE_ROWS = 127, 2048  # With the origin, the axes fill whole panels.
+_WORTH_IT = range(33, 2 * _AXES + 1)  # A search for fewer clusters is over sooner than the axes are found.
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,15 @@ class _Frame:
 
 def flattened(coreset: Coreset, k: int, random: np.random.Generator, executor: Executor) -> Coreset | None:
     """The rows along their leading axes, if the others matter little to k clusters."""
-    count, sample = 63 if k <= 32 else 127, coreset.part(2048)  # The origin takes a lane too.
-    if sample.values.shape[1] < NARROWING * count or len(coreset) < 4 * len(sample) or k > 2 * count:
+    if k not in _WORTH_IT or coreset.values.shape[1] < NARROWING * _AXES or len(coreset) < 4 * _SAMPLE_ROWS:
         return None
+    sample = coreset.part(_SAMPLE_ROWS)
     shares = sample.weights / sample.weights.sum()
     origin = np.einsum("i,ij->j", shares, sample.values).astype(sample.values.dtype)
     centred = sample.values - origin
     if not (variance := float(np.einsum("i,ij,ij->", shares, centred, centred))):
         return None
-    frame = _Frame(origin, _leading_axes(centred, count, variance**0.5, random), variance**0.5)
+    frame = _Frame(origin, _leading_axes(centred, variance**0.5, random), variance**0.5)
     flat = Sample(frame.coordinates(sample.values), shares)
     variances = np.einsum("i,ij,ij->j", shares, flat.values, flat.values)
     within = Partition.around(seed_centres(flat, k, random), flat, flat.as_rows(Executor())).inertia
@@ -60,9 +62,9 @@ def flattened(coreset: Coreset, k: int, random: np.random.Generator, executor: E
     return replace(coreset, values=values)
 
 
-def _leading_axes(centred: np.ndarray, count: int, scale: float, random: np.random.Generator) -> np.ndarray:
+def _leading_axes(centred: np.ndarray, scale: float, random: np.random.Generator) -> np.ndarray:
     """Roughly, by one power step from some of the rows. Weights are ignored, which favours rare far rows."""
-    axes = _orthonormal(centred[random.permutation(len(centred))[:count]])
+    axes = _orthonormal(centred[random.permutation(len(centred))[:_AXES]])
     along = _Frame(np.zeros(centred.shape[1]), axes, scale).coordinates(centred).T.astype(float)
     along /= np.sqrt(np.einsum("ij,ij->i", along, along))[:, None].clip(1e-300)
     across = _Frame(np.zeros(len(centred)), along, scale * (len(centred) / centred.shape[1]) ** 0.5)

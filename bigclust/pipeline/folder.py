@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import fsspec
@@ -115,6 +115,21 @@ class Folder:
         self._save()
         return self / name
 
+    @contextmanager
+    def writing(self, name: str) -> Iterator[str]:
+        """The location of a store that workers fill. What an interrupted attempt finished stays."""
+        stored, parts = self.has(name), f"{_CHECKPOINTS}/{name}"
+        files = [path.removeprefix(f"{self._path}/") for path in self._files.find(f"{self._path}/{name}")]
+        self._remove([*filter(_LITTER.fullmatch, files), *[parts] * (not stored and self.has(parts))])
+        location = self.claim(name)
+        with self._journal(name):
+            yield location
+
+    def _journal(self, stage: str) -> AbstractContextManager[None]:
+        if _CHECKPOINTS not in self._record["entries"]:
+            self.claim(_CHECKPOINTS)
+        return checkpoints.kept_in(self / f"{_CHECKPOINTS}/{stage}")
+
     def checkpointed(self, stage: str, compute: Callable[[], Checkpoint], rows: Any = None) -> Checkpoint:
         """A stage's JSON and arrays, from an earlier attempt if one got this far.
 
@@ -123,9 +138,7 @@ class Folder:
         name, parts = f"{_CHECKPOINTS}/{stage}.npz", f"{_CHECKPOINTS}/{stage}"
         before, is_done = rows.reads if rows else 0, self.has(name)
         if not is_done:
-            if _CHECKPOINTS not in self._record["entries"]:
-                self.claim(_CHECKPOINTS)
-            with checkpoints.kept_in(self / parts):
+            with self._journal(stage):
                 content, arrays = compute()
             self._confirm_lock()
             reads, arrays = rows.reads - before if rows else 0, {n: np.asarray(a) for n, a in arrays.items()}

@@ -1,5 +1,7 @@
 """`rows.zarr`: what a job found out about each row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,9 +20,11 @@ from bigclust.pipeline.folder import FORMAT_VERSION, Folder
 from bigclust.pipeline.job import ROWS
 
 
-def create_rows(folder: Folder, dataset: Dataset) -> zarr.Group:
+@contextmanager
+def writing_rows(folder: Folder, dataset: Dataset) -> Iterator[zarr.Group]:
     record = {"format_version": FORMAT_VERSION, "id": dataset.ids and dataset.ids[0]}
-    return zarr.create_group(folder.claim(ROWS), overwrite=True, attributes={"bigclust_rows": record})
+    with folder.writing(ROWS) as location:
+        yield zarr.open_group(location, mode="a", zarr_format=3, attributes={"bigclust_rows": record})
 
 
 def write_clusters(group: zarr.Group, rows: Rows, dataset: Dataset, labelling: Clustering) -> WriteRows:

@@ -32,6 +32,10 @@ _BY_VOTE = ("class", "share", "labels", "seriousness")
 _TRUTH_ALONE = "on the labels of --truth alone, without those that `bigclust label` added or corrected"
 
 
+def most_classes(evidence: Evidence) -> int:
+    return min(MOST_CLASSES, MOST_CELLS // len(evidence.sizes))
+
+
 def serious_classes(given: Names, classes: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those that are among the classes, in any letter case, and the others."""
     entries = [given] if isinstance(given, str | int) else given
@@ -92,10 +96,10 @@ def conclude(
     n_places, n_classes = len(evidence.sizes), len(poll.classes)
     clusters = [{name: line[name] for name in line if name not in _BY_VOTE} for line in summary["clusters"]]
     counts, decisions, results, remarks = np.zeros((n_places, 1), np.int64), None, None, []
-    if n_classes > min(MOST_CLASSES, MOST_CELLS // n_places):
+    if n_classes > most_classes(evidence):
         remarks.append(
             f"There are no votes: {n_classes:,} classes are more than the limit of "
-            f"{min(MOST_CLASSES, MOST_CELLS // n_places):,}."
+            f"{most_classes(evidence):,}."
         )
     elif poll.ballots.counts.sum():
         counts, decisions, results = _classify(evidence, poll, summary["serious"], clusters)

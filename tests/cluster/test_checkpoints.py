@@ -1,9 +1,12 @@
 import errno
 import io
 import json
+import shutil
+from functools import partial
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 from hypothesis import given
@@ -95,8 +98,33 @@ def test_a_resumed_stage_reads_only_what_was_not_saved(
     assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
     again, whole = ([name for name, fraction in each.seen if fraction] for each in (resumed, unbroken))
     assert "sampling" not in again
-    assert (again.count(stage) < whole.count(stage)) == (stage != "writing rows")
+    assert again.count(stage) < whole.count(stage)
     assert not (tmp_path / "broken/checkpoints").exists()
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_rows_with_ids_are_written_on_from_where_they_stopped(tmp_path, nothing_kept, monkeypatch, removed):
+    monkeypatch.setattr(checkpoints, "WORTH_SAVING", 0)
+    monkeypatch.setattr("bigclust.engine.output._CHUNK_VALUES", 300)
+    frame = pd.DataFrame(VALUES, columns=["x", "y"]).assign(
+        key=[f"é{i}" for i in range(len(VALUES))], line="A"
+    )
+    bigclust.ingest_data(frame, store := tmp_path / "store.zarr", id="key", by="line")
+    monkeypatch.setattr("bigclust.data.source._LARGEST_BLOCK_BYTES", 2048)
+    run = partial(bigclust.run, store, k=4, indices="davies_bouldin", row_isolation=True)
+    with (
+        watched_by(Breaking("exact neighbours", 0, raising(KeyboardInterrupt))),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        run(tmp_path / "broken")
+    (tmp_path / f"broken/rows.zarr/cluster/c/0.{'a' * 32}.partial").write_text("left by kill -9")
+    if removed:
+        shutil.rmtree(tmp_path / "broken/rows.zarr")
+    with watched_by(resumed := Breaking()):
+        run(tmp_path / "broken")
+    run(tmp_path / "whole")
+    assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
+    assert any(name == "writing rows" and fraction for name, fraction in resumed.seen) == removed
 
 
 def test_every_read_of_a_run_can_be_saved_and_found_again(stored, tmp_path, nothing_kept, monkeypatch):

@@ -169,6 +169,14 @@ def test_bad_labels_are_named_and_change_nothing(out, tmp_path, lines, message):
     assert files_in(out) == before
 
 
+def test_more_classes_than_votes_take_are_refused(tmp_path, monkeypatch):
+    unlabelled_run(tmp_path)
+    monkeypatch.setattr("bigclust.pipeline.verdict.MOST_CLASSES", 2)
+    with pytest.raises(bigclust.InputError, match="would be 3 classes"):
+        bigclust.label(tmp_path, FRAME[:3][["defect"]].assign(label=list("abc")))
+    assert not (tmp_path / "labels.json").exists()
+
+
 def test_a_correction_must_be_asked_for_and_stays_on_record(tmp_path):
     values, classes = blobs(10)
     bigclust.run(values, out := tmp_path / "out", 4, truth=classes.astype(float), **QUICK)
