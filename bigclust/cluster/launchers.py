@@ -148,27 +148,31 @@ class Slurm:
         shared = Path(self.shared_folder).expanduser().absolute()
         (shared / "logs").mkdir(parents=True, exist_ok=True)
         listening = {"host": self.address, "interface": None} if self.address else {}
-        with SLURMCluster(
-            job_name="bigclust",
-            cores=self.cores,
-            processes=1,
-            memory=self.memory,
-            walltime=self.walltime,
-            queue=self.partition,
-            account=self.account,
-            interface=self.interface,
-            python=self.python,
-            job_script_prologue=self.setup,
-            job_extra_directives=self.sbatch_options,
-            log_directory=str(shared / "logs"),
-            worker_extra_args=["--dashboard-address", _LOOPBACK],
-            death_timeout=60,
-            protocol="tls://",
-            security=distributed.Security.temporary(),
-            shared_temp_directory=str(shared),  # The keys' files are for their owner alone.
-            scheduler_options={"dashboard_address": _LOOPBACK, **listening},
-            silence_logs="critical",
-        ) as cluster:
+        # dask-jobqueue leaves the removal of its key files to the garbage collector.
+        with (
+            tempfile.TemporaryDirectory(dir=shared) as keys,
+            SLURMCluster(
+                job_name="bigclust",
+                cores=self.cores,
+                processes=1,
+                memory=self.memory,
+                walltime=self.walltime,
+                queue=self.partition,
+                account=self.account,
+                interface=self.interface,
+                python=self.python,
+                job_script_prologue=self.setup,
+                job_extra_directives=self.sbatch_options,
+                log_directory=str(shared / "logs"),
+                worker_extra_args=["--dashboard-address", _LOOPBACK],
+                death_timeout=60,
+                protocol="tls://",
+                security=distributed.Security.temporary(),
+                shared_temp_directory=keys,
+                scheduler_options={"dashboard_address": _LOOPBACK, **listening},
+                silence_logs="critical",
+            ) as cluster,
+        ):
             # Dask only logs a refusal, and then waits for the job for ever.
             trial = subprocess.run(
                 ["sbatch", "--test-only"], input=cluster.job_script(), text=True, capture_output=True
