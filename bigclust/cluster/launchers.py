@@ -148,9 +148,8 @@ class Slurm:
         shared = Path(self.shared_folder).expanduser().absolute()
         (shared / "logs").mkdir(parents=True, exist_ok=True)
         listening = {"host": self.address, "interface": None} if self.address else {}
-        # dask-jobqueue leaves the removal of its key files to the garbage collector.
         with (
-            tempfile.TemporaryDirectory(dir=shared) as keys,
+            _keys_in(shared) as security,
             SLURMCluster(
                 job_name="bigclust",
                 cores=self.cores,
@@ -167,8 +166,7 @@ class Slurm:
                 worker_extra_args=["--dashboard-address", _LOOPBACK],
                 death_timeout=60,
                 protocol="tls://",
-                security=distributed.Security.temporary(),
-                shared_temp_directory=keys,
+                security=security,
                 scheduler_options={"dashboard_address": _LOOPBACK, **listening},
                 silence_logs="critical",
             ) as cluster,
@@ -185,6 +183,19 @@ class Slurm:
             cluster.scale(jobs=self.jobs)
             cluster.adapt(minimum_jobs=self.jobs, maximum_jobs=self.jobs)  # Replaces a job that ends early.
             yield cluster
+
+
+@contextmanager
+def _keys_in(shared: Path) -> Iterator[Any]:
+    """In a folder for their owner alone. dask-jobqueue would leave their removal to the garbage collector."""
+    keys = distributed.Security.temporary().get_tls_config_for_role("worker")
+    with tempfile.TemporaryDirectory(dir=shared) as folder:
+        paths = {kind: f"{folder}/{kind}.pem" for kind in ("cert", "key")}
+        for kind, path in paths.items():
+            Path(path).write_text(keys[kind])
+        roles = ("scheduler", "worker", "client")
+        own = {f"tls_{role}_{kind}": path for role in roles for kind, path in paths.items()}
+        yield distributed.Security(require_encryption=True, tls_ca_file=paths["cert"], **own)
 
 
 @contextmanager
