@@ -2,7 +2,7 @@
 
     python benchmarks/features.py [--inputs small,narrow] [--only run,KMeans]
 
-A function stands beside its peer, which is stopped at three times its time, or beside one plain read of the
+A function stands beside its peer, which is stopped at twice its time, or beside one plain read of the
 store by two threads. A command is timed as a whole process and as a function.
 """
 
@@ -202,8 +202,8 @@ def one_input(given, only, patience):
             table_row(name, f"over {patience}", "", "")
             continue
         seconds, warm_up = result[0], warm_ups[1] if given.rows < 10_000 else int
-        beside = theirs and timed(theirs, warm_up, patience=3 * seconds, repeats=repeats)
-        ratio = f"{beside[0] / seconds:.1f}" if beside else "over 3" if theirs else ""
+        beside = theirs and timed(theirs, warm_up, patience=2 * seconds, repeats=repeats)
+        ratio = f"{beside[0] / seconds:.1f}" if beside else "over 2" if theirs else ""
         table_row(name, f"{seconds:.3f}", f"{seconds / read:.1f}", ratio)
     table_head("Command", "process, s", "function, s", "plain reads")
     for name, call in commands(given, run).items():
@@ -240,7 +240,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--inputs", default=",".join(["start", *INPUTS]), help="[%(default)s]")
     parser.add_argument("--only", default="", help="names of functions and commands")
-    parser.add_argument("--patience", type=int, default=120, help="seconds for a function [%(default)s]")
+    parser.add_argument("--patience", type=int, default=30, help="seconds for a function [%(default)s]")
     options = parser.parse_args()
     for name in options.inputs.split(","):
         only = set(filter(None, options.only.split(",")))
