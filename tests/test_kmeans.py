@@ -218,6 +218,15 @@ def test_a_fit_with_labels_reads_four_times_at_most(stored, counted, nothing_kep
     assert array.store.chunks_read == 4 * 16
 
 
+def test_distances_to_many_centres_come_in_small_chunks(stored, monkeypatch):
+    monkeypatch.setattr("bigclust.engine.rows._OUTPUT_CHUNK_BYTES", 20_000)
+    values = blobs()[0]
+    model = KMeans(50).fit(values)
+    for data in (stored(values, (300, 2)), da.from_array(values, (300, 2))):
+        assert max(model.transform(data).chunks[0]) <= 50
+        assert np.array_equal(model.transform(data).compute(), model.transform(values))
+
+
 def test_a_store_that_fits_is_read_once(stored, counted):
     array = counted(stored(blobs(20_000)[0], (5_000, 2)))
     KMeans(8, tol=0).fit(array)

@@ -10,12 +10,13 @@ import numpy as np
 
 from bigclust.data.block import Block, Notes
 from bigclust.data.preparation import Preparation
-from bigclust.data.source import InMemory, Lazy, Source, Stored
+from bigclust.data.source import InMemory, Lazy, Source, Stored, even_edges
 from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
 from bigclust.engine.statistic import Statistic
 
 _FAN_IN = 8
+_OUTPUT_CHUNK_BYTES = 64 << 20
 
 
 class Rows:
@@ -132,13 +133,16 @@ class Rows:
 
         # The array outlives the client, so it reads the source afresh.
         rows = Rows(self.source, self.preparation, self.columns, Threads(), keep=False)
+        most = max(1, _OUTPUT_CHUNK_BYTES // ((width or 1) * np.dtype(dtype).itemsize))
+        ends = (even_edges(*span, most)[1:].tolist() for span in itertools.pairwise(self.edges))
+        rows.edges = [0, *itertools.chain(*ends)]
         graph = Graph("labelling")
         shared = graph.share(function)
-        outputs = [graph.add("block", _apply, shared, b) for b in rows.blocks(graph, range(self.n_blocks))]
+        outputs = [graph.add("block", _apply, shared, b) for b in rows.blocks(graph, range(rows.n_blocks))]
         name, extra = outputs[0].key[0].replace("_block", ""), () if width is None else (width,)
-        keys = [(name, i, *(0 for _ in extra)) for i in range(self.n_blocks)]
+        keys = [(name, i, *(0 for _ in extra)) for i in range(rows.n_blocks)]
         graph.include({key: Alias(key, output.key) for key, output in zip(keys, outputs, strict=True)})
-        chunks = (tuple(np.diff(self.edges).tolist()), *((size,) for size in extra))
+        chunks = (tuple(np.diff(rows.edges).tolist()), *((size,) for size in extra))
         return dask.array.Array(graph.tasks, name, chunks, dtype=dtype)
 
     def blocks(self, graph: Graph, numbers: Sequence[int]) -> list[Any]:

@@ -13,16 +13,17 @@ from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
 _MOST_SUMS = 1 << 21
 
 
-def silhouettes(means: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """From rows by clusters of mean distances to other rows. `means` is overwritten."""
-    own = np.arange(len(labels)), labels
-    inside = means[own]
-    means[own] = np.inf
-    means[:, sizes == 0] = np.inf
-    outside = means.min(axis=1)
+def nearest_other(sums: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From rows by clusters of summed distances: the mean within, the least mean outside, and its cluster."""
+    own, means = (np.arange(len(labels)), labels), sums / np.maximum(sizes, 1)
+    means[own] = means[:, sizes == 0] = np.inf
+    return sums[own] / np.maximum(sizes[labels] - 1, 1), means.min(axis=1), means.argmin(axis=1)
+
+
+def silhouettes(inside: np.ndarray, outside: np.ndarray, own_sizes: np.ndarray) -> np.ndarray:
     larger = np.maximum(inside, outside)
-    defined = (sizes[labels] > 1) & (larger > 0) & np.isfinite(larger)
-    return np.divide(outside - inside, larger, out=np.zeros(len(labels)), where=defined)
+    defined = (own_sizes > 1) & (larger > 0) & np.isfinite(larger)
+    return np.divide(outside - inside, larger, out=np.zeros(len(inside)), where=defined)
 
 
 @dataclass
@@ -59,9 +60,10 @@ class DistanceSums(Probe[Any]):
         """Silhouettes, queries by labellings."""
         result = np.empty(queries.labels.shape)
         for number, (sizes, labels) in enumerate(zip(self.sizes, queries.labels.T, strict=True)):
-            others = sizes - (np.arange(len(sizes)) == labels[:, None])
-            means = sums[self.starts[number] : self.starts[number + 1]].T / np.maximum(others, 1)
-            result[:, number] = silhouettes(means, labels, sizes)
+            inside, outside, _ = nearest_other(
+                sums[self.starts[number] : self.starts[number + 1]].T, labels, sizes
+            )
+            result[:, number] = silhouettes(inside, outside, sizes[labels])
         return result
 
     def close(self, queries: Points, findings: np.ndarray) -> Any:

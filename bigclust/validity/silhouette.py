@@ -13,9 +13,9 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.tile import pack, tiles
 from bigclust.neighbours.scan import Points, probe_block
-from bigclust.validity.distance_sums import DistanceSums, silhouettes
+from bigclust.validity.distance_sums import DistanceSums, nearest_other, silhouettes
 from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
 from bigclust.validity.score import estimated, exactly, undefined
@@ -24,32 +24,38 @@ from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 PRECISION = 0.005
 _STAND_INS_PER_QUERY = 128
 _REFERENCES_PER_QUERY, _FLOOR_PER_QUERY = 2000, 16  # in all, and from each cluster
-_ENTRIES_AT_ONCE = 1 << 16
+_ENTRIES_AT_ONCE = 1 << 18
 
 
 class _StandIn:
     """The silhouette if a mean distance were the root of the mean squared distance."""
 
-    def __init__(self, moments: Moments, spread: Spread, metric: str) -> None:
-        self.means, self.sizes, self.metric = moments.means, moments.sizes, metric
-        self.variances = spread.squares / np.maximum(moments.sizes, 1)
+    def __init__(self, moments: Moments, spread: Spread, metric: str, dtype: np.dtype) -> None:
+        self.sizes, self.metric = moments.sizes, metric
+        self.variances = np.where(self.sizes > 0, spread.squares / np.maximum(self.sizes, 1), np.inf)
+        self.panels = pack(moments.means.astype(dtype))
 
     def mean_squares(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Rows by clusters, over the other rows."""
-        means = squared_distances(values, self.means.astype(values.dtype)) + self.variances.astype(
-            values.dtype
-        )
-        means[np.arange(len(labels)), labels] *= (self.sizes / np.maximum(self.sizes - 1, 1))[labels]
+        """Rows by clusters, over the other rows. An empty cluster is infinitely far."""
+        means = np.empty((len(values), len(self.sizes)), values.dtype)
+        for some, squares in tiles(values, self.panels):
+            np.add(
+                squares[:, : len(self.sizes)],
+                self.variances.astype(values.dtype),
+                out=means[some[0] : some[-1] + 1],
+            )
+        means[np.arange(len(labels)), labels] *= self.sizes[labels] / np.maximum(self.sizes[labels] - 1, 1)
         return means
 
     def __call__(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        result, step = np.empty(len(values)), max(1, _ENTRIES_AT_ONCE // len(self.sizes))
+        both, step = np.empty((len(values), 2)), max(1, _ENTRIES_AT_ONCE // len(self.sizes))
         for some in (slice(first, first + step) for first in range(0, len(values), step)):
             means = self.mean_squares(values[some], labels[some])
-            result[some] = silhouettes(
-                means if self.metric == "cosine" else np.sqrt(means), labels[some], self.sizes
-            )
-        return result
+            own = np.arange(len(means)), labels[some]
+            both[some, 0], means[own] = means[own], np.inf
+            both[some, 1] = means.min(axis=1)
+        inside, outside = (both if self.metric == "cosine" else np.sqrt(both)).T
+        return silhouettes(inside, outside, self.sizes[labels])
 
 
 @dataclass
@@ -83,28 +89,28 @@ class _Measure(Statistic[_Distances]):
         return _Distances(sums, np.bincount((labels + starts[:-1]).ravel(), minlength=starts[-1]))
 
     def finish(self, whole: _Distances) -> _Measured:
-        columns, everyone = [], np.arange(len(self.queries))
-        for stand_in, start, labels in zip(
-            self.stand_ins, self.probe.starts, self.queries.labels.T, strict=False
-        ):
-            sizes, own = stand_in.sizes, slice(start, start + len(stand_in.sizes))
-            counts, others = (
-                np.maximum(whole.counts[own], 1),
-                sizes - (np.arange(len(sizes)) == labels[:, None]),
-            )
-            means = whole.sums[own].T * (sizes / counts) / np.maximum(others, 1)
-            variances = (stand_in.mean_squares(self.queries.values, labels) - means**2).clip(0)
-            errors, inside = (
-                np.sqrt(variances * (1 / counts - 1 / np.maximum(sizes, 1))),
-                means[everyone, labels],
-            )
-            values = silhouettes(means, labels, sizes)
-            rivals = means.argmin(axis=1)
-            larger = np.maximum(inside, means[everyone, rivals]).clip(1e-300)
-            columns.append(
-                (values, rivals, errors[everyone, labels] / larger, errors[everyone, rivals] / larger)
-            )
+        columns = [self._of_labelling(n, whole) for n in range(len(self.stand_ins))]
         return _Measured(*(np.stack(column, axis=1) for column in zip(*columns, strict=True)))
+
+    def _of_labelling(self, n: int, whole: _Distances) -> tuple[np.ndarray, ...]:
+        stand_in, labels, everyone = (
+            self.stand_ins[n],
+            self.queries.labels[:, n],
+            np.arange(len(self.queries)),
+        )
+        sizes, own = stand_in.sizes, slice(self.probe.starts[n], self.probe.starts[n + 1] - 1)
+        counts = np.maximum(whole.counts[own], 1)
+        inside, outside, rivals = nearest_other(whole.sums[own].T * (sizes / counts), labels, sizes)
+        squares, unseen = (
+            stand_in.mean_squares(self.queries.values, labels),
+            1 / counts - 1 / np.maximum(sizes, 1),
+        )
+        with np.errstate(invalid="ignore"):  # There may be no other cluster, or no distance above zero.
+            errors = [
+                np.sqrt((squares[everyone, at] - means**2).clip(0) * unseen[at]) / np.maximum(inside, outside)
+                for at, means in ((labels, inside), (rivals, outside))
+            ]
+        return silhouettes(inside, outside, sizes[labels]), rivals, *np.nan_to_num(errors)
 
 
 class _TallyStandIns(Statistic[list[Tally]]):
@@ -152,7 +158,10 @@ def _estimate(study: Study) -> Plan:
     size = FEWEST_QUERIES * max(1, (PRECISION / precision) ** 2 / 2)
     while True:
         queries, *spreads = yield [_DrawQueries(study, "silhouette", 1.25 * size), *study.spreads]
-        stand_ins = [_StandIn(*pair, study.rows.metric) for pair in zip(study.moments, spreads, strict=True)]
+        stand_ins = [
+            _StandIn(*pair, study.rows.metric, study.rows.dtype)
+            for pair in zip(study.moments, spreads, strict=True)
+        ]
         many = _TallyStandIns(Draw(study, "stand-ins", _STAND_INS_PER_QUERY * size), stand_ins)
         if is_cosine:
             (tallies,) = yield [many]
