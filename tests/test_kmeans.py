@@ -88,6 +88,11 @@ def test_class_order_does_no_harm(kind, stored, monkeypatch):
     assert model.inertia_ == pytest.approx(2 * len(values), rel=0.01)
 
 
+def test_mini_batches_stop_early_only_if_each_is_all_the_rows():
+    assert MiniBatchKMeans(4).fit(blobs()[0]).n_iter_ < 5
+    assert MiniBatchKMeans(4, batch_size=50).fit(blobs()[0]).n_iter_ == 40
+
+
 def test_partial_fit_follows_a_stream_in_class_order():
     values, classes = blobs()
     model = MiniBatchKMeans(4)

@@ -76,7 +76,7 @@ class MiniBatchKMeans(Clusterer):
     n_clusters, init, metric, random_state : as for `KMeans`.
     batch_size : rows in each update, drawn from all chunks. By default about 2,048: more for many
         clusters, and fewer for wide rows.
-    max_iter : how many updates `fit` makes.
+    max_iter : how many updates `fit` makes. If one batch holds all the rows, it stops once they settle.
     """
 
     method = "minibatch"
@@ -101,7 +101,7 @@ class MiniBatchKMeans(Clusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         rows = self._training_rows(X, sample_weight)
         state = self._learned(rows, self._given_start(self.init, rows))
-        return self._conclude(rows, state.centres, self.max_iter, masses=state.masses)
+        return self._conclude(rows, state.centres, state.updates, masses=state.masses)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """One update from all rows of X. `labels_` and `inertia_` then describe X alone."""

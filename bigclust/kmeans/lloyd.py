@@ -35,6 +35,10 @@ class Totals:
         """From each centre to the mean of its rows; zero if it has none."""
         return self.offsets[:, :n_columns] / np.where(self.weights > 0, self.weights, 1)[:, None]
 
+    def is_settled(self, tol: float) -> bool:
+        """Whether moving the centres to the means would gain at most this share of the inertia."""
+        return float((self.offsets * self.shifts(self.offsets.shape[1])).sum()) <= tol * self.squares.sum()
+
     def about(self, moves: np.ndarray) -> "Totals":
         """For the same rows, once the centres have made these moves."""
         offsets, width = self.offsets.copy(), moves.shape[1]

@@ -1,7 +1,7 @@
 """Mini-batch k-means, with batches drawn from all the chunks at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from bigclust.kmeans.lloyd import LloydStep, Totals, to_unit_length
 from bigclust.kmeans.search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
-_FORGETTING = 0.6
+_FORGETTING, _SETTLED = 0.6, 1e-4
 _BREATHING_WORK, _PARTS = 2_000_000, 4
 
 
@@ -43,6 +43,7 @@ class RunningMeans:
     centres: Centres
     masses: np.ndarray
     spherical: bool
+    updates: int = 0
 
     def updated(self, batch: Totals, memory: float = 1) -> "RunningMeans":
         """Take in a batch. Where its rows differ too much from their centre, they get one of their own."""
@@ -75,7 +76,9 @@ class RunningMeans:
             points[idle], together[idle] = old[strained] + shifts[strained], batch.weights[strained]
             touched |= {int(strained), idle, heir}
         points = to_unit_length(points, old) if self.spherical else points
-        return replace(self, centres=self.centres.moved_to(points.astype(old.dtype)), masses=together)
+        return RunningMeans(
+            self.centres.moved_to(points.astype(old.dtype)), together, self.spherical, self.updates + 1
+        )
 
 
 @dataclass(frozen=True)
@@ -154,4 +157,6 @@ def _learn(
         totals = step.finish(step.merge(threads.map("mini-batch", measure, calls)))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
         state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)
+        if len(sample) <= size and totals.is_settled(_SETTLED):  # Every batch would be this one again.
+            break
     return state

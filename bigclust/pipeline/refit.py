@@ -73,12 +73,12 @@ class Earlier:
         assert rows.preparation
         model = Model(method, start, rows.preparation, np.nan, 0, {"random_state": seed})
         if method == "minibatch":
-            (state,) = fit_minibatch(rows, [len(start)], schedule := Schedule(seed=seed), start)
+            (state,) = fit_minibatch(rows, [len(start)], Schedule(seed=seed), start)
             return [
                 replace(
                     model,
                     centres=state.centres.points,
-                    n_iter=schedule.updates,
+                    n_iter=state.updates,
                     arrays={"masses": state.masses},
                 )
             ]

@@ -37,10 +37,9 @@ def _kmeans(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
 
 
 def _minibatch(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
-    schedule = Schedule(seed=seed)
     return [
-        _model("minibatch", rows, state.centres.points, schedule.updates, seed, masses=state.masses)
-        for state in fit_minibatch(rows, ks, schedule)
+        _model("minibatch", rows, state.centres.points, state.updates, seed, masses=state.masses)
+        for state in fit_minibatch(rows, ks, Schedule(seed=seed))
     ]
 
 
