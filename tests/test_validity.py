@@ -177,8 +177,12 @@ def test_estimates_are_near_the_truth_and_as_narrow_as_promised(metric):
     truth, guess = (evaluate(values, labels, widths, exact=exact, metric=metric) for exact in (True, False))
     for name, width in widths.items():
         assert guess[name].kind == "estimate"
-        assert guess[name].high - guess[name].low <= 2 * width
-        assert abs(guess[name].value - truth[name].value) <= guess[name].high - guess[name].low + 1e-12
+        if (name, metric) == ("silhouette", "cosine"):  # every row is used, so only rounding is left
+            assert 0 <= guess[name].high - guess[name].low <= 2 * width
+            assert guess[name].value == pytest.approx(truth[name].value, abs=1e-12)
+            continue
+        assert 0 < guess[name].high - guess[name].low <= 2 * width
+        assert abs(guess[name].value - truth[name].value) <= guess[name].high - guess[name].low
     finer = evaluate(values, labels, "isolation", exact=False, precision=0.004, metric=metric)["isolation"]
     assert finer.high - finer.low <= 0.008
 

@@ -14,17 +14,20 @@ class Tree:
     def __init__(self, points: Points, count: int) -> None:
         self.points, self.count = points.take(_without_spare_copies(points.values, count + 1)), count
         self._tree = _built(self.points.values)
+        # The tree names a missing neighbour by the place after its last row.
+        self._rows = np.append(self.points.rows, NOT_A_ROW)
+        self._labels = np.pad(self.points.labels, ((0, 1), (0, 0)), constant_values=-1)
 
     def nearest(self, values: np.ndarray, rows: np.ndarray) -> Found:
         """Of the queries with these row numbers. Rows at the same distance come in any order."""
         distances, at = self._tree.query(values, self.count + 1)
-        found = np.append(self.points.rows, NOT_A_ROW)[at]
+        found = self._rows[at]
         is_other = found != rows[:, None]
         is_other[:, -1] &= ~is_other[:, :-1].all(axis=1)
         squares, found, at = (
             each[is_other].reshape(len(rows), self.count) for each in (distances**2, found, at)
         )
-        return Found(squares, found, np.pad(self.points.labels, ((0, 1), (0, 0)), constant_values=-1)[at])
+        return Found(squares, found, self._labels[at])
 
 
 def spatial_order(values: np.ndarray) -> np.ndarray:
