@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SERVICES = iproute2 openssh-server openssh-client slurmctld slurmd slurm-client munge chromium
 
-.PHONY: demo test test-slow test-install test-services bench-install
+.PHONY: demo reference test test-slow test-install test-services bench-install
 
 demo: $(VENV)/installed
 	$(BIN)/bigclust demo --out demo-run --overwrite
@@ -29,6 +29,9 @@ test-services: $(VENV)/installed-test $(VENV)/installed-services
 		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SERVICES); }
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/dask-operator dask-kubernetes
 	$(BIN)/pytest -q -m slow tests/services
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/options_table.py
 
 bench-install: $(VENV)/installed-bench
 

@@ -17,8 +17,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist, squareform
 
-from bigclust.ingest.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
-from bigclust.ingest.descriptors.files import list_files
+from bigclust.images.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
+from bigclust.images.files import list_files
 from bigclust.ingest.images import ingest_images
 
 

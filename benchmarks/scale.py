@@ -31,7 +31,7 @@ BIN = Path(sys.executable).parent
 COLUMNS, CHUNK_ROWS = 32, 1 << 17
 FIT_AND_LABEL = """
 import sys, bigclust, zarr
-from bigclust.cluster.connect import connected
+from bigclust.deploy.connect import connected
 path, k, limit = sys.argv[1:]
 with connected(workers=2, memory=limit):
     labels = bigclust.KMeans(int(k), random_state=0).fit(path).labels_
@@ -156,15 +156,15 @@ def gb(size):
 
 def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
     """A whole run within --memory, against one plain read of the store by two threads."""
-    from bigclust.cluster.connect import connected
-    from bigclust.commands.plan import plan
+    import bigclust
+    from bigclust.deploy.connect import connected
 
     path, options = store(rows), ["-k", k, "--workers", 2, "--memory", limit]
     warm_up(*options)
     measured(sys.executable, "-c", FIT_AND_LABEL, store(CHUNK_ROWS), k, limit)
     read = statistics.median(plain_read(path) for _ in range(reads))
     with connected(workers=2, memory=limit):
-        planned = plan(path, k)["memory"]
+        planned = bigclust.run(path, k=k, dry_run=True)["memory"]
     print(f"{rows:,} x {COLUMNS}, k = {k}, --memory {limit}. A plain read takes {read:.2f} s.")
     print(f"Predicted memory: {gb(planned['needed'] + planned['kept'])}.")
     table_head("job", "seconds", "plain reads", "target", "peak memory")

@@ -7,6 +7,7 @@ others, which install things, need S3 or run benchmarks, the `bigclust` commands
 import inspect
 import io
 import re
+import runpy
 import shlex
 import zipfile
 from pathlib import Path
@@ -138,13 +139,10 @@ def reference_rows(heading):
     return [re.split(r"(?<!\\)\|", line)[1:-1] for line in section.splitlines() if line.startswith("| `")]
 
 
-def test_the_reference_has_each_commands_options():
+def test_the_reference_has_each_command_and_its_declared_options():
     assert {row[0].split()[1].strip("`") for row in reference_rows("Commands")} == set(main.commands)
-    listed = {name: set() for name in main.commands}
-    for options, commands, *_ in reference_rows("Options"):
-        for name in commands.replace("readers", "run, score, search, compare").strip().split(", "):
-            listed[name] |= set(re.findall(r"`(.+?)`", options))
-    assert listed == {name: options_of(command) for name, command in main.commands.items()}
+    table = runpy.run_path(str(ROOT / "docs/options_table.py"))["table"]()
+    assert table in PAGES["reference.md"].read_text(), "run `make reference`"
 
 
 def test_the_reference_has_each_public_name_and_signature():
@@ -154,15 +152,17 @@ def test_the_reference_has_each_public_name_and_signature():
     for entry in (entry for entry in entries if "(" in entry):
         real = inspect.signature(getattr(bigclust, name := entry.partition("(")[0]))
         bare = [each.replace(annotation=each.empty) for each in real.parameters.values()]
-        assert entry == f"{name}{inspect.Signature(bare)}"
+        # The options are in a table of their own.
+        pattern = re.escape(entry).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, f"{name}{inspect.Signature(bare)}")
 
 
 def test_the_help_and_the_docstring_of_run_are_complete():
     options = [each for each in main.commands["run"].params if isinstance(each, click.Option)]
     assert all(name in next(each.help for each in options if each.name == "indices") for name in INDICES)
     elsewhere = {"as_json", *inspect.signature(bigclust.connected).parameters}
-    told = {*inspect.signature(bigclust.run).parameters, *re.findall(r"\w+", bigclust.run.__doc__)}
-    assert {each.name for each in options} - elsewhere <= told
+    parameters = set(inspect.signature(bigclust.run).parameters)
+    assert {each.name for each in options} - elsewhere <= parameters <= set(bigclust.run.__doc__.splitlines())
 
 
 def test_every_link_leads_somewhere():

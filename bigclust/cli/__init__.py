@@ -6,11 +6,11 @@ import gc
 import click
 
 from bigclust import __version__
-from bigclust.cli import data_commands, retrieval_commands, run_commands
+from bigclust.cli.commands import COMMANDS
 
 
 @click.group(
-    commands=[*run_commands.COMMANDS, *data_commands.COMMANDS, *retrieval_commands.COMMANDS],
+    commands=[command.as_click() for command in COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="bigclust")

@@ -1,4 +1,4 @@
-"""Help that lists a command's options under headings."""
+"""Click's commands, with options that take lists and help that lists them under headings."""
 
 from collections import defaultdict
 from typing import Any
@@ -8,7 +8,7 @@ import click
 _FIRST = "Options"
 
 
-class Option(click.Option):
+class HeadedOption(click.Option):
     def __init__(self, *names: Any, heading: str = _FIRST, **settings: Any) -> None:
         super().__init__(*names, **settings)
         self.heading = heading
@@ -18,7 +18,23 @@ class Option(click.Option):
         return {name: text for name, text in super().get_help_extra(ctx).items() if name != "range"}
 
 
-class Command(click.Command):
+class HeadedCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Reads `--like a b` as `--like a --like b`. Click's own options take a fixed number of values."""
+        lists = {name for each in self.params if (each.metavar or "").endswith("...") for name in each.opts}
+        spelt: list[str] = []
+        listing = None
+        for word in args:
+            if spelt and spelt[-1] == listing:
+                pass  # The option's first value, even if it begins with a dash.
+            elif word.startswith("-"):
+                name = word.partition("=")[0]
+                listing = name if name in lists else None
+            elif listing:
+                spelt.append(listing)
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = defaultdict(list, {_FIRST: []})
         for parameter in self.get_params(ctx):

@@ -5,28 +5,28 @@ The exit status is 0 on success, 2 for bad input or usage, and 1 otherwise.
 
 import glob
 import itertools
-import json
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bigclust.cli import text
-from bigclust.cli.cluster_options import CLUSTER_OPTIONS
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
+from bigclust.text import printable
 
 _SMALL_BYTES = 4 << 20
 
 
-def is_worth_a_cluster(data: str) -> bool:
+def is_worth_a_cluster(data: str | None) -> bool:
     """A job on small files is over before anyone could open a dashboard."""
+    if data is None:
+        return False
     path = Path(data).expanduser()
     if not path.exists():
         return "://" in data or glob.has_magic(data)
@@ -35,24 +35,22 @@ def is_worth_a_cluster(data: str) -> bool:
 
 
 @contextmanager
-def working(given: dict[str, Any], on_cluster: bool = True) -> Iterator[dict[str, Any]]:
-    """Show progress, start or join the cluster, and turn errors into messages. Yields the other options."""
+def working(deployment: Mapping[str, Any] | None) -> Iterator[None]:
+    """Show progress, start or join the cluster if there is to be one, and turn errors into messages."""
     from bigclust.cli.terminal import Terminal
-    from bigclust.cluster.connect import connected
+    from bigclust.deploy.connect import connected
     from bigclust.engine.progress import watched_by
 
-    given = {name: value for name, value in given.items() if value not in (None, ())}
-    where = {name: given.pop(name) for name in CLUSTER_OPTIONS if name in given}
     try:
         with (
             _ending_on_sigterm(),
             Terminal() as terminal,
             watched_by(terminal),
-            connected(**where) if on_cluster or where else nullcontext(),
+            nullcontext() if deployment is None else connected(**deployment),
         ):
-            yield given
+            yield
     except (InputError, OSError) as error:
-        click.echo(f"Error: {text.printable(public_name(str(error)))}", err=True)
+        click.echo(f"Error: {printable(public_name(str(error)))}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except (click.ClickException, click.Abort):
         raise
@@ -72,7 +70,3 @@ def _ending_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
-
-
-def show(summary: dict[str, Any], as_json: bool, for_people: Callable[[dict[str, Any]], str]) -> None:
-    click.echo(json.dumps(summary, indent=1) if as_json else for_people(summary))

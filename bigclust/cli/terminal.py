@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from tqdm import tqdm
 
-from bigclust.cli.text import printable
 from bigclust.data.locations import public_name
 from bigclust.engine.progress import Watcher
+from bigclust.text import printable
 
 _BAR = "{desc:<18}{percentage:3.0f}% {bar:30} {elapsed} spent, {remaining} left"
 _LINE = _BAR.replace(" {bar:30}", " ")

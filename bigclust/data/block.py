@@ -14,7 +14,7 @@ T = TypeVar("T")
 SLICE_BYTES = 20 << 20
 
 
-class Notes:
+class BlockCache:
     """What a block remembers between passes to save work. Losing it never changes a result."""
 
     def __init__(self, room: int) -> None:
@@ -22,7 +22,7 @@ class Notes:
         self._entries: dict[Hashable, tuple[Any, int]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Notes, (self.room,)
+        return BlockCache, (self.room,)
 
     def fits(self, size: int) -> bool:
         return size + sum(size for _, size in list(self._entries.values())) <= self.room
@@ -46,7 +46,7 @@ class Block:
     columns: dict[str, np.ndarray]  # weights, labels and the like, one entry for each usable row
     usable: np.ndarray | None = None  # positions within the block, unless all are usable
     faults: np.ndarray | None = None  # how many values of each column were missing, if any
-    notes: Notes = field(default_factory=lambda: Notes(0))
+    cache: BlockCache = field(default_factory=lambda: BlockCache(0))
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -81,7 +81,7 @@ class Block:
             return
         for i in range(count):
             part = self.cut(self.start + size * i // count, self.start + size * (i + 1) // count)
-            yield replace(part, notes=self.notes, faults=None if i else self.faults)
+            yield replace(part, cache=self.cache, faults=None if i else self.faults)
 
     def weigh(self, amounts: np.ndarray) -> np.ndarray:
         return amounts * self.weights if len(self.weights) else amounts

@@ -1,7 +1,6 @@
 """Writing JSON and checksummed arrays, to a folder or a URL."""
 
 import json
-import math
 import os
 import tempfile
 import uuid
@@ -18,6 +17,7 @@ from zarr.codecs import Crc32cCodec
 
 from bigclust.data.locations import public_name, reaching
 from bigclust.errors import InputError
+from bigclust.records import plain
 
 PARTIAL = ".partial"
 
@@ -44,17 +44,6 @@ def create_array(
 def write(array: zarr.Array, start: int, values: np.ndarray) -> None:
     """Chunks that hold only the fill value are written too, so that an absent one is always a fault."""
     array.with_config({"write_empty_chunks": True})[start : start + len(values)] = values
-
-
-def plain(value: Any) -> Any:
-    """The value in JSON's own types. What is not finite becomes None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def write_bytes(location: str, content: bytes) -> None:

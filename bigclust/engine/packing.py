@@ -23,14 +23,19 @@ class UnpackableError(TypeError):
 
 def pack(value: Any) -> bytes:
     arrays: dict[str, Any] = {}
+    names: dict[int, str] = {}
 
     def described(value: Any) -> Any:
         kind = type(value)
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUS":
-            arrays[name := f"array{len(arrays)}"] = value
+            # One tree and its training rows may serve every k, so an array is stored once and stays shared.
+            name = names.setdefault(id(value), f"array{len(arrays)}")
+            arrays[name] = value
             return ["scalar" if isinstance(value, np.generic) else "array", name]
         if kind is np.ndarray and value.ndim == 1 and all(type(each) is str for each in value.tolist()):
             return ["objects" if value.dtype == object else "strings", value.tolist()]
+        if isinstance(value, np.dtype):
+            return ["dtype", value.str]
         if value is None or kind in (bool, int, float, str):
             return value
         if kind in (list, tuple):
@@ -54,6 +59,8 @@ def unpack(content: bytes, location: str) -> Any:
         kind, inner = description
         if kind in ("array", "scalar"):
             return arrays[inner] if kind == "array" else arrays[inner][()]
+        if kind == "dtype":
+            return np.dtype(inner)
         if kind in ("objects", "strings"):
             return np.array(inner, object if kind == "objects" else np.dtypes.StringDType())
         if kind in _SEQUENCES:
@@ -61,7 +68,7 @@ def unpack(content: bytes, location: str) -> Any:
         return dict(built(inner)) if kind == "dict" else _record(kind, built(inner))
 
     try:
-        arrays = np.load(io.BytesIO(content), allow_pickle=False)
+        arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))
         whole = json.loads(arrays["json"].tobytes())
         if whole["format_version"] != FORMAT_VERSION:
             raise ValueError(f"it has format version {whole['format_version']}")

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.data.block import Block, Notes
+from bigclust.data.block import Block, BlockCache
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import InMemory, Lazy, Source, Stored, even_edges
+from bigclust.engine.census import Census, SkipLimit, TakeCensus
 from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
 from bigclust.engine.statistic import Statistic
@@ -33,6 +34,7 @@ class Rows:
         columns: Mapping[str, Source] | None = None,
         executor: Executor | None = None,
         keep: bool = True,
+        limit: SkipLimit | None = None,
     ) -> None:
         self.source, self.preparation, self.columns = source, preparation, dict(columns or {})
         self.edges: list[int] = source.block_edges().tolist()
@@ -40,7 +42,9 @@ class Rows:
         self._passes = self._cheapest_executor()  # `executor` remains for such work as a search for each k.
         self._may_keep = keep
         self._pieces: dict[int, Any] = {}
-        self._riders: list[tuple[Statistic[Any], Callable[[Any], None]]] = []
+        self._limit = limit
+        self.census: Census | None = None
+        """With a `limit`, the first read counts the skipped rows, and stops the job if they are too many."""
         self.reads = 0.0
         """Values decoded so far, over the size of the matrix."""
 
@@ -91,14 +95,25 @@ class Rows:
         """Like `reduce`, but the results stay on the workers."""
         if not statistics:
             return []
-        if self._riders:
-            riders, self._riders = self._riders, []
-            held = self.hold(stage, [*statistics, *(rider for rider, _ in riders)])
-            for (_, receive), result in zip(
-                riders, self.executor.fetch(held[len(statistics) :]), strict=True
-            ):
-                receive(result)
-            return held[: len(statistics)]
+        if self._limit is None or self.census is not None:
+            return self._read(stage, statistics)
+        *held, census = self._read(stage, [*statistics, TakeCensus()])
+        self._accept(*self.executor.fetch([census]))
+        return held
+
+    def counted(self) -> Census:
+        """The census, from a read of its own if no other has taken it."""
+        if self.census is None:
+            return self._accept(*self.executor.fetch(self._read("counting rows", [TakeCensus()])))
+        return self.census
+
+    def _accept(self, census: Census) -> Census:
+        if self._limit:
+            self._limit.check(census, self.source)
+        self.census = census
+        return census
+
+    def _read(self, stage: str, statistics: Sequence[Statistic[Any]]) -> list[Held]:
         graph = self._passes.graph(stage)
         shared = graph.share(tuple(statistics))
 
@@ -108,7 +123,7 @@ class Rows:
             return merged(iter(level)) if level[1:] else level[0]
 
         def measured(numbers: range) -> Any:
-            pairs = zip(self.blocks(graph, numbers), self._notes[numbers.start : numbers.stop], strict=True)
+            pairs = zip(self.blocks(graph, numbers), self._caches[numbers.start : numbers.stop], strict=True)
             return merged(graph.add_each("block", _measure, [(shared, *pair) for pair in pairs]))
 
         whole = merged(iter(in_segments(graph, self, statistics, measured)))
@@ -121,10 +136,6 @@ class Rows:
         count = max(1, most_bytes * self.n_blocks // (self.n_rows * self.row_bytes))
         joined.edges = [*self.edges[:-1:count], self.n_rows]
         return joined
-
-    def on_next_read(self, statistic: Statistic[Any], receive: Callable[[Any], None]) -> None:
-        """Measure a statistic that is not worth a read of its own."""
-        self._riders.append((statistic, receive))
 
     def lazily(self, function: Callable[[Block], np.ndarray], dtype: Any, width: int | None = None) -> Any:
         """`function` of each block as a Dask array. It must return an entry for every row."""
@@ -209,16 +220,16 @@ class Rows:
         return self._passes.run(graph, list(graph.add_each("block", opened, zip(unread))))
 
     @cached_property
-    def _notes(self) -> list[Held]:
+    def _caches(self) -> list[Held]:
         graph = self._passes.graph("preparing")
         room = int(0.4 * self._spare / self.n_blocks)
         if not self.executor.remote:
-            return [Notes(room) for _ in range(self.n_blocks)]
+            return [BlockCache(room) for _ in range(self.n_blocks)]
         if self._kept:
-            return self._passes.run(graph, [graph.add("notes", _notes_beside, b, room) for b in self._kept])
-        if self.executor.can_grow:  # Tasks would follow their notes, and so ignore workers that join later.
-            return [Notes(0)] * self.n_blocks
-        return self._passes.run(graph, [graph.add("notes", Notes, room) for _ in range(self.n_blocks)])
+            return self._passes.run(graph, [graph.add("cache", _cache_beside, b, room) for b in self._kept])
+        if self.executor.can_grow:  # Tasks would follow their caches, and so ignore workers that join later.
+            return [BlockCache(0)] * self.n_blocks
+        return self._passes.run(graph, [graph.add("cache", BlockCache, room) for _ in range(self.n_blocks)])
 
 
 class _Unread:
@@ -249,22 +260,22 @@ class _Unread:
         return Block(self.start, self.stop, values, named)
 
 
-def opened(block: Block | _Unread, notes: Notes | None = None) -> Block:
+def opened(block: Block | _Unread, cache: BlockCache | None = None) -> Block:
     """A block for one task's own use."""
-    return replace(block if isinstance(block, Block) else block.read(), notes=notes or Notes(0))
+    return replace(block if isinstance(block, Block) else block.read(), cache=cache or BlockCache(0))
 
 
-def _notes_beside(_: Block, room: int) -> Notes:
-    return Notes(room)
+def _cache_beside(_: Block, room: int) -> BlockCache:
+    return BlockCache(room)
 
 
 def _apply(function: Callable[[Block], Any], block: Any) -> Any:
     return function(opened(block))
 
 
-def _measure(statistics: Sequence[Statistic[Any]], unread: Any, notes: Notes) -> list[Any]:
+def _measure(statistics: Sequence[Statistic[Any]], unread: Any, cache: BlockCache) -> list[Any]:
     """Tall chunks make large blocks. Slices of them keep what the statistics need for each row small."""
-    slices = opened(unread, notes).slices()
+    slices = opened(unread, cache).slices()
     parts = [[statistic.measure(block) for statistic in statistics] for block in slices]
     return parts[0] if len(parts) == 1 else _merge(statistics, *parts)
 

@@ -3,7 +3,7 @@
 import numbers
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -125,15 +125,21 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _conclude(
         self, rows: Rows, centres: Centres, n_iter: int, warn: bool = True, **arrays: np.ndarray
     ) -> Self:
-        inertia = self._label(rows, centres, warn)
+        (inertia,) = self._label(rows, centres, warn)
         assert rows.preparation
         return self._adopt(Model(self.method, centres.points, rows.preparation, inertia, n_iter, {}, arrays))
 
-    def _label(self, rows: Rows, labelling: Clustering, warn: bool = True) -> float:
-        """The last read: the inertia of this very clustering and, for data that fits in memory, `labels_`."""
+    def _label(
+        self, rows: Rows, labelling: Clustering, warn: bool = True, alongside: Sequence[Any] = ()
+    ) -> list[Any]:
+        """The last read: the inertia of this very clustering and, for data that fits in memory, `labels_`.
+
+        Returns the inertia, and then the results of the statistics `alongside`.
+        """
         in_memory = isinstance(rows.source, InMemory)
         wanted: list[Any] = [Inertia(labelling, self.metric), PerRow(labelling.labels)]
-        outcome, *labels = rows.reduce("labelling", wanted[: 1 + (in_memory or rows.are_here)])
+        results = rows.reduce("labelling", [*alongside, *wanted[: 1 + (in_memory or rows.are_here)]])
+        outcome, *labels = results[len(alongside) :]
         if not outcome.weights.any():
             raise InputError("All sample weights are zero, so there is nothing to cluster.")
         if warn and (complaint := outcome.complaint()):
@@ -143,7 +149,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
             labels = [dask.array.from_array(labels[0], (tuple(np.diff(rows.edges)),), name=False)]
         self.labels_ = labels[0] if labels else rows.lazily(labelling.labels, np.int32)
-        return outcome.inertia
+        return [outcome.inertia, *results[: len(alongside)]]
 
 
 def per_row(rows: Rows, function: Callable[[Block], np.ndarray], dtype: Any, width: int | None = None) -> Any:

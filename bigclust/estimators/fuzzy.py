@@ -12,7 +12,6 @@ from bigclust.kmeans.fuzzy import (
     DEFAULT_M,
     MOST_STEPS,
     TOL,
-    Fuzziness,
     FuzzyCentres,
     FuzzyDescent,
     MeasureFuzziness,
@@ -73,9 +72,7 @@ class FuzzyCMeans(Clusterer):
         else:
             descent = FuzzyDescent(start, m, self.metric == "cosine")
             settle(rows, [descent], max_iter or MOST_STEPS, TOL if tol is None else tol)
-        measured: list[Fuzziness] = []
-        rows.on_next_read(MeasureFuzziness(descent.centres), measured.append)
-        inertia, (found,) = self._label(rows, descent.centres), measured
+        inertia, found = self._label(rows, descent.centres, alongside=[MeasureFuzziness(descent.centres)])
         if found.complaint:
             warnings.warn(found.complaint, ClusteringWarning, stacklevel=2)
         assert rows.preparation

@@ -10,8 +10,8 @@ from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.errors import ClusteringWarning
 from bigclust.estimators.base import Clusterer
-from bigclust.hierarchy.fit import fit_single_link, fit_ward
-from bigclust.hierarchy.labelling import Cut, cuts_of
+from bigclust.methods.hierarchy.fit import fit_single_link, fit_ward
+from bigclust.methods.hierarchy.labelling import Cut, cuts_of
 
 
 class _Hierarchy(Clusterer):
@@ -21,7 +21,7 @@ class _Hierarchy(Clusterer):
         return cuts_of([self.model_], dtype)[0]
 
     def _finish(self, rows: Rows, model: Model) -> Self:
-        inertia = self._label(rows, cuts_of([model], rows.dtype)[0])
+        (inertia,) = self._label(rows, cuts_of([model], rows.dtype)[0])
         self._adopt(replace(model, inertia=inertia))
         # The first note of an approximate tree says that it is one, which is no news if that was asked for.
         for note in self.notes_[self.exact is False and not self.exact_ :]:

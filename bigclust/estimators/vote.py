@@ -7,13 +7,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from bigclust.classes.vote import UNKNOWN, vote
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.source import out_of_core
 from bigclust.engine.executor import current_executor
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.estimators.kmeans import KMeans
-from bigclust.triage.vote import UNKNOWN, vote
 from bigclust.validity.agreement import CrossTabulate
 from bigclust.validity.labels import StoredLabels
 

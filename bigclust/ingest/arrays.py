@@ -21,8 +21,8 @@ from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.ingest.cells import to_text
 from bigclust.ingest.columnar import from_pandas
-from bigclust.ingest.names import listed
 from bigclust.ingest.table import HEAD_ROWS, Field, Table, batch_rows, fields_of, positions
+from bigclust.text import listed
 
 Arrays = Mapping[str, Any]  # anything with a shape and a dtype, whose rows can be sliced
 

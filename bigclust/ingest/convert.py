@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from bigclust.data.feature_store import Layout
 from bigclust.errors import InputError
 from bigclust.ingest.cells import BadCell, content_of, is_list, looks_numeric, to_numbers, to_text
-from bigclust.ingest.names import Finder, column_names, listed
+from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.plan import dtype_of, find_features
 from bigclust.ingest.table import Field, Table
+from bigclust.text import listed
 
 
 @dataclass

@@ -15,8 +15,8 @@ import numpy as np
 from bigclust.data.feature_store import FeatureStore, Layout, Location, Roles, is_feature_store
 from bigclust.engine.executor import current_executor
 from bigclust.errors import InputError
-from bigclust.ingest.descriptors import COLUMNS, GROUPS, describe_pixels
-from bigclust.ingest.descriptors.files import ImageFile, list_files
+from bigclust.images.descriptors import COLUMNS, GROUPS, describe_pixels
+from bigclust.images.files import ImageFile, list_files
 from bigclust.ingest.writer import check_destination, write_store
 
 IMAGES_PER_TASK = 128

@@ -5,20 +5,14 @@ from __future__ import annotations
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from bigclust.errors import InputError
 from bigclust.ingest.cells import tidy
 from bigclust.ingest.table import Field, Table
-
-Names = str | Sequence[str]
-
-
-def listed(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(repr(name[:80]) for name in names[:most]) + more
+from bigclust.options import Names
+from bigclust.text import listed
 
 
 def as_tuple(names: Names | None) -> tuple[str, ...]:

@@ -13,8 +13,10 @@ import pyarrow as pa
 from bigclust.data.feature_store import FeatureGroup, GroupKind, Layout, Roles
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_numeric, is_text, to_text
-from bigclust.ingest.names import Finder, Names, column_names, listed
+from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.table import Field, Table, head_rows
+from bigclust.options import Names
+from bigclust.text import listed
 
 EMPTY = "empty"
 UNUSABLE = "neither numbers nor text"

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bigclust.errors import InputError
 from bigclust.ingest.chunk_files import as_strings
-from bigclust.ingest.names import listed
+from bigclust.text import listed
 
 MOST_STORED, MOST_NEW = 2_000_000, 10_000_000
 _ROWS_A_READ = 1 << 18

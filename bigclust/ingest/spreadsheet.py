@@ -10,8 +10,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from bigclust.errors import InputError
 from bigclust.ingest.grid import as_batch, find_heading, refuse_totals
-from bigclust.ingest.names import listed
 from bigclust.ingest.table import HEAD_ROWS, Reading, Table, batch_rows, fields_of
+from bigclust.text import listed
 
 
 def open_spreadsheet(path: Path, reading: Reading) -> Table:

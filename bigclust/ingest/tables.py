@@ -17,12 +17,14 @@ from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Locati
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.ingest.convert import Converter, LateNumbers, Rows
-from bigclust.ingest.names import Finder, Names, as_tuple, listed
+from bigclust.ingest.names import Finder, as_tuple
 from bigclust.ingest.plan import Choices, Plan, inherit, plan_columns
 from bigclust.ingest.sources import Source, expand, open_table
 from bigclust.ingest.table import Reading, Table
 from bigclust.ingest.truth import Spellings, open_labels
 from bigclust.ingest.writer import StoreWriter, check_destination, write_store
+from bigclust.options import Names
+from bigclust.text import listed
 
 T = TypeVar("T")
 

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.cells import content_of, to_text
 from bigclust.ingest.convert import Cells
-from bigclust.ingest.names import Finder, column_names, listed
+from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.sources import Source, expand, open_table
 from bigclust.ingest.table import Field, Reading, Table
+from bigclust.text import listed
 
 _LABEL_NAMES = ("truth", "label", "labels", "class")
 

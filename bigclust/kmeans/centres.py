@@ -105,13 +105,13 @@ class Centres:
 
     def visit(self, block: Block, sums: Sums, again: int) -> tuple[np.ndarray, np.ndarray]:
         """`nearest`, adding the rows to `sums`. The centres may move and come `again` so many times."""
-        before = block.notes.take(key := (self.grouping.name, block.start))
+        before = block.cache.take(key := (self.grouping.name, block.start))
         if before and (before.travel > self.travel).any():
             before = None  # Bounds hold only forwards in time.
         depth = self._affordable_depth(block, again) if again else 0
         visit, squares = self._visited(block.values, before, depth, block.weights, sums)
         if depth:
-            block.notes.keep(key, visit, visit.size)
+            block.cache.keep(key, visit, visit.size)
         return block.once(self, lambda: (visit.known.labels, squares))
 
     def add_changes(self, block: Block, earlier: "Centres", sums: Sums, again: int) -> None:
@@ -119,7 +119,7 @@ class Centres:
 
         A block that has no room to remember that finds it out again, a part at a time.
         """
-        visit = block.notes.take(key := (self.grouping.name, block.start))
+        visit = block.cache.take(key := (self.grouping.name, block.start))
         depth = self._affordable_depth(block, again)
         length = len(block) + 1 if depth else _BATCHES_AT_ONCE * bounds_shape(block.values, self.layout)[2]
         for start in range(0, len(block), length):
@@ -128,7 +128,7 @@ class Centres:
                 visit, _ = earlier._visited(values, None, depth or 1, NO_WEIGHTS, NO_SUMS)
             visit, _ = self._visited(values, visit, 0, weights, sums, changes_only=True)
             if depth:
-                block.notes.keep(key, visit, visit.size)
+                block.cache.keep(key, visit, visit.size)
 
     def _affordable_depth(self, block: Block, again: int) -> int:
         """How many bounds each row can keep for each group: one for every lane, one, or none."""
@@ -136,7 +136,7 @@ class Centres:
         lanes = lane_count(values.dtype)
         wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
         for depth in (lanes, 1) if wide and again > 1 else (1,):
-            if block.notes.fits(batches * height * (groups * depth + 2) * values.itemsize):
+            if block.cache.fits(batches * height * (groups * depth + 2) * values.itemsize):
                 return depth
         return 0
 
@@ -178,10 +178,10 @@ class FinalCentres(Centres):
 
     def labels(self, block: Block) -> np.ndarray:
         def find() -> np.ndarray:
-            short = block.notes.take(key := (self._digest, block.start))
+            short = block.cache.take(key := (self._digest, block.start))
             if short is None:
                 short = Centres.nearest(self, block)[0].astype(np.min_scalar_type(self.n_clusters))
-            block.notes.keep(key, short, short.nbytes)
+            block.cache.keep(key, short, short.nbytes)
             return short.astype(np.int32)
 
         return block.once((self, "labels"), find)

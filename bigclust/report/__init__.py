@@ -1,1 +1,1 @@
-"""A summary as findings in plain words, and as one page that opens offline."""
+"""Results as words, and as one page that opens offline."""

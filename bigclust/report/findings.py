@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bigclust.triage.subclusters import UNFAMILIAR_SHARE
+from bigclust.classes.subclusters import UNFAMILIAR_SHARE
+from bigclust.text import and_more, counted, figure, percent
 
 Summary = dict[str, Any]
 _YARDSTICKS = {
@@ -12,26 +13,6 @@ _YARDSTICKS = {
     "largest_class": "always the largest class",
 }
 _LARGE_MOVE = 0.25  # of a cluster's spread
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return "-"
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return f"{share:.0%}" if share in (0, 1) or 0.095 <= share < 0.995 else f"{share:.1%}"
-
-
-def figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _some(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def of_run(summary: Summary) -> list[str]:
@@ -68,7 +49,7 @@ def _classes(summary: Summary) -> Iterator[str]:
         cause = f"values of {column}" if column else "rows"
         yield f"{votes} give the classes. Too few {cause} are labelled to measure the accuracy."
     if never := results["never_predicted"]:
-        yield f"These classes win no vote, and are never predicted: {_some(never, 12)}."
+        yield f"These classes win no vote, and are never predicted: {and_more(never, 12)}."
     if unknown := results["unknown"]:
         yield f"The class of {counted(unknown, 'row')} is unknown, because their cluster has no label."
 
@@ -111,7 +92,7 @@ def _moves(summary: Summary) -> Iterator[str]:
         for line in far
     ]
     yield (
-        f"Centres that moved: {_some(lines)}."
+        f"Centres that moved: {and_more(lines, 5)}."
         if far
         else "No centre moved by over a quarter of its cluster's spread."
     )
@@ -125,7 +106,11 @@ def _shifts(clusters: Sequence[Summary], columns: Sequence[Summary]) -> Iterator
     shares = [
         f"cluster {c['cluster']} from {percent(c['share_before'])} to {percent(c['share'])}" for c in shifted
     ]
-    yield f"Shares that shifted: {_some(shares)}." if shares else "No cluster's share has clearly shifted."
+    yield (
+        f"Shares that shifted: {and_more(shares, 5)}."
+        if shares
+        else "No cluster's share has clearly shifted."
+    )
     changed = [line for line in columns if line["shifted"]]
     for line in changed[:5]:
         now, then = (
@@ -133,7 +118,7 @@ def _shifts(clusters: Sequence[Summary], columns: Sequence[Summary]) -> Iterator
         )
         yield f"The distribution of {line['column']} has shifted: its median is {now}, and was {then}."
     if changed[5:]:
-        yield f"These columns have shifted too: {_some([line['column'] for line in changed[5:]], 20)}."
+        yield f"These columns have shifted too: {and_more([line['column'] for line in changed[5:]], 20)}."
     yield (
         "If a column's unit or sensor has changed, do not trust these results."
         if changed
@@ -144,7 +129,7 @@ def _shifts(clusters: Sequence[Summary], columns: Sequence[Summary]) -> Iterator
 def _strays(summary: Summary) -> Iterator[str]:
     if groups := summary["far_groups"]:
         lines = [f"{group['size']:,} rows such as {group['members'][0]['id']}" for group in groups]
-        yield f"Small groups that lie far away, without a cluster of their own: {_some(lines, 3)}."
+        yield f"Small groups that lie far away, without a cluster of their own: {and_more(lines, 3)}."
 
 
 def _next_step(summary: Summary) -> Iterator[str]:
@@ -161,6 +146,8 @@ def of_prediction(summary: Summary) -> list[str]:
     ]
     if classes := sorted(summary.get("classes", ()), key=lambda line: -line["predicted"]):
         sentences.append(
-            "Predicted classes: " + _some([f"{c['class']} ({c['predicted']:,})" for c in classes], 10) + "."
+            "Predicted classes: "
+            + and_more([f"{c['class']} ({c['predicted']:,})" for c in classes], 10)
+            + "."
         )
     return [*sentences, *_seriousness(summary), *_shifts(summary["clusters"], summary["columns"])]

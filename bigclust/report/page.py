@@ -6,10 +6,10 @@ import jinja2
 import numpy as np
 
 from bigclust import __version__
+from bigclust.classes.picks import Picks
+from bigclust.images.thumbnails import thumbnail
 from bigclust.report import plots
-from bigclust.report.findings import counted, figure, percent
-from bigclust.report.thumbnails import thumbnail
-from bigclust.triage.picks import Picks
+from bigclust.text import counted, figure, percent
 
 _MOST_CLUSTERS, _MOST_THUMBNAILS, _MOST_CLASSES, _OPEN_CARDS = 2000, 450, 30, 24
 _INDICES = {

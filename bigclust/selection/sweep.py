@@ -10,14 +10,16 @@ from bigclust.data.inputs import open_column, open_rows_input
 from bigclust.data.model import Model
 from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Statistic
 from bigclust.errors import ClusteringWarning, InputError, whole_number
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.fuzzy import Fuzziness, FuzzyCentres, MeasureFuzziness
 from bigclust.kmeans.minibatch import DrawUniform
 from bigclust.kmeans.outcome import Inertia
+from bigclust.methods.catalogue import labellings_of, method_named
 from bigclust.selection.choice import Choice, choose
-from bigclust.selection.methods import labellings_of, method_named
 from bigclust.selection.structure import SAMPLE_ROWS, has_structure
+from bigclust.selection.summary import SweepLine, SweepSummary
 from bigclust.validity.evaluate import assess, chosen_indices, study_options, truth_of
 from bigclust.validity.moments import MeasureMoments
 from bigclust.validity.score import Scores, exactly, undefined
@@ -53,6 +55,20 @@ class Sweep:
         from bigclust.estimators.loading import estimator_for
 
         return {k: estimator_for(model) for k, model in self.fitted.items()}
+
+    def summary(self) -> SweepSummary:
+        lines = {
+            k: SweepLine(k=k, inertia=self.fitted[k].inertia, indices=own.indices)
+            for k, own in self.scores.items()
+        }
+        return SweepSummary(
+            **vars(lines[self.best_k]),
+            runners_up=self.runners_up,
+            rule=self.choice.rule,
+            sweep=list(lines.values()),
+            clusters=self.scores[self.best_k].cluster_lines(),
+            notes=list(self.notes),
+        )
 
     def to_frame(self) -> "pandas.DataFrame":
         """The inertia and the indices' values, by k."""
@@ -105,7 +121,7 @@ def sweep(
         study_options(exact, n_neighbors, random_state, precision),
     )
     rows = Rows(source, Preparation(working_dtype(source.dtype), metric, names=source.names), columns)
-    result = judge(
+    result, _ = judge(
         rows,
         fit(rows, possible(values_of_k(k), source.n_rows), random_state),
         names,
@@ -145,15 +161,24 @@ def possible(ks: Sequence[int], n_rows: int) -> list[int]:
     return [k for k in ks if k <= n_rows]
 
 
-def judge(rows: Rows, models: Sequence[Model], indices: Sequence[str], options: Mapping[str, Any]) -> Sweep:
-    """Measure the models' inertia, score them, and choose."""
+def judge(
+    rows: Rows,
+    models: Sequence[Model],
+    indices: Sequence[str],
+    options: Mapping[str, Any],
+    alongside: Sequence[Statistic[Any]] = (),
+) -> tuple[Sweep, list[Any]]:
+    """Measure the models' inertia, score them, and choose. Those `alongside` share the first read."""
     labellings, seed = labellings_of(models, rows.dtype), options["seed"]
     measures: list[Any] = [
         *(Inertia(each, rows.metric) for each in labellings),
         *map(MeasureMoments, labellings),
         *(MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)),
     ]
-    sample, *held = rows.hold("cluster means", [DrawUniform(SAMPLE_ROWS, rows.n_rows, seed), *measures])
+    sample, *held = rows.hold(
+        "cluster means", [DrawUniform(SAMPLE_ROWS, rows.n_rows, seed), *measures, *alongside]
+    )
+    held, others = held[: len(measures)], rows.executor.fetch(held[len(measures) :])
     outcomes, moments, fuzziness = (
         rows.executor.fetch(held[i * len(models) :][: len(models)]) for i in range(3)
     )
@@ -173,7 +198,7 @@ def judge(rows: Rows, models: Sequence[Model], indices: Sequence[str], options: 
         notes.append(
             "There is no clear structure: the clusters are hardly more distinct than those of uniform noise."
         )
-    return Sweep(fitted, scores, replace(choice, notes=tuple(notes)))
+    return Sweep(fitted, scores, replace(choice, notes=tuple(notes))), others
 
 
 def _with_fuzziness(model: Model, scores: Scores, found: Fuzziness) -> tuple[Model, Scores]:

@@ -13,6 +13,7 @@ from bigclust.errors import InputError, number, whole_number
 from bigclust.neighbours.search import check_count
 from bigclust.validity import agreement, c_index, centroid, dunn, isolation, silhouette
 from bigclust.validity.moments import MeasureMoments, Moments, Spread
+from bigclust.validity.options import Scoring
 from bigclust.validity.score import Scores
 from bigclust.validity.study import Study
 
@@ -146,3 +147,16 @@ def _describe_clusters(moments: Moments, spread: Spread, names: np.ndarray | Non
             np.concatenate([gaps.argmin(axis=1) for _, gaps in centroid.gaps_between_means(moments)])
         ]
     return columns
+
+
+def checked(scoring: Scoring, row_isolation: bool = False) -> Scoring:
+    """With the indices as a list, and no option that none of them would use."""
+    names = chosen_indices(scoring.indices, has_truth=True)
+    if scoring.precision is not None and scoring.exact:
+        raise InputError("--precision is for estimates, and --exact makes none. Omit one of them.")
+    estimated = study_options(scoring.exact, scoring.n_neighbors, 0, scoring.precision)["precision"]
+    if estimated and not set(estimated) & set(names):
+        raise InputError(f"--precision is for {', '.join(estimated)}. Add one to --indices, or omit it.")
+    if scoring.n_neighbors != Scoring.n_neighbors and "isolation" not in names and not row_isolation:
+        raise InputError("--n-neighbors is for Isolation. Add isolation to --indices, or omit it.")
+    return scoring if scoring.indices is None else replace(scoring, indices=names)

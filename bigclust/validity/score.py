@@ -21,6 +21,15 @@ class Score:
     kind: Literal["exact", "estimate", "bounds", "undefined"]
     note: str = ""
 
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Score":
+        """JSON has null both for what is infinite and for what is undefined."""
+        blank = math.nan if saved["kind"] == "undefined" else math.inf
+        value, low, high = (
+            blank if saved[name] is None else saved[name] for name in ("value", "low", "high")
+        )
+        return cls(value, low, high, saved["kind"], saved["note"])
+
     def __float__(self) -> float:
         return self.value
 
@@ -54,6 +63,18 @@ def estimated(value: float, half_width: float, least: float, note: str) -> Score
     return Score(value, low, high, "estimate", note)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ClusterLine:
+    """What is known about one cluster. None marks what was not computed."""
+
+    cluster: Any  # its number or, for labels from elsewhere, its label
+    size: int
+    spread: float  # its rows' mean distance from their mean
+    nearest: Any = None  # the cluster with the nearest mean
+    isolation: float | None = None
+    silhouette: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Scores(Mapping[str, Score]):
     """Each index by name. `clusters` is a table with a line for each cluster."""
@@ -84,9 +105,9 @@ class Scores(Mapping[str, Score]):
 
         return pandas.DataFrame.from_dict(self.to_json(), orient="index")
 
-    def cluster_records(self) -> list[dict[str, Any]]:
+    def cluster_lines(self) -> "list[ClusterLine]":
         lines = zip(*(column.tolist() for column in self.columns.values()), strict=True)
-        return [dict(zip(self.columns, line, strict=True)) for line in lines]
+        return [ClusterLine(**dict(zip(self.columns, line, strict=True))) for line in lines]
 
     def to_json(self) -> dict[str, Any]:
         return {name: vars(score) for name, score in self.items()}

@@ -12,7 +12,7 @@ from scipy.spatial import ConvexHull
 from scipy.special import ellipe
 
 from bigclust.errors import InputError
-from bigclust.ingest.descriptors import COLUMNS, colour, describe_pixels, edges, outlines, shape, texture
+from bigclust.images.descriptors import COLUMNS, colour, describe_pixels, edges, outlines, shape, texture
 
 examples = settings(derandomize=True, deadline=None, max_examples=60)
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from bigclust.errors import InputError
-from bigclust.ingest.descriptors import describe_pixels
+from bigclust.images.descriptors import describe_pixels
 from bigclust.ingest.images import describe, holds_images, ingest_images
 
 NAMES = ["dent/1.PNG", "dent/2.bmp", "loose.png", "scratch/1.Tiff", "scratch/é 2.png"]

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import bigclust
 from bigclust import ClusteringWarning, InputError, SingleLink, Ward
 from bigclust.engine.executor import Executor
-from bigclust.hierarchy import ward
+from bigclust.methods.hierarchy import ward
 
 both = pytest.mark.parametrize("kind", [Ward, SingleLink])
 pytestmark = pytest.mark.filterwarnings("ignore:All but:bigclust.ClusteringWarning")
@@ -155,8 +155,8 @@ def test_min_cluster_size_leaves_outliers_with_their_neighbours(exact):
 
 
 def test_micro_clusters_are_about_as_good_and_say_so(monkeypatch, stored, counted, nothing_kept):
-    monkeypatch.setattr("bigclust.hierarchy.gather.EXACT_ROWS", 3000)
-    monkeypatch.setattr("bigclust.hierarchy.fit.MICRO_CLUSTERS", 512)
+    monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 3000)
+    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 512)
     values = np.random.default_rng(0).normal(size=(6000, 4)) * [1, 2, 3, 4]
     array = counted(stored(values, (1000, 4)))
     with pytest.warns(ClusteringWarning, match="approximate: it merges 512 .* 3,000 rows"):
@@ -181,7 +181,7 @@ def test_the_neighbour_graph_finds_both_rings():
 
 
 def test_a_graph_in_many_parts_is_joined_up(monkeypatch):
-    monkeypatch.setattr("bigclust.hierarchy.graph.exact_limit", lambda _: 300)
+    monkeypatch.setattr("bigclust.methods.hierarchy.graph.exact_limit", lambda _: 300)
     places = np.random.default_rng(0).random((600, 2))
     model = SingleLink(30, exact=False).fit(places.repeat(12, axis=0))
     expected = linkage(places, "single")
@@ -194,7 +194,7 @@ def test_a_graph_in_many_parts_is_joined_up(monkeypatch):
 def test_threads_change_nothing(monkeypatch, kind, exact):
     import dask
 
-    monkeypatch.setattr("bigclust.hierarchy.fit.MICRO_CLUSTERS", 256)
+    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 256)
     values, found = np.random.default_rng(0).integers(70, size=(4500, 2)).astype("f4"), set()
     for threads in 1, 3:
         with dask.config.set(num_workers=threads):

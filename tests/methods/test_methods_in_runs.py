@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 import bigclust
 from bigclust import InputError
 from bigclust.kmeans import centres
-from bigclust.selection.methods import method_named
+from bigclust.methods.catalogue import method_named
 
 
 def rows_of(folder):
@@ -29,8 +29,8 @@ def test_one_tree_serves_every_k(method):
 
 
 def test_every_k_shares_the_search_for_micro_clusters(monkeypatch):
-    monkeypatch.setattr("bigclust.hierarchy.gather.EXACT_ROWS", 0)
-    monkeypatch.setattr("bigclust.hierarchy.fit.MICRO_CLUSTERS", 128)
+    monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 0)
+    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 128)
     searches, visit, counts = [], centres.Centres.visit, []
     monkeypatch.setattr(
         centres.Centres,
@@ -50,8 +50,8 @@ def test_every_k_shares_the_search_for_micro_clusters(monkeypatch):
     [("fuzzy", False), ("ward", False), ("single", False), ("ward", True), ("single", True)],
 )
 def test_a_run_and_its_prediction(monkeypatch, tmp_path, method, large):
-    monkeypatch.setattr("bigclust.hierarchy.gather.EXACT_ROWS", 0)
-    monkeypatch.setattr("bigclust.hierarchy.fit.MICRO_CLUSTERS", 128)
+    monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 0)
+    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 128)
     values, classes = blobs(600 if large else 100)
     values[[0, 7], 1], classes[[0, 7]] = np.nan, -1
     summary = bigclust.run(values, tmp_path / "out", k="3:5", method=method, indices=["calinski_harabasz"])

@@ -10,7 +10,7 @@ from retrieval_oracles import best_rows
 
 import bigclust
 from bigclust import ChunkError, InputError, Search
-from bigclust.commands.ingest import ingest
+from bigclust.api.ingest import ingest_data as ingest
 
 VALUES = np.random.default_rng(0).normal(size=(300, 5)).astype("f4")
 

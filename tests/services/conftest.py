@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import zarr
+from folders import digest
 from site_of_machines import Site
-from test_run import digest
 
 import bigclust
 

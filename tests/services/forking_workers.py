@@ -8,7 +8,7 @@ import sys
 from distributed import Security, Worker
 
 address, certificate, key = sys.argv[1:]
-for module in ("bigclust.commands.run", "s3fs"):
+for module in ("bigclust.api.run", "s3fs"):
     importlib.import_module(module)
 
 

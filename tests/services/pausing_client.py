@@ -6,7 +6,7 @@ import sys
 import zarr
 
 import bigclust
-from bigclust.cluster.connect import connected
+from bigclust.deploy.connect import connected
 from bigclust.engine.progress import Watcher, watched_by
 
 

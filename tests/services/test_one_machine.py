@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 import yaml
+from folders import digest
 from site_of_machines import stages, until
-from test_run import digest
 
 pytestmark = pytest.mark.slow
 

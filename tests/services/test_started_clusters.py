@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from folders import digest
 from site_of_machines import BIN, HEAD, stages, until
-from test_run import digest
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]

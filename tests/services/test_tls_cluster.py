@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import zarr
 from distributed import Security
+from folders import digest
 from site_of_machines import HEAD, SECRET, stages, until
-from test_run import digest
 
 import bigclust
 

@@ -1,0 +1,152 @@
+"""`bigclust compare`: which feature groups classify and retrieve best."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bigclust.api.options import CompareOptions
+from bigclust.api.scratch import open_with_scratch
+from bigclust.data.storage import write_bytes
+from bigclust.engine.census import SkipLimit
+from bigclust.engine.rows import Rows
+from bigclust.errors import InputError
+from bigclust.ingest.dataset import Dataset
+from bigclust.ingest.options import Reading
+from bigclust.options import takes
+from bigclust.preprocessing.options import Preprocessing
+from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
+from bigclust.report import retrieval_text
+from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
+from bigclust.retrieval.curves import LEVELS, RESULTS, ROUNDS
+from bigclust.runs.folder import Folder
+from bigclust.runs.job import carry_out, settings_of, supervised
+from bigclust.runs.summary import Provenance, Shape, Summary
+from bigclust.validity.labels import StoredLabels
+
+MOST_GROUPS, MOST_CLASSES, MOST_QUERIES = 32, 1000, 100_000
+PLOTS = ("accuracy.svg", "precision_recall.svg", "feedback.svg")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ComparisonSummary(Summary):
+    rows_labelled: int
+    queries: int
+    pool: int
+    trials: int
+    rounds: int = ROUNDS
+    results: int = RESULTS
+    recall_levels: list[float]
+    scaling: list[GroupScaling]
+    groups: Mapping[str, Any]
+    combinations: Mapping[str, Any]
+    smallest_sufficient: list[str]
+    # With a folder:
+    plots: tuple[str, ...] | None = None
+    data: str | None = None
+    settings: Mapping[str, Any] | None = None
+
+
+@takes(CompareOptions)
+def compare(options: CompareOptions) -> ComparisonSummary:
+    """Which feature groups classify and retrieve the known classes best.
+
+    The folder `out`, if one is named, gets the summary too, and the plots.
+    """
+    if (options.queries or 0) > MOST_QUERIES:
+        raise InputError(
+            f"--queries is {options.queries:,} and the limit is {MOST_QUERIES:,}. Ask for fewer."
+        )
+    reading, sampling = options.part(Reading), {n: getattr(options, n) for n in ("queries", "trials", "seed")}
+
+    def measure() -> ComparisonSummary:
+        with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
+            dataset = open_with_scratch(options.data, reading, options.seed, scratch)
+            return _summarise(dataset.with_groups(options.groups), options)
+
+    def measure_and_plot(folder: Folder) -> ComparisonSummary:
+        from bigclust.retrieval.plots import draw
+
+        summary = measure()
+        for name, content in draw(summary).items():
+            write_bytes(folder.claim(name), content)
+        return ComparisonSummary.joining(summary, Provenance.of_job(options.data, settings), plots=PLOTS)
+
+    if options.out is None:
+        with supervised():
+            summary = measure()
+    else:
+        settings = {"command": "compare", **settings_of(reading, options.part(Preprocessing)), **sampling}
+        summary = carry_out(
+            ComparisonSummary, options.out, options.data, settings, PLOTS, options.overwrite, measure_and_plot
+        )
+    return summary.shown_as(retrieval_text.of_comparison(summary))
+
+
+def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
+    groups = {group.name: group.columns for group in dataset.groups}
+    if "truth" not in dataset.columns:
+        raise InputError("A comparison needs known classes. Name them with --truth (for images, 'folder').")
+    if len(groups) > MOST_GROUPS:
+        raise InputError(
+            f"There are {len(groups)} groups and the limit is {MOST_GROUPS}. Choose with --groups."
+        )
+    if "all" in groups and len(groups) > 1:
+        raise InputError("A group is called 'all', which stands for all the groups together. Rename it.")
+    scaled = decide_scaling(dataset, options, options.seed)
+    rows = Rows(
+        dataset.source,
+        scaled.preparation,
+        {"truth": dataset.columns["truth"]},
+        limit=SkipLimit(options.max_skipped),
+    )
+    classes = StoredLabels.read("truth", dataset.columns["truth"], rows.executor)
+    if not 2 <= classes.n_clusters <= MOST_CLASSES:
+        raise InputError(
+            f"--truth has {classes.n_clusters:,} class(es), and a comparison takes 2 to {MOST_CLASSES:,}. "
+            "Check that it names the classes."
+        )
+    comparison = Comparison(
+        rows, classes, groups, queries=options.queries, trials=options.trials, seed=options.seed
+    )
+    smallest, figures = comparison.smallest_sufficient(), comparison.figures
+    census = rows.counted()
+    return ComparisonSummary.joining(
+        Shape.of(dataset),
+        rows_skipped=census.skipped,
+        rows_labelled=int(comparison.sizes.sum()),
+        queries=len(comparison.queries),
+        pool=len(comparison.pool),
+        trials=len(comparison.trials),
+        recall_levels=[level / LEVELS for level in range(1, LEVELS + 1)],
+        scaling=scaled.groups,
+        groups={name: figures[name,] for name in groups} | {"all": figures[tuple(groups)]},
+        combinations={"+".join(some): own for some, own in figures.items() if 1 < len(some) < len(groups)},
+        smallest_sufficient=list(smallest),
+        notes=[
+            *dataset.notes,
+            *scaled.notes,
+            *census.notes(rows.source),
+            *_notes(comparison, census.skipped),
+        ],
+        passes=scaled.reads + rows.reads,
+    )
+
+
+def _notes(comparison: Comparison, skipped: int) -> list[str]:
+    labelled, groups = int(comparison.sizes.sum()), len(comparison.groups)
+    queries, pool, trials = len(comparison.queries), len(comparison.pool), len(comparison.trials)
+    unlabelled, alone = comparison.rows.n_rows - skipped - labelled, int((comparison.sizes == 1).sum())
+    notes = {
+        f"{unlabelled:,} unlabelled rows are left out.": unlabelled,
+        f"{alone:,} class(es) of one row count as wrong, and have no curves.": alone,
+        f"Accuracy and precision are estimated from {queries:,} queries, each against all {labelled:,} "
+        "labelled rows.": queries < labelled,
+        f"The curves and average precision come from a pool of {pool:,} sampled rows: recall is the share "
+        "found of a class's rows in that pool.": pool < labelled,
+        f"Recall over the rounds is estimated from {trials:,} simulated searches.": trials < pool,
+        f"Of {groups} groups, only combinations that add one group to the best so far were tried, so a "
+        "smaller sufficient set may exist.": groups > MOST_GROUPS_IN_FULL,
+        "There is one feature group. Name others with --group NAME=COLUMNS.": groups == 1,
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -1,0 +1,43 @@
+"""`bigclust ingest`: images or tables into a feature store."""
+
+from dataclasses import dataclass
+
+from bigclust.api.options import IngestOptions
+from bigclust.data.feature_store import FORMAT_VERSION, Layout
+from bigclust.data.locations import public_name
+from bigclust.errors import InputError
+from bigclust.ingest.intake import ingest_any, refuse_idle_formats
+from bigclust.ingest.options import Reading
+from bigclust.options import takes
+from bigclust.records import Result
+from bigclust.report import text
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StoreSummary(Result):
+    format_version: int = FORMAT_VERSION
+    store: str
+    rows: int
+    n_features: int
+    layout: Layout
+    notes: tuple[str, ...]
+
+
+@takes(IngestOptions)
+def ingest_data(options: IngestOptions) -> StoreSummary:
+    """Read tables, arrays or images into the feature store `out`, and return a summary of it."""
+    sources, reading = options.sources, options.part(Reading)
+    if options.seed and not reading.sample:
+        raise InputError("--seed draws the rows of --sample, and nothing else here is random. Omit it.")
+    refuse_idle_formats(sources, reading)
+    store = ingest_any(
+        sources, options.out, reading, options.seed, append=options.append, overwrite=options.overwrite
+    )
+    summary = StoreSummary(
+        store=public_name(store.path),
+        rows=store.rows,
+        n_features=len(store.columns),
+        layout=store.layout,
+        notes=store.notes,
+    )
+    return summary.shown_as(text.of_store(summary))

@@ -1,0 +1,163 @@
+"""What a run will take, worked out before it starts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bigclust.api.options import RunOptions
+from bigclust.data.feature_store import Layout
+from bigclust.data.locations import public_name
+from bigclust.data.source import Source
+from bigclust.data.zarr_source import ZarrArray
+from bigclust.engine import worker_checks
+from bigclust.engine.memory import LIBRARIES, Need
+from bigclust.engine.rows import Rows
+from bigclust.errors import InputError
+from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.intake import are_images
+from bigclust.ingest.options import Reading
+from bigclust.kmeans.fit import coreset_size
+from bigclust.neighbours.graph import EXACT_UP_TO
+from bigclust.preprocessing.options import Distances
+from bigclust.preprocessing.scaling import unscaled
+from bigclust.runs.folder import Folder
+from bigclust.runs.plan import Disk, Memory, Plan
+from bigclust.runs.summary import Shape
+from bigclust.selection.sweep import possible, values_of_k
+from bigclust.validity.evaluate import chosen_indices
+
+# The reads that an index usually asks for after the clusters' means. All indices share them.
+_READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2}
+_READS_OF_METHOD = {"kmeans": 2, "minibatch": 1, "fuzzy": 4, "ward": 2}
+_BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
+_BYTES_OF_AN_ID = 8  # compressed
+
+
+class _MustIngest(Exception):
+    """The input is not a store, so its rows cannot be counted without reading them all."""
+
+
+def preflight(rows: Rows, ks: Sequence[int], folder: Folder | None = None) -> None:
+    """Refuse a job that cannot fit, and name any worker that cannot reach the data or the folder."""
+    need = _need(rows, ks)
+    for machine in rows.executor.machines():
+        need.check(machine)
+    if folder:
+        folder.require_workers()
+    worker_checks.require_data([rows.source, *rows.columns.values()])
+
+
+def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
+    """The columns' roles and the predicted reads, memory and disk of a run. Nothing is written."""
+    reading, ks, method = options.part(Reading), values_of_k(options.k or ()), str(options.method)
+    remarks = []
+    if options.overwrite:
+        remarks.append(f"The run would replace what bigclust wrote in {public_name(str(options.out))}.")
+    if options.row_isolation:
+        remarks.append("The figures leave out --row-isolation, which finds every row's neighbours.")
+    outline = Plan(
+        method=method, k=ks, rows=None, n_features=None, layout=None, notes=remarks, settings=settings
+    )
+    try:
+        dataset = open_dataset(options.X, reading, options.seed, _refuse_to_ingest).with_groups(
+            options.groups
+        )
+        layout, counted = Shape.of(dataset).layout, True
+        ks, has_truth = possible(ks, dataset.source.n_rows), "truth" in dataset.columns
+    except _MustIngest:
+        (layout, notes), counted, has_truth = _preview(options.X, reading), False, reading.truth is not None
+        if layout is None:
+            return replace(outline, notes=[*notes, *remarks])
+        dataset = _stand_in(layout, notes, reading.sample, options)
+    rows = Rows(dataset.source, unscaled(dataset, options))
+    scale = "none" if options.from_run else options.scale  # A refit has its scaling already.
+    scales = {g.name: scale or ("standard" if g.has_own_units else "none") for g in dataset.groups}
+    indices = chosen_indices(options.indices, has_truth)
+    reads = {
+        "scaling": int(list(scales.values()) != ["none"] or options.missing == "mean"),
+        "clustering": _READS_OF_METHOD.get(method),
+        "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=1),
+        "writing rows": 1,
+    }
+    has_ids = bool(dataset.ids or reading.id)
+    per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
+    if not counted:  # The table is stored too.
+        per_row += rows.row_bytes
+    size = rows.n_rows * rows.row_bytes
+    return replace(
+        outline,
+        k=ks,
+        rows=rows.n_rows if counted else None,
+        n_features=rows.n_columns,
+        layout=layout,
+        scales=scales,
+        indices=indices,
+        all_pairs=counted and rows.n_rows <= EXACT_UP_TO if options.exact is None else options.exact,
+        bytes=size if counted else None,
+        blocks=rows.n_blocks if counted else None,
+        reads=reads,
+        memory=_memory(rows, ks, size),
+        disk=Disk(per_row, per_row * rows.n_rows if counted else None),
+        notes=[*dataset.notes, *remarks],
+    )
+
+
+def _refuse_to_ingest() -> str:
+    raise _MustIngest
+
+
+def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
+    if are_images(data):
+        return None, ["These are images. Run `bigclust ingest` first, and plan the run on its store."]
+    from bigclust.ingest.tables import preview
+
+    reading.refuse(reading.given() & {"masks"}, "tables")
+    found = preview(data, **{"groups" if n == "group" else n: getattr(reading, n) for n in reading.given()})
+    return found.layout, list(found.notes)
+
+
+def _stand_in(layout: Layout, notes: list[str], sample: int | None, space: Distances) -> Dataset:
+    """A table with these columns, so long that more rows would need no more memory."""
+    wanted = ",".join([space.groups] if isinstance(space.groups, str) else space.groups).split(",")
+    groups = [g for g in layout.groups if g.name in map(str.strip, wanted)] or layout.groups
+    shape = (sample or 10**7, sum(len(group.columns) for group in groups))
+    dataset = Dataset(Source(shape, np.dtype(layout.dtype), None), tuple(groups))
+    return replace(dataset, notes=tuple(notes))
+
+
+def _need(rows: Rows, ks: Sequence[int]) -> Need:
+    chunks, whole = rows.source.chunk_edges(), getattr(rows.source, "whole", rows.source)
+    width = whole.array.chunks[1] if isinstance(whole, ZarrArray) else whole.n_columns
+    chunk = 0 if chunks is None else int(np.diff(chunks).max()) * width * whole.dtype.itemsize
+    sample_rows = coreset_size(rows, max(ks)) if ks else 0
+    return Need.of(rows.edges, rows.row_bytes, chunk, sample_rows, list(ks))
+
+
+def _memory(rows: Rows, ks: Sequence[int], size: int) -> Memory:
+    """For the worker with the least room. `kept` is data and labels that stay in memory between reads."""
+    need, machines = _need(rows, ks), rows.executor.machines()
+    if not machines:
+        raise InputError("The scheduler has no workers, so memory cannot be planned. Start them first.")
+    tightest = min(machines, key=lambda machine: (machine.limit or math.inf) - need.on(machine.threads))
+    keeps = size <= 0.6 * (spare := rows.executor.spare_memory())
+    labels = min(2 * rows.n_rows * len(ks), int(0.4 * spare))
+    try:
+        need.check(tightest)
+        problem = None
+    except InputError as error:
+        problem = str(error)
+    return Memory(
+        workers=len(machines),
+        threads=tightest.threads,
+        limit=tightest.limit,
+        keeps_data=keeps,
+        needed=need.on(tightest.threads),
+        libraries=LIBRARIES,
+        each_thread=need.blocks + need.sums,
+        sample=need.sample,
+        kept=(size * keeps + labels) // len(machines),
+        problem=problem,
+    )

@@ -1,0 +1,64 @@
+"""`bigclust score`: the validity of labels from any source."""
+
+import tempfile
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bigclust.api.options import ScoreOptions
+from bigclust.api.scratch import open_with_scratch
+from bigclust.engine.census import SkipLimit
+from bigclust.engine.rows import Rows
+from bigclust.ingest.options import Reading
+from bigclust.options import takes
+from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
+from bigclust.report import text
+from bigclust.runs.job import supervised
+from bigclust.runs.summary import Shape, Summary
+from bigclust.validity.evaluate import EXTERNAL, checked, chosen_indices, score_column, study_options
+from bigclust.validity.options import Scoring
+from bigclust.validity.score import ClusterLine, Score
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ScoreSummary(Summary):
+    rows_left_out: int
+    groups: list[GroupScaling]
+    k: int
+    indices: dict[str, Score]
+    clusters: list[ClusterLine]
+
+
+@takes(ScoreOptions)
+def score(options: ScoreOptions) -> ScoreSummary:
+    """How good a labelling of `data` is.
+
+    Unlike `bigclust.evaluate`, this reads tables and images, and scales and skips rows as a run does.
+    """
+    scoring, seed = checked(options.part(Scoring)), options.seed
+    study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
+    with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised():
+        dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
+        dataset = dataset.with_groups(options.groups)
+        indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
+        scaled = decide_scaling(dataset, options, seed)
+        preparation = scaled.preparation
+        if options.metric == "cosine":  # In float32, the rounding to unit length would show in exact values.
+            preparation = replace(preparation, dtype=np.dtype(float))
+        rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
+        scores, census = score_column(rows, indices, study), rows.counted()
+    notes = [*dataset.notes, *scaled.notes, *census.notes(dataset.source)]
+    if options.truth is not None and not set(indices) & set(EXTERNAL):
+        notes.append(f"Only {', '.join(EXTERNAL)} use --truth, and --indices has none of them.")
+    summary = ScoreSummary.joining(
+        Shape.of(dataset),
+        rows_skipped=census.skipped,
+        rows_left_out=scores.rows_left_out,
+        groups=scaled.groups,
+        k=len(scores.columns["size"]),
+        indices=scores.indices,
+        clusters=scores.cluster_lines(),
+        notes=notes,
+        passes=scaled.reads + rows.reads,
+    )
+    return summary.shown_as(text.of_scores(summary))

@@ -1,0 +1,24 @@
+"""Data for a job that has no folder of its own, so that a table or images go to a temporary store."""
+
+from typing import Any
+
+from bigclust.engine import worker_checks
+from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.options import Reading
+from bigclust.runs.job import FEATURES
+
+_REMEDY = (
+    "Put it where all workers reach it by the same path. A table is first copied to a temporary folder: "
+    "set TMPDIR to a shared one, or pass a store from `bigclust ingest`."
+)
+
+
+def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
+    dataset = open_dataset(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
+    require_workers_to_read(dataset)
+    return dataset
+
+
+def require_workers_to_read(dataset: Dataset) -> None:
+    """Within `supervised`, name any worker that cannot."""
+    worker_checks.require_data([dataset.source, *dataset.columns.values()], _REMEDY)

@@ -1,0 +1,1 @@
+"""Labels, the classifier, the review lists, and what is unfamiliar."""

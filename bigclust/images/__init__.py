@@ -1,0 +1,1 @@
+"""Images as rows: their files, descriptors and thumbnails."""

@@ -1,0 +1,63 @@
+"""The options that say which rows and columns there are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from bigclust.images.options import ImageOptions
+from bigclust.ingest.format_options import FileFormat
+from bigclust.options import Names, Option, Options
+
+_COLUMNS = "Columns, by name, glob or, without a header, position such as 28:34"
+
+
+def _named_columns(entries: Sequence[str]) -> dict[str, str]:
+    if any("=" not in entry for entry in entries):
+        raise ValueError("write NAME=COLUMNS, as in shape=area,perimeter.")
+    return dict(entry.split("=", 1) for entry in entries)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NewRows(FileFormat, ImageOptions):
+    """How to read rows whose features an earlier run has chosen."""
+
+    heading = _COLUMNS
+
+    id: Annotated[str | None, Option("The column of ids.", "COLUMN")] = None
+    na_values: Annotated[Names, Option("What else stands for a missing value, like -999.", "TEXT")] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ColumnChoices(Options):
+    heading = _COLUMNS
+
+    truth: Annotated[
+        Any,
+        Option(
+            "Known classes, for some or all rows: a column, one-hot columns or a file. For images, 'folder'.",
+            "COLUMN|PATH",
+        ),
+    ] = None
+    by: Annotated[
+        Names, Option("Columns that are no features, to break the clusters down by.", "COLUMNS")
+    ] = ()
+    drop: Annotated[Names, Option("Columns to ignore.", "COLUMNS")] = ()
+    features: Annotated[Names, Option("The features.", "COLUMNS", "the other numbers")] = ()
+    group: Annotated[
+        Mapping[str, Names] | None,
+        Option(
+            "Make a feature group, like shape=area,perimeter. May be repeated.",
+            "NAME=COLUMNS",
+            parse=_named_columns,
+            repeated=True,
+        ),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reading(ColumnChoices, NewRows):
+    """All that decides a dataset."""
+
+    heading = "Rows"
+
+    sample: Annotated[int | None, Option("Use only N rows, drawn from all the data.", "N", least=1)] = None

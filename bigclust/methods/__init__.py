@@ -1,0 +1,3 @@
+"""The clustering methods."""
+
+NAMES = ("kmeans", "minibatch", "fuzzy", "ward", "single")

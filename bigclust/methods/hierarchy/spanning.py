@@ -1,0 +1,53 @@
+"""The exact minimum spanning tree of points in memory, from little more than one look at each pair.
+
+Given any spanning tree, only a pair that is closer than the height at which that tree joins it can
+improve it (Karger, Klein and Tarjan 1995). Ever larger samples of the pairs make the tree so good
+that the last look, at all of them, finds only a few for each point.
+"""
+
+import numpy as np
+
+from bigclust.engine.executor import Executor
+from bigclust.kernels.linkage import BATCH, shortcuts
+from bigclust.kernels.tile import aligned_zeros, pack, pair_distances, tolerance
+from bigclust.methods.hierarchy.forest import Edges, Forest, pruned
+
+_GROWTH = 16  # a power of two
+_TASKS = 16  # Fixed, because it decides between edges of equal length.
+_WORTH_THREADS = 2000
+
+
+def spanning_tree(points: np.ndarray, executor: Executor) -> Forest:
+    steps = np.arange(len(points) - 1, dtype=np.int32)
+    path = Edges(np.column_stack([steps, steps + 1]), pair_distances(points, steps, points, steps + 1))
+    tree, strides = Forest.spanning(len(points), [path]), [1]
+    while strides[0] * 256 < len(points):
+        strides.insert(0, strides[0] * _GROWTH)
+    for stride in strides:
+        tree = _improved(tree, points, stride, executor if len(points) > _WORTH_THREADS else Executor())
+    return tree
+
+
+def _improved(tree: Forest, points: np.ndarray, stride: int, executor: Executor) -> Forest:
+    order, gaps = tree.dendrogram()
+    values, count, loose = points.take(order, axis=0), len(points), 1 + float(tolerance(points))
+    panels = pack(values)
+    width = panels.shape[2]
+    peaks = np.maximum.accumulate(np.pad(gaps, (0, -count % width)).reshape(-1, width), axis=1)
+    limits = (peaks * loose).astype(values.dtype)
+
+    def search(task: int) -> Edges:
+        reach, room = np.empty(BATCH), aligned_zeros((BATCH, width), values.dtype)
+        # Room for every pair of a batch. Pages that are never written cost nothing.
+        ends, squares = np.empty((BATCH * count, 2), np.int32), np.empty(BATCH * count)
+        kept: list[Edges] = []
+        for first in range(task * BATCH, count, _TASKS * BATCH):
+            rows, phase = np.arange(first, min(first + BATCH, count)), first * 2654435761 >> 16
+            found = shortcuts(
+                values, panels, gaps, peaks, limits, rows, stride, phase, loose, reach, room, ends, squares
+            )
+            kept = pruned(count, [*kept, Edges(ends[:found].copy(), squares[:found].copy())], 4)
+        return Forest.spanning(count, kept).edges.renamed(order)
+
+    tasks = range(min(_TASKS, -(-count // BATCH)))
+    return Forest.spanning(count, [tree.edges, *executor.map("spanning", search, zip(tasks))])

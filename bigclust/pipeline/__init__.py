@@ -1,1 +1,0 @@
-"""The stages that commands share, and the folder that they write."""

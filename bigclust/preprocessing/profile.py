@@ -1,0 +1,75 @@
+"""What the columns are like before any scaling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.engine.statistic import Collection, Statistic, added
+from bigclust.kernels.columns import add_powers
+
+
+@dataclass
+class Profile:
+    """For each column, the sums of the powers 0 to 4 of its values' offsets from an origin."""
+
+    origin: np.ndarray
+    powers: np.ndarray
+
+    def about(self, origin: np.ndarray) -> np.ndarray:
+        step = self.origin - origin
+        return np.array(
+            [sum(comb(p, q) * step ** (p - q) * self.powers[q] for q in range(p + 1)) for p in range(5)]
+        )
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.powers[0]
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.origin + self.powers[1] / np.maximum(self.counts, 1)
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.about(self.means)[2].clip(0) / np.maximum(self.counts, 1)
+
+    @property
+    def rows_behind_variance(self) -> np.ndarray:
+        """Roughly how many rows each column's variance comes from."""
+        central = self.about(self.means)
+        return np.divide(central[2] ** 2, central[4], out=self.counts.copy(), where=central[4] > 0)
+
+
+class ProfileColumns(Statistic[Profile]):
+    """Missing values that a block still holds are passed over."""
+
+    def measure(self, block: Block) -> Profile:
+        # The origin is one of the column's own values, so a constant column's variance is exactly zero.
+        profile = Profile(np.zeros(block.values.shape[1]), np.zeros((5, block.values.shape[1])))
+        add_powers(block.values, profile.origin, profile.powers)
+        return profile
+
+    def merge(self, parts: Sequence[Profile]) -> Profile:
+        counts, origins = np.array([part.counts for part in parts]), np.array([part.origin for part in parts])
+        origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
+        powers = Profile(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
+        return Profile(origin, added(list(powers.swapaxes(0, 1))))
+
+
+class Quartiles(Collection[np.ndarray]):
+    """The columns' three quartiles, from about `size` random rows or all of them."""
+
+    def __init__(self, size: int, n_rows: int, seed: int) -> None:
+        self.rate, self.seed = size / n_rows, seed
+
+    def pick(self, block: Block) -> np.ndarray:
+        return block.values[block.uniform(self.seed, "quartiles") <= self.rate]
+
+    def finish(self, whole: list[np.ndarray]) -> np.ndarray:
+        columns = (column[np.isfinite(column)] for column in np.concatenate(whole).T)
+        return np.array(
+            [np.quantile(c.astype(float), [0.25, 0.5, 0.75]) if len(c) else np.zeros(3) for c in columns]
+        ).T

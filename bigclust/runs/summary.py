@@ -1,0 +1,60 @@
+"""The parts of which the commands' results, and so `summary.json`, are made."""
+
+import importlib.metadata
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from bigclust import __version__
+from bigclust.data.feature_store import Layout
+from bigclust.data.locations import public_name
+from bigclust.data.source import absolute, is_path
+from bigclust.ingest.dataset import Dataset
+from bigclust.records import Result, plain
+from bigclust.runs.folder import FORMAT_VERSION
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "dask", "zarr")}
+    return {"bigclust": __version__, "python": platform.python_version(), **libraries}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Shape:
+    """The input's size and, for a table or images, its columns and their roles."""
+
+    rows: int
+    n_features: int
+    layout: Layout | None
+
+    @staticmethod
+    def of(dataset: Dataset) -> "Shape":
+        source, store = dataset.source, dataset.store
+        layout = replace(store.layout, columns=source.names or (), groups=dataset.groups) if store else None
+        return Shape(rows=source.n_rows, n_features=source.n_columns, layout=layout)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Provenance:
+    """What a folder of results was made from."""
+
+    data: str | None
+    settings: Mapping[str, Any]
+
+    @staticmethod
+    def of_job(data: Any, settings: Mapping[str, Any]) -> "Provenance":
+        return Provenance(
+            data=public_name(absolute(data)) if is_path(data) else None, settings=plain(settings)
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Summary(Result, Shape):
+    """What every command that reads features reports."""
+
+    format_version: int = FORMAT_VERSION
+    rows_skipped: int
+    notes: list[str]
+    passes: float  # feature values decoded, over the size of the matrix
+    versions: dict[str, str] = field(default_factory=_versions)

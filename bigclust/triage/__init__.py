@@ -1,1 +1,0 @@
-"""From clusters to decisions: votes, examples, rows to review, and what is unfamiliar."""

@@ -1,0 +1,74 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+import bigclust
+from bigclust.deploy.connect import connected
+from bigclust.deploy.dashboard_page import render
+from bigclust.deploy.files import read_cluster_file
+
+CONFIGS = Path(__file__).parents[2] / "cluster_configs"
+
+
+@pytest.mark.parametrize("kind", ["local", "ssh", "slurm"])
+def test_the_examples_are_valid_with_every_line_uncommented(kind, tmp_path):
+    head, settings = (CONFIGS / f"{kind}.yaml").read_text().split("format_version")
+    (tmp_path / "all.yaml").write_text(head + "format_version" + settings.replace("\n# ", "\n"))
+    assert type(read_cluster_file(tmp_path / "all.yaml")).__name__.lower() == kind
+
+
+def test_a_local_file_sizes_the_cluster():
+    with connected(cluster=CONFIGS / "local.yaml") as client:
+        (worker,) = client.scheduler_info()["workers"].values()
+    assert worker["nthreads"] == 4
+    assert 0 < worker["memory_limit"] <= 8e9
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("kind: pbs", "one of local, ssh, slurm"),
+        ("[", "Cannot read"),
+        ("kind: local\nthreads: 2", "choose from workers, memory"),
+        ("kind: local\nworkers: 0", "1 or more"),
+        ("kind: local\nformat_version: 2", "format version 2"),
+        ("kind: ssh\naddress: 127.0.0.1\nhosts: one", "a list"),
+        ("kind: ssh\naddress: 127.0.0.1\nhosts: []", "lacks the setting 'hosts'"),
+        ("kind: slurm\nwalltime: 8:00:00", "text in quotes"),  # YAML reads it as 28800.
+        ((CONFIGS / "kubernetes.yaml").read_text(), "kubectl apply"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_file_is_explained(text, message, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(text)
+    with pytest.raises(bigclust.InputError, match=message):
+        read_cluster_file(tmp_path / "cluster.yaml")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scheduler": "absent.json"}, "nor a scheduler file"),
+        ({"scheduler": "tls://127.0.0.1:1"}, "needs TLS"),
+        ({"scheduler": "tls://127.0.0.1:1", "tls_cert": "a"}, "both"),
+        ({"scheduler": "tls://127.0.0.1:1", "tls_cert": "a", "tls_ca_file": "b"}, "no file b"),
+        ({"scheduler": "tcp://127.0.0.1:1", "tls_cert": "a", "tls_ca_file": "b"}, "not encrypted"),
+        ({"scheduler": "tcp://127.0.0.1:1", "cluster": "a"}, "only one"),
+        ({"tls_key": "a"}, "go with --scheduler"),
+        ({"cluster": CONFIGS / "slurm.yaml"}, "pip install dask-jobqueue"),
+    ],
+)
+def test_bad_options_are_refused_before_any_connection(options, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
+    with pytest.raises(bigclust.InputError, match=message), connected(**options):
+        pass
+
+
+def test_the_page_keeps_text_as_text():
+    undefined = {"value": None, "low": None, "high": None, "kind": "undefined"}
+    job = {"status": "running", "started": "now", "stage": "<script>", "fraction": 0.5, "seconds_left": 600}
+    job |= {"rows_per_second": 1e6, "steps": {"2": [None, 3.0]}}
+    page = render([job | {"sweep": [{"k": 2, "inertia": 3.0, "indices": {"dunn": undefined}}]}], 2)
+    assert "<script>" not in page
+    assert all(text in page for text in ("&lt;script&gt;", "1,000,000", "10 minutes", "dunn"))

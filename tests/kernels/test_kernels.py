@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from bigclust.data.block import Block, BlockCache
+from bigclust.kernels.sums import NO_SUMS, empty_sums
+from bigclust.kernels.tile import pair_distances, squared_distances, tolerance
+from bigclust.kmeans.centres import Centres
+
+shapes = {
+    "rows": st.integers(1, 900),
+    "columns": st.integers(1, 40),
+    "k": st.one_of(st.integers(1, 130), st.just(1100)),
+    "dtype": st.sampled_from(["f4", "f8"]),
+}
+
+
+@given(**shapes, offset=st.sampled_from([0, 1e5]))
+def test_distances_are_within_the_stated_tolerance(rows, columns, k, dtype, offset):
+    random = np.random.default_rng(rows)
+    values, points = ((offset + random.normal(size=(n, columns))).astype(dtype) for n in (rows, k))
+    truth = cdist(values, points, "sqeuclidean")
+    np.testing.assert_allclose(squared_distances(values, points), truth, rtol=tolerance(values))
+    i, j = random.integers(rows, size=20), random.integers(k, size=20)
+    np.testing.assert_allclose(pair_distances(values, i, points, j), truth[i, j], rtol=1e-14)
+
+
+@given(**shapes)
+def test_a_tie_goes_to_the_lower_centre(rows, columns, k, dtype):
+    random = np.random.default_rng(rows)
+    values, points = (random.integers(4, size=(n, columns)).astype(dtype) for n in (rows, k))
+    centres, truth = Centres.at(points), cdist(values, points, "sqeuclidean")
+    labels, squares = centres.nearest(Block(0, rows, values, {}))
+    assert np.array_equal(labels, truth.argmin(axis=1))
+    assert np.array_equal(squares, truth.min(axis=1))
+    truth[np.arange(rows), labels] = np.inf
+    assert np.array_equal(centres.runners_up(values, labels), truth.min(axis=1))
+
+
+moving = shapes | {
+    "columns": st.one_of(st.integers(1, 40), st.integers(128, 150)),
+    "step": st.sampled_from([0, 1e-6, 0.03, 1]),
+}
+
+
+@given(**moving)
+def test_bounds_change_no_bit(rows, columns, k, dtype, step):
+    random = np.random.default_rng(rows)
+    values = random.integers(6, size=(rows, columns)).astype(dtype)
+    centres, cache = Centres.at(random.integers(6, size=(k, columns)).astype(dtype)), BlockCache(1 << 30)
+    for _ in range(4):
+        pruned = centres.visit(Block(0, rows, values, {}, cache=cache), NO_SUMS, again=2)
+        afresh = Centres.at(centres.points).nearest(Block(0, rows, values, {}))
+        assert [part.tobytes() for part in pruned] == [part.tobytes() for part in afresh]
+        centres = centres.moved_to(centres.points + (step * random.normal(size=(k, columns))).astype(dtype))
+
+
+@given(**moving, room=st.sampled_from([0, 30_000, 1 << 30]))
+def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k, dtype, step, room):
+    monkeypatch.setattr("bigclust.kmeans.centres._BATCHES_AT_ONCE", 1)
+    random = np.random.default_rng(rows)
+    groups = 3 * random.integers(3, size=(5, columns))
+    values = (groups[np.arange(rows) % 5] + random.integers(4, size=(rows, columns))).astype(dtype)
+    centres, cache = Centres.at(values[random.integers(rows, size=k)]), BlockCache(room)
+
+    def sums_by_cluster(centres):
+        return np.eye(k)[Centres.at(centres.points).labels(Block(0, rows, values, {}))].T @ values
+
+    for _ in range(5):
+        moves = step * random.normal(size=(k, columns)) * random.random((k, 1)) ** 4
+        earlier, centres = centres, centres.moved_to(centres.points + moves.astype(dtype))
+        sums = empty_sums(centres.origins, from_zero=True)
+        centres.add_changes(Block(0, rows, values, {}, cache=cache), earlier, sums, again=2)
+        assert np.array_equal(sums.offsets[:, :columns], sums_by_cluster(centres) - sums_by_cluster(earlier))
+
+
+@pytest.mark.slow
+def test_the_kernel_is_right_on_a_cpu_without_wide_vectors(tmp_path):
+    import os
+    import subprocess
+    import sys
+
+    plain = {
+        **os.environ,
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert subprocess.run([sys.executable, "-m", "pytest", "-q", __file__], env=plain).returncode == 0
