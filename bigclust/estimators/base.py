@@ -26,6 +26,7 @@ from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.kmeans.outcome import Clustering, Inertia
+from bigclust.methods.method import labelling_of
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -74,7 +75,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
     def _labelling(self, dtype: np.dtype) -> Clustering:
-        return Centres.at(self.cluster_centers_.astype(dtype))
+        return labelling_of(replace(self.model_, centres=self.cluster_centers_), dtype)
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model

@@ -84,11 +84,8 @@ class FuzzyCMeans(Clusterer):
     def predict_proba(self, X: Any) -> Any:
         """Each row's memberships, which add up to 1: NumPy if X is in memory, else a lazy Dask array."""
         rows = self._new_rows(X, keep=False)
-        centres = self._labelling(rows.dtype)
+        centres = FuzzyCentres(self.cluster_centers_.astype(rows.dtype), self.model_.settings["m"])
         return per_row(rows, centres.memberships, rows.dtype, centres.n_clusters)
-
-    def _labelling(self, dtype: np.dtype) -> FuzzyCentres:
-        return FuzzyCentres(self.cluster_centers_.astype(dtype), self.model_.settings["m"])
 
     def _adopt(self, model: Model) -> Self:
         names = ("objective", "partition_coefficient", "xie_beni")

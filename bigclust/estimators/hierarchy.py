@@ -4,24 +4,20 @@ import warnings
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.errors import ClusteringWarning
 from bigclust.estimators.base import Clusterer
-from bigclust.methods.hierarchy.fit import fit_single_link, fit_ward
-from bigclust.methods.hierarchy.labelling import Cut, cuts_of
+from bigclust.methods.method import labelling_of
+from bigclust.methods.single import fit_single_link
+from bigclust.methods.ward import fit_ward
 
 
 class _Hierarchy(Clusterer):
     exact: bool | None
 
-    def _labelling(self, dtype: np.dtype) -> Cut:
-        return cuts_of([self.model_], dtype)[0]
-
     def _finish(self, rows: Rows, model: Model) -> Self:
-        (inertia,) = self._label(rows, cuts_of([model], rows.dtype)[0])
+        (inertia,) = self._label(rows, labelling_of(model, rows.dtype))
         self._adopt(replace(model, inertia=inertia))
         # The first note of an approximate tree says that it is one, which is no news if that was asked for.
         for note in self.notes_[self.exact is False and not self.exact_ :]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from bigclust.methods import NAMES
+from bigclust.methods import NAMES, TITLES
 from bigclust.options import Option, Options
 
 
@@ -26,8 +26,8 @@ class MethodChoice(MethodOptions):
     method: Annotated[
         str | None,
         Option(
-            "k-means, mini-batch k-means, fuzzy c-means, Ward's method or single link.",
-            default="kmeans",
+            "; ".join(f"{name}: {title}" for name, title in TITLES.items()) + ".",
+            default="auto, or kmeans with -k",
             choices=NAMES,
         ),
     ] = None

@@ -156,7 +156,7 @@ def test_min_cluster_size_leaves_outliers_with_their_neighbours(exact):
 
 def test_micro_clusters_are_about_as_good_and_say_so(monkeypatch, stored, counted, nothing_kept):
     monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 3000)
-    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 512)
+    monkeypatch.setattr("bigclust.methods.ward.MICRO_CLUSTERS", 512)
     values = np.random.default_rng(0).normal(size=(6000, 4)) * [1, 2, 3, 4]
     array = counted(stored(values, (1000, 4)))
     with pytest.warns(ClusteringWarning, match="approximate: it merges 512 .* 3,000 rows"):
@@ -194,7 +194,7 @@ def test_a_graph_in_many_parts_is_joined_up(monkeypatch):
 def test_threads_change_nothing(monkeypatch, kind, exact):
     import dask
 
-    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 256)
+    monkeypatch.setattr("bigclust.methods.ward.MICRO_CLUSTERS", 256)
     values, found = np.random.default_rng(0).integers(70, size=(4500, 2)).astype("f4"), set()
     for threads in 1, 3:
         with dask.config.set(num_workers=threads):

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 import bigclust
 from bigclust import InputError
 from bigclust.kmeans import centres
-from bigclust.methods.catalogue import method_named
+from bigclust.methods import method_named
 
 
 def rows_of(folder):
@@ -30,7 +30,7 @@ def test_one_tree_serves_every_k(method):
 
 def test_every_k_shares_the_search_for_micro_clusters(monkeypatch):
     monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 0)
-    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 128)
+    monkeypatch.setattr("bigclust.methods.ward.MICRO_CLUSTERS", 128)
     searches, visit, counts = [], centres.Centres.visit, []
     monkeypatch.setattr(
         centres.Centres,
@@ -51,7 +51,7 @@ def test_every_k_shares_the_search_for_micro_clusters(monkeypatch):
 )
 def test_a_run_and_its_prediction(monkeypatch, tmp_path, method, large):
     monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 0)
-    monkeypatch.setattr("bigclust.methods.hierarchy.fit.MICRO_CLUSTERS", 128)
+    monkeypatch.setattr("bigclust.methods.ward.MICRO_CLUSTERS", 128)
     values, classes = blobs(600 if large else 100)
     values[[0, 7], 1], classes[[0, 7]] = np.nan, -1
     summary = bigclust.run(values, tmp_path / "out", k="3:5", method=method, indices=["calinski_harabasz"])
@@ -96,7 +96,7 @@ def test_a_collapse_reaches_the_sweeps_notes():
 )
 def test_an_option_of_another_method_is_refused(name, options, message):
     with pytest.raises(InputError, match=message):
-        method_named(name, **options)
+        method_named(name).with_options(**options)
 
 
 def test_single_link_refuses_weights():
