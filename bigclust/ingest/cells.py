@@ -18,7 +18,13 @@ _LIKE_A_NUMBER = re.compile(
     r"\s?[)\-%€]?|[-+]?inf(inity)?|true|false",
     re.IGNORECASE,
 )
-_PLACEHOLDERS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "\\n"}
+# How R, pandas, spreadsheets, databases, SAS, Weka and people write that a number is missing, in lower case.
+MISSING_WORDS = frozenset(
+    {"", "nan", "-nan", "+nan", "na", "n/a", "n.a.", "<na>", "nat", "null", "(null)", "<null>", "[null]"}
+    | {"none", "nil", "missing", "undefined", "-", "--", "---", "\u2013", "\u2014", "?", ".", "\\n"}
+    | {"#n/a", "#n/a n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
+    | {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "nan(ind)", "-nan(ind)"}
+)
 
 
 class BadCell(Exception):
@@ -37,12 +43,12 @@ def looks_numeric(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return cell.lower() not in _PLACEHOLDERS and not looks_numeric(cell)
+    return cell.lower() not in MISSING_WORDS and not looks_numeric(cell)
 
 
 def content_of(cells: Iterable[str], na_values: Collection[str] = ()) -> Literal["numbers", "text", "empty"]:
     """A few words among numbers, or the same word many times, do not make a column text."""
-    filled = [cell for cell in cells if cell.lower() not in _PLACEHOLDERS and cell not in na_values]
+    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell not in na_values]
     if not filled:
         return "empty"
     distinct = set(filled)
@@ -66,6 +72,11 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
+def holds_numbers(kind: pa.DataType) -> bool:
+    """Whether there are numbers anywhere in this type, however deep in lists, maps or records."""
+    return is_numeric(kind) or any(holds_numbers(kind.field(at).type) for at in range(kind.num_fields))
+
+
 def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] = ()) -> np.ndarray:
     """NaN stands for a missing value. Raises BadCell for the first cell that is not a number."""
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
@@ -78,7 +89,8 @@ def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] 
     if decimal == ",":
         # A point is then a thousands mark or a mistake, and must not parse.
         cleaned = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-    cleaned = pc.if_else(pc.is_in(text, pa.array(["", *na_values])), None, cleaned)
+    missing = pc.is_in(pc.ascii_lower(text), pa.array(sorted(MISSING_WORDS)))
+    cleaned = pc.if_else(pc.or_(missing, pc.is_in(text, pa.array(["", *na_values]))), None, cleaned)
     if (parsed := _parse(cleaned)) is not None:
         return parsed
     cleaned = pc.replace_substring(pc.ascii_lower(cleaned), "\u2212", "-")

@@ -21,6 +21,8 @@ class FileFormat(Options):
     key: Annotated[
         str | None, Option("The sheet, array or group to read, in a file that has several.", "NAME")
     ] = None
+    table: Annotated[str | None, Option("The table or view of a database.", "NAME", "the only table")] = None
+    query: Annotated[str | None, Option("A SELECT that gives the rows of a database.", "SQL")] = None
     allow_absent_chunks: Annotated[
         bool, Option("Read absent Zarr chunks as the fill value, for a sparse store.")
     ] = False

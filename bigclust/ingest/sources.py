@@ -20,11 +20,13 @@ import pyarrow as pa
 
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name
+from bigclust.data.source import absolute, is_path
+from bigclust.data.zarr_source import is_lone_array
 from bigclust.errors import InputError
-from bigclust.ingest import arrays
-from bigclust.ingest.columnar import open_frame, open_parquet
-from bigclust.ingest.delimited import open_delimited
-from bigclust.ingest.table import Reading, Table
+from bigclust.ingest.readers import arrays
+from bigclust.ingest.readers.columnar import open_frame, open_parquet
+from bigclust.ingest.readers.delimited import open_delimited
+from bigclust.ingest.table import ReadOptions, Table
 
 Source = Any  # a path, a DataFrame or an array
 
@@ -53,9 +55,24 @@ def expand(sources: Source | list[Source]) -> list[Source]:
     return found
 
 
-def open_table(source: Source, reading: Reading) -> Table:
-    if reading.decimal not in (None, ".", ","):
-        raise InputError(f"--decimal is {reading.decimal!r}. Give '.' or ','.")
+def options_of(source: Source) -> set[str]:
+    """The options of `FileFormat` that this source, one of those that `expand` gives, has a use for."""
+    if not is_path(source):
+        return {"allow_absent_chunks"} if hasattr(source, "store_path") else set()
+    if "://" not in str(source) and not Path(source).is_dir():
+        return {"header", "decimal", "encoding", "key"}
+    return {"allow_absent_chunks", "key"}
+
+
+def is_matrix(data: Any) -> bool:
+    """Whether this is a bare matrix that `open_features` can read where it lies."""
+    if not is_path(data):
+        is_table = hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
+        return not is_table and hasattr(data, "shape") and not data.dtype.names
+    return os.fspath(data).lower().endswith(".npy") or is_lone_array(absolute(data))
+
+
+def open_table(source: Source, reading: ReadOptions) -> Table:
     try:
         codecs.lookup(reading.encoding)
     except LookupError:
@@ -73,7 +90,7 @@ def open_table(source: Source, reading: Reading) -> Table:
     return replace(table, name=public_name(table.name), notes=notes, batches=batches)
 
 
-def _open(source: Source, label: str, reading: Reading) -> Table:
+def _open(source: Source, label: str, reading: ReadOptions) -> Table:
     def without_key(table: Table) -> Table:
         if reading.key:
             raise InputError(f"--key chooses a sheet, an array or a group, and {label} has none. Omit it.")
@@ -94,7 +111,7 @@ def _open(source: Source, label: str, reading: Reading) -> Table:
     with source.open("rb") as file:
         magic = file.read(4)
     if source.suffix.lower() in _WORKBOOKS and magic.startswith((b"PK", b"\xd0\xcf")):
-        from bigclust.ingest.spreadsheet import open_spreadsheet
+        from bigclust.ingest.readers.spreadsheet import open_spreadsheet
 
         return open_spreadsheet(source, reading)
     if magic == b"\x89HDF" or source.suffix.lower() in (".h5", ".hdf5"):

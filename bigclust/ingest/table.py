@@ -11,21 +11,29 @@ import pyarrow.compute as pc
 from bigclust.data.feature_store import GroupKind, Roles, check_width
 from bigclust.errors import InputError
 from bigclust.ingest.cells import is_list, is_numeric, tidy
+from bigclust.ingest.format_options import FileFormat
 
 HEAD_ROWS, HEAD_CELLS = 1000, 100_000
 BATCH_BYTES = 8 << 20
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read a file, where the file cannot say. `key` is a sheet, an array or a group."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ReadOptions(FileFormat):
+    """The user's options, and what the caller knows of the table."""
 
-    header: bool | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    key: str | None = None
     expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
-    allow_absent_chunks: bool = False
+    has_ids: bool = False  # without ids a row is known by its position, so a row of blank cells must stay
+
+
+def Reading(
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    key: str | None = None,
+    expected: tuple[str, ...] = (),
+    allow_absent_chunks: bool = False,
+) -> ReadOptions:
+    return ReadOptions(**locals(), has_ids=True)
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,8 @@ class Table:
     locate: Callable[[int], str] = lambda row: f"row {row + 1:,}"
     has_header: bool = True
     decimal: str = "."
-    roles: Roles = field(default_factory=Roles)
+    roles: Roles = field(default_factory=Roles)  # as the format declares them; the user's options come first
+    context: frozenset[str] = frozenset()  # what the format says is no measurement: indexes, coordinates
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

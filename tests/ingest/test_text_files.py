@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bigclust.errors import MAX_COLUMNS, InputError
-from bigclust.ingest import delimited
+from bigclust.ingest.readers import delimited
 from bigclust.ingest.tables import ingest, preview
 
 CLEAN = """id,width,area,line,class
@@ -94,7 +94,7 @@ def test_headers_separators_and_spellings(load, content, options, names, rows):
 
 REFUSED = {
     "line 3: 'oops' in column 'width'": CLEAN.replace("2.25", "oops"),
-    "line 3,005: 'n/a' in column 'b'": "Title\n" + LONG + 'x,1,2,"two\nlines"\nx,1,n/a,ok\n',
+    "line 3,005: 'low' in column 'b'": "Title\n" + LONG + 'x,1,2,"two\nlines"\nx,1,low,ok\n',
     "line 2: 'mm' in column 'width'": f"{HEADER}\n,mm,px,,\n{BODY}",
     "line 2: 'broken' in column 'a'": "id,a\n" + "x,broken\n" * 9 + "x,1.5\nx,2.5\n",
     "'1.350' in column 'area'.*thousands": EUROPEAN.replace("-1350", "1.350"),

@@ -23,8 +23,8 @@ import pyarrow.csv
 from bigclust.data.feature_store import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_text, looks_numeric, to_text
-from bigclust.ingest.grid import as_batch, find_decimal_mark, find_heading, refuse_totals, usual_width
-from bigclust.ingest.table import Reading, Table, fields_of, head_rows
+from bigclust.ingest.readers.grid import as_batch, find_decimal_mark, find_heading, refuse_totals, usual_width
+from bigclust.ingest.table import ReadOptions, Table, fields_of, head_rows
 
 SEPARATORS = "\t;|,"
 BLOCK_BYTES = 2 << 20
@@ -61,7 +61,7 @@ class _Text:
         return [cells for _, cells in islice(self.records(), 30)]
 
 
-def open_delimited(path: Path, reading: Reading, gzipped: bool) -> Table:
+def open_delimited(path: Path, reading: ReadOptions, gzipped: bool) -> Table:
     text = _find_separator(_Text(path, gzipped, reading.encoding))
     width = max(map(len, text.first_rows()), default=1)
     check_width(width)

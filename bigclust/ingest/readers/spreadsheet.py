@@ -9,12 +9,12 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from bigclust.errors import InputError
-from bigclust.ingest.grid import as_batch, find_heading, refuse_totals
-from bigclust.ingest.table import HEAD_ROWS, Reading, Table, batch_rows, fields_of
+from bigclust.ingest.readers.grid import as_batch, find_heading, refuse_totals
+from bigclust.ingest.table import HEAD_ROWS, ReadOptions, Table, batch_rows, fields_of
 from bigclust.text import listed
 
 
-def open_spreadsheet(path: Path, reading: Reading) -> Table:
+def open_spreadsheet(path: Path, reading: ReadOptions) -> Table:
     try:
         grid = _read_sheet(path, reading.key)
     except CalamineError as error:

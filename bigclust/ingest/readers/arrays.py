@@ -20,7 +20,7 @@ from bigclust.data.feature_store import FeatureStore, Roles, check_width
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.ingest.cells import to_text
-from bigclust.ingest.columnar import from_pandas
+from bigclust.ingest.readers.columnar import from_pandas
 from bigclust.ingest.table import HEAD_ROWS, Field, Table, batch_rows, fields_of, positions
 from bigclust.text import listed
 

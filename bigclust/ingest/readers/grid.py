@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_word, looks_numeric, to_text
-from bigclust.ingest.table import HEAD_ROWS, Reading, positions
+from bigclust.ingest.table import HEAD_ROWS, ReadOptions, positions
 
 Row = Sequence[str]
 
@@ -32,7 +32,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def find_heading(source: str, rows: Sequence[Row], reading: Reading) -> Heading:
+def find_heading(source: str, rows: Sequence[Row], reading: ReadOptions) -> Heading:
     """`rows` are the first rows that are not blank, with trimmed cells."""
     if not rows:
         raise InputError(f"{source} is empty. Export it again.")
