@@ -1,19 +1,25 @@
-"""A shortcut for the usual Zarr array on a disk: raw or zstd chunks, with or without checksums.
+"""The bytes of Zarr's usual chunks: numbers or text, raw or under zstd, with or without a checksum.
 
-Zarr's own reader spends 0.4 ms on each chunk and copies it once more. It remains the judge of all else,
-including any chunk that the shortcut cannot read.
+Zarr's own reader spends 0.4 ms on each chunk and copies it once more, and makes a Python object of every
+string. It remains the judge of all else, including any chunk that these shortcuts cannot read.
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import google_crc32c
 import numcodecs.zstd
 import numpy as np
 import zarr
+
+from bigclust.kernels.jit import kernel
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _CODECS = (["bytes"], ["bytes", "zstd"], ["bytes", "crc32c"], ["bytes", "zstd", "crc32c"])
 
@@ -56,9 +62,7 @@ class PlainChunks:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib costs as much as a small chunk)
             content = np.frombuffer(file.read(), np.uint8)
         if "crc32c" in self.codecs:
-            content, checksum = content[:-4], content[-4:]
-            if google_crc32c.value(content).to_bytes(4, "little") != checksum.tobytes():
-                raise ValueError("the checksum is wrong")
+            content = checked(content)
         if "zstd" in self.codecs:
             # numcodecs does not say how much it wrote, so a mark at the end must vanish.
             for mark in (0xA5, 0x5A):
@@ -69,3 +73,63 @@ class PlainChunks:
             raise ValueError("the chunk is too short")
         else:
             out[:] = content.reshape(out.shape)
+
+
+def with_checksum(pieces: Sequence[bytes]) -> list[bytes]:
+    """The pieces of a chunk's file, followed by their crc32c."""
+    return [*pieces, _uint32(reduce(google_crc32c.extend, pieces, 0))]
+
+
+def checked(stored: Any) -> Any:
+    """A chunk's bytes without the crc32c at their end. Raises ValueError if that is wrong."""
+    content = stored[:-4]
+    if _uint32(google_crc32c.value(content)) != bytes(stored[-4:]):
+        raise ValueError("the checksum is wrong")
+    return content
+
+
+def encode_text(strings: "pa.Array") -> bytes:
+    """A piece of a vlen-utf8 chunk: each string follows its length in bytes. None may be null."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    text = strings.cast(pa.binary())
+    lengths = pc.binary_length(text).view(pa.binary(4)).cast(pa.binary())
+    joined = pc.binary_join_element_wise(lengths, text, b"")
+    return joined.buffers()[2][: joined.total_values_length].to_pybytes()
+
+
+def text_chunk(pieces: Sequence[bytes], size: int, filled: int) -> list[bytes]:
+    """The compressed chunk of `size` strings, of which the pieces hold `filled`. The rest are empty."""
+    import pyarrow as pa
+
+    content = b"".join([_uint32(size), *pieces, bytes(4 * (size - filled))])
+    return [pa.compress(content, "zstd", asbytes=True)]
+
+
+def text_content(stored: bytes, compressed: bool) -> bytes:
+    """The vlen-utf8 bytes in a file that ends in a checksum. Raises ValueError or RuntimeError if damaged."""
+    content = checked(stored)
+    return bytes(numcodecs.zstd.decompress(content)) if compressed else content
+
+
+def text_span(content: bytes, number: int) -> tuple[int, int]:
+    """Where the string of this number lies in vlen-utf8 bytes."""
+    return _span(np.frombuffer(content, np.uint8), number)
+
+
+@kernel
+def _span(content: np.ndarray, number: int) -> tuple[int, int]:
+    start = stop = 4
+    for _ in range(number + 1):
+        start, length = stop + 4, 0
+        if start > len(content):
+            break
+        for byte in range(4):
+            length |= int(np.int64(content[stop + byte])) << 8 * byte
+        stop = start + length
+    return start, stop
+
+
+def _uint32(number: int) -> bytes:
+    return number.to_bytes(4, "little")

@@ -60,6 +60,7 @@ class Table:
     decimal: str = "."
     roles: Roles = field(default_factory=Roles)  # as the format declares them; the user's options come first
     context: frozenset[str] = frozenset()  # what the format says is no measurement: indexes, coordinates
+    is_live: bool = False  # a database: each read gives all its rows as they then are, in any order
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
