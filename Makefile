@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-SERVICES = iproute2 openssh-server openssh-client slurmctld slurmd slurm-client munge chromium
+SERVICES = iproute2 openssh-server openssh-client slurmctld slurmd slurm-client munge chromium postgresql
 
 .PHONY: demo reference test test-slow test-install test-services bench-install
 
@@ -14,10 +14,10 @@ test: $(VENV)/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2
 
 test-slow: $(VENV)/installed-test
-	$(BIN)/pytest -q -m slow --ignore tests/services --ignore tests/test_install.py
+	$(BIN)/pytest -q -m slow --ignore tests/services --ignore tests/databases --ignore tests/test_install.py
 
 # Needs git, unshare, and python3.11 and python3.13 on the PATH, or else their paths in BIGCLUST_PYTHONS=a:b.
 test-install: $(VENV)/installed-test
@@ -28,7 +28,7 @@ test-services: $(VENV)/installed-test $(VENV)/installed-services
 	dpkg -s $(SERVICES) >/dev/null 2>&1 || { apt-get update -qq && \
 		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SERVICES); }
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(VENV)/dask-operator dask-kubernetes
-	$(BIN)/pytest -q -m slow tests/services
+	$(BIN)/pytest -q -m slow tests/services tests/databases
 
 reference: $(VENV)/installed
 	$(BIN)/python docs/options_table.py

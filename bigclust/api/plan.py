@@ -15,11 +15,12 @@ from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
 from bigclust.engine.memory import LIBRARIES, Need
 from bigclust.engine.rows import Rows
-from bigclust.errors import InputError
+from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.intake import are_images
 from bigclust.ingest.options import Reading
 from bigclust.kmeans.fit import coreset_size
+from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import unscaled
@@ -31,13 +32,17 @@ from bigclust.validity.evaluate import chosen_indices
 
 # The reads that an index usually asks for after the clusters' means. All indices share them.
 _READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2}
-_READS_OF_METHOD = {"kmeans": 2, "minibatch": 1, "fuzzy": 4, "ward": 2}
 _BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
 _BYTES_OF_AN_ID = 8  # compressed
 
 
 class _MustIngest(Exception):
     """The input is not a store, so its rows cannot be counted without reading them all."""
+
+
+def ks_for(options: RunOptions, n_rows: int = MAX_CLUSTERS) -> list[int]:
+    """The values of k to fit to this many rows. There are none if the method is to choose."""
+    return possible(values_of_k(options.k), n_rows) if options.k else []
 
 
 def preflight(rows: Rows, ks: Sequence[int], folder: Folder | None = None) -> None:
@@ -52,7 +57,7 @@ def preflight(rows: Rows, ks: Sequence[int], folder: Folder | None = None) -> No
 
 def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     """The columns' roles and the predicted reads, memory and disk of a run. Nothing is written."""
-    reading, ks, method = options.part(Reading), values_of_k(options.k or ()), str(options.method)
+    reading, ks, method = options.part(Reading), ks_for(options), str(options.method)
     remarks = []
     if options.overwrite:
         remarks.append(f"The run would replace what bigclust wrote in {public_name(str(options.out))}.")
@@ -66,7 +71,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
             options.groups
         )
         layout, counted = Shape.of(dataset).layout, True
-        ks, has_truth = possible(ks, dataset.source.n_rows), "truth" in dataset.columns
+        ks, has_truth = ks_for(options, dataset.source.n_rows), "truth" in dataset.columns
     except _MustIngest:
         (layout, notes), counted, has_truth = _preview(options.X, reading), False, reading.truth is not None
         if layout is None:
@@ -78,7 +83,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     indices = chosen_indices(options.indices, has_truth)
     reads = {
         "scaling": int(list(scales.values()) != ["none"] or options.missing == "mean"),
-        "clustering": _READS_OF_METHOD.get(method),
+        "clustering": method_named(method).reads,
         "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=1),
         "writing rows": 1,
     }

@@ -5,7 +5,7 @@ from functools import partial
 
 from bigclust.api.conclude import OUTPUTS, conclude_run, keeping_holdout_column
 from bigclust.api.options import RunOptions
-from bigclust.api.plan import plan, preflight
+from bigclust.api.plan import ks_for, plan, preflight
 from bigclust.classes.options import ClassOptions
 from bigclust.classes.picks import Draw, Drawn, sampling_rate
 from bigclust.data.model import Model
@@ -15,7 +15,8 @@ from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.options import Reading
-from bigclust.methods.catalogue import Method, method_named
+from bigclust.methods import method_named
+from bigclust.methods.method import Fit
 from bigclust.methods.options import MethodOptions
 from bigclust.options import takes
 from bigclust.preprocessing.options import Preprocessing
@@ -30,9 +31,11 @@ from bigclust.runs.previous import PreviousRun
 from bigclust.runs.run_summary import Clustered, RunSummary
 from bigclust.runs.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
-from bigclust.selection.sweep import judge, possible, values_of_k
+from bigclust.selection.sweep import judge, values_of_k
 from bigclust.validity.evaluate import checked, chosen_indices, study_options
 from bigclust.validity.options import Scoring
+
+_USUAL_KS = range(2, 21)  # for a method that cannot choose k itself
 
 
 @takes(RunOptions)
@@ -52,7 +55,7 @@ def run(options: RunOptions) -> RunSummary | Plan:
     """
     previous = None if options.from_run is None else PreviousRun.open(options.from_run, options.out)
     options = _completed(options, previous)
-    fit = method_named(options.method, options.exact, **vars(options.part(MethodOptions)))
+    fit = method_named(options.method).with_options(options.exact, **vars(options.part(MethodOptions)))
     settings = {
         **{name: getattr(options, name) for name in ("k", "method", "seed", "row_isolation")},
         "from": previous and fingerprint(f"{previous.location}/{MODEL}"),
@@ -72,10 +75,13 @@ def run(options: RunOptions) -> RunSummary | Plan:
 
 def _completed(options: RunOptions, previous: PreviousRun | None) -> RunOptions:
     """With the method, the values of k, and what else the user left to the defaults or to `--from`."""
-    k = options.k
-    if k is None:
-        k = len(previous.model.centres) if previous else range(2, 21)
-    ks, method = values_of_k(k), options.method or (previous.model.method if previous else "kmeans")
+    method = options.method or (previous.model.method if previous else "kmeans")
+    if options.k is not None:
+        ks = values_of_k(options.k)
+    elif method_named(method).chooses_k:
+        ks = []
+    else:
+        ks = [len(previous.model.centres)] if previous else values_of_k(_USUAL_KS)
     if previous:
         previous.check_refit(ks, method, options.named())
         options = previous.completing(options, "metric", "holdout_by")
@@ -88,7 +94,7 @@ class _Run:
     """Each long stage ends in a checkpoint, and later stages see only what that holds."""
 
     options: RunOptions
-    fit: Method
+    fit: Fit
     previous: PreviousRun | None
     provenance: Provenance
 
@@ -98,11 +104,11 @@ class _Run:
             options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
         ).with_groups(options.groups)
         indices = chosen_indices(options.indices, "truth" in dataset.columns)
-        ks = possible(values_of_k(options.k or ()), dataset.source.n_rows)
+        ks = ks_for(options, dataset.source.n_rows)
         preflight(Rows(dataset.source, unscaled(dataset, options), dataset.columns), ks, folder)
 
         scaled = self._scaled(folder, dataset)
-        limit = SkipLimit(options.max_skipped, least_rows=ks[0])
+        limit = SkipLimit(options.max_skipped, least_rows=min(ks, default=1))
         rows = Rows(dataset.source, scaled.preparation, dataset.columns, limit=limit)
         models, census = folder.checkpointed(
             "clustering", lambda: (self.fit(rows, ks, options.seed), rows.counted()), rows

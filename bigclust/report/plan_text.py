@@ -32,8 +32,12 @@ def _columns(plan: Plan) -> list[str]:
     lines += [f"Group {name}: scale {scale}." for name, scale in plan.scales.items()]
     own = "".join(f", {n} = {plan.settings[n]}" for n in ("m", "min_cluster_size") if plan.settings.get(n))
     ks = plan.k
-    span = f"{ks[0]} to {ks[-1]}" if len(ks) == ks[-1] - ks[0] + 1 > 2 else and_more(list(map(str, ks)))
-    return [*lines, f"Method {plan.method}{own}, k = {span}."]
+    span = (
+        f"{ks[0]} to {ks[-1]}"
+        if len(ks) > 2 and len(ks) == ks[-1] - ks[0] + 1
+        else and_more(list(map(str, ks)))
+    )
+    return [*lines, f"Method {plan.method}{own}, k = {span or 'as the data shows'}."]
 
 
 def _reads(plan: Plan) -> str:

@@ -21,7 +21,7 @@ import bigclust
 from bigclust.cli import main
 from bigclust.deploy import connect
 from bigclust.engine.executor import current_executor
-from bigclust.methods.catalogue import METHODS
+from bigclust.methods import NAMES as METHODS
 
 ROWS = 60
 # @ is the folder of inputs. Of an option that is given twice, the last holds.
