@@ -98,7 +98,7 @@ def million():
     )
 
 
-def growth():
+def from_a_store():
     import resource
 
     import dask.array
@@ -228,7 +228,7 @@ def _farthest(result):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exact, million, growth, coverage, neighbours)}
+    parts = {part.__name__: part for part in (exact, million, from_a_store, coverage, neighbours)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for part in parser.parse_args().parts:

@@ -21,7 +21,7 @@ from .estimators.kmeans import KMeans as KMeans
 from .estimators.kmeans import MiniBatchKMeans as MiniBatchKMeans
 from .estimators.loading import load as load
 from .estimators.vote import MajorityVoteClassifier as MajorityVoteClassifier
-from .neighbours.search import neighbors as neighbors
+from .neighbours.query import neighbors as neighbors
 from .selection.sweep import sweep as sweep
 from .validity.evaluate import evaluate as evaluate
 from .validity.score import Score as Score

@@ -99,7 +99,7 @@ class Block:
         return everything
 
     def uniform(self, seed: int, purpose: str) -> np.ndarray:
-        """A number in (0, 1] for each row, which depends on the seed and the row's number alone."""
+        """Each row's random key in (0, 1], which depends on the seed, the purpose and its number alone."""
 
         def draw() -> np.ndarray:
             return self.pick(1 - generator(seed, purpose, skip=self.start).random(self.stop - self.start))

@@ -11,7 +11,7 @@ from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
 from bigclust.text import and_more
 
-_COLUMNS_NAMED = 10
+_COLUMNS_NAMED = 10  # a line or two of a message
 
 
 def name_columns(

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Held = Any
-_TICKS = 100
+_TICKS = 100  # one for each percent of a progress bar
 _RETRIES = 2  # A network or a file server may fail for a moment.
 
 

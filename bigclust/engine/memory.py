@@ -9,14 +9,27 @@ from dask.utils import format_bytes
 from bigclust.data.block import SLICE_BYTES
 from bigclust.errors import InputError
 
-LIBRARIES = 450 << 20
+LIBRARIES = 450 << 20  # Python with NumPy, Numba, Arrow and Dask loaded
 USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
 USUAL_SAMPLE = 176 << 20  # the rows that the indices draw, which outweigh the coreset of a usual k
 GATHERED_WHOLE = 144 << 20  # Up to this size, the search for the Dunn index takes all the rows.
 _COPIES_OF_A_BLOCK = 2  # decoded and prepared; each chunk is also there as stored
-_BYTES_PER_ROW, _BYTES_PER_ROW_AND_K = 64, 16
+_BYTES_PER_ROW = 64  # a slice's row numbers, random keys and distances
+_BYTES_PER_ROW_AND_K = 16  # labels and squared distances for each k of a sweep
 _COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
+_COPIES_OF_GATHERED = 2.25  # in pieces and joined, and a quarter for their labels, numbers and radii
 _COPIES_OF_SUMS = 16  # partial results that wait to be merged
+_BLOCKS_SHARE = 0.6  # of the spare memory; the rest is for the block caches
+
+
+def keeps_blocks(size: int, spare: int) -> bool:
+    """Whether prepared rows of this many bytes stay in memory between reads."""
+    return size <= _BLOCKS_SHARE * spare
+
+
+def cache_room(spare: int) -> float:
+    """The bytes for all the block caches, which hold labels and distance bounds."""
+    return (1 - _BLOCKS_SHARE) * spare
 
 
 @dataclass(frozen=True)
@@ -55,7 +68,8 @@ class Need:
         blocks = _COPIES_OF_A_BLOCK * max(block_rows * row_bytes, chunk) + chunk + slice_rows * per_row
         coreset, everything = (_COPIES_OF_A_SAMPLE * n * (row_bytes + 24) for n in (sample_rows, edges[-1]))
         size = edges[-1] * row_bytes
-        sample = max(coreset, min(USUAL_SAMPLE, everything), int(2.25 * size) * (size <= GATHERED_WHOLE))
+        gathered = int(_COPIES_OF_GATHERED * size) if size <= GATHERED_WHOLE else 0
+        sample = max(coreset, min(USUAL_SAMPLE, everything), gathered)
         return cls(blocks, _COPIES_OF_SUMS * 2 * sum(ks) * row_bytes, sample)
 
     def on(self, threads: int) -> int:
@@ -69,7 +83,7 @@ class Need:
             remedies.append(f"use at most {threads} threads on it (--workers)")
         if self.blocks > USUAL_THREAD:
             remedies.append("store the data in chunks of about 16 MB (bigclust ingest)")
-        if self.sample > 2.25 * GATHERED_WHOLE or self.sums > self.blocks:
+        if self.sample > _COPIES_OF_GATHERED * GATHERED_WHOLE or self.sums > self.blocks:
             remedies.append("lower k")
         raise InputError(
             f"The job needs about {format_bytes(self.on(machine.threads))} of memory on {machine.name}, "

@@ -11,7 +11,7 @@ from bigclust.data import storage
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Reduction, Statistic
 
-_CHUNK_VALUES = 1 << 18
+_CHUNK_VALUES = 1 << 18  # one or two megabytes: few files, yet cheap to fetch for one row
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Output(Reduction[list[Stretch]]):
         kinds = {name: kind if isinstance(kind, tuple) else (kind,) for name, kind in columns.items()}
         self.n_rows = n_rows
         self.height = max(1, _CHUNK_VALUES // max(kind[2] if kind[1:] else 1 for kind in kinds.values()))
-        self.arrays: dict[str, Any] = {}
+        self.arrays: dict[str, zarr.Array] = {}
         for name, (dtype, *more) in kinds.items():
             shape, axes, begun = (n_rows, *more[1:]), ["row", *more[:1]], group.get(name)
             if begun is None:  # Otherwise an interrupted job goes on.

@@ -22,7 +22,7 @@ class UnpackableError(TypeError):
 
 
 def pack(value: Any) -> bytes:
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
     names: dict[int, str] = {}
 
     def described(value: Any) -> Any:

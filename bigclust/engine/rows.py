@@ -14,10 +14,11 @@ from bigclust.data.source import InMemory, Lazy, Source, Stored, even_edges
 from bigclust.engine.census import Census, SkipLimit, TakeCensus
 from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
+from bigclust.engine.memory import cache_room, keeps_blocks
 from bigclust.engine.statistic import Statistic
 
-_FAN_IN = 8
-_OUTPUT_CHUNK_BYTES = 64 << 20
+_FAN_IN = 8  # partial results that one task merges. It fixes the order of sums, and so their bits.
+_OUTPUT_CHUNK_BYTES = 64 << 20  # under Dask's default chunk size
 
 
 class Rows:
@@ -213,7 +214,7 @@ class Rows:
             and source.array.flags.carray
             and not (how and how.scaling)
         )
-        if not self._may_keep or not (views or self.n_rows * self.row_bytes <= 0.6 * self._spare):
+        if not self._may_keep or not (views or keeps_blocks(self.n_rows * self.row_bytes, self._spare)):
             return []
         graph = self._passes.graph("reading")
         unread = self._unread(graph, range(self.n_blocks))
@@ -222,7 +223,7 @@ class Rows:
     @cached_property
     def _caches(self) -> list[Held]:
         graph = self._passes.graph("preparing")
-        room = int(0.4 * self._spare / self.n_blocks)
+        room = int(cache_room(self._spare) / self.n_blocks)
         if not self.executor.remote:
             return [BlockCache(room) for _ in range(self.n_blocks)]
         if self._kept:

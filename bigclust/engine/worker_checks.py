@@ -44,7 +44,7 @@ class _Checks:
                 raise InputError(f"The worker {worker} {fault}")
         self.passed.update(faults)
 
-    def _ask(self, workers: list[str], function: Callable[[], Any]) -> dict[str, Any]:
+    def _ask(self, workers: list[str], function: Callable[[], Any]) -> dict[str, object]:
         """A worker that does not answer is about to be dropped by the scheduler, or is asked again later."""
         answers = self.client.run(function, workers=workers, on_error="return") if workers else {}
         for worker, answer in answers.items():

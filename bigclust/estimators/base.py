@@ -138,8 +138,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         Returns the inertia, and then the results of the statistics `alongside`.
         """
         in_memory = isinstance(rows.source, InMemory)
-        wanted: list[Any] = [Inertia(labelling, self.metric), PerRow(labelling.labels)]
-        results = rows.reduce("labelling", [*alongside, *wanted[: 1 + (in_memory or rows.are_here)]])
+        wanted = [*alongside, Inertia(labelling, self.metric)]
+        if in_memory or rows.are_here:
+            wanted.append(PerRow(labelling.labels))
+        results = rows.reduce("labelling", wanted)
         outcome, *labels = results[len(alongside) :]
         if not outcome.weights.any():
             raise InputError("All sample weights are zero, so there is nothing to cluster.")

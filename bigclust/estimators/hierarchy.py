@@ -19,8 +19,10 @@ class _Hierarchy(Clusterer):
     def _finish(self, rows: Rows, model: Model) -> Self:
         (inertia,) = self._label(rows, labelling_of(model, rows.dtype))
         self._adopt(replace(model, inertia=inertia))
-        # The first note of an approximate tree says that it is one, which is no news if that was asked for.
-        for note in self.notes_[self.exact is False and not self.exact_ :]:
+        notes = self.notes_
+        if self.exact is False and not self.exact_:
+            notes = notes[1:]  # The first says that the tree is approximate, which is what was asked for.
+        for note in notes:
             warnings.warn(note, ClusteringWarning, stacklevel=3)
         return self
 

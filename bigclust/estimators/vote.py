@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from bigclust.classes.vote import UNKNOWN, vote
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.source import out_of_core
+from bigclust.engine.crosstab import CrossTabulate
 from bigclust.engine.executor import current_executor
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.estimators.kmeans import KMeans
-from bigclust.validity.agreement import CrossTabulate
 from bigclust.validity.labels import StoredLabels
 
 
@@ -57,12 +57,11 @@ class MajorityVoteClassifier(ClassifierMixin, BaseEstimator):
         clusterer.set_params(**{name: value for name, value in given.items() if value is not None}).fit(X)
         labels = open_column(clusterer.labels_, n_rows, "labels_")
         k = getattr(clusterer, "n_clusters", None) or int(clusterer.labels_.max()) + 1
-        crossing = CrossTabulate(StoredLabels("labels", np.arange(k)), StoredLabels("y", names))
+        crossing = CrossTabulate(StoredLabels("labels", np.arange(k)).labels, StoredLabels("y", names).labels)
         (table,) = Rows(labels, None, {"labels": labels, "y": column}, keep=False).reduce(
             "voting", [crossing]
         )
-        self.counts_ = np.zeros((k, len(names)), np.int64)
-        self.counts_[table.clusters, table.classes] = table.counts
+        self.counts_ = table.dense(k, len(names))
         votes = vote(self.counts_, np.arange(k)[None])
         self.clusterer_, self.classes_, self.cluster_shares_ = clusterer, names, votes.shares
         self.cluster_classes_ = names[votes.winners]

@@ -15,8 +15,8 @@ from bigclust.kernels.bounds import Layout
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
 
-_MOST_GROUPS = 64
-_BATCHES_AT_ONCE = 64
+_MOST_GROUPS = 64  # Each group costs a distance bound for every row.
+_BATCHES_AT_ONCE = 64  # Bounds that will not be kept need room for only so many batches.
 _WIDE = 128  # columns
 
 

@@ -1,4 +1,7 @@
-"""A weighted sample that stands for all the rows, and favours those that are far from the crowd."""
+"""A weighted sample that stands for all the rows, and favours those that are far from the crowd.
+
+It is a lightweight coreset (Bachem, Lucic and Krause 2018), about several rough centres in place of the mean.
+"""
 
 from dataclasses import dataclass
 
@@ -6,28 +9,11 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
-from bigclust.data.source import in_memory
-from bigclust.engine.executor import Executor
-from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import Sample, poisson_sample
 from bigclust.engine.statistic import Collection, joined
 from bigclust.kmeans.centres import Centres
 
-_ROUGH_CENTRES = 16
-
-
-@dataclass
-class Sample:
-    values: np.ndarray
-    weights: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def as_block(self) -> Block:
-        return Block(0, len(self), self.values, {"weight": self.weights})
-
-    def as_rows(self, executor: Executor) -> Rows:
-        return Rows(in_memory(self.values), None, {"weight": in_memory(self.weights)}, executor)
+_ROUGH_CENTRES = 16  # one panel of float32, which costs no more than one centre
 
 
 @dataclass
@@ -35,15 +21,15 @@ class Coreset(Sample):
     """A sample from which smaller ones can be taken, each inside the larger."""
 
     importance: np.ndarray
-    luck: np.ndarray
+    keys: np.ndarray  # random
 
     def part(self, size: int) -> "Coreset":
         if size >= len(self):
             return self
-        chosen, chances = _draw(self.importance, self.luck, size)
+        chosen, chances = poisson_sample(self.importance, self.keys, size)
         importance = self.importance[chosen] / chances
-        weights, luck = self.weights[chosen] / chances, self.luck[chosen] / chances
-        return Coreset(self.values.take(chosen, axis=0), weights, importance / importance.sum(), luck)
+        weights, keys = self.weights[chosen] / chances, self.keys[chosen] / chances
+        return Coreset(self.values.take(chosen, axis=0), weights, importance / importance.sum(), keys)
 
 
 class DrawCoreset(Collection[Sample]):
@@ -61,7 +47,9 @@ class DrawCoreset(Collection[Sample]):
                 if weights.all()
                 else Sample(block.values[weights > 0], weights[weights > 0])
             )
-        chosen, chances = _draw(_importance(block, self.seed), block.uniform(self.seed, "coreset"), size)
+        chosen, chances = poisson_sample(
+            _importance(block, self.seed), block.uniform(self.seed, "coreset"), size
+        )
         return Sample(block.values.take(chosen, axis=0), weights[chosen] / chances)
 
     def finish(self, whole: list[Sample]) -> Coreset:
@@ -84,12 +72,3 @@ def _importance(block: Block, seed: int) -> np.ndarray:
     base = 0.45 / sizes.sum() + 0.05 / (np.count_nonzero(sizes) * np.where(sizes > 0, sizes, 1))
     cost = block.weigh(squares).sum(dtype=float)
     return block.weigh(base[labels] + squares * (0.5 / cost if cost else np.float64(0)))
-
-
-def _draw(importance: np.ndarray, luck: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
-    """The positions of about `size` rows, and the chance that each had."""
-    chances = importance * size
-    for _ in range(2):  # No row is drawn twice, so the surest rows leave part of their share to the others.
-        chances *= size / np.minimum(chances, 1).sum()
-    chosen = np.flatnonzero(luck <= chances)
-    return chosen, np.minimum(chances[chosen], 1)

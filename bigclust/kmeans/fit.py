@@ -10,24 +10,27 @@ from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import Sample
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.kernels.sums import pooled
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Coreset, DrawCoreset, Sample
+from bigclust.kmeans.coreset import Coreset, DrawCoreset
 from bigclust.kmeans.lloyd import Descent, descend, to_unit_length
-from bigclust.kmeans.search import Partition, breathe
+from bigclust.kmeans.local_search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 from bigclust.kmeans.subspace import NARROWING, flattened
 
-SAMPLE_BYTES = 96 << 20
+SAMPLE_BYTES = 96 << 20  # Three copies of a sample must fit on a worker of 1 GB.
 WORTH_THREADS = 1 << 22  # multiply-adds of one vector each, in a step
-_STRIDE = 1.8
-_MOST_BREATHS = 16
+_STRIDE = 1.8  # Over-relaxation: any factor below 2 still lowers the inertia.
+_MOST_BREATHS = 16  # Each failure makes the next shallower, so by then there is little left to try.
 _FREE_ALLOWANCE = 48_000  # rows times breaths
-_MOST_SAMPLE_STEPS = 80
-_MOST_STEPS = 300
-_MOST_STEPS_TO_CONVERGE = 100_000
-_TRANSFER_TOL, _SAMPLE_TOL, _GIVEN_START_TOL = 3e-4, 1e-5, 1e-6
+_MOST_SAMPLE_STEPS = 80  # a guard: the tolerance is what should end them
+_MOST_STEPS = 300  # as in scikit-learn
+_MOST_STEPS_TO_CONVERGE = 100_000  # a guard for tol=0, which asks for a fixed point
+_TRANSFER_TOL = 3e-4  # A round of transfers is dear, and Lloyd's steps follow.
+_SAMPLE_TOL = 1e-5  # below the sampling error of the largest coreset
+_GIVEN_START_TOL = 1e-6  # No search precedes these steps, so they go on to the end of a slow descent.
 
 
 @dataclass(frozen=True)

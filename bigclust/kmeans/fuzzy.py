@@ -24,11 +24,11 @@ from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, fit, requi
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.kmeans.seeding import seed_centres
 
-DEFAULT_M = 2.0
-MOST_M = 20
-TOL = 1e-4
-MOST_STEPS = 300
-_LAST_STEPS = 3
+DEFAULT_M = 2.0  # Bezdek's usual value
+MOST_M = 20  # Beyond, all memberships are about 1 / k.
+TOL = 1e-4  # of the spread of a centre's rows
+MOST_STEPS = 300  # as for k-means
+_LAST_STEPS = 3  # Each is a read, and only the coreset's sampling error is left to remove.
 _COINCIDING = 0.05  # of the root mean square distance of a centre's rows
 
 

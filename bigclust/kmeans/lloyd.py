@@ -12,10 +12,10 @@ from bigclust.data.block import Block
 from bigclust.engine.executor import Executor
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.kernels.sums import empty_sums
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.seeding import seed_centres
 
 # One row changing sides among 10^11 still gains more than this; rounding gains less.
@@ -39,12 +39,16 @@ class Totals:
         """Whether moving the centres to the means would gain at most this share of the inertia."""
         return float((self.offsets * self.shifts(self.offsets.shape[1])).sum()) <= tol * self.squares.sum()
 
+    def gains(self, moves: np.ndarray) -> np.ndarray:
+        """By how much each cluster's sum of squares falls if its centre makes this move."""
+        offsets = self.offsets[:, : moves.shape[1]]
+        return np.einsum("ij,ij->i", moves, offsets + (offsets - self.weights[:, None] * moves))
+
     def about(self, moves: np.ndarray) -> "Totals":
         """For the same rows, once the centres have made these moves."""
-        offsets, width = self.offsets.copy(), moves.shape[1]
-        offsets[:, :width] -= self.weights[:, None] * moves
-        saved = np.einsum("ij,ij->i", moves, (self.offsets + offsets)[:, :width])
-        return Totals(offsets, self.weights, self.squares - saved)
+        offsets = self.offsets.copy()
+        offsets[:, : moves.shape[1]] -= self.weights[:, None] * moves
+        return Totals(offsets, self.weights, self.squares - self.gains(moves))
 
 
 class LloydStep(Statistic[Totals]):
@@ -109,7 +113,7 @@ class _Carried:
 
 
 class Descent:
-    """Centres on their way down. `inertia` is an upper bound for them, as a sum of squares."""
+    """The state of one Lloyd optimisation. `inertia` is an upper bound on its centres' sum of squares."""
 
     def __init__(self, start: np.ndarray, spherical: bool) -> None:
         self.centres = Centres.at(start)
@@ -140,8 +144,7 @@ class Descent:
         old = self.points
         moves = totals.shifts(old.shape[1])
         new = self._settled(old + moves)
-        taken = (new - old).astype(float)
-        gain = float(np.einsum("i,ij,ij->", totals.weights, taken, 2 * moves - taken))
+        gain = float(totals.gains((new - old).astype(float)).sum())
         before = float(totals.squares.sum())
         self.inertia, self.steps = before - gain, self.steps + 1
         self.converged = gain <= max(tol, _NO_CHANGE) * before

@@ -5,35 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.data.block import Block
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Collection
+from bigclust.engine.sampling import DrawUniform, Sample
 from bigclust.kernels.tile import squared_distances
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.fit import SAMPLE_BYTES, WORTH_THREADS, check_k, require_rows
 from bigclust.kmeans.lloyd import LloydStep, Totals, to_unit_length
-from bigclust.kmeans.search import Partition, breathe
+from bigclust.kmeans.local_search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
-_FORGETTING, _SETTLED = 0.6, 1e-4
-_BREATHING_WORK, _PARTS = 2_000_000, 4
-
-
-class DrawUniform(Collection[Sample]):
-    """About `size` rows, or all of them, each with the same chance."""
-
-    def __init__(self, size: int, n_rows: int, seed: int, number: int = 0) -> None:
-        self.rate, self.seed, self.number = min(1, size / n_rows), seed, number
-
-    def pick(self, block: Block) -> Sample:
-        random = generator(self.seed, "uniform rows", self.number, block.start)
-        count = min(len(block), int(self.rate * len(block) + random.random()))
-        chosen = np.sort(random.choice(len(block), count, replace=False, shuffle=False))
-        weights = block.weights[chosen] if len(block.weights) else np.ones(count)
-        return Sample(block.values.take(chosen[weights > 0], axis=0), weights[weights > 0])
+_FORGETTING = 0.6  # the weight that an early update leaves to those before it
+_SETTLED = 1e-4  # a gain, as a share of the inertia, well below the noise of a batch
+_BREATHING_WORK = 2_000_000  # rows times columns times breaths: the search must stay cheap beside the updates
+_PARTS = 4  # of a large batch. Fixed, so that the threads do not change the order of sums.
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bigclust.engine.sampling import Sample
 from bigclust.kernels.seeding import gains
 from bigclust.kernels.tile import TILE_ROWS, fill, lane_count, pack
-from bigclust.kmeans.coreset import Sample
 
 
 def draw(amounts: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.executor import Executor
+from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import PerRow
 from bigclust.kernels.tile import squared_distances
-from bigclust.kmeans.coreset import Coreset, Sample
-from bigclust.kmeans.search import Partition
+from bigclust.kmeans.coreset import Coreset
+from bigclust.kmeans.local_search import Partition
 from bigclust.kmeans.seeding import seed_centres
 
 NARROWING = 4  # Rows become at least so many times narrower.

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.kmeans.fit import Settings, fit, refine
@@ -18,10 +16,10 @@ def _fit(rows: Rows, ks: Sequence[int], seed: int) -> list[Model]:
     return [new_model("kmeans", rows, each.points, each.steps, seed) for each in descents]
 
 
-def _refit(rows: Rows, start: np.ndarray, seed: int) -> Model:
-    descent = Descent(start, rows.metric == "cosine")
+def _refit(earlier: Model, rows: Rows, seed: int) -> list[Model]:
+    descent = Descent(earlier.centres.astype(rows.dtype), rows.metric == "cosine")
     refine(rows, [descent], Settings(seed, tol=_REFIT_TOL))
-    return new_model("kmeans", rows, descent.points, descent.steps, seed)
+    return [new_model("kmeans", rows, descent.points, descent.steps, seed)]
 
 
 METHOD = Method(name="kmeans", fit=_fit, refit=_refit, reads=2, estimator="bigclust.estimators.kmeans:KMeans")

@@ -38,7 +38,7 @@ class Method:
     has_exact_form : `fit` takes `exact=True`.
     chooses_k : given no values of k, `fit` returns several levels, with the one that it chose first.
     finds_round_clusters : its clusters may fairly be compared with those that k-means makes of noise.
-    refit : for `--from`: a model of the rows, from an earlier run's centres and a seed.
+    refit : for `--from`: like `fit`, but from an earlier run's model, the rows and a seed.
     """
 
     name: str
@@ -50,7 +50,7 @@ class Method:
     has_exact_form: bool = False
     chooses_k: bool = False
     finds_round_clusters: bool = True
-    refit: Callable[[Rows, np.ndarray, int], Model] | None = None
+    refit: Callable[[Model, Rows, int], list[Model]] | None = None
 
     def with_options(self, exact: bool | None = None, **options: object) -> Fit:
         """The fit with these options, checked. None means not given."""

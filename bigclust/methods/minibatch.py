@@ -17,8 +17,8 @@ def _fit(rows: Rows, ks: Sequence[int], seed: int, start: np.ndarray | None = No
     ]
 
 
-def _refit(rows: Rows, start: np.ndarray, seed: int) -> Model:
-    return _fit(rows, [len(start)], seed, start)[0]
+def _refit(earlier: Model, rows: Rows, seed: int) -> list[Model]:
+    return _fit(rows, [len(earlier.centres)], seed, earlier.centres.astype(rows.dtype))
 
 
 METHOD = Method(

@@ -8,10 +8,10 @@ import numpy as np
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
-from bigclust.methods.hierarchy.fit import Tree, exact_tree, exact_up_to, is_exact, models_of, top_merges
+from bigclust.methods.hierarchy.fit import Hierarchy, exact_tree, exact_up_to, is_exact, models_of, top_merges
 from bigclust.methods.hierarchy.graph import NEIGHBOURS, graph_tree
 from bigclust.methods.hierarchy.labelling import cuts_of
-from bigclust.methods.hierarchy.summaries import condensed
+from bigclust.methods.hierarchy.prototypes import condensed
 from bigclust.methods.method import Method
 
 MOST_LINKED_ROWS = 50_000_000  # The tree of all rows is kept in one worker's memory.
@@ -41,12 +41,12 @@ def fit_single_link(
     for model in models:
         model.settings["min_cluster_size"] = least
         model.settings["notes"] += _advice(
-            np.bincount(model.arrays["clusters"], tree.summary.weights), model, least
+            np.bincount(model.arrays["clusters"], tree.prototypes.weights), model, least
         )
     return models
 
 
-def _linked(rows: Rows, k: int, least: int, seed: int) -> Tree:
+def _linked(rows: Rows, k: int, least: int, seed: int) -> Hierarchy:
     if rows.n_rows > MOST_LINKED_ROWS:
         raise InputError(
             f"Single link keeps a tree of all {rows.n_rows:,} rows in memory, and the limit is "
@@ -54,16 +54,16 @@ def _linked(rows: Rows, k: int, least: int, seed: int) -> Tree:
         )
     forest, recall = graph_tree(rows, least, seed)
     pieces, top = forest.cut(undone := forest.splits(k - 1, least))
-    summary, own, strays = condensed(rows, pieces, forest.edges.ends[[0, *undone]].ravel(), seed)
+    prototypes, own, misassigned = condensed(rows, pieces, forest.edges.ends[[0, *undone]].ravel(), seed)
     share = f"about {recall.value:.1%}" if recall else "all"
     caveat = (
         f"The single-link tree is approximate: it comes from {share} "
         f"of each row's {NEIGHBOURS} nearest neighbours, so a merge can be too high, but never too low. "
-        + f"Up to {strays:,} rows near a border carry another cluster than the tree gave them. "
-        * bool(strays)
-        + exact_up_to(rows)
     )
-    return Tree(summary, own, top, top_merges(forest, k, least), caveat)
+    if misassigned:
+        caveat += f"Up to {misassigned:,} rows near a border carry another cluster than the tree gave them. "
+    caveat += exact_up_to(rows)
+    return Hierarchy(prototypes, own, top, top_merges(forest, k, least), caveat)
 
 
 def _advice(sizes: np.ndarray, model: Model, least: int) -> list[str]:

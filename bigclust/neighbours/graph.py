@@ -1,9 +1,10 @@
-"""The nearest neighbours of all rows, exact, from k-d trees or from the cells near each row.
+"""The nearest neighbours of all rows, exact, from k-d trees, or from inverted lists.
 
-Cells come from a rough k-means of their own, so they know nothing of any clustering that the
-neighbours are used to judge. A row looks into every cell whose centre is within some ratio of its
-nearest one. That ratio is set from one half of a sample of exact queries; the other half measures
-the recall.
+Each list holds the rows of one cell of a rough k-means of its own, which knows nothing of any clustering
+that the neighbours are used to judge.
+
+A row probes every list whose centre is within some ratio of its nearest one. That ratio is set from one
+half of a sample of exact queries; the other half measures the recall.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,22 +18,21 @@ from bigclust.data.randomness import generator
 from bigclust.engine.executor import threads_here
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Collection, Reduction, Statistic
+from bigclust.engine.sampling import DrawBernoulli, DrawUniform, Sample
+from bigclust.engine.statistic import Reduction, Statistic
 from bigclust.errors import InputError
 from bigclust.kernels.nearest import Cells, Shortlists, mark_visits
 from bigclust.kernels.tile import pack, squared_distances, tiles
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import Descent, LloydStep, descend
-from bigclust.kmeans.minibatch import DrawUniform
 from bigclust.neighbours import tree
-from bigclust.neighbours.cells import in_cells, search_cells
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists
+from bigclust.neighbours.inverted_lists import inverted_lists, search_lists
 from bigclust.neighbours.scan import Points, Scan, TileReader, probe_block
 
-EXACT_UP_TO = 20_000
-_TEST_QUERIES = 2400
-_SAMPLE_PER_CELL = 32
+EXACT_UP_TO = 20_000  # rows, whose 400 million pairs take seconds
+_TEST_QUERIES = 2400  # Half of them measure the recall to about 0.01.
+_SAMPLE_PER_CELL = 32  # rows: enough to place a centre roughly
 _BLOCK_BYTES = 72 << 20  # A block meets its queries cell by cell, so it should hold a few panels of each.
 
 
@@ -137,7 +137,9 @@ class _Approximate(_AllRows):
         return piece, self.plan.visits(piece.values)
 
     def offer(self, block: Block) -> tuple[Cells, Points]:
-        cells = in_cells(block.values, block.rows, self.plan.cells.labels(block), self.plan.cells.n_clusters)
+        cells = inverted_lists(
+            block.values, block.rows, self.plan.cells.labels(block), self.plan.cells.n_clusters
+        )
         return cells, Points.of(block, self.labellings)
 
     def meet(self, piece: Any, block: tuple[Cells, Points], state: Found | None) -> Found:
@@ -146,7 +148,7 @@ class _Approximate(_AllRows):
         if state:
             limits = np.minimum(lists.limits[: len(values)], state.squares[:, -1]).astype(values.dtype)
             lists = Shortlists(state.squares.copy(), state.rows.copy(), limits)
-        search_cells(cells, visits, values, asking.rows, lists)
+        search_lists(cells, visits, values, asking.rows, lists)
         labels = np.full((*lists.rows.shape, len(self.labellings)), -1, np.int32)
         if self.labellings and len(points):
             new = lists.rows >= points.rows[0]
@@ -160,7 +162,7 @@ class _Approximate(_AllRows):
         return self.deliver(piece[0], state)
 
 
-class _DrawCells(DrawUniform):
+class _DrawCoarseCentres(DrawUniform):
     """The cells, and how many rows of the sample each holds."""
 
     def __init__(self, n_cells: int, count: int, n_rows: int, seed: int) -> None:
@@ -173,7 +175,7 @@ class _DrawCells(DrawUniform):
         chosen = generator(self.seed, "cells").permutation(len(sample))[: self.n_cells]
         descent = Descent(sample.values[chosen], spherical=False)
         descend(rows := sample.as_rows(threads_here()), [descent], 3, 1e-3)
-        (totals,) = rows.reduce("cells", [LloydStep(descent.centres)])
+        (totals,) = rows.reduce("inverted lists", [LloydStep(descent.centres)])
         return Centres.at(descent.points), totals.weights
 
 
@@ -196,14 +198,6 @@ class _NearestWithCells(Nearest):
             return Found(found.squares, found.rows, homes[:, :, None])
 
         return read, with_cells
-
-
-class _DrawQueries(Collection[Points]):
-    def __init__(self, n_rows: int, seed: int) -> None:
-        self.rate, self.seed = _TEST_QUERIES / n_rows, seed
-
-    def pick(self, block: Block) -> Points:
-        return Points.of(block, []).take(np.flatnonzero(block.uniform(self.seed, "recall") <= self.rate))
 
 
 def all_neighbours(
@@ -239,10 +233,11 @@ def all_neighbours(
 def _calibrated(rows: Rows, per_block: float, count: int, recall: float, seed: int) -> tuple[_Plan, Recall]:
     n_cells = int(max(2, min(2 * rows.n_rows**0.5, per_block / 64, rows.n_rows / (4 * count))))
     draws: list[Statistic[Any]] = [
-        _DrawCells(n_cells, count, rows.n_rows, seed),
-        _DrawQueries(rows.n_rows, seed),
+        _DrawCoarseCentres(n_cells, count, rows.n_rows, seed),
+        DrawBernoulli(_TEST_QUERIES / rows.n_rows, seed, "recall"),
     ]
-    (cells, sampled), queries = rows.reduce("cells", draws)
+    (cells, sampled), drawn = rows.reduce("inverted lists", draws)
+    queries = Points(drawn.values, drawn.rows, np.empty((len(drawn), 0), np.int32))
     (truth,) = rows.reduce("exact queries", [Scan(_NearestWithCells(count, cells), queries, [], "euclidean")])
     if (truth.rows == NOT_A_ROW).any() or not (full := sampled > count).any():
         raise InputError(f"Too few rows are usable for {count} approximate neighbours. Ask for exact ones.")

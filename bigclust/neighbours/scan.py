@@ -16,7 +16,7 @@ from bigclust.engine.pairs import PairStatistic
 from bigclust.engine.statistic import Partial, Reduction, Statistic
 from bigclust.kernels.tile import pack, tiles
 
-TILE_QUERIES = 256
+TILE_QUERIES = 256  # Their panels stay in the cache while the rows pass.
 
 
 @dataclass

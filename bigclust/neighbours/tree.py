@@ -7,7 +7,7 @@ import numpy as np
 from bigclust.neighbours.exact import NOT_A_ROW, Found
 from bigclust.neighbours.scan import Points
 
-MOST_COLUMNS = 5
+MOST_COLUMNS = 5  # With more, a k-d tree prunes too little to beat inverted lists.
 
 
 class Tree:

@@ -12,12 +12,13 @@ from bigclust.errors import InputError
 from bigclust.retrieval.curves import RESULTS, Curves, trace_curves
 from bigclust.retrieval.queries import DrawQueries, NeighbourClasses, Subspace
 from bigclust.validity.labels import StoredLabels
-from bigclust.validity.sampling import Z95, Tally
+from bigclust.validity.sampling import Z95, StratumSums
 
-POOL_ROWS, SAMPLED_QUERIES = 5000, 2000
-MOST_GROUPS_IN_FULL = 5
-SIGNIFICANCE = 0.05
-_QUERIES_PER_READ = 8000
+POOL_ROWS = 5000  # All their pairs take 100 MB in float32.
+SAMPLED_QUERIES = 2000  # They give an accuracy within about 0.02 at worst.
+MOST_GROUPS_IN_FULL = 5  # 31 combinations
+SIGNIFICANCE = 0.05  # the usual level
+_QUERIES_PER_READ = 8000  # Every task holds their neighbours for each combination.
 
 Groups = tuple[str, ...]
 
@@ -43,9 +44,9 @@ class Comparison:
                 "class(es). A comparison needs 2 classes, one of them with 2 rows. Check --truth."
             )
         queries = queries or (POOL_ROWS if self.sizes.sum() <= POOL_ROWS else SAMPLED_QUERIES)
-        self.queries = sample.take(sample.luckiest(queries, len(self.sizes)))
-        self.pool = sample.take(sample.luckiest(POOL_ROWS, len(self.sizes)))
-        self.trials = self.pool.luckiest(trials, len(self.sizes))
+        self.queries = sample[sample.stratified(queries, len(self.sizes))]
+        self.pool = sample[sample.stratified(POOL_ROWS, len(self.sizes))]
+        self.trials = self.pool.stratified(trials, len(self.sizes))
         self.figures: dict[Groups, dict[str, Any]] = {}
         self._right: dict[Groups, np.ndarray] = {}
 
@@ -79,7 +80,7 @@ class Comparison:
         ]
         count, reads = min(RESULTS, int(self.sizes.sum()) - 1), []
         for first in range(0, len(self.queries), _QUERIES_PER_READ):
-            queries = self.queries.take(slice(first, first + _QUERIES_PER_READ))
+            queries = self.queries[first : first + _QUERIES_PER_READ]
             scans = [NeighbourClasses(queries, self.classes, subspace, count) for subspace in subspaces]
             reads.append(
                 [found == queries.labels[:, None] for found in self.rows.reduce("neighbours", scans)]
@@ -129,10 +130,10 @@ class _Mean:
     def __init__(self, values: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> None:
         shape, kept = values.shape[1:], sizes[labels] > 0
         columns = values.reshape(len(values), -1)[kept].astype(float).T
-        tallies = [Tally.of(column, labels[kept], len(sizes)) for column in columns]
-        means, variances = np.array([tally.estimate(sizes) for tally in tallies]).T
+        strata = [StratumSums.of(column, labels[kept], len(sizes)) for column in columns]
+        means, variances = np.array([stratum.estimate(sizes) for stratum in strata]).T
         self.value, self.error = means.reshape(shape), (Z95 * np.sqrt(variances)).reshape(shape)
-        by_class = np.array([np.where(sizes > 0, tally.means, np.nan) for tally in tallies])
+        by_class = np.array([np.where(sizes > 0, stratum.means, np.nan) for stratum in strata])
         self.by_class = by_class.T.reshape(len(sizes), *shape)
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from bigclust.kernels.tile import squared_distances
 from bigclust.retrieval.loops import precision_at_each_hit, simulate_feedback
-from bigclust.retrieval.queries import Sample, Subspace
+from bigclust.retrieval.queries import LabelledSample, Subspace
 
-ROUNDS, RESULTS, LEVELS = 50, 20, 20
+ROUNDS = 50  # a thousand results: more than anyone would look at
+RESULTS = 20  # a page of a search
+LEVELS = 20  # recall in steps of 5%
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Curves:
     recall_without_feedback: np.ndarray
 
 
-def trace_curves(pool: Sample, trials: np.ndarray, sizes: np.ndarray, subspace: Subspace) -> Curves:
+def trace_curves(pool: LabelledSample, trials: np.ndarray, sizes: np.ndarray, subspace: Subspace) -> Curves:
     """`sizes` are the classes' in the whole data. Feedback is simulated from the positions in `trials`."""
     values, labels = subspace.of(pool.values), pool.labels
     squares = squared_distances(values, values)

@@ -2,60 +2,49 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bigclust.data.block import Block, Labelling
+from bigclust.engine.sampling import RowSample, bottom_k, bottom_k_by_group
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.neighbours.exact import Found, Nearest
 from bigclust.neighbours.scan import Points, probe_block
 
 
 @dataclass
-class Sample:
+class LabelledSample(RowSample):
     """Labelled rows in ascending order. Those of any one class are a simple random sample of it."""
 
-    values: np.ndarray
-    rows: np.ndarray
     labels: np.ndarray
-    luck: np.ndarray
+    keys: np.ndarray  # random
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, positions: Any) -> "Sample":
-        return Sample(
-            self.values[positions], self.rows[positions], self.labels[positions], self.luck[positions]
-        )
-
-    def luckiest(self, size: int, n_classes: int) -> np.ndarray:
-        """The positions of the `size` luckiest rows, and of each class's luckiest few."""
-        few = np.clip(size // (4 * n_classes), 2, 50)
-        by_luck = np.argsort(self.luck, kind="stable")
-        by_class = by_luck[np.argsort(self.labels[by_luck], kind="stable")]
-        places = np.arange(len(self)) - np.searchsorted(self.labels[by_class], self.labels[by_class])
-        return np.union1d(by_luck[:size], by_class[places < few])
+    def stratified(self, size: int, n_classes: int) -> np.ndarray:
+        """The positions of a bottom-k sample of `size` rows, and of a few from each class."""
+        few = int(np.clip(size // (4 * n_classes), 2, 50))  # They add up to a quarter to the sample.
+        return np.union1d(bottom_k(self.keys, size), bottom_k_by_group(self.keys, self.labels, few))
 
 
 @dataclass
-class DrawQueries(Statistic[tuple[Sample, np.ndarray]]):
-    """The luckiest labelled rows, and the size of each class."""
+class DrawQueries(Statistic[tuple[LabelledSample, np.ndarray]]):
+    """A stratified sample of the labelled rows, and the size of each class."""
 
     classes: Labelling
     size: int
     seed: int
 
-    def measure(self, block: Block) -> tuple[Sample, np.ndarray]:
+    def measure(self, block: Block) -> tuple[LabelledSample, np.ndarray]:
         labels = self.classes.labels(block)
-        sample = Sample(block.values, block.rows, labels, block.uniform(self.seed, "retrieval queries"))
+        sample = LabelledSample(
+            block.rows, block.values, labels, block.uniform(self.seed, "retrieval queries")
+        )
         sizes = np.bincount(labels + 1, minlength=self.classes.n_clusters + 1)[1:]
-        return self.merge([(sample.take(labels >= 0), sizes)])
+        return self.merge([(sample[labels >= 0], sizes)])
 
-    def merge(self, parts: Sequence[tuple[Sample, np.ndarray]]) -> tuple[Sample, np.ndarray]:
+    def merge(self, parts: Sequence[tuple[LabelledSample, np.ndarray]]) -> tuple[LabelledSample, np.ndarray]:
         samples, sizes = zip(*parts, strict=True)
         sample = joined(samples)
-        return sample.take(sample.luckiest(self.size, self.classes.n_clusters)), added(sizes)
+        return sample[sample.stratified(self.size, self.classes.n_clusters)], added(sizes)
 
 
 @dataclass(frozen=True)
@@ -76,7 +65,7 @@ class Subspace:
 class NeighbourClasses(Statistic[Found]):
     """The classes of each query's nearest labelled rows. The query is left out by its row number."""
 
-    queries: Sample
+    queries: LabelledSample
     classes: Labelling
     subspace: Subspace
     count: int

@@ -1,55 +1,23 @@
 """Agreement with known classes, on the rows that have one."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from bigclust.data.block import Block, Labelling
-from bigclust.engine.statistic import Statistic, joined
+from bigclust.engine.crosstab import CrossTable, CrossTabulate
 from bigclust.validity.score import exactly, undefined
 from bigclust.validity.study import Finding, Plan, Study
 
 
-@dataclass
-class Table:
-    """The filled cells of a table of clusters by classes."""
-
-    clusters: np.ndarray
-    classes: np.ndarray
-    counts: np.ndarray
-
-    def margins(self) -> tuple[np.ndarray, np.ndarray]:
-        first, second = (
-            np.bincount(side, self.counts).astype(np.int64) for side in (self.clusters, self.classes)
-        )
-        return first, second
-
-
-@dataclass(frozen=True)
-class CrossTabulate(Statistic[Table]):
-    labelling: Labelling
-    truth: Labelling
-
-    def measure(self, block: Block) -> Table:
-        clusters, classes = self.labelling.labels(block), self.truth.labels(block)
-        both = (clusters >= 0) & (classes >= 0)
-        return self.merge([Table(clusters[both], classes[both], np.ones(both.sum(), np.int64))])
-
-    def merge(self, parts: Sequence[Table]) -> Table:
-        whole = joined(parts)
-        cells, where = np.unique(whole.clusters.astype(np.int64) << 32 | whole.classes, return_inverse=True)
-        return Table(cells >> 32, cells & 0xFFFFFFFF, np.bincount(where, whole.counts).astype(np.int64))
-
-
-def majority_share(table: Table) -> float:
-    largest = np.zeros(table.clusters.max() + 1, np.int64)
-    np.maximum.at(largest, table.clusters, table.counts)
+def majority_share(table: CrossTable) -> float:
+    clusters = table.codes[0]
+    largest = np.zeros(clusters.max() + 1, np.int64)
+    np.maximum.at(largest, clusters, table.counts)
     return largest.sum() / table.counts.sum()
 
 
-def rand_adjusted(table: Table) -> float:
+def rand_adjusted(table: CrossTable) -> float:
     both, first, second, every = (
         sum(count * (count - 1) // 2 for count in counts.tolist())  # Python's integers cannot overflow.
         for counts in (table.counts, *table.margins(), table.counts.sum(keepdims=True))
@@ -58,17 +26,17 @@ def rand_adjusted(table: Table) -> float:
     return 2 * (every * both - first * second) / best if best else 1.0
 
 
-def mutual_information_normalised(table: Table) -> float:
+def mutual_information_normalised(table: CrossTable) -> float:
     shares = (counts[counts > 0] / table.counts.sum() for counts in (table.counts, *table.margins()))
     # An exact sum, so that renaming the classes changes no bit.
     both, first, second = (-math.fsum(share * np.log(share)) for share in shares)
     return float(np.clip(2 * (first + second - both) / (first + second), 0, 1)) if first + second else 1.0
 
 
-def _index(formula: Callable[[Table], float]) -> Callable[[Study], Plan]:
+def _index(formula: Callable[[CrossTable], float]) -> Callable[[Study], Plan]:
     def plan(study: Study) -> Plan:
         assert study.truth
-        tables = yield [CrossTabulate(labelling, study.truth) for labelling in study.labellings]
+        tables = yield [CrossTabulate(labelling.labels, study.truth.labels) for labelling in study.labellings]
         if not (known := int(tables[0].counts.sum())):
             return [Finding(undefined("no clustered row has a known class")) for _ in tables]
         note = f"on the {known:,} rows with a known class" if known < study.n_rows else ""

@@ -18,8 +18,8 @@ from bigclust.validity.c_index_estimate import ALL_PAIRS_EQUAL, NO_PAIRS, count_
 from bigclust.validity.score import exactly
 from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
 
-_BINS = 1 << 16
-_MOST_ENTRIES = 1 << 21
+_BINS = 1 << 16  # 32 doublings of the distance, in 1 MB
+_MOST_ENTRIES = 1 << 21  # 48 MB of keys, counts and sums
 _BUFFER = 1 << 19  # values: several tiles
 
 

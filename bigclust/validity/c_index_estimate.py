@@ -4,7 +4,7 @@ With a and b the distances at which S_min and S_max end, S - S_min sums how far 
 clusters lie above a and pairs between clusters below it; S_max - S does the like about b. Both are
 plain means over pairs, and to first order an error in a or b does not move them.
 
-Pairs that share a row are not independent. So the sampled rows are dealt into disjoint groups,
+Pairs that share a row are not independent. So the sampled rows are split into disjoint groups,
 each group draws its own pairs, and the interval comes from the spread of the groups.
 """
 
@@ -18,17 +18,17 @@ from bigclust.data.preparation import distance_from_squared
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.kernels.tile import pair_distances
-from bigclust.validity.sampling import Draw, Drawn
+from bigclust.validity.sampling import DrawStratified, StratifiedSample
 from bigclust.validity.score import estimated, undefined
 from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
 
-PRECISION = 0.002
 NO_PAIRS = undefined("no cluster has two rows")
 ALL_PAIRS_EQUAL = undefined("all distances are equal")
 _GROUPS, _T95 = 24, 2.069  # Student's t for 23 degrees of freedom
 _FIRST_PAIRS, _MOST_PAIRS = 1 << 12, 1 << 16  # of each kind, in each group
-_SAMPLE_ROWS, _SAMPLE_BYTES = 1 << 18, 48 << 20
-_MOST_SAMPLES = 64
+_SAMPLE_ROWS = 1 << 18  # ten thousand to a group, so that few pairs share a row
+_SAMPLE_BYTES = 48 << 20  # The sample is joined on one worker.
+_MOST_SAMPLES = 64  # Each is a read. After these, the note says that the precision was not reached.
 
 
 def count_pairs(sizes: np.ndarray) -> int:
@@ -61,13 +61,13 @@ class _Excesses:
 
 
 class _Groups:
-    """One labelling's sample, dealt out. A cluster that was sampled whole is no matter of chance, so
+    """One labelling's sample in groups. A cluster that was sampled whole is no matter of chance, so
     every group shares it."""
 
-    def __init__(self, sample: Drawn, number: int, sizes: np.ndarray, metric: str) -> None:
+    def __init__(self, sample: StratifiedSample, number: int, sizes: np.ndarray, metric: str) -> None:
         counted = np.flatnonzero(sample.counted[:, number])
         labels = sample.labels[counted, number]
-        self.order = counted[np.lexsort((sample.luck[counted], labels))]
+        self.order = counted[np.lexsort((sample.keys[counted], labels))]
         self.counts = np.bincount(labels, minlength=len(sizes))
         self.values, self.metric = sample.values, metric
         self.shared = (self.counts == sizes) | (self.counts < 2 * _GROUPS)
@@ -116,7 +116,13 @@ def _crossing(within: np.ndarray, between: np.ndarray, share: float) -> float:
 
 
 def _excesses(
-    sample: Drawn, number: int, sizes: np.ndarray, metric: str, precision: float, seed: int, attempt: int
+    sample: StratifiedSample,
+    number: int,
+    sizes: np.ndarray,
+    metric: str,
+    precision: float,
+    seed: int,
+    attempt: int,
 ) -> Any:
     if np.count_nonzero(sizes) < 2 or not count_pairs(sizes):
         return None
@@ -136,7 +142,7 @@ def _excesses(
             + (1 - share) * np.maximum(between - high, 0).mean(axis=1),
             within.size,
         )
-        # Stopping well inside the precision keeps a lucky, narrow interval from ending the search.
+        # Stopping well inside the precision keeps a chance narrow interval from ending the search.
         # And once the rows rather than the pairs set the error, more pairs are of no use.
         half_width = result.estimate()[1]
         if (
@@ -148,22 +154,22 @@ def _excesses(
         pairs, before = 4 * pairs, half_width
 
 
-class _SamplePairs(Draw):
+class _SamplePairs(DrawStratified):
     def __init__(self, study: Study, precision: float, attempt: int) -> None:
         size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // study.rows.row_bytes)
         # A small cluster is in most of the pairs between clusters, so it needs more than its share of rows.
         floor = max(4 * _GROUPS, size // (2 * max(len(moments.used) for moments in study.moments)))
         super().__init__(study, f"C index {attempt}", size, floor)
-        self.settings = study.rows.metric, precision, study.seed, attempt
+        self.settings = study.rows.metric, precision, study.options.seed, attempt
 
-    def finish(self, whole: list[Drawn]) -> list[_Excesses | None]:
+    def finish(self, whole: list[StratifiedSample]) -> list[_Excesses | None]:
         sample = super().finish(whole)
         calls = [(sample, number, sizes, *self.settings) for number, sizes in enumerate(self.sizes)]
         return (threads_here() if len(calls) > 1 else Executor()).map("C index", _excesses, calls)
 
 
 def estimate_c_index(study: Study) -> Plan:
-    precision = study.precision.get("c_index", PRECISION)
+    precision = study.precision("c_index")
     (results,) = yield [_SamplePairs(study, precision, 0)]
     for attempt in range(1, _MOST_SAMPLES):
         if all(result is None or result.estimate()[1] <= precision for result in results):
@@ -176,9 +182,9 @@ def estimate_c_index(study: Study) -> Plan:
             findings.append(Finding(ONE_CLUSTER if len(moments.used) < 2 else NO_PAIRS))
             continue
         value, half_width = result.estimate()
-        note = f"from {2 * result.pairs:,} sampled pairs" + ", short of the precision asked for" * int(
-            half_width > precision
-        )
+        note = f"from {2 * result.pairs:,} sampled pairs"
+        if half_width > precision:
+            note += ", short of the precision asked for"
         findings.append(
             Finding(ALL_PAIRS_EQUAL if np.isnan(value) else estimated(value, half_width, 0, note))
         )

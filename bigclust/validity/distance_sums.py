@@ -10,7 +10,7 @@ from bigclust.engine.statistic import added
 from bigclust.kernels.pairs import add_by_cluster
 from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
 
-_MOST_SUMS = 1 << 21
+_MOST_SUMS = 1 << 21  # clusters times queries: 16 MB for each task
 
 
 def nearest_other(sums: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -27,7 +27,7 @@ def silhouettes(inside: np.ndarray, outside: np.ndarray, own_sizes: np.ndarray) 
 
 
 @dataclass
-class Sums:
+class DistanceTotals:
     silhouettes: np.ndarray  # by cluster, the clusters of all labellings end to end
     within: np.ndarray  # by labelling, each pair counted from both ends
 
@@ -71,4 +71,6 @@ class DistanceSums(Probe[Any]):
         by_cluster = np.bincount(
             lines.ravel(), self._of_each_query(queries, findings).ravel(), self.starts[-1]
         )
-        return Sums(by_cluster.astype(float), findings[lines.T, np.arange(len(queries))].sum(axis=1))
+        return DistanceTotals(
+            by_cluster.astype(float), findings[lines.T, np.arange(len(queries))].sum(axis=1)
+        )

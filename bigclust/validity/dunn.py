@@ -17,16 +17,17 @@ from bigclust.engine.pairs import PairStatistic
 from bigclust.engine.statistic import Collection, Statistic, joined
 from bigclust.kernels.pairs import least_margins
 from bigclust.kernels.tile import pack, tiles, tolerance
-from bigclust.neighbours.cells import bisector_scales
+from bigclust.neighbours.inverted_lists import bisector_scales
 from bigclust.neighbours.scan import Points
 from bigclust.validity.extremes import MOST_AXES, Bracket, Clusters, narrow, widen
 from bigclust.validity.moments import Moments
 from bigclust.validity.score import Score, quotient, undefined
 from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 
-_SOME_ROWS_BYTES = 64 << 20
+_SOME_ROWS_BYTES = 64 << 20  # gathered on one worker if all the rows do not fit
 _BUDGET = 3e11  # pairs times columns
-_MOST_OUTERMOST, _PAIRS_PER_ROW = 1 << 14, 256
+_MOST_OUTERMOST = 1 << 14  # rows that are sent to every task of a further read
+_PAIRS_PER_ROW = 256  # that read's budget, which keeps its time linear
 
 
 @dataclass

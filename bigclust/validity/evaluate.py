@@ -1,7 +1,8 @@
-"""`bigclust.evaluate`, and the list of indices."""
+"""`bigclust.evaluate`, and the scoring that runs and sweeps share with it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -10,29 +11,14 @@ from bigclust.data.inputs import open_column, open_features
 from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, number, whole_number
-from bigclust.neighbours.search import check_count
-from bigclust.validity import agreement, c_index, centroid, dunn, isolation, silhouette
+from bigclust.neighbours.query import check_count
+from bigclust.validity import centroid
+from bigclust.validity.indices import ESTIMATED, INDICES, chosen_indices
+from bigclust.validity.indices import EXTERNAL as EXTERNAL
 from bigclust.validity.moments import MeasureMoments, Moments, Spread
 from bigclust.validity.options import Scoring
 from bigclust.validity.score import Scores
-from bigclust.validity.study import Study
-
-INTERNAL = {
-    "davies_bouldin": centroid.davies_bouldin,
-    "dunn": dunn.dunn,
-    "c_index": c_index.c_index,
-    "isolation": isolation.isolation,
-    "silhouette": silhouette.silhouette,
-    "calinski_harabasz": centroid.calinski_harabasz,
-    "generalized_dunn": centroid.generalized_dunn,
-}
-EXTERNAL = {
-    "majority_vote": agreement.majority_vote,
-    "adjusted_rand": agreement.adjusted_rand,
-    "normalized_mutual_info": agreement.normalized_mutual_info,
-}
-INDICES = INTERNAL | EXTERNAL
-_ESTIMATED = ("isolation", "silhouette", "c_index")
+from bigclust.validity.study import Study, StudyOptions
 
 
 def evaluate(
@@ -67,7 +53,7 @@ def evaluate(
     )
 
 
-def score_column(rows: Rows, names: Sequence[str], options: Mapping[str, Any]) -> Scores:
+def score_column(rows: Rows, names: Sequence[str], options: StudyOptions) -> Scores:
     """The scores of the rows' column "labels"."""
     from bigclust.validity.labels import StoredLabels
 
@@ -75,7 +61,7 @@ def score_column(rows: Rows, names: Sequence[str], options: Mapping[str, Any]) -
     moments = rows.reduce("cluster means", [MeasureMoments(labelling)]) if labelling.n_clusters else []
     if not moments or not moments[0].n_rows:
         raise InputError("No usable row has a label other than -1 or blank, so there is nothing to score.")
-    return assess(Study(rows, [labelling], moments, truth_of(rows), **options), names, labelling.names)[0]
+    return assess(Study(rows, [labelling], moments, truth_of(rows), options), names, labelling.names)[0]
 
 
 def truth_of(rows: Rows) -> Any:
@@ -86,40 +72,32 @@ def truth_of(rows: Rows) -> Any:
     return StoredLabels.read("truth", rows.columns["truth"], rows.executor)
 
 
-def chosen_indices(indices: str | Iterable[str] | None, has_truth: bool) -> list[str]:
-    if indices is None:
-        return list(INDICES if has_truth else INTERNAL)
-    given = indices.split(",") if isinstance(indices, str) else indices
-    names = list(dict.fromkeys(name.strip().lower().replace("-", "_") for name in given))
-    for name in names:
-        if name not in INDICES:
-            raise InputError(f"There is no index {name!r}. Choose from {', '.join(INDICES)}.")
-        if name in EXTERNAL and not has_truth:
-            raise InputError(f"The index {name} compares with known classes. Give the truth too.")
-    return names
-
-
-def study_options(exact: bool | None, n_neighbors: int, seed: int, precision: Any) -> dict[str, Any]:
+def study_options(
+    exact: bool | None, n_neighbors: int, seed: int, precision: float | Mapping[str, float] | None
+) -> StudyOptions:
+    """The options, checked. One `precision` stands for every estimated index."""
     widths = (
         precision
         if isinstance(precision, Mapping)
-        else dict.fromkeys(() if precision is None else _ESTIMATED, precision)
+        else dict.fromkeys(() if precision is None else ESTIMATED, precision)
     )
-    if unknown := set(widths) - set(_ESTIMATED):
+    if unknown := set(widths) - set(ESTIMATED):
         raise InputError(
-            f"A precision applies to {', '.join(_ESTIMATED)}, not to {', '.join(sorted(unknown))}."
+            f"A precision applies to {', '.join(ESTIMATED)}, not to {', '.join(sorted(unknown))}."
         )
-    return {
-        "exact": exact,
-        "n_neighbors": check_count(n_neighbors),
-        "seed": whole_number("The seed", seed, 0),
-        "precision": {name: number("precision", width, 1e-4) for name, width in widths.items()},
-    }
+    return StudyOptions(
+        exact,
+        check_count(n_neighbors),
+        whole_number("The seed", seed, 0),
+        {name: number("precision", width, 1e-4) for name, width in widths.items()},
+    )
 
 
 def assess(study: Study, names: Sequence[str], cluster_names: np.ndarray | None = None) -> list[Scores]:
     """The named indices, and the table of clusters, for each labelling."""
-    findings = study.carry_out({name: INDICES[name] for name in names})
+    findings = study.carry_out(
+        {name: resolve_name(f"{__package__}.{INDICES[name].function}") for name in names}
+    )
     total, left_out = study.rows.n_rows, study.rows.n_rows - study.n_rows
     remark = f"on {study.n_rows:,} of {total:,} rows ({left_out / total:.1%} left out)" if left_out else ""
     results = []
@@ -154,7 +132,7 @@ def checked(scoring: Scoring, row_isolation: bool = False) -> Scoring:
     names = chosen_indices(scoring.indices, has_truth=True)
     if scoring.precision is not None and scoring.exact:
         raise InputError("--precision is for estimates, and --exact makes none. Omit one of them.")
-    estimated = study_options(scoring.exact, scoring.n_neighbors, 0, scoring.precision)["precision"]
+    estimated = study_options(scoring.exact, scoring.n_neighbors, 0, scoring.precision).precision
     if estimated and not set(estimated) & set(names):
         raise InputError(f"--precision is for {', '.join(estimated)}. Add one to --indices, or omit it.")
     if scoring.n_neighbors != Scoring.n_neighbors and "isolation" not in names and not row_isolation:

@@ -13,14 +13,14 @@ import numpy as np
 from bigclust.engine.executor import Executor
 from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair, project
 from bigclust.kernels.tile import pack, padded, tiles, tolerance
-from bigclust.neighbours.cells import bisector_scales
+from bigclust.neighbours.inverted_lists import bisector_scales
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
 _PAIRS_PER_AXIS = 100_000  # what setting up one pair of clusters costs
-_FIRST_LOOK = 128
+_FIRST_LOOK = 128  # rows of each cluster: a cheap first bound to prune with
 _WAVE = 12  # pairs of clusters that are searched side by side
-_ROUNDING = 1 + 1e-12
+_ROUNDING = 1 + 1e-12  # widens a bound by more than float64 can be off
 
 
 class _Side(NamedTuple):

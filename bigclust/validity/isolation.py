@@ -10,17 +10,26 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.randomness import generator
+from bigclust.engine.sampling import bottom_k
 from bigclust.kmeans.lloyd import rough_centres
-from bigclust.neighbours.cells import NearestInCells
 from bigclust.neighbours.exact import Found, Nearest
+from bigclust.neighbours.inverted_lists import NearestInLists
 from bigclust.neighbours.scan import Points, probe_block
-from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
+from bigclust.validity.sampling import (
+    FEWEST_QUERIES,
+    Z95,
+    DrawStratified,
+    StratifiedSample,
+    StratumSums,
+    sample_growth,
+    scanned,
+)
 from bigclust.validity.score import estimated, exactly, undefined
 from bigclust.validity.study import Finding, Plan, Study
 
-PRECISION = 0.01
-_PILOT_ROWS, _PILOT_QUERIES = 1 << 14, 512
-_CELLS = 96
+_PILOT_ROWS = 1 << 14  # a search among so many costs little beside a read
+_PILOT_QUERIES = 512  # enough for a rough variance
+_LISTS = 96  # whole panels. More would rule out more rows, but each row meets every centre.
 
 
 def own_shares(labels: np.ndarray, found: Found) -> np.ndarray:
@@ -28,7 +37,7 @@ def own_shares(labels: np.ndarray, found: Found) -> np.ndarray:
     return (found.labels == labels[:, None, :]).mean(axis=1)
 
 
-class _Shares(NearestInCells):
+class _Shares(NearestInLists):
     def finish(self, whole: Found) -> np.ndarray:
         return own_shares(self.queries.labels, whole)
 
@@ -45,8 +54,8 @@ class _SharesByCluster(Nearest):
         ).astype(float)
 
 
-class _DrawQueries(Draw):
-    """As many queries as a pilot search within the sample says that the precision needs, and cells."""
+class _DrawAfterPilot(DrawStratified):
+    """As many queries as the precision needs, going by a pilot search, and centres for inverted lists."""
 
     def __init__(self, study: Study, precision: float, at_least: float) -> None:
         self.most = max(
@@ -54,23 +63,23 @@ class _DrawQueries(Draw):
         )  # A share's variance is at most 1/4.
         self.size = max(self.most, _PILOT_ROWS)
         super().__init__(study, "isolation", self.size)
-        self.count, self.precision, self.at_least = study.n_neighbors, precision, at_least
+        self.count, self.precision, self.at_least = study.options.n_neighbors, precision, at_least
 
-    def finish(self, whole: list[Drawn]) -> Any:
-        sample: Drawn = super().finish(whole)
-        pilot = sample.take(np.sort(np.argsort(sample.luck)[:_PILOT_QUERIES]))
+    def finish(self, whole: list[StratifiedSample]) -> Any:
+        sample: StratifiedSample = super().finish(whole)
+        pilot = sample.take(np.sort(bottom_k(sample.keys, _PILOT_QUERIES)))
         shares = own_shares(
             pilot.labels, *probe_block([Nearest(self.count)], pilot, sample, "euclidean", [None])
         )
-        needed = 1.25 * growth(shares.var(axis=0), self.precision)
+        needed = 1.25 * sample_growth(shares.var(axis=0), self.precision)
         size = min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
         return sample.thinned(self.rate / self.size * size), rough_centres(
-            sample.values, _CELLS, generator(0, "cells")
+            sample.values, _LISTS, generator(0, "cells")
         )
 
 
 def isolation(study: Study) -> Plan:
-    count, all_sizes = study.n_neighbors, [moments.sizes for moments in study.moments]
+    count, all_sizes = study.options.n_neighbors, [moments.sizes for moments in study.moments]
     if study.n_rows <= count:
         return [
             Finding(undefined(f"{count} neighbours need more than {study.n_rows} rows")) for _ in all_sizes
@@ -82,18 +91,20 @@ def isolation(study: Study) -> Plan:
             Finding(exactly(own.sum() / (count * study.n_rows)), own / (count * np.maximum(sizes, 1)))
             for own, sizes in zip(np.split(matches, starts[1:-1]), all_sizes, strict=True)
         ]
-    precision, at_least = study.precision.get("isolation", PRECISION), 0.0
+    precision, at_least = study.precision("isolation"), 0.0
     while True:
-        ((queries, cells),) = yield [_DrawQueries(study, precision, at_least)]
+        ((queries, centres),) = yield [_DrawAfterPilot(study, precision, at_least)]
         most = max(1, (1 << 22) // (count * (4 + len(all_sizes))))
-        shares, _ = yield from scanned(partial(_Shares, cells, count, study.labellings), queries, most)
-        tallies = [Tally.of_sample(shares[:, n], queries, n, len(sizes)) for n, sizes in enumerate(all_sizes)]
-        estimates = [tally.estimate(sizes) for tally, sizes in zip(tallies, all_sizes, strict=True)]
-        if (factor := growth([variance for _, variance in estimates], precision)) <= 1:
+        shares, _ = yield from scanned(partial(_Shares, centres, count, study.labellings), queries, most)
+        strata = [
+            StratumSums.of_sample(shares[:, n], queries, n, len(sizes)) for n, sizes in enumerate(all_sizes)
+        ]
+        estimates = [stratum.estimate(sizes) for stratum, sizes in zip(strata, all_sizes, strict=True)]
+        if (factor := sample_growth([variance for _, variance in estimates], precision)) <= 1:
             break
         at_least = 1.3 * factor * max(len(queries), at_least)
     note = f"from {len(queries):,} sampled rows, each searched among all"
     return [
-        Finding(estimated(value, Z95 * variance**0.5, 0, note), tally.means)
-        for (value, variance), tally in zip(estimates, tallies, strict=True)
+        Finding(estimated(value, Z95 * variance**0.5, 0, note), stratum.means)
+        for (value, variance), stratum in zip(estimates, strata, strict=True)
     ]

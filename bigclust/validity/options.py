@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from bigclust.options import Option, Options
+from bigclust.validity.indices import EXTERNAL, INTERNAL
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -14,9 +15,7 @@ class Scoring(Options):
     indices: Annotated[
         str | Iterable[str] | None,
         Option(
-            "Some of davies_bouldin, dunn, c_index, isolation, silhouette, calinski_harabasz, "
-            "generalized_dunn and, with --truth, majority_vote, adjusted_rand, normalized_mutual_info; "
-            "separated by commas.",
+            f"Some of {', '.join(INTERNAL)} and, with --truth, {', '.join(EXTERNAL)}; separated by commas.",
             "NAMES",
             "all",
         ),

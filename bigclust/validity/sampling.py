@@ -1,4 +1,4 @@
-"""Samples of rows in which even the smallest cluster is present, and means estimated from them."""
+"""Stratified samples, in which even the smallest cluster is present, and means estimated from them."""
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -7,66 +7,71 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.engine.sampling import bottom_k_by_group
 from bigclust.engine.statistic import Collection, Statistic, joined
 from bigclust.neighbours.scan import Points
 from bigclust.validity.study import Study
 
-Z95 = 1.96
-FEWEST_QUERIES = 1000
+Z95 = 1.96  # standard errors in half a 95% interval
+FEWEST_QUERIES = 1000  # enough for a skewed share's mean to be near normal
+_FLOOR_ROWS = (
+    4096  # the most that the clusters' own few may add to a sample, unless there are thousands of clusters
+)
 
 
 @dataclass
-class Drawn(Points):
-    """Within any cluster, the rows with `luck` below a limit are a simple random sample.
+class StratifiedSample(Points):
+    """Within any cluster, the rows with random `keys` below a limit are a simple random sample.
 
     `counted` says, for each labelling, which rows form its sample; the rest serve other labellings.
     """
 
-    luck: np.ndarray
+    keys: np.ndarray
     counted: np.ndarray
 
-    def thinned(self, rate: float) -> "Drawn":
-        """The rows with luck up to `rate`, and the luckiest few of each cluster."""
+    def thinned(self, rate: float) -> "StratifiedSample":
+        """The rows with keys up to `rate`, and a bottom-k sample of a few from each cluster."""
         counted = np.empty_like(self.counted)
         for number, labels in enumerate(self.labels.T):
-            order = np.lexsort((self.luck, labels))
-            places = np.empty(len(self), np.intp)
-            places[order] = np.arange(len(self)) - np.searchsorted(labels[order], labels[order])
-            few = np.clip(4096 // (labels.max() + 1), 2, 16)
-            counted[:, number] = self.counted[:, number] & ((self.luck <= rate) | (places < few))
+            wanted = self.keys <= rate
+            few = int(np.clip(_FLOOR_ROWS // (labels.max() + 1), 2, 16))
+            wanted[bottom_k_by_group(self.keys, labels, few)] = True
+            counted[:, number] = self.counted[:, number] & wanted
         kept = counted.any(axis=1)
-        return Drawn(self.values[kept], self.rows[kept], self.labels[kept], self.luck[kept], counted[kept])
+        return StratifiedSample(
+            self.values[kept], self.rows[kept], self.labels[kept], self.keys[kept], counted[kept]
+        )
 
 
-class Draw(Collection[Drawn]):
+class DrawStratified(Collection[StratifiedSample]):
     """About `size` rows, the same for every labelling, and more where a cluster would get under `floor`."""
 
     def __init__(self, study: Study, purpose: str, size: float, floor: int = 32) -> None:
-        self.labellings, self.seed, self.purpose = study.labellings, study.seed, purpose
+        self.labellings, self.seed, self.purpose = study.labellings, study.options.seed, purpose
         self.sizes = [moments.sizes for moments in study.moments]
         self.rate = size / study.n_rows
         self.rates = [np.maximum(self.rate, floor / np.maximum(sizes, 1)) for sizes in self.sizes]
 
-    def pick(self, block: Block) -> Drawn:
-        points, luck = Points.of(block, self.labellings), block.uniform(self.seed, self.purpose)
+    def pick(self, block: Block) -> StratifiedSample:
+        points, keys = Points.of(block, self.labellings), block.uniform(self.seed, self.purpose)
         if len(points) < len(block):
-            luck = luck[np.searchsorted(block.rows, points.rows)]
-        maybe = np.flatnonzero(luck <= max(rates.max() for rates in self.rates))
+            keys = keys[np.searchsorted(block.rows, points.rows)]
+        maybe = np.flatnonzero(keys <= max(rates.max() for rates in self.rates))
         counted = np.stack(
-            [luck[maybe] <= rates[points.labels[maybe, n]] for n, rates in enumerate(self.rates)], 1
+            [keys[maybe] <= rates[points.labels[maybe, n]] for n, rates in enumerate(self.rates)], 1
         )
         chosen, counted = maybe[counted.any(axis=1)], counted[counted.any(axis=1)]
-        return Drawn(
+        return StratifiedSample(
             points.values.take(chosen, axis=0),
             points.rows[chosen],
             points.labels[chosen],
-            luck[chosen],
+            keys[chosen],
             counted,
         )
 
 
 @dataclass
-class Tally:
+class StratumSums:
     """For each cluster, how many values were seen, their sum, and the sum of their squares."""
 
     counts: np.ndarray
@@ -74,12 +79,12 @@ class Tally:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, labels: np.ndarray, k: int) -> "Tally":
+    def of(cls, values: np.ndarray, labels: np.ndarray, k: int) -> "StratumSums":
         counts, sums, squares = (np.bincount(labels, values**power, k).astype(float) for power in range(3))
         return cls(counts, sums, squares)
 
     @classmethod
-    def of_sample(cls, values: np.ndarray, drawn: Drawn, number: int, k: int) -> "Tally":
+    def of_sample(cls, values: np.ndarray, drawn: StratifiedSample, number: int, k: int) -> "StratumSums":
         counted = drawn.counted[:, number]
         return cls.of(values[counted], drawn.labels[counted, number], k)
 
@@ -92,7 +97,7 @@ class Tally:
         shares, counts = sizes / sizes.sum(), np.maximum(self.counts, 1)
         unseen = 1 - self.counts / np.maximum(sizes, 1)
         variances = np.maximum(self.squares - self.sums * self.means, 0) / np.maximum(counts - 1, 1)
-        # A sample can miss a rare kind of row altogether. This term leaves room for 3 in its size.
+        # A sample can miss a rare kind of row altogether. This is the rule of three, over 1.96.
         rare = (1.53 * (shares * unseen / counts).max()) ** 2
         return float((shares * self.means).sum()), float(
             (shares**2 * unseen * variances / counts).sum() + rare
@@ -113,6 +118,6 @@ def scanned(
     return joined(parts), others
 
 
-def growth(variances: Sequence[float], precision: float) -> float:
+def sample_growth(variances: Sequence[float], precision: float) -> float:
     """By what factor a sample must grow for every interval to be within the precision; up to 1 if none."""
     return Z95**2 * max(variances) / precision**2

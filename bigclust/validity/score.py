@@ -109,7 +109,7 @@ class Scores(Mapping[str, Score]):
         lines = zip(*(column.tolist() for column in self.columns.values()), strict=True)
         return [ClusterLine(**dict(zip(self.columns, line, strict=True))) for line in lines]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, dict[str, float | str]]:
         return {name: vars(score) for name, score in self.items()}
 
     def __repr__(self) -> str:

@@ -1,8 +1,8 @@
 """The silhouette.
 
-An estimate has two parts. A cheap stand-in, from the clusters' means and variances, is averaged
-over many rows. The silhouette of a few rows, each measured against millions, then corrects it. The
-sum needs far fewer of the dear rows than they would alone. Under cosine the stand-in is the truth.
+An estimate has two parts. A cheap control variate, from the clusters' means and variances, is
+averaged over many rows. The silhouette of a few rows, each measured against millions, then corrects
+it. The sum needs far fewer of the dear rows than they would alone. Under cosine the control is exact.
 """
 
 from collections.abc import Sequence
@@ -17,17 +17,25 @@ from bigclust.kernels.tile import pack, tiles
 from bigclust.neighbours.scan import Points, probe_block
 from bigclust.validity.distance_sums import DistanceSums, nearest_other, silhouettes
 from bigclust.validity.moments import Moments, Spread
-from bigclust.validity.sampling import FEWEST_QUERIES, Z95, Draw, Drawn, Tally, growth, scanned
+from bigclust.validity.sampling import (
+    FEWEST_QUERIES,
+    Z95,
+    DrawStratified,
+    StratifiedSample,
+    StratumSums,
+    sample_growth,
+    scanned,
+)
 from bigclust.validity.score import estimated, exactly, undefined
 from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
 
-PRECISION = 0.005
-_STAND_INS_PER_QUERY = 128
+_FIRST_PRECISION = 0.005  # The fewest queries usually reach this, so only a finer one starts with more.
+_CONTROLS_PER_QUERY = 128  # rows: they are cheap, so their error should be the small part
 _REFERENCES_PER_QUERY, _FLOOR_PER_QUERY = 2000, 16  # in all, and from each cluster
-_ENTRIES_AT_ONCE = 1 << 18
+_ENTRIES_AT_ONCE = 1 << 18  # rows times clusters, which stay in the cache
 
 
-class _StandIn:
+class _ControlVariate:
     """The silhouette if a mean distance were the root of the mean squared distance."""
 
     def __init__(self, moments: Moments, spread: Spread, metric: str, dtype: np.dtype) -> None:
@@ -77,8 +85,8 @@ class _Measured:
 class _Measure(Statistic[_Distances]):
     """The queries against drawn rows. A row that a labelling does not count goes to a spare cluster."""
 
-    def __init__(self, draw: Draw, stand_ins: Sequence[_StandIn], queries: Points) -> None:
-        self.draw, self.stand_ins, self.queries = draw, stand_ins, queries
+    def __init__(self, draw: DrawStratified, controls: Sequence[_ControlVariate], queries: Points) -> None:
+        self.draw, self.controls, self.queries = draw, controls, queries
         self.probe = DistanceSums([np.append(sizes, 0) for sizes in draw.sizes])
 
     def measure(self, block: Block) -> _Distances:
@@ -89,20 +97,20 @@ class _Measure(Statistic[_Distances]):
         return _Distances(sums, np.bincount((labels + starts[:-1]).ravel(), minlength=starts[-1]))
 
     def finish(self, whole: _Distances) -> _Measured:
-        columns = [self._of_labelling(n, whole) for n in range(len(self.stand_ins))]
+        columns = [self._of_labelling(n, whole) for n in range(len(self.controls))]
         return _Measured(*(np.stack(column, axis=1) for column in zip(*columns, strict=True)))
 
     def _of_labelling(self, n: int, whole: _Distances) -> tuple[np.ndarray, ...]:
-        stand_in, labels, everyone = (
-            self.stand_ins[n],
+        control, labels, everyone = (
+            self.controls[n],
             self.queries.labels[:, n],
             np.arange(len(self.queries)),
         )
-        sizes, own = stand_in.sizes, slice(self.probe.starts[n], self.probe.starts[n + 1] - 1)
+        sizes, own = control.sizes, slice(self.probe.starts[n], self.probe.starts[n + 1] - 1)
         counts = np.maximum(whole.counts[own], 1)
         inside, outside, rivals = nearest_other(whole.sums[own].T * (sizes / counts), labels, sizes)
         squares, unseen = (
-            stand_in.mean_squares(self.queries.values, labels),
+            control.mean_squares(self.queries.values, labels),
             1 / counts - 1 / np.maximum(sizes, 1),
         )
         with np.errstate(invalid="ignore"):  # There may be no other cluster, or no distance above zero.
@@ -113,23 +121,23 @@ class _Measure(Statistic[_Distances]):
         return silhouettes(inside, outside, sizes[labels]), rivals, *np.nan_to_num(errors)
 
 
-class _TallyStandIns(Statistic[list[Tally]]):
-    def __init__(self, draw: Draw, stand_ins: Sequence[_StandIn]) -> None:
-        self.draw, self.stand_ins = draw, stand_ins
+class _SumControls(Statistic[list[StratumSums]]):
+    def __init__(self, draw: DrawStratified, controls: Sequence[_ControlVariate]) -> None:
+        self.draw, self.controls = draw, controls
 
-    def measure(self, block: Block) -> list[Tally]:
+    def measure(self, block: Block) -> list[StratumSums]:
         drawn = self.draw.pick(block)
         return [
-            Tally.of_sample(stand_in(drawn.values, drawn.labels[:, n]), drawn, n, len(stand_in.sizes))
-            for n, stand_in in enumerate(self.stand_ins)
+            StratumSums.of_sample(control(drawn.values, drawn.labels[:, n]), drawn, n, len(control.sizes))
+            for n, control in enumerate(self.controls)
         ]
 
-    def merge(self, parts: Sequence[list[Tally]]) -> list[Tally]:
+    def merge(self, parts: Sequence[list[StratumSums]]) -> list[StratumSums]:
         return [added(own) for own in zip(*parts, strict=True)]
 
 
-class _DrawQueries(Draw):
-    def finish(self, whole: list[Drawn]) -> Drawn:
+class _DrawThinned(DrawStratified):
+    def finish(self, whole: list[StratifiedSample]) -> StratifiedSample:
         return super().finish(whole).thinned(self.rate)
 
 
@@ -154,30 +162,33 @@ def _exact(study: Study) -> Plan:
 
 
 def _estimate(study: Study) -> Plan:
-    precision, is_cosine = study.precision.get("silhouette", PRECISION), study.rows.metric == "cosine"
-    size = FEWEST_QUERIES * max(1, (PRECISION / precision) ** 2 / 2)
+    precision, is_cosine = study.precision("silhouette"), study.rows.metric == "cosine"
+    size = FEWEST_QUERIES * max(1, (_FIRST_PRECISION / precision) ** 2 / 2)
     while True:
-        queries, *spreads = yield [_DrawQueries(study, "silhouette", 1.25 * size), *study.spreads]
-        stand_ins = [
-            _StandIn(*pair, study.rows.metric, study.rows.dtype)
+        queries, *spreads = yield [_DrawThinned(study, "silhouette", 1.25 * size), *study.spreads]
+        controls = [
+            _ControlVariate(*pair, study.rows.metric, study.rows.dtype)
             for pair in zip(study.moments, spreads, strict=True)
         ]
-        many = _TallyStandIns(Draw(study, "stand-ins", _STAND_INS_PER_QUERY * size), stand_ins)
+        # The purpose seeds the sample, so renaming it would change results.
+        many = _SumControls(DrawStratified(study, "stand-ins", _CONTROLS_PER_QUERY * size), controls)
         if is_cosine:
-            (tallies,) = yield [many]
+            (strata,) = yield [many]
         else:
-            draw = Draw(study, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size))
-            search, most = partial(_Measure, draw, stand_ins), study.distance_sums.most_given_queries
-            measured, (tallies,) = yield from scanned(search, queries, most, [many])
+            draw = DrawStratified(
+                study, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size)
+            )
+            search, most = partial(_Measure, draw, controls), study.distance_sums.most_given_queries
+            measured, (strata,) = yield from scanned(search, queries, most, [many])
         findings, variances = [], []
-        for n, (stand_in, rough) in enumerate(zip(stand_ins, tallies, strict=True)):
-            (value, variance), means = rough.estimate(stand_in.sizes), rough.means
+        for n, (control, rough) in enumerate(zip(controls, strata, strict=True)):
+            (value, variance), means = rough.estimate(control.sizes), rough.means
             note = f"from {rough.counts.sum():,.0f} sampled rows"
             if not is_cosine:
-                errors = measured.silhouettes[:, n] - stand_in(queries.values, queries.labels[:, n])
-                fine = Tally.of_sample(errors, queries, n, len(stand_in.sizes))
-                value, variance = np.add((value, variance), fine.estimate(stand_in.sizes))
-                variance += _variance_from_references(measured, queries, n, stand_in.sizes)
+                errors = measured.silhouettes[:, n] - control(queries.values, queries.labels[:, n])
+                fine = StratumSums.of_sample(errors, queries, n, len(control.sizes))
+                value, variance = np.add((value, variance), fine.estimate(control.sizes))
+                variance += _variance_from_references(measured, queries, n, control.sizes)
                 met = "all" if draw.rate >= 1 else f"{draw.rate * study.n_rows:,.0f} or more"
                 means, note = (
                     means + fine.means,
@@ -185,12 +196,14 @@ def _estimate(study: Study) -> Plan:
                 )
             findings.append(Finding(estimated(value, Z95 * variance**0.5, -1, note), means.clip(-1, 1)))
             variances.append(variance)
-        if (factor := growth(variances, precision)) <= 1:
+        if (factor := sample_growth(variances, precision)) <= 1:
             return findings
         size *= 1.3 * factor
 
 
-def _variance_from_references(measured: _Measured, queries: Drawn, n: int, sizes: np.ndarray) -> float:
+def _variance_from_references(
+    measured: _Measured, queries: StratifiedSample, n: int, sizes: np.ndarray
+) -> float:
     """At most: as if a cluster's sample misled all the queries in the same direction."""
     counted, k = queries.counted[:, n], len(sizes)
     labels = queries.labels[counted, n]

@@ -19,6 +19,7 @@ from bigclust.engine.statistic import Statistic
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.neighbours.scan import Probe, ScanAll
 from bigclust.validity.distance_sums import DistanceSums
+from bigclust.validity.indices import INDICES
 from bigclust.validity.moments import MeasureSpread, Moments
 from bigclust.validity.score import Score, undefined
 
@@ -35,16 +36,28 @@ class Finding:
 Plan = Generator[Sequence[Any], list[Any], list[Finding]]
 
 
+@dataclass(frozen=True)
+class StudyOptions:
+    exact: bool | None = None  # None is exact up to `EXACT_UP_TO` rows.
+    n_neighbors: int = 10
+    seed: int = 0
+    precision: Mapping[str, float] = field(default_factory=dict)  # by index, where it is not the default
+
+    def keys(self) -> list[str]:
+        """Until callers pass the value itself and read its attributes."""
+        return ["options"]
+
+    def __getitem__(self, name: str) -> Any:
+        return self if name == "options" else getattr(self, name)
+
+
 @dataclass
 class Study:
     rows: Rows
     labellings: Sequence[Labelling]
     moments: Sequence[Moments]
     truth: Labelling | None = None
-    exact: bool | None = None
-    n_neighbors: int = 10
-    precision: Mapping[str, float] = field(default_factory=dict)
-    seed: int = 0
+    options: StudyOptions = field(default_factory=StudyOptions)
 
     def __post_init__(self) -> None:
         self._answers: dict[Any, Any] = {}
@@ -56,7 +69,11 @@ class Study:
 
     @property
     def is_exact(self) -> bool:
-        return self.n_rows <= EXACT_UP_TO if self.exact is None else self.exact
+        return self.n_rows <= EXACT_UP_TO if self.options.exact is None else self.options.exact
+
+    def precision(self, index: str) -> float:
+        """The half-width that an estimated index's interval must reach."""
+        return self.options.precision.get(index, INDICES[index].precision or 0)
 
     @cached_property
     def spreads(self) -> list[MeasureSpread]:
@@ -68,7 +85,7 @@ class Study:
 
     def carry_out(self, indices: Mapping[str, Callable[["Study"], Plan]]) -> dict[str, list[Finding]]:
         plans = {name: index(self) for name, index in indices.items()}
-        waiting: dict[str, Any] = dict.fromkeys(plans)
+        waiting: dict[str, Sequence[Any] | None] = dict.fromkeys(plans)
         findings = {}
         while waiting:
             for name, asked in list(waiting.items()):
@@ -79,7 +96,7 @@ class Study:
                 except StopIteration as stop:
                     findings[name] = stop.value
                     del waiting[name]
-            self._serve([request for asked in waiting.values() for request in asked])
+            self._serve([request for asked in waiting.values() for request in asked or ()])
         return {name: findings[name] for name in indices}
 
     def answers(self, requests: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import bigclust
 from bigclust.data.source import in_memory
 from bigclust.engine.rows import Rows
-from bigclust.neighbours.cells import NearestInCells
+from bigclust.neighbours.inverted_lists import NearestInLists
 from bigclust.neighbours.scan import Points
 
 
@@ -76,7 +76,7 @@ def test_ruling_out_cells_loses_no_neighbour(small_blocks, rows, columns, levels
     random = np.random.default_rng(rows)
     values = (random.integers(levels, size=(rows, columns)) + 1000).astype("f4")
     asked = np.arange(0, rows, 3)
-    search = NearestInCells(
+    search = NearestInLists(
         values[::9].copy(), 10, [], Points(values[asked], asked, np.empty((len(asked), 0)))
     )
     (found,) = Rows(in_memory(values), None).reduce("searching", [search])

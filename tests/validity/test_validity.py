@@ -12,7 +12,8 @@ from sklearn import metrics
 
 import bigclust
 from bigclust import evaluate
-from bigclust.validity.agreement import Table, rand_adjusted
+from bigclust.engine.crosstab import CrossTable
+from bigclust.validity.agreement import rand_adjusted
 
 SEVEN, HALVES = np.array([0, 2, 6, 9, 13, 14, 30.0])[:, None], [0, 0, 0, 1, 1, 1, 1]
 
@@ -167,7 +168,7 @@ def test_agreement_with_truth_is_as_in_scikit_learn(pairs):
 
 
 def test_billions_of_rows_do_not_overflow_the_rand_index():
-    assert rand_adjusted(Table(np.arange(2), np.arange(2), np.full(2, 3_000_000_000))) == 1
+    assert rand_adjusted(CrossTable((np.arange(2), np.arange(2)), np.full(2, 3_000_000_000))) == 1
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

@@ -8,16 +8,16 @@ import numpy as np
 from bigclust.data.model import Model
 from bigclust.engine.executor import threads_here
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import Sample
 from bigclust.errors import InputError
 from bigclust.kernels.sums import pooled
-from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.fit import require_rows
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.methods.hierarchy.forest import Forest
 from bigclust.methods.hierarchy.gather import ALWAYS_EXACT, Gather, Gathered, exact_limit, on_a_worker
 from bigclust.methods.hierarchy.graph import TOP_MERGES
+from bigclust.methods.hierarchy.prototypes import Prototypes
 from bigclust.methods.hierarchy.spanning import spanning_tree
-from bigclust.methods.hierarchy.summaries import Summary
 from bigclust.methods.hierarchy.ward import ward_tree
 from bigclust.methods.method import new_model
 
@@ -25,11 +25,11 @@ MOST_EXACT_ROWS = 500_000  # The time grows with the square of the rows.
 
 
 @dataclass(frozen=True)
-class Tree:
+class Hierarchy:
     """A hierarchy whose top is cut into as many pieces as the largest k needs."""
 
-    summary: Summary
-    pieces: np.ndarray  # of the summary's points
+    prototypes: Prototypes
+    pieces: np.ndarray  # of the prototypes's points
     top: Forest  # over the pieces
     arrays: dict[str, np.ndarray]
     caveat: str = ""  # what makes it approximate
@@ -57,7 +57,7 @@ def _exact_forest(everything: Gathered, method: str) -> Forest:
     return spanning_tree(everything.values, threads_here())
 
 
-def exact_tree(rows: Rows, k: int, method: str, least: int) -> Tree:
+def exact_tree(rows: Rows, k: int, method: str, least: int) -> Hierarchy:
     (held,) = rows.hold("gathering", [Gather()])
     forest = on_a_worker(rows, "merging", _exact_forest, held, method)
     (everything,) = rows.executor.fetch([held])
@@ -69,7 +69,9 @@ def exact_tree(rows: Rows, k: int, method: str, least: int) -> Tree:
         else top_merges(forest, k, least)
     )
     arrays = drawn | {"rows": everything.rows}
-    return Tree(Summary(everything.values, everything.weights, everything.values), pieces, top, arrays)
+    return Hierarchy(
+        Prototypes(everything.values, everything.weights, everything.values), pieces, top, arrays
+    )
 
 
 def top_merges(forest: Forest, k: int, least: int) -> dict[str, np.ndarray]:
@@ -80,8 +82,8 @@ def top_merges(forest: Forest, k: int, least: int) -> dict[str, np.ndarray]:
     return {"linkage": top.linkage(), "leaf_sizes": np.bincount(leaves[usable]).astype(float)}
 
 
-def models_of(method: str, rows: Rows, tree: Tree, ks: Sequence[int], seed: int) -> list[Model]:
-    weights, means = pooled(tree.pieces, tree.summary.weights, tree.summary.means)
+def models_of(method: str, rows: Rows, tree: Hierarchy, ks: Sequence[int], seed: int) -> list[Model]:
+    weights, means = pooled(tree.pieces, tree.prototypes.weights, tree.prototypes.means)
     models = []
     for k in ks:
         clusters = tree.top.cut(tree.top.splits(k - 1))[0]
@@ -90,9 +92,9 @@ def models_of(method: str, rows: Rows, tree: Tree, ks: Sequence[int], seed: int)
         order = np.lexsort((*centres.T[:8][::-1], -sizes))
         centres = centres[np.pad(order, (0, k - len(order)), "edge")]  # A cluster without rows repeats one.
         if rows.metric == "cosine":
-            centres = to_unit_length(centres, tree.summary.points[:1])
+            centres = to_unit_length(centres, tree.prototypes.points[:1])
         numbers = np.argsort(order).astype(np.int32)[clusters][tree.pieces]
-        arrays = tree.arrays | {"points": tree.summary.points, "clusters": numbers}
+        arrays = tree.arrays | {"points": tree.prototypes.points, "clusters": numbers}
         notes = [tree.caveat] if tree.caveat else []
         models.append(
             new_model(

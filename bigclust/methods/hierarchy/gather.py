@@ -11,11 +11,12 @@ from bigclust.data.source import in_memory
 from bigclust.engine.executor import Executor, Held
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import RowSample
 from bigclust.engine.statistic import Collection, Statistic
 
-EXACT_ROWS = 50_000
-EXACT_BYTES = 64 << 20
-ALWAYS_EXACT = 2048
+EXACT_ROWS = 50_000  # The time is quadratic: seconds at this size.
+EXACT_BYTES = 64 << 20  # The rows are gathered on one worker, and saved in the model.
+ALWAYS_EXACT = 2048  # rows: no more than there would be micro-clusters
 TAG = "tag"
 
 
@@ -25,13 +26,8 @@ def exact_limit(row_bytes: int) -> int:
 
 
 @dataclass
-class Gathered:
-    values: np.ndarray
+class Gathered(RowSample):
     weights: np.ndarray
-    rows: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
 
 class Gather(Collection[Gathered]):
@@ -44,7 +40,7 @@ class Gather(Collection[Gathered]):
         weights = block.weigh(np.ones(len(block)))
         wanted = (block.uniform(self.seed, "hierarchy") <= self.share) | block.columns.get(TAG, False)
         chosen = np.flatnonzero(wanted & (weights > 0))
-        return Gathered(block.values.take(chosen, axis=0), weights[chosen], block.rows[chosen])
+        return Gathered(block.rows[chosen], block.values.take(chosen, axis=0), weights[chosen])
 
 
 def hold_tagged(rows: Rows, stage: str, tags: np.ndarray, statistics: Sequence[Statistic[Any]]) -> list[Held]:

@@ -27,11 +27,11 @@ from bigclust.methods.hierarchy.spanning import spanning_tree
 from bigclust.neighbours.exact import NOT_A_ROW, Found
 from bigclust.neighbours.graph import Recall, all_neighbours
 
-NEIGHBOURS = 10
-TOP_MERGES = 255
-_RECALL = 0.99
-_JOINING_ROWS = 16_384
-_MOST_TIGHTENINGS = 4
+NEIGHBOURS = 10  # Nearly every edge of a spanning tree joins rows that are this near.
+TOP_MERGES = 255  # enough to cut 256 clusters from one tree
+_RECALL = 0.99  # A missed neighbour can raise a merge.
+_JOINING_ROWS = 16_384  # Their exact tree is quick beside the graph.
+_MOST_TIGHTENINGS = 4  # Each costs two reads.
 
 
 def graph_tree(rows: Rows, least: int, seed: int) -> tuple[Forest, Recall | None]:
@@ -63,8 +63,8 @@ def _as_edges(piece: Block, found: Found) -> list[Edges]:
 def _connected(rows: Rows, seed: int) -> tuple[Forest, Recall | None]:
     """The neighbour graph's forest, joined by a tree over a sample and one row from each of its parts."""
     forest, recall = all_neighbours(rows, NEIGHBOURS, _as_edges, _Spanning(rows.n_rows), _RECALL, False, seed)
-    envoys = forest.components()[forest.edges.ends[:, 0]]
-    sample = gather_these(rows, envoys, min(_JOINING_ROWS, exact_limit(rows.row_bytes) // 2), seed)
+    representatives = forest.components()[forest.edges.ends[:, 0]]
+    sample = gather_these(rows, representatives, min(_JOINING_ROWS, exact_limit(rows.row_bytes) // 2), seed)
     links = on_a_worker(rows, "joining", _links, sample, seed)
     return Forest.spanning(rows.n_rows, [forest.edges, links]), recall
 

@@ -14,7 +14,7 @@ from bigclust.methods.hierarchy.forest import Edges, Forest, pruned
 
 _GROWTH = 16  # a power of two
 _TASKS = 16  # Fixed, because it decides between edges of equal length.
-_WORTH_THREADS = 2000
+_WORTH_THREADS = 2000  # rows. Fewer are done before the threads have started.
 
 
 def spanning_tree(points: np.ndarray, executor: Executor) -> Forest:

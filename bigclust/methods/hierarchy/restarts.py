@@ -1,4 +1,4 @@
-"""Ward's tree over micro-clusters, steadied against chance.
+"""Ward's tree over micro-clusters, as the best of several random restarts.
 
 Ward's method is greedy. Where groups are not distinct, a slight change of the leaves changes the top
 of the tree, and the sum of squares of its cuts by several percent. So it is run on several versions
@@ -14,40 +14,40 @@ from bigclust.engine.executor import Executor, threads_here
 from bigclust.kernels.sums import pooled
 from bigclust.methods.hierarchy.forest import Forest
 from bigclust.methods.hierarchy.labelling import nearest_points
-from bigclust.methods.hierarchy.summaries import Summary
+from bigclust.methods.hierarchy.prototypes import Prototypes
 from bigclust.methods.hierarchy.ward import choices, ward_tree
 
-_MOST_TRIES = 32
-_WORK = 1 << 33  # pairs of micro-clusters times columns, over all tries
-_CUTS_COMPARED = 100
+_MOST_CANDIDATES = 32  # The best of many improves only slowly with more.
+_WORK = 1 << 33  # pairs of micro-clusters times columns, over all candidates
+_CUTS_COMPARED = 100  # the values of k that people use
 
 
 @dataclass(frozen=True)
-class Try:
+class Candidate:
     leaves: np.ndarray  # the leaf of each micro-cluster
     tree: Forest
 
 
-def steady_ward_tree(micro: Summary, k: int, variation: float, seed: int) -> Try:
+def best_ward_tree(micro: Prototypes, k: int, variation: float, seed: int) -> Candidate:
     """`variation` is the rows' sum of squares about their mean."""
     count, executor = len(micro.weights), threads_here()
-    tries = [Try(np.arange(count), ward_tree(micro.means, micro.weights, executor))]
-    more = min(_MOST_TRIES, _WORK // (count * micro.means.size)) - 1
+    candidates = [Candidate(np.arange(count), ward_tree(micro.means, micro.weights, executor))]
+    more = min(_MOST_CANDIDATES, _WORK // (count * micro.means.size)) - 1
     if more < 1 or count < 8 * k:
-        return tries[0]
+        return candidates[0]
     costs = choices(micro.means, micro.weights, np.arange(count), executor)[0]
     remote = costs >= np.quantile(costs, 0.9)  # A rare group must keep a leaf of its own.
-    lucky = generator(seed, "leaves").random((more, count)) < 0.5
-    tries += executor.map("merging", _coarser, [(micro, remote | own) for own in lucky])
-    cuts = min(_CUTS_COMPARED, *(len(each.tree.edges) for each in tries))
-    gains = np.cumsum([each.tree.edges.squares[::-1][:cuts] for each in tries], axis=1) / 2
+    halves = generator(seed, "leaves").random((more, count)) < 0.5
+    candidates += executor.map("merging", _coarser, [(micro, remote | own) for own in halves])
+    cuts = min(_CUTS_COMPARED, *(len(each.tree.edges) for each in candidates))
+    gains = np.cumsum([each.tree.edges.squares[::-1][:cuts] for each in candidates], axis=1) / 2
     errors = np.maximum(1 - gains / variation, 1e-12)
     regrets = np.square(errors / errors.min(axis=0) - 1) / np.arange(2, cuts + 2)
-    return tries[int(regrets.sum(axis=1).argmin())]
+    return candidates[int(regrets.sum(axis=1).argmin())]
 
 
-def _coarser(micro: Summary, kept: np.ndarray) -> Try:
+def _coarser(micro: Prototypes, kept: np.ndarray) -> Candidate:
     """The other micro-clusters each join the nearest that is kept."""
     leaves = np.unique(nearest_points(micro.means, micro.means[kept])[1], return_inverse=True)[1]
     weights, means = pooled(leaves, micro.weights, micro.means)
-    return Try(leaves, ward_tree(means, weights, Executor()))
+    return Candidate(leaves, ward_tree(means, weights, Executor()))

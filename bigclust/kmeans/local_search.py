@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import PerRow
 from bigclust.kernels.tile import pack, padded, tiles
 from bigclust.kernels.transfer import transfer_rows
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.coreset import Sample
 from bigclust.kmeans.lloyd import LloydStep
 
-_MOST_ROUNDS = 30
+_MOST_ROUNDS = 30  # a guard: the tolerance is what should end them
 _COOLING = np.linspace(0.1, 1, 10) ** 2  # From the last round to the first, as shares of the median margin.
 _BORDERLINE = 8  # For each row that moved, so many of those nearest to a border get some rounds more.
 

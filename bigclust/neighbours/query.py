@@ -21,9 +21,9 @@ from bigclust.neighbours.graph import Recall, all_neighbours
 from bigclust.neighbours.scan import Points, Scan
 
 FORMAT_VERSION = 1
-MOST_NEIGHBOURS = 4096
-_MOST_RESULT_BYTES = 2 << 30
-_ENTRIES_PER_READ = 1 << 20
+MOST_NEIGHBOURS = 4096  # Each find is inserted into a sorted list, which is slow for long ones.
+_MOST_RESULT_BYTES = 2 << 30  # A larger graph belongs in a store.
+_ENTRIES_PER_READ = 1 << 20  # queries times neighbours, which every task holds
 
 
 @dataclass(frozen=True)

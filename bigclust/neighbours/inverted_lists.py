@@ -1,6 +1,7 @@
-"""Rows sorted into cells, and a search for given queries that rules out most of them.
+"""Inverted lists (Jegou, Douze and Schmid 2011): the rows of each Voronoi cell of some centres.
 
-Two points of different cells are at least as far apart as they are along the axis between the cells' centres.
+An exact search for given queries rules out most lists, because two points of different cells are at least
+as far apart as they are along the axis between the cells' centres.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from bigclust.neighbours.exact import Found, Nearest, empty_shortlists, labelled
 from bigclust.neighbours.scan import Points
 
 
-def in_cells(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: int) -> Cells:
+def inverted_lists(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: int) -> Cells:
     width, sizes = lane_count(values.dtype), np.bincount(homes, minlength=n_cells)
     order = np.argsort(homes.astype(np.min_scalar_type(n_cells)), kind="stable")  # A radix sort, if narrow.
     edges = np.concatenate([[0], np.cumsum(-(-sizes // width))])
@@ -24,7 +25,7 @@ def in_cells(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: i
     return Cells(pack(values, members), rows[members], edges)
 
 
-def search_cells(
+def search_lists(
     cells: Cells, visits: np.ndarray, values: np.ndarray, rows: np.ndarray, lists: Shortlists
 ) -> None:
     room = np.empty((CELL_BATCH, cells.panels.shape[2]), values.dtype)
@@ -37,7 +38,7 @@ def bisector_scales(centres: np.ndarray) -> np.ndarray:
     return np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
 
 
-class NearestInCells(Statistic[Found]):
+class NearestInLists(Statistic[Found]):
     """The queries' nearest among all rows. Rows as near as rounding can tell count as a tie."""
 
     def __init__(
@@ -57,15 +58,15 @@ class NearestInCells(Statistic[Found]):
         for some, tile in tiles(points.values, panels):
             note_homes(tile, self.slack, homes[some[0] :], least)
         cells, lists = (
-            in_cells(points.values, points.rows, homes, n_cells),
+            inverted_lists(points.values, points.rows, homes, n_cells),
             empty_shortlists(queries.values, self.count),
         )
         at_home = np.arange(n_cells)[:, None] == self.homes
-        search_cells(cells, _bits(at_home), queries.values, queries.rows, lists)
+        search_lists(cells, _bits(at_home), queries.values, queries.rows, lists)
         with np.errstate(invalid="ignore"):  # An empty cell is infinitely far.
             bounds = (least[:, self.homes] + self.excesses) * bisector_scales(self.centres)[:, self.homes]
         near = bounds <= np.sqrt(lists.limits[: len(queries)]) * (1 + self.slack)
-        search_cells(cells, _bits(near & ~at_home), queries.values, queries.rows, lists)
+        search_lists(cells, _bits(near & ~at_home), queries.values, queries.rows, lists)
         return labelled(lists, points)
 
     def merge(self, parts: Sequence[Found]) -> Found:

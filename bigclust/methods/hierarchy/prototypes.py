@@ -1,4 +1,4 @@
-"""A few thousand points that stand in for all the rows: each row goes with the nearest."""
+"""Prototypes: a few thousand points that represent all the rows: each row goes with the nearest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,35 +17,35 @@ from bigclust.kmeans.lloyd import Descent, LloydStep, Totals, descend
 from bigclust.kmeans.seeding import seed_centres
 from bigclust.methods.hierarchy.gather import TAG, gather_these, hold_tagged, on_a_worker
 
-_SAMPLE_PER_POINT = 48
-_FIRST_KEPT = 2048
-_MORE_KEPT = 4096
-_MOST_READS = 12
+_SAMPLE_PER_POINT = 48  # rows: enough to place a micro-cluster roughly
+_FIRST_KEPT = 2048  # random rows, which cover the clusters' insides
+_MORE_KEPT = 4096  # with each read. Every kept row slows `predict`.
+_MOST_READS = 12  # After these, the note counts the rows that still differ.
 
 
 @dataclass(frozen=True)
-class Summary:
+class Prototypes:
     points: np.ndarray
     weights: np.ndarray  # of the rows that go with each point
     means: np.ndarray  # of those rows
 
     @classmethod
-    def of(cls, points: np.ndarray, totals: Totals) -> "Summary":
+    def of(cls, points: np.ndarray, totals: Totals) -> "Prototypes":
         """Without the points that no row goes with."""
         used = totals.weights > 0
         shifts = totals.offsets[used, : points.shape[1]] / totals.weights[used, None]
         return cls(points[used], totals.weights[used], points[used] + shifts)
 
 
-def micro_clusters(rows: Rows, count: int, seed: int) -> tuple[Summary, float]:
+def micro_clusters(rows: Rows, count: int, seed: int) -> tuple[Prototypes, float]:
     """A rough k-means in two reads, and the sum of squares within its clusters."""
     size = max(4 * count, min(_SAMPLE_PER_POINT * count, SAMPLE_BYTES // rows.row_bytes))
     (coreset,) = rows.hold("sampling", [DrawCoreset(size, rows.n_rows, seed)])
     points = on_a_worker(rows, "placing", _placed, coreset, count, seed)
     (totals,) = rows.reduce("micro-clusters", [LloydStep(Centres.at(points))])
-    summary = Summary.of(points, totals)
-    recentring = (summary.weights * np.square(summary.means - summary.points).sum(axis=1)).sum()
-    return summary, max(0.0, float(totals.squares.sum() - recentring))
+    prototypes = Prototypes.of(points, totals)
+    recentring = (prototypes.weights * np.square(prototypes.means - prototypes.points).sum(axis=1)).sum()
+    return prototypes, max(0.0, float(totals.squares.sum() - recentring))
 
 
 def _placed(coreset: Coreset, count: int, seed: int) -> np.ndarray:
@@ -57,32 +57,32 @@ def _placed(coreset: Coreset, count: int, seed: int) -> np.ndarray:
 
 
 @dataclass
-class _Strays:
+class _Misassigned:
     values: np.ndarray
     pieces: np.ndarray
     count: int
 
 
-class _FindStrays(Statistic[_Strays]):
+class _FindMisassigned(Statistic[_Misassigned]):
     """Counts the rows whose nearest point is in another piece than their tag says, and keeps some."""
 
     def __init__(self, points: Centres, pieces: np.ndarray) -> None:
         self.points, self.pieces = points, pieces
 
-    def measure(self, block: Block) -> _Strays:
+    def measure(self, block: Block) -> _Misassigned:
         tags = block.columns[TAG]
-        stray = self.pieces[self.points.labels(block)] != tags
-        return self.merge([_Strays(block.values[stray], tags[stray], int(stray.sum()))])
+        wrong = self.pieces[self.points.labels(block)] != tags
+        return self.merge([_Misassigned(block.values[wrong], tags[wrong], int(wrong.sum()))])
 
-    def merge(self, parts: Sequence[_Strays]) -> _Strays:
+    def merge(self, parts: Sequence[_Misassigned]) -> _Misassigned:
         values, pieces = np.concatenate([p.values for p in parts]), np.concatenate([p.pieces for p in parts])
         step = -(-len(pieces) // _MORE_KEPT) or 1
-        return _Strays(values[::step].copy(), pieces[::step], sum(part.count for part in parts))
+        return _Misassigned(values[::step].copy(), pieces[::step], sum(part.count for part in parts))
 
 
 def condensed(
     rows: Rows, pieces: np.ndarray, first: np.ndarray, seed: int
-) -> tuple[Summary, np.ndarray, int]:
+) -> tuple[Prototypes, np.ndarray, int]:
     """Rows to keep so that each row's nearest is in its own piece (Hart 1968), starting from `first`.
 
     Returns them, their pieces, and the number of rows for which that still fails.
@@ -91,9 +91,9 @@ def condensed(
     points, own = kept.values, pieces[kept.rows]
     for reads_left in reversed(range(_MOST_READS)):
         centres = Centres.at(points)
-        statistics: list[Statistic] = [LloydStep(centres), _FindStrays(centres, own)]
-        totals, strays = rows.executor.fetch(hold_tagged(rows, "condensing", pieces, statistics))
-        if not (strays.count and reads_left):
+        statistics: list[Statistic] = [LloydStep(centres), _FindMisassigned(centres, own)]
+        totals, misassigned = rows.executor.fetch(hold_tagged(rows, "condensing", pieces, statistics))
+        if not (misassigned.count and reads_left):
             break
-        points, own = np.concatenate([points, strays.values]), np.concatenate([own, strays.pieces])
-    return Summary.of(points, totals), own[totals.weights > 0], strays.count
+        points, own = np.concatenate([points, misassigned.values]), np.concatenate([own, misassigned.pieces])
+    return Prototypes.of(points, totals), own[totals.weights > 0], misassigned.count
