@@ -26,6 +26,7 @@ from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.kmeans.outcome import Clustering, Inertia
+from bigclust.methods import method_named
 from bigclust.methods.method import labelling_of
 
 
@@ -94,7 +95,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _training_rows(self, X: Any, sample_weight: Any) -> Rows:
         source, columns = open_rows_input(X, sample_weight)
-        check_k(whole_number("n_clusters", self.n_clusters, 1), source.n_rows)
+        if self.n_clusters is not None or not method_named(self.method).chooses_k:
+            check_k(whole_number("n_clusters", self.n_clusters, 1), source.n_rows)
         return Rows(
             source, Preparation(working_dtype(source.dtype), self.metric, names=source.names), columns
         )

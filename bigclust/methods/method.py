@@ -39,6 +39,7 @@ class Method:
     chooses_k : given no values of k, `fit` returns several levels, with the one that it chose first.
     finds_round_clusters : its clusters may fairly be compared with those that k-means makes of noise.
     refit : for `--from`: like `fit`, but from an earlier run's model, the rows and a seed.
+    levels, cut : if a model holds a tree: the values of k that it can give, and its model for one of them.
     """
 
     name: str
@@ -51,6 +52,8 @@ class Method:
     chooses_k: bool = False
     finds_round_clusters: bool = True
     refit: Callable[[Model, Rows, int], list[Model]] | None = None
+    levels: Callable[[Model], list[int]] | None = None
+    cut: Callable[[Model, int], Model] | None = None
 
     def with_options(self, exact: bool | None = None, **options: object) -> Fit:
         """The fit with these options, checked. None means not given."""
