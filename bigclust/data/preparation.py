@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.data.scaling import Scaling
 from bigclust.errors import InputError
 from bigclust.kernels.screen import sum_of_squares
 
@@ -28,17 +29,6 @@ def distance_from_squared(squared: Any, metric: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """A column becomes (value - offset) * factor."""
-
-    offset: np.ndarray
-    factor: np.ndarray
-
-    def undo(self, values: np.ndarray) -> np.ndarray:
-        return values / self.factor + self.offset
-
-
-@dataclass(frozen=True)
 class Preparation:
     dtype: np.dtype
     metric: str = "euclidean"
@@ -53,13 +43,13 @@ class Preparation:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What was learnt from the data, for storing."""
-        return (vars(self.scaling) if self.scaling else {}) | (
+        return (self.scaling.arrays() if self.scaling else {}) | (
             {} if self.means is None else {"means": self.means}
         )
 
     def taking(self, arrays: dict[str, np.ndarray]) -> "Preparation":
         """With what `arrays()` gave, which is removed from the dictionary."""
-        scaling = Scaling(arrays.pop("offset"), arrays.pop("factor")) if "offset" in arrays else None
+        scaling = Scaling.taken_from(arrays) if "offset" in arrays else None
         return replace(self, scaling=scaling, means=arrays.pop("means", None))
 
     def apply(self, start: int, stored: np.ndarray, columns: dict[str, np.ndarray]) -> Block:
@@ -77,8 +67,7 @@ class Preparation:
                 f"whose square vanishes in {self.dtype}. Store the values in larger units."
             )
         if self.scaling:
-            block.values = block.values - self.scaling.offset.astype(self.dtype)
-            block.values *= self.scaling.factor.astype(self.dtype)
+            block.values = self.scaling.apply(block.values)
         if self.metric == "cosine":
             self._normalise(block)
         block.columns = {name: block.pick(column) for name, column in columns.items()}

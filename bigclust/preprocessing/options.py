@@ -56,9 +56,10 @@ class Distances(Options):
     scale: Annotated[
         str | None,
         Option(
-            "Scale each column by its standard deviation, by its quartiles, or not at all.",
-            default="standard for a table, else none",
-            choices=("standard", "robust", "none"),
+            "Scale each column by its standard deviation after taming heavy tails (auto), by that alone, "
+            "by its quartiles, or not at all.",
+            default="auto; none for a bare matrix, unless the method is auto",
+            choices=("auto", "standard", "robust", "none"),
         ),
     ] = None
     metric: Annotated[

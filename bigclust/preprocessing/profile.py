@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.engine.statistic import Collection, Statistic, added
+from bigclust.engine.statistic import Statistic, added
 from bigclust.kernels.columns import add_powers
 
 
@@ -57,19 +57,3 @@ class ProfileColumns(Statistic[Profile]):
         origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
         powers = Profile(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
         return Profile(origin, added(list(powers.swapaxes(0, 1))))
-
-
-class Quartiles(Collection[np.ndarray]):
-    """The columns' three quartiles, from about `size` random rows or all of them."""
-
-    def __init__(self, size: int, n_rows: int, seed: int) -> None:
-        self.rate, self.seed = size / n_rows, seed
-
-    def pick(self, block: Block) -> np.ndarray:
-        return block.values[block.uniform(self.seed, "quartiles") <= self.rate]
-
-    def finish(self, whole: list[np.ndarray]) -> np.ndarray:
-        columns = (column[np.isfinite(column)] for column in np.concatenate(whole).T)
-        return np.array(
-            [np.quantile(c.astype(float), [0.25, 0.5, 0.75]) if len(c) else np.zeros(3) for c in columns]
-        ).T

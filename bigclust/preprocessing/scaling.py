@@ -2,21 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from bigclust.data.feature_store import FeatureGroup
-from bigclust.data.preparation import Preparation, Scaling, working_dtype
+from bigclust.data.preparation import Preparation, working_dtype
+from bigclust.data.scaling import Scaling, Tails
 from bigclust.data.source import Source
 from bigclust.engine.census import SkipLimit, name_columns
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import DrawBernoulli
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.profile import Profile, ProfileColumns, Quartiles
+from bigclust.preprocessing.profile import Profile, ProfileColumns
+from bigclust.preprocessing.tails import find_tails, least_spread, present
 
-_QUARTILE_BYTES = 64 << 20
+_SCALES = ("auto", "standard", "robust", "none")
+_SAMPLE_ROWS = {"auto": 50_000, "robust": 200_000}  # They give a quantile to 0.5% and 0.2% in rank.
+_SAMPLE_BYTES = 64 << 20
 _FEW_ROWS = 5
 
 
@@ -26,6 +31,8 @@ class GroupScaling:
     columns: int
     scale: str
     share: float  # of the variance
+    log: list[str] | None = None  # the columns whose logarithms were taken
+    asinh: list[str] | None = None  # those whose tails were pulled in on both sides
 
 
 @dataclass(frozen=True)
@@ -42,52 +49,84 @@ def unscaled(dataset: Dataset, options: Preprocessing) -> Preparation:
     )
 
 
-def decide_scaling(dataset: Dataset, options: Preprocessing, seed: int) -> Scaled:
+def decide_scaling(
+    dataset: Dataset, options: Preprocessing, seed: int, tame_matrices: bool = False, whiten: bool = True
+) -> Scaled:
+    """In at most one read. Without `--scale`, a bare matrix is scaled only to `tame_matrices`, and an
+    embedding only to `whiten` it."""
     source, groups, preparation = dataset.source, dataset.groups, unscaled(dataset, options)
-    scales = [options.scale or ("standard" if group.has_own_units else "none") for group in groups]
+    scales = [_scale_of(group, options.scale, tame_matrices, whiten) for group in groups]
     weights = _weights(groups, options.weights or {})
     if scales == ["none"] and options.missing != "mean":
-        return Scaled(preparation, [_describe(groups[0], "none", 1.0)], [])
-    raw = Rows(
-        source,
-        replace(
-            preparation, metric="euclidean", missing="keep" if options.missing == "mean" else options.missing
-        ),
-        keep=False,
-        limit=SkipLimit(options.max_skipped),
+        return Scaled(preparation, [GroupScaling(groups[0].name, len(groups[0].columns), "none", 1.0)], [])
+    missing: Literal["keep"] | None = "keep" if options.missing == "mean" else None
+    as_stored = replace(preparation, metric="euclidean", missing=missing or options.missing)
+    raw = Rows(source, as_stored, keep=False, limit=SkipLimit(options.max_skipped))
+    size = min(max(_SAMPLE_ROWS.get(scale, 0) for scale in scales), _SAMPLE_BYTES // raw.row_bytes)
+    profile, sample = raw.reduce(
+        "column statistics", [ProfileColumns(), DrawBernoulli(size / source.n_rows, seed, "quartiles")]
     )
-    size = min(200_000, _QUARTILE_BYTES // raw.row_bytes)
-    wanted: list[Any] = [
-        ProfileColumns(),
-        *[Quartiles(size, source.n_rows, seed)] * (options.scale == "robust"),
-    ]
-    profile, *quartiles = raw.reduce("column statistics", wanted)
-    notes = _column_notes(source, profile)
-    offset, factor, variances = np.zeros(source.n_columns), np.ones(source.n_columns), profile.variances
-    for group, scale in zip(groups, scales, strict=True):
-        at = list(group.columns)
-        if scale != "none":
-            offset[at], spread = profile.means[at], np.sqrt(variances[at])
-            if scale == "robust":
-                low, offset[at], high = quartiles[0][:, at]
-                spread = np.where(high > low, high - low, spread)
-            factor[at] = 1 / np.where(spread > 0, spread, 1)
-    totals = np.array([(variances * factor**2)[list(group.columns)].sum() for group in groups])
+
+    by_scale = {
+        scale: [at for g, s in zip(groups, scales, strict=True) if s == scale for at in g.columns]
+        for scale in _SCALES
+    }
+    scaling, variances = _by_column(by_scale, profile, sample.values)
+    totals = np.array([variances[list(group.columns)].sum() for group in groups])
     shares = weights * (totals > 0) / ((weights * (totals > 0)).sum() or 1)
     for group, share, total in zip(groups, shares, totals, strict=True):
         if total > 0 and len(groups) > 1:
-            factor[list(group.columns)] *= (share * totals.sum() / total) ** 0.5
-    if quartiles and size < source.n_rows:
+            scaling.factor[list(group.columns)] *= (share * totals.sum() / total) ** 0.5
+
+    notes = _column_notes(source, profile, scaling.tails)
+    if by_scale["robust"] and size < source.n_rows:
         notes.append(
             f"The quartiles are estimated from about {size:,} rows, to within {1 / size**0.5:.1%} in rank."
         )
-    scaling = None if scales == ["none"] else Scaling(offset, factor)
-    described = [_describe(*each) for each in zip(groups, scales, shares.tolist(), strict=True)]
-    return Scaled(replace(preparation, scaling=scaling, means=profile.means), described, notes, raw.reads)
+    described = [
+        GroupScaling(group.name, len(group.columns), scale, share, **_tamed(source, scaling.tails, group))
+        for group, scale, share in zip(groups, scales, shares.tolist(), strict=True)
+    ]
+    preparation = replace(preparation, scaling=None if scales == ["none"] else scaling, means=profile.means)
+    return Scaled(preparation, described, notes, raw.reads)
 
 
-def _describe(group: FeatureGroup, scale: str, share: float) -> GroupScaling:
-    return GroupScaling(group.name, len(group.columns), scale, share)
+def _scale_of(group: FeatureGroup, given: str | None, tame_matrices: bool, whiten: bool) -> str:
+    if group.kind == "embedding" and given in (None, "auto"):
+        return "none"
+    return given or ("auto" if group.has_own_units or tame_matrices else "none")
+
+
+def _by_column(
+    by_scale: Mapping[str, list[int]], profile: Profile, sample: np.ndarray
+) -> tuple[Scaling, np.ndarray]:
+    """The scaling of each column on its own, and the variances that it leaves."""
+    offset, spread, variances = profile.means, np.sqrt(profile.variances), profile.variances
+    tails = find_tails(sample, by_scale["auto"], spread)
+    if tails:
+        sample = tails.apply(sample)
+        for at in tails.columns:
+            values = present(sample[:, at])
+            offset[at], spread[at], variances[at] = values.mean(), values.std(), values.var()
+    for at in by_scale["auto"]:
+        if len(values := present(sample[:, at])):
+            spread[at] = max(spread[at], least_spread(values))
+    for at in by_scale["robust"]:
+        if len(values := present(sample[:, at])):
+            low, offset[at], high = np.quantile(values, [0.25, 0.5, 0.75])
+            spread[at] = high - low or spread[at]
+    offset[by_scale["none"]], spread[by_scale["none"]] = 0, 1
+    factor = 1 / np.where(spread > 0, spread, 1)
+    return Scaling(offset, factor, tails), variances * factor**2
+
+
+def _tamed(source: Source, tails: Tails | None, group: FeatureGroup) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for at, is_log in zip(tails.columns, tails.are_logs, strict=True) if tails else ():
+        if at in group.columns:
+            name = source.names[at] if source.names else f"column {at + 1}"
+            found.setdefault("log" if is_log else "asinh", []).append(name)
+    return found
 
 
 def _weights(groups: Sequence[FeatureGroup], given: Mapping[str, float]) -> np.ndarray:
@@ -103,11 +142,18 @@ def _weights(groups: Sequence[FeatureGroup], given: Mapping[str, float]) -> np.n
     return np.array([given.get(name, 1.0) for name in names])
 
 
-def _column_notes(source: Source, profile: Profile) -> list[str]:
+def _column_notes(source: Source, profile: Profile, tails: Tails | None) -> list[str]:
     few = (profile.rows_behind_variance < _FEW_ROWS) & (profile.counts > 20 * _FEW_ROWS)
+    logs, both_sides = np.zeros((2, source.n_columns), bool)
+    if tails:
+        logs[tails.columns], both_sides[tails.columns] = tails.are_logs, ~tails.are_logs
     findings = {
+        "These columns are skewed, so their logarithms are used: {}.": logs,
+        "These columns have heavy tails, which are pulled in by asinh: {}.": both_sides,
         "These columns are constant and have no effect: {}.": profile.variances == 0,
-        "The variance of {} comes from a few rows. Check them, or try --scale robust.": few,
+        "The variance of {} comes from a few rows. Check them, or try --scale robust.": few
+        & ~logs
+        & ~both_sides,
     }
     return [
         text.format(name_columns(source, np.flatnonzero(marked)))

@@ -3,7 +3,7 @@
 The silhouette, Davies-Bouldin and Calinski-Harabasz each rank the values of k, and the best median rank
 wins, so two that agree prevail. Ties go by the mean rank, then by the first of them. The other indices
 vote only if none of these was asked for, because they drift with k (Isolation, the C index) or hang on
-two pairs of rows (Dunn).
+two pairs of rows (Dunn). Known classes never vote.
 """
 
 from collections.abc import Mapping
@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigclust.errors import InputError
+from bigclust.validity.indices import INDICES, INTERNAL, VOTERS
 from bigclust.validity.score import Scores
 
-_VOTERS = ("silhouette", "davies_bouldin", "calinski_harabasz")
-LOWER_IS_BETTER = frozenset({"davies_bouldin", "c_index"})
 _RUNNERS_UP = 3
 
 
@@ -36,10 +36,14 @@ def choose(scores: Mapping[int, Scores]) -> Choice:
             min(scores), rule="the smallest k", notes=("There is no clear structure: no k could be scored.",)
         )
     names = list(scores[ks[0]])
-    voters = [name for name in _VOTERS if name in names] or names
-    losses = np.array(
-        [[scores[k][name].value * (1 if name in LOWER_IS_BETTER else -1) for k in ks] for name in voters]
-    )
+    voters = [name for name in VOTERS if name in names] or [name for name in names if name in INTERNAL]
+    if not voters:
+        raise InputError(
+            "Known classes take no part in choosing k, and --indices names no other index. "
+            f"Add one of {', '.join(INTERNAL)}, or give a single k."
+        )
+    signs = {name: 1 if INDICES[name].better == "lower" else -1 for name in voters}
+    losses = np.array([[scores[k][name].value * signs[name] for k in ks] for name in voters])
     losses[np.isnan(losses)] = np.inf
     ranks = (losses[:, None, :] < losses[:, :, None]).sum(axis=2)
     order = [ks[i] for i in np.lexsort((ranks[0], ranks.sum(axis=0), np.median(ranks, axis=0)))]

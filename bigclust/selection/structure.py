@@ -1,37 +1,41 @@
-"""Whether a clustering found anything that featureless noise would not show too.
+"""Whether the rows hold groups at all.
 
-k-means cuts any cloud into tidy pieces. So a sample of the rows is compared with uniform noise of
-the same size and principal variances, cut into as many.
+k-means cuts any cloud into tidy pieces, and its indices cannot tell those from groups. So the verdict is that
+of the method auto on a sample: there is structure if a valley in the density parts any two clusters.
 """
 
-import numpy as np
+from bigclust.engine.rows import Rows
+from bigclust.kmeans.coreset import Coreset, DrawCoreset
+from bigclust.kmeans.fit import SAMPLE_BYTES
+from bigclust.methods.auto.discovery import discover
+from bigclust.methods.auto.sampling import SAMPLE_ROWS
+from bigclust.text import counted
 
-from bigclust.data.randomness import generator
-from bigclust.engine.executor import Executor
-from bigclust.kmeans.coreset import Sample
-from bigclust.kmeans.lloyd import Descent, descend
-from bigclust.kmeans.seeding import seed_centres
-
-SAMPLE_ROWS = 1500
-_CLEARLY_BETTER = 0.1
-
-
-def has_structure(sample: Sample, centres: np.ndarray, seed: int) -> bool:
-    if len(sample) <= 2 * len(centres):
-        return True  # Too few rows to tell.
-    random, centred = generator(seed, "noise"), sample.values - sample.values.mean(axis=0, dtype=float)
-    gram = centred.T @ centred if centred.shape[1] <= len(centred) else centred @ centred.T
-    deviations = np.sqrt(np.linalg.eigvalsh(gram).clip(0) / len(centred))
-    values = random.uniform(-(3**0.5), 3**0.5, (len(sample), len(deviations))) * deviations
-    noise = Sample(values.astype(sample.values.dtype), np.ones(len(values)))
-    own, chance = _separation(sample, centres), _separation(noise, seed_centres(noise, len(centres), random))
-    return own > chance + _CLEARLY_BETTER * (1 - chance)
+_FEWEST_ROWS = 4000  # They show about a hundred groups.
+_ROWS_PER_CLUSTER = 40
 
 
-def _separation(sample: Sample, start: np.ndarray) -> float:
-    """One minus a row's distance from its centre over that from the next, on average, once settled."""
-    descent = Descent(start, spherical=False)
-    descend(sample.as_rows(Executor()), [descent], 20, 1e-4)
-    labels, squares = descent.centres.nearest(sample.as_block())
-    others = descent.centres.runners_up(sample.values, labels)
-    return 1 - float(np.sqrt(np.divide(squares, others, out=np.ones_like(squares), where=others > 0)).mean())
+def draw_for_verdict(rows: Rows, largest_k: int, seed: int) -> DrawCoreset:
+    size = min(max(_FEWEST_ROWS, _ROWS_PER_CLUSTER * largest_k), SAMPLE_ROWS, SAMPLE_BYTES // rows.row_bytes)
+    return DrawCoreset(size, rows.n_rows, seed)
+
+
+def count_groups(sample: Coreset, seed: int) -> int:
+    return int(discover(sample, seed).leaves.leaf_clusters.max()) + 1
+
+
+def structure_notes(groups: int, k: int, is_tree: bool) -> list[str]:
+    """What to say of k clusters, given the number of groups that the density shows."""
+    if groups == 1 and k == 1:
+        return ["There is no clear structure: the rows form one cloud, with no valley in their density."]
+    if groups == 1:
+        return [
+            "There is no clear structure: the rows form one cloud, with no valley in their density, and the "
+            "clusters are only slices of it."
+        ]
+    if groups >= 2 * k and not is_tree:
+        return [
+            f"A sample of the rows shows about {counted(groups, 'separate group')}, so each of these "
+            "clusters may hold several. The method auto finds them."
+        ]
+    return []

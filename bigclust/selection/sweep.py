@@ -1,5 +1,6 @@
 """`bigclust.sweep`: every k shares each read, the coreset and the sampled rows."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,21 +15,26 @@ from bigclust.engine.statistic import Statistic
 from bigclust.errors import ClusteringWarning, InputError, whole_number
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.fuzzy import Fuzziness, FuzzyCentres, MeasureFuzziness
-from bigclust.kmeans.minibatch import DrawUniform
 from bigclust.kmeans.outcome import Inertia
-from bigclust.methods.catalogue import labellings_of, method_named
+from bigclust.methods import method_named
+from bigclust.methods.auto.levels import levels_of
+from bigclust.methods.hierarchy.gather import on_a_worker
+from bigclust.methods.method import labellings_of
 from bigclust.selection.choice import Choice, choose
-from bigclust.selection.structure import SAMPLE_ROWS, has_structure
-from bigclust.selection.summary import SweepLine, SweepSummary
-from bigclust.validity.evaluate import assess, chosen_indices, study_options, truth_of
+from bigclust.selection.separation import separation_of
+from bigclust.selection.structure import count_groups, draw_for_verdict, structure_notes
+from bigclust.selection.summary import Separation, SweepLine, SweepSummary
+from bigclust.validity.evaluate import assess, study_options, truth_of
+from bigclust.validity.indices import chosen_indices
 from bigclust.validity.moments import MeasureMoments
 from bigclust.validity.score import Scores, exactly, undefined
-from bigclust.validity.study import Study
+from bigclust.validity.study import Study, StudyOptions
 
 if TYPE_CHECKING:
     import pandas
 
 MOST_VALUES_OF_K = 256
+_BY_VALLEYS = "the level at which a valley in the density parts every two clusters"
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ class Sweep:
     fitted: dict[int, Model]
     scores: dict[int, Scores]
     choice: Choice
+    levels: list[int]
+    has_structure: bool | None
+    separation: list[Separation]
 
     @property
     def best_k(self) -> int:
@@ -68,6 +77,9 @@ class Sweep:
             sweep=list(lines.values()),
             clusters=self.scores[self.best_k].cluster_lines(),
             notes=list(self.notes),
+            levels=self.levels,
+            has_structure=self.has_structure,
+            separation=self.separation,
         )
 
     def to_frame(self) -> "pandas.DataFrame":
@@ -112,7 +124,7 @@ def sweep(
 
     The method "fuzzy" takes the fuzzifier `m`, and "single" takes `min_cluster_size`.
     """
-    fit = method_named(method, exact, **method_options)
+    fit = method_named(method).with_options(exact, **method_options)
     source, columns = open_rows_input(X, sample_weight)
     if truth is not None:
         columns["truth"] = open_column(truth, source.n_rows, "truth")
@@ -157,7 +169,7 @@ def _parsed(text: str) -> Iterable[int]:
 
 def possible(ks: Sequence[int], n_rows: int) -> list[int]:
     """A range may reach past the number of rows, but not lie wholly beyond it."""
-    check_k(ks[0], n_rows)
+    check_k(min(ks, default=1), n_rows)
     return [k for k in ks if k <= n_rows]
 
 
@@ -165,45 +177,48 @@ def judge(
     rows: Rows,
     models: Sequence[Model],
     indices: Sequence[str],
-    options: Mapping[str, Any],
+    options: StudyOptions,
     alongside: Sequence[Statistic[Any]] = (),
 ) -> tuple[Sweep, list[Any]]:
     """Measure the models' inertia, score them, and choose. Those `alongside` share the first read."""
-    labellings, seed = labellings_of(models, rows.dtype), options["seed"]
-    measures: list[Any] = [
-        *(Inertia(each, rows.metric) for each in labellings),
-        *map(MeasureMoments, labellings),
-        *(MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)),
-    ]
-    sample, *held = rows.hold(
-        "cluster means", [DrawUniform(SAMPLE_ROWS, rows.n_rows, seed), *measures, *alongside]
+    labellings, seed, first = labellings_of(models, rows.dtype), options.seed, models[0]
+    ks, is_tree = [len(model.centres) for model in models], method_named(first.method).chooses_k
+    inertias = [Inertia(each, rows.metric) for each in labellings]
+    fuzzy = [MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)]
+    draws = [draw_for_verdict(rows, max(ks), seed)] if len(ks) > 1 and not is_tree else []
+    wanted: list[Sequence[Any]] = [inertias, [*map(MeasureMoments, labellings)], fuzzy, alongside]
+    held = iter(rows.hold("cluster means", [*itertools.chain(*wanted), *draws]))
+    outcomes, moments, fuzziness, others = (
+        rows.executor.fetch([next(held) for _ in each]) for each in wanted
     )
-    held, others = held[: len(measures)], rows.executor.fetch(held[len(measures) :])
-    outcomes, moments, fuzziness = (
-        rows.executor.fetch(held[i * len(models) :][: len(models)]) for i in range(3)
-    )
-    fitted = {len(m.centres): replace(m, inertia=o.inertia) for m, o in zip(models, outcomes, strict=True)}
-    study = Study(rows, labellings, moments, truth_of(rows), **options)
-    scores = dict(zip(fitted, assess(study, indices), strict=True))
-    choice = choose(scores)
-    for k, found in zip(fitted, fuzziness, strict=False):
+
+    fitted = {k: replace(m, inertia=o.inertia) for k, m, o in zip(ks, models, outcomes, strict=True)}
+    study = Study(rows, labellings, moments, truth_of(rows), options)
+    scores = dict(zip(ks, assess(study, indices), strict=True))
+    groups = first.settings["chosen_k"] if is_tree else None
+    choice = Choice(groups, rule=_BY_VALLEYS) if groups in fitted else choose(scores)
+    for k, found in zip(ks, fuzziness, strict=False):
         fitted[k], scores[k] = _with_fuzziness(fitted[k], scores[k], found)
-    best, complaint = fitted[choice.k], outcomes[list(fitted).index(choice.k)].complaint()
-    notes = [*best.settings.get("notes", ()), *choice.notes, *filter(None, [complaint])]
-    if (
-        choice.runners_up
-        and best.method != "single"  # The comparison with noise looks for round clusters.
-        and not rows.executor.map("noise", has_structure, [(sample, best.centres, seed)])[0]
-    ):
-        notes.append(
-            "There is no clear structure: the clusters are hardly more distinct than those of uniform noise."
-        )
-    return Sweep(fitted, scores, replace(choice, notes=tuple(notes))), others
+    best, at = fitted[choice.k], ks.index(choice.k)
+    notes = [*best.settings.get("notes", ()), *choice.notes, *filter(None, [outcomes[at].complaint()])]
+    if draws and choice.runners_up:
+        groups = on_a_worker(rows, "seeking valleys", count_groups, next(held), seed)
+    if groups:
+        notes += structure_notes(groups, choice.k, is_tree)
+    sweep = Sweep(
+        dict(sorted(fitted.items())),
+        dict(sorted(scores.items())),
+        replace(choice, notes=tuple(notes)),
+        levels_of(best) if is_tree else sorted(ks),
+        None if groups is None else groups > 1,
+        separation_of(rows, best, labellings[at], seed) if is_tree else [],
+    )
+    return sweep, others
 
 
 def _with_fuzziness(model: Model, scores: Scores, found: Fuzziness) -> tuple[Model, Scores]:
     own = {
-        "partition_coefficient": exactly(found.partition_coefficient),
+        "partition_coefficient": exactly(found.partition_coefficient, f"with m = {model.settings['m']:g}"),
         "xie_beni": exactly(found.xie_beni) if len(model.centres) > 1 else undefined("there is one cluster"),
     }
     settings = model.settings | found.figures() | {"notes": [found.complaint] if found.complaint else []}

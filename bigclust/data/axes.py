@@ -1,0 +1,40 @@
+"""Principal axes of a sample, and linear algebra that gives the same bits on any number of threads."""
+
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bigclust.data.randomness import generator
+
+_EXACT_COLUMNS = 256  # Beyond, subspace iteration is quicker than the whole covariance matrix.
+_SPARE_AXES, _ITERATIONS = 24, 4  # Enough for the leading axes of a slowly falling spectrum.
+_NEGLIGIBLE = 1e-12  # as a share of the first axis's variance: what rounding leaves
+_limiting = threading.RLock()  # The limit is the whole process's, so two threads must not interleave it.
+_libraries = functools.cache(ThreadpoolController)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """BLAS may round differently for each number of threads."""
+    with _limiting, _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` variances, falling, and their axes as columns. Axes without variance are left out.
+
+    Those of wide rows are approximate (Halko, Martinsson and Tropp 2011).
+    """
+    basis = np.eye(min(centred.shape[1], _EXACT_COLUMNS))
+    if centred.shape[1] > _EXACT_COLUMNS:
+        basis = generator(0, "principal axes").normal(size=(centred.shape[1], count + _SPARE_AXES))
+        for _ in range(_ITERATIONS):
+            basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    along = centred @ basis
+    variances, turns = np.linalg.eigh(along.T @ along / len(along))
+    kept = np.flatnonzero(variances > _NEGLIGIBLE * variances[-1])[::-1][:count]
+    return variances[kept], basis @ turns[:, kept]

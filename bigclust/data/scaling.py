@@ -1,0 +1,92 @@
+"""The map from a column's own units to those in which rows are compared, and back."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bigclust.kernels.mixture import project
+
+
+@dataclass(frozen=True)
+class Tails:
+    """Some columns become asinh((value - centre) / width): linear near the centre, then a logarithm."""
+
+    columns: np.ndarray
+    centres: np.ndarray
+    widths: np.ndarray
+
+    @property
+    def are_logs(self) -> np.ndarray:
+        return self.centres == 0
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        tamed = np.array(values, order="C")
+        tamed[..., self.columns] = np.arcsinh((values[..., self.columns] - self.centres) / self.widths)
+        return tamed
+
+    def undo(self, tamed: np.ndarray) -> np.ndarray:
+        values = tamed.copy()
+        values[..., self.columns] = np.sinh(tamed[..., self.columns]) * self.widths + self.centres
+        return values
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """Rows are multiplied by a gain along each of some orthonormal axes, and left alone across them."""
+
+    axes: np.ndarray  # columns by axes
+    gains: np.ndarray
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        along = project(values, np.zeros(len(self.axes)), self.axes) * (self.gains - 1)
+        return (values + project(along, np.zeros(len(self.gains)), self.axes.T)).astype(values.dtype)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        return Whitening(self.axes, 1 / self.gains).apply(np.atleast_2d(values)).reshape(values.shape)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Tails are tamed, each column becomes (value - offset) * factor, and rows are whitened.
+
+    The columns stay the source's, and every step can be undone.
+    """
+
+    offset: np.ndarray
+    factor: np.ndarray
+    tails: Tails | None = None
+    whitening: Whitening | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether `offset` and `factor` are all that there is to it."""
+        return self.tails is None and self.whitening is None
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        scaled = (self.tails.apply(values) if self.tails else values) - self.offset.astype(values.dtype)
+        scaled *= self.factor.astype(values.dtype)
+        return self.whitening.apply(scaled) if self.whitening else scaled
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        """Rows or centres in the columns' own units. A centre comes back as a typical value, not a mean."""
+        values = np.asarray(values, float)
+        values = (self.whitening.undo(values) if self.whitening else values) / self.factor + self.offset
+        return self.tails.undo(values) if self.tails else values
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"offset": self.offset, "factor": self.factor}
+        for prefix, step in (("tail", self.tails), ("whitening", self.whitening)):
+            if step:
+                arrays |= {f"{prefix}_{name}": array for name, array in vars(step).items()}
+        return arrays
+
+    @classmethod
+    def taken_from(cls, arrays: dict[str, np.ndarray]) -> Self:
+        """From what `arrays()` gave, which is removed from the dictionary."""
+        tails = whitening = None
+        if "tail_columns" in arrays:
+            tails = Tails(arrays.pop("tail_columns"), arrays.pop("tail_centres"), arrays.pop("tail_widths"))
+        if "whitening_axes" in arrays:
+            whitening = Whitening(arrays.pop("whitening_axes"), arrays.pop("whitening_gains"))
+        return cls(arrays.pop("offset"), arrays.pop("factor"), tails, whitening)

@@ -1,0 +1,65 @@
+"""The shared-neighbour graph of a sample (Jarvis and Patrick 1973), and its communities."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bigclust.kernels.communities import move_nodes
+from bigclust.neighbours.exact import Nearest
+from bigclust.neighbours.scan import Points, probe_block
+
+NEIGHBOURS = 12  # Fewer break kinds apart, and more blur the small ones.
+_RESOLUTION = 2.0  # Communities must be purer than clusters, since they are only ever merged.
+_ROWS_PER_RESOLUTION = 4000  # Beyond, the resolution grows with the rows, against its limit on small groups.
+
+
+def nearest_neighbours(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """The positions of the points nearest to some of them. A few points get fewer neighbours."""
+    count = min(NEIGHBOURS, max(2, len(points) // 6), len(points) - 1)
+    narrow = np.ascontiguousarray(points.clip(-1e17, 1e17), np.float32)  # Their squares must not overflow.
+    everything = Points(narrow, np.arange(len(points)), np.empty((len(points), 0), np.int32))
+    if count == 0:
+        return queries[:, None]
+    (found,) = probe_block([Nearest(count)], everything.take(queries), everything, "euclidean", [None])
+    return found.rows
+
+
+def neighbour_graph(points: np.ndarray) -> csr_array:
+    """Each point is linked to its neighbours by the Jaccard index of their neighbourhoods."""
+    everything = np.arange(len(points))
+    neighbours = nearest_neighbours(points, everything)
+    around = np.column_stack([everything, neighbours]).astype(np.int32)
+    shared = np.empty(neighbours.shape)
+    for rank, others in enumerate(neighbours.T):
+        both = np.sort(np.hstack([around, around[others]]), axis=1)
+        shared[:, rank] = (both[:, 1:] == both[:, :-1]).sum(axis=1)
+    jaccard = shared / (2 * around.shape[1] - shared)
+    starts = np.arange(len(points) + 1) * neighbours.shape[1]
+    graph = csr_array((jaccard.ravel(), neighbours.ravel(), starts), shape=(len(points), len(points)))
+    return graph + graph.T
+
+
+def links_between(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
+    """The graph with each group of nodes drawn together into one."""
+    members = csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), count))
+    return csr_array(members.T @ (graph @ members))
+
+
+def communities(graph: csr_array, random: np.random.Generator) -> np.ndarray:
+    """Each node's community, by the Louvain method with multilevel refinement (Rotta and Noack 2011)."""
+    resolution = _RESOLUTION * max(1, graph.shape[0] / _ROWS_PER_RESOLUTION)
+    return _louvain(graph, resolution / graph.sum(), random)
+
+
+def _louvain(graph: csr_array, price: float, random: np.random.Generator) -> np.ndarray:
+    size, degrees = graph.shape[0], graph.sum(axis=1)
+    edges = graph.indptr.astype(np.intp), graph.indices.astype(np.intp), graph.data
+
+    def improved(labels: np.ndarray) -> np.ndarray:
+        volumes = np.bincount(labels, degrees, size)
+        move_nodes(*edges, degrees, random.permutation(size), price, labels, volumes, np.zeros(size))
+        return np.unique(labels, return_inverse=True)[1]
+
+    labels = improved(np.arange(size))
+    if (count := labels.max() + 1) == size:
+        return labels
+    return improved(_louvain(links_between(graph, labels, count), price, random)[labels])

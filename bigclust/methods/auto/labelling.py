@@ -1,0 +1,88 @@
+"""A row goes to the cluster of its likeliest component, and within that to the nearest leaf."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.data.block import Block
+from bigclust.data.model import Model
+from bigclust.kernels.tile import squared_distances
+from bigclust.methods.auto.mixture import Mixture
+from bigclust.methods.auto.subspace import Subspace
+from bigclust.methods.hierarchy.labelling import Cut
+
+
+@dataclass(frozen=True, eq=False)
+class Leaves:
+    """The finest level of the tree, as a labelling."""
+
+    subspace: Subspace
+    mixture: Mixture
+    component_clusters: np.ndarray
+    leaf_points: np.ndarray  # in the subspace
+    leaf_clusters: np.ndarray  # at the level that was chosen
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "subspace_origin": self.subspace.origin,
+            "subspace_axes": self.subspace.axes,
+            "component_means": self.mixture.means,
+            "component_whiteners": self.mixture.whiteners,
+            "component_shares": self.mixture.shares,
+            "component_clusters": self.component_clusters,
+            "leaf_points": self.leaf_points,
+            "leaf_clusters": self.leaf_clusters,
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Leaves":
+        return cls(
+            Subspace(arrays["subspace_origin"], arrays["subspace_axes"]),
+            Mixture(arrays["component_means"], arrays["component_whiteners"], arrays["component_shares"]),
+            arrays["component_clusters"],
+            arrays["leaf_points"],
+            arrays["leaf_clusters"],
+        )
+
+    def renumbered(self, numbers: np.ndarray) -> "Leaves":
+        """With each cluster under its entry of `numbers`."""
+        return replace(
+            self,
+            component_clusters=numbers[self.component_clusters],
+            leaf_clusters=numbers[self.leaf_clusters],
+        )
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.leaf_points)
+
+    @cached_property
+    def _digest(self) -> bytes:
+        return hashlib.blake2b(b"".join(array.tobytes() for array in self.arrays().values())).digest()
+
+    def labels(self, block: Block) -> np.ndarray:
+        def find() -> np.ndarray:
+            short = block.cache.take(key := (self._digest, block.start))
+            if short is None:
+                leaves = self.of_points(self.subspace.coordinates(block.values))
+                short = leaves.astype(np.min_scalar_type(self.n_clusters))
+            block.cache.keep(key, short, short.nbytes)
+            return short.astype(np.int32)
+
+        return block.once(self._digest, find)
+
+    def of_points(self, points: np.ndarray) -> np.ndarray:
+        clusters, leaves = self.component_clusters[self.mixture.likeliest(points)], np.empty(len(points), int)
+        for cluster in np.flatnonzero(np.bincount(clusters)):
+            rows, own = np.flatnonzero(clusters == cluster), np.flatnonzero(self.leaf_clusters == cluster)
+            leaves[rows] = own[squared_distances(points[rows], self.leaf_points[own]).argmin(axis=1)]
+        return leaves
+
+
+def cuts_of(models: Sequence[Model], dtype: np.dtype) -> list[Cut]:
+    """The labellings of levels of one tree. They share the search for each row's leaf."""
+    leaves = Leaves.from_arrays(models[0].arrays)
+    return [Cut(leaves, model.arrays["clusters"], model.centres.astype(dtype)) for model in models]

@@ -1,0 +1,48 @@
+"""A mixture of multivariate Student's t, whose heavy tails keep an outlier with its own kind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.kernels.mixture import mahalanobis
+
+_DEGREES = 8  # of freedom
+_PRIOR = 1.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
+_FLOOR = 0.05  # of the pooled variance, in every direction
+_BATCH = 4096  # rows, whose scores for all the components are held at once
+
+
+@dataclass(frozen=True)
+class Mixture:
+    means: np.ndarray
+    whiteners: np.ndarray  # the inverses of the scale matrices' lower Cholesky factors
+    shares: np.ndarray
+
+    def likeliest(self, points: np.ndarray) -> np.ndarray:
+        """Each point's component."""
+        log_heights = np.log(self.shares) + np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1)
+        # The densities to the power of -2 / (degrees + axes), which need no logarithm for each point.
+        factors = np.exp((log_heights.max() - log_heights) * 2 / (_DEGREES + self.means.shape[1]))
+        labels = np.empty(len(points), np.intp)
+        for start in range(0, len(points), _BATCH):
+            squares = mahalanobis(points[start : start + _BATCH], self.means, self.whiteners)
+            labels[start : start + _BATCH] = ((squares + _DEGREES) * factors[:, None]).argmin(axis=0)
+        return labels
+
+    def take(self, components: np.ndarray) -> "Mixture":
+        return Mixture(self.means[components], self.whiteners[components], self.shares[components])
+
+
+def fit_mixture(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> Mixture:
+    """A component for each label, by its moments. Every label up to the highest must have a point."""
+    counts, masses, width = np.bincount(labels), np.bincount(labels, weights), points.shape[1]
+    means, covariances = np.empty((len(counts), width)), np.empty((len(counts), width, width))
+    for label, mass in enumerate(masses):
+        own, shares = points[labels == label], weights[labels == label] / mass
+        means[label] = shares @ own
+        covariances[label] = ((own - means[label]).T * shares) @ (own - means[label])
+    pooled = np.einsum("c,cij->ij", masses / masses.sum(), covariances)
+    pooled += np.eye(width) * (_FLOOR * np.trace(pooled) / width or 1.0)
+    trust = (counts / (counts + _PRIOR * width))[:, None, None]
+    scales = (trust * covariances + (1 - trust) * pooled) * (_DEGREES - 2) / _DEGREES
+    return Mixture(means, np.tril(np.linalg.inv(np.linalg.cholesky(scales))), masses / masses.sum())

@@ -1,0 +1,71 @@
+"""The axes along which clusters are sought: the leading principal ones, whitened by the local spread."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.data.axes import principal_axes
+from bigclust.kernels.mixture import project
+from bigclust.methods.auto.graph import nearest_neighbours
+
+MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.
+_QUERIES = 2000  # Their neighbours give the local covariance to a few percent.
+_RIDGE = 0.05  # of the mean local variance, so that a direction without noise is not blown up
+_LATTICE_COLUMNS = 64  # Among more, the principal axes blur the steps of rounded values.
+_FEW_DISTINCT = 8  # So few different rows are so many kinds, not a rounded cloud.
+_MANY_DISTINCT = 50  # So many can show clusters of their own.
+
+
+@dataclass(frozen=True)
+class Subspace:
+    origin: np.ndarray
+    axes: np.ndarray  # columns by axes
+
+    def coordinates(self, values: np.ndarray) -> np.ndarray:
+        return project(values, self.origin, self.axes)
+
+
+def find_subspace(values: np.ndarray) -> Subspace:
+    """Neighbours mostly share a kind, so their differences show the noise within kinds. It is made round."""
+    origin = np.median(values[:: 1 + len(values) // _QUERIES], axis=0).astype(float)
+    variances, axes = principal_axes(values - values.mean(axis=0, dtype=float), MOST_AXES)
+    if not len(variances):
+        return Subspace(origin, np.zeros((len(origin), 1)))
+    axes = axes / np.sqrt(variances[0])
+    points, queries = project(values, origin, axes), np.arange(0, len(values), 1 + len(values) // _QUERIES)
+    steps = (points[nearest_neighbours(points, queries)] - points[queries, None]).reshape(-1, axes.shape[1])
+    lengths = np.linalg.norm(steps, axis=1)
+    longest = np.quantile(lengths[lengths > 0], 0.9) if lengths.any() else 1.0
+    steps *= (longest / np.maximum(lengths, longest))[:, None]  # Outliers must not set the scale.
+    local, turns = np.linalg.eigh(steps.T @ steps / len(steps))
+    # Few rows give a poor covariance, so it is shrunk the more.
+    ridge = (_RIDGE + len(local) / len(values)) * local.mean() or 1.0
+    return Subspace(origin, axes @ turns / np.sqrt(local + ridge))
+
+
+def without_ties(
+    values: np.ndarray, weights: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Positions, values and weights of rows in which neither copies nor rounding look like clusters.
+
+    Copies of a row become one heavier row. Values that were rounded are dithered across their step.
+    """
+    keys = project(values, values[0], random.normal(size=(values.shape[1], 1)))[:, 0]
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    is_wide, many = values.shape[1] > _LATTICE_COLUMNS, len(first) >= _MANY_DISTINCT
+    columns = [] if is_wide and many else [np.unique(each, return_inverse=True) for each in values.T]
+    kept = np.arange(len(values))
+    if many and (is_wide or any(2 * len(levels) > len(first) for levels, _ in columns)):
+        kept = np.sort(first)
+        values, weights = values[kept], np.bincount(copies, weights)[copies[kept]]
+        columns = [(levels, at[kept]) for levels, at in columns]
+    values = values.astype(float)
+    for column, (levels, at) in enumerate(columns):
+        if 1 < len(levels) <= len(values) / 2:
+            gaps = np.diff(levels.astype(float), prepend=-np.inf, append=np.inf)
+            # The dither adds no more variance than the column has, so a rare flag does not turn into noise.
+            steps = np.minimum(gaps[:-1], gaps[1:]).clip(max=12**0.5 * values[:, column].std())
+            if len(first) <= _FEW_DISTINCT:
+                steps /= 100
+            values[:, column] += steps[at] * random.uniform(-0.5, 0.5, len(values))
+    return kept, values, weights
