@@ -14,6 +14,7 @@ from .deploy.connect import connected as connected
 from .errors import ChunkError as ChunkError
 from .errors import ClusteringWarning as ClusteringWarning
 from .errors import InputError as InputError
+from .estimators.auto import AutoCluster as AutoCluster
 from .estimators.fuzzy import FuzzyCMeans as FuzzyCMeans
 from .estimators.hierarchy import SingleLink as SingleLink
 from .estimators.hierarchy import Ward as Ward

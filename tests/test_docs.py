@@ -21,7 +21,7 @@ from PIL import Image
 
 import bigclust
 from bigclust.cli import main
-from bigclust.validity.evaluate import INDICES
+from bigclust.validity.indices import INDICES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

@@ -93,7 +93,7 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
         )
     if "all" in groups and len(groups) > 1:
         raise InputError("A group is called 'all', which stands for all the groups together. Rename it.")
-    scaled = decide_scaling(dataset, options, options.seed)
+    scaled = decide_scaling(dataset, options, options.seed, whiten=False)
     rows = Rows(
         dataset.source,
         scaled.preparation,

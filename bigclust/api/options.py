@@ -39,7 +39,7 @@ class Writing(Options):
 
 @dataclass(frozen=True, eq=False)
 class RunOptions(MethodChoice, Reading, ClassOptions, Preprocessing, Scoring, Writing, Seeded):
-    """Cluster DATA, score the clusters, label every row, and report.
+    """Find the kinds of defect in DATA, score them, label every row, and report.
 
     DATA is a table (CSV, Parquet, Excel, HDF5), a matrix (Zarr, .npy), a feature store, or a folder or zip
     of images. For example:
@@ -57,7 +57,10 @@ class RunOptions(MethodChoice, Reading, ClassOptions, Preprocessing, Scoring, Wr
     k: Annotated[
         int | str | Iterable[int] | None,
         Option(
-            "How many clusters: a value (8), a range (2:20) or a list (4,8,16).", "K", "2:20", flags=("-k",)
+            "How many clusters: a value (8), a range (2:20) or a list (4,8,16).",
+            "K",
+            "as the data shows",
+            flags=("-k",),
         ),
     ] = None
     _: KW_ONLY

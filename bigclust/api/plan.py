@@ -13,7 +13,7 @@ from bigclust.data.locations import public_name
 from bigclust.data.source import Source
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
-from bigclust.engine.memory import LIBRARIES, Need
+from bigclust.engine.memory import LIBRARIES, Need, cache_room, keeps_blocks
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset, open_dataset
@@ -28,10 +28,8 @@ from bigclust.runs.folder import Folder
 from bigclust.runs.plan import Disk, Memory, Plan
 from bigclust.runs.summary import Shape
 from bigclust.selection.sweep import possible, values_of_k
-from bigclust.validity.evaluate import chosen_indices
+from bigclust.validity.indices import INDICES, chosen_indices
 
-# The reads that an index usually asks for after the clusters' means. All indices share them.
-_READS_OF_INDEX = {"dunn": 2, "isolation": 2, "silhouette": 2}
 _BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
 _BYTES_OF_AN_ID = 8  # compressed
 
@@ -84,7 +82,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     reads = {
         "scaling": int(list(scales.values()) != ["none"] or options.missing == "mean"),
         "clustering": method_named(method).reads,
-        "scoring": 1 + max((_READS_OF_INDEX.get(name, 1) for name in indices), default=1),
+        "scoring": 1 + max((INDICES[name].reads for name in indices), default=1),
         "writing rows": 1,
     }
     has_ids = bool(dataset.ids or reading.id)
@@ -147,8 +145,8 @@ def _memory(rows: Rows, ks: Sequence[int], size: int) -> Memory:
     if not machines:
         raise InputError("The scheduler has no workers, so memory cannot be planned. Start them first.")
     tightest = min(machines, key=lambda machine: (machine.limit or math.inf) - need.on(machine.threads))
-    keeps = size <= 0.6 * (spare := rows.executor.spare_memory())
-    labels = min(2 * rows.n_rows * len(ks), int(0.4 * spare))
+    keeps = keeps_blocks(size, spare := rows.executor.spare_memory())
+    labels = min(2 * rows.n_rows * len(ks), int(cache_room(spare)))
     try:
         need.check(tightest)
         problem = None

@@ -7,11 +7,12 @@ from bigclust.api.conclude import OUTPUTS, conclude_run, keeping_holdout_column
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, plan, preflight
 from bigclust.classes.options import ClassOptions
-from bigclust.classes.picks import Draw, Drawn, sampling_rate
+from bigclust.classes.picks import Drawn, sampling_rate
 from bigclust.data.model import Model
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import DrawBernoulli
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.options import Reading
@@ -32,7 +33,8 @@ from bigclust.runs.run_summary import Clustered, RunSummary
 from bigclust.runs.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
 from bigclust.selection.sweep import judge, values_of_k
-from bigclust.validity.evaluate import checked, chosen_indices, study_options
+from bigclust.validity.evaluate import checked, study_options
+from bigclust.validity.indices import chosen_indices
 from bigclust.validity.options import Scoring
 
 _USUAL_KS = range(2, 21)  # for a method that cannot choose k itself
@@ -75,7 +77,9 @@ def run(options: RunOptions) -> RunSummary | Plan:
 
 def _completed(options: RunOptions, previous: PreviousRun | None) -> RunOptions:
     """With the method, the values of k, and what else the user left to the defaults or to `--from`."""
-    method = options.method or (previous.model.method if previous else "kmeans")
+    method = options.method or (
+        previous.model.method if previous else "auto" if options.k is None else "kmeans"
+    )
     if options.k is not None:
         ks = values_of_k(options.k)
     elif method_named(method).chooses_k:
@@ -136,7 +140,9 @@ class _Run:
     def _scaled(self, folder: Folder, dataset: Dataset) -> Scaled:
         options = self.options
         if self.previous is None:
-            return folder.checkpointed("scaling", partial(decide_scaling, dataset, options, options.seed))
+            tames = method_named(options.method).chooses_k
+            decide = partial(decide_scaling, dataset, options, options.seed, tame_matrices=tames)
+            return folder.checkpointed("scaling", decide)
         self.previous.check(options)
         preparation = self.previous.model.preparation_for(dataset.source, options.missing)
         return Scaled(preparation, self.previous.summary.groups, [])
@@ -147,5 +153,7 @@ class _Run:
         """Its first read also draws the sample from which the subclusters are made."""
         options = self.options
         study = study_options(options.exact, options.n_neighbors, options.seed, options.precision)
-        sweep, (sample,) = judge(rows, models, indices, study, alongside=[Draw(rate, options.seed)])
+        sweep, (sample,) = judge(
+            rows, models, indices, study, alongside=[DrawBernoulli(rate, options.seed, "triage sample")]
+        )
         return sweep.summary(), sample

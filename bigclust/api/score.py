@@ -15,7 +15,8 @@ from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
 from bigclust.report import text
 from bigclust.runs.job import supervised
 from bigclust.runs.summary import Shape, Summary
-from bigclust.validity.evaluate import EXTERNAL, checked, chosen_indices, score_column, study_options
+from bigclust.validity.evaluate import checked, score_column, study_options
+from bigclust.validity.indices import EXTERNAL, chosen_indices
 from bigclust.validity.options import Scoring
 from bigclust.validity.score import ClusterLine, Score
 

@@ -81,9 +81,11 @@ class Search:
         with supervised():
             dataset = open_with_scratch(data, given.part(Reading), seed, self._scratch.name)
             self._dataset = dataset.with_groups(given.groups)
-            self._scaled = decide_scaling(self._dataset, given, seed)
+            self._scaled = decide_scaling(self._dataset, given, seed, whiten=False)
         how, self._factors = self._scaled.preparation, np.ones(self._dataset.source.n_columns)
-        if how.scaling and how.metric == "euclidean":  # Offsets cancel, and `Rank` applies the factors.
+        if (
+            how.scaling and how.scaling.is_linear and how.metric == "euclidean"
+        ):  # Offsets cancel, and `Rank` applies the factors.
             self._factors, how = how.scaling.factor, replace(how, scaling=None)
         self._preparation = how
         self._ids = self._text(dataset.ids[1]) if dataset.ids else None

@@ -232,7 +232,7 @@ def test_remembered_labels_save_work_and_change_no_bit(stored, tmp_path, monkeyp
 
 def test_a_sweep_with_every_index_reads_seven_times_at_most(stored, counted, nothing_kept, tmp_path):
     array = counted(stored(blobs(15_000)[0].astype("f4"), (7_500, 2)))
-    summary = bigclust.run(array, tmp_path / "out", scale="standard")
+    summary = bigclust.run(array, tmp_path / "out", scale="standard", k=range(2, 21))
     assert summary["passes"] == array.store.chunks_read / 8 <= 7
 
 
