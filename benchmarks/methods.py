@@ -204,9 +204,32 @@ def memory(rows=10_000_000):
         table_row(method, gb(peak), f"{summary['passes']:.1f}")
 
 
+def defaults():
+    """What the fuzzifier and the cluster size that are chosen from the data find, beside the textbook ones."""
+    from sklearn.datasets import load_digits
+
+    sets = {"scikit-learn's digits": load_digits(return_X_y=True)}
+    for name in "s1", "s3", "a3", "unbalance", "wdbc", "neu_hist48":
+        sets[name] = public(name), np.load(PUBLIC / f"{name}.npz")["labels"]
+    models = {
+        "k-means": bigclust.KMeans,
+        "fuzzy, m=2": partial(bigclust.FuzzyCMeans, m=2),
+        "`--method fuzzy`": bigclust.FuzzyCMeans,
+        "single link, size 1": bigclust.SingleLink,
+        "`--method single`": partial(bigclust.SingleLink, min_cluster_size=None),
+    }
+    table_head("Set", *models)
+    for name, (values, classes) in sets.items():
+        found = [model(len(set(classes))).fit_predict(values) for model in models.values()]
+        table_row(name, *(f"{adjusted_rand_score(classes, labels):z.2f}" for labels in found))
+
+
 if __name__ == "__main__":
     # The parts that fork come first, before this process has any threads.
-    parts = {part.__name__: part for part in (ward, single, fuzzy, rings, agreement, micro, graph, memory)}
+    parts = {
+        part.__name__: part
+        for part in (ward, single, fuzzy, rings, agreement, micro, graph, defaults, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     warnings.simplefilter("ignore", bigclust.ClusteringWarning)

@@ -55,11 +55,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, as JSON and Zarr arrays, for `bigclust.load`."""
         check_is_fitted(self)
-        settings = self.model_.settings | {
-            name: value
-            for name, value in self.get_params().items()
-            if isinstance(value, str | numbers.Real | None)
+        given = {
+            name: value for name, value in self.get_params().items() if isinstance(value, str | numbers.Real)
         }
+        unset = {name: None for name, value in self.get_params().items() if value is None}
+        settings = unset | self.model_.settings | given  # What the fit chose outranks None.
         replace(self.model_, centres=self.cluster_centers_, settings=settings).save(path)
 
     @classmethod

@@ -9,7 +9,7 @@ from bigclust.data.model import Model
 from bigclust.errors import ClusteringWarning, number, whole_number
 from bigclust.estimators.base import Clusterer, per_row
 from bigclust.kmeans.fuzzy import (
-    DEFAULT_M,
+    FUZZIFIERS,
     MOST_STEPS,
     TOL,
     FuzzyCentres,
@@ -29,13 +29,15 @@ class FuzzyCMeans(Clusterer):
     Parameters
     ----------
     n_clusters, metric, random_state : as for `KMeans`.
-    m : the fuzzifier, above 1. Near 1 the memberships are almost 0 or 1; wide data needs it low.
+    m : the fuzzifier, above 1. Near 1 the memberships are almost 0 or 1. By default it is 2, or
+        lower if 2 would lose clusters that k-means finds, as on wide data. With given centres it is 2.
     init : "k-means++", or centres from which to take plain steps over all rows.
     max_iter, tol : giving either asks for more steps over all rows: up to `max_iter` (300), until no
         centre moves more than `tol` (1e-4) times the root mean square distance of its rows.
 
     Attributes
     ----------
+    m_ : the fuzzifier that was used.
     objective_ : the sum of squared distances, each weighted by the membership to the power m.
     partition_coefficient_ : the mean sum of a row's squared memberships, from 1 / k (no partition) to 1.
     xie_beni_ : the objective per row, over the least squared distance between centres. Low is good.
@@ -47,7 +49,7 @@ class FuzzyCMeans(Clusterer):
         self,
         n_clusters: int = 8,
         *,
-        m: float = DEFAULT_M,
+        m: float | None = None,
         init: Any = "k-means++",
         max_iter: int | None = None,
         tol: float | None = None,
@@ -63,20 +65,20 @@ class FuzzyCMeans(Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        m, seed = fuzzifier(self.m), self._seed()
+        m, seed = None if self.m is None else fuzzifier(self.m), self._seed()
         max_iter = None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1)
         tol = None if self.tol is None else number("tol", self.tol, 0)
         rows = self._training_rows(X, sample_weight)
         if (start := self._given_start(self.init, rows)) is None:
             (descent,) = fit_fuzzy(rows, [self.n_clusters], m, seed, max_iter, tol)
         else:
-            descent = FuzzyDescent(start, m, self.metric == "cosine")
+            descent = FuzzyDescent(start, m or FUZZIFIERS[0], self.metric == "cosine")
             settle(rows, [descent], max_iter or MOST_STEPS, TOL if tol is None else tol)
         inertia, found = self._label(rows, descent.centres, alongside=[MeasureFuzziness(descent.centres)])
         if found.complaint:
             warnings.warn(found.complaint, ClusteringWarning, stacklevel=2)
         assert rows.preparation
-        settings = {"m": m, **found.figures()}
+        settings = {"m": descent.centres.m, **found.figures()}
         return self._adopt(
             Model(self.method, descent.centres.points, rows.preparation, inertia, descent.steps, settings)
         )
@@ -84,11 +86,12 @@ class FuzzyCMeans(Clusterer):
     def predict_proba(self, X: Any) -> Any:
         """Each row's memberships, which add up to 1: NumPy if X is in memory, else a lazy Dask array."""
         rows = self._new_rows(X, keep=False)
-        centres = FuzzyCentres(self.cluster_centers_.astype(rows.dtype), self.model_.settings["m"])
+        centres = FuzzyCentres(self.cluster_centers_.astype(rows.dtype), self.m_)
         return per_row(rows, centres.memberships, rows.dtype, centres.n_clusters)
 
     def _adopt(self, model: Model) -> Self:
         names = ("objective", "partition_coefficient", "xie_beni")
         figures = np.array([model.settings.get(name) for name in names], float)  # None becomes NaN.
         self.objective_, self.partition_coefficient_, self.xie_beni_ = figures.tolist()
+        self.m_ = model.settings["m"]
         return super()._adopt(model)

@@ -81,6 +81,7 @@ class SingleLink(_Hierarchy):
     ----------
     n_clusters, metric, random_state : as for `KMeans`.
     min_cluster_size : a smaller group is never split off. It stays with the row that it hangs on.
+        1 gives SciPy's single link. None chooses it from the data, as runs and sweeps do.
     exact : True for the exact tree up to 500,000 rows; False for the graph from 2,049 rows.
 
     Attributes
@@ -96,7 +97,7 @@ class SingleLink(_Hierarchy):
         self,
         n_clusters: int = 8,
         *,
-        min_cluster_size: int = 1,
+        min_cluster_size: int | None = 1,
         exact: bool | None = None,
         metric: str = "euclidean",
         random_state: Any = 0,

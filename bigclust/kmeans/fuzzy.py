@@ -24,7 +24,11 @@ from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, fit, requi
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.kmeans.seeding import seed_centres
 
-DEFAULT_M = 2.0  # Bezdek's usual value
+# Tried in turn if none is given. 2 is usual, but on wide data it draws the centres together (Winkler,
+# Klawonn and Kruse 2011), and near 1 the method becomes k-means.
+FUZZIFIERS = (2.0, 1.5, 1.3, 1.2, 1.1, 1.05, 1.02)
+_KEPT_OF_ALL = 0.9  # Rows near a border may change sides.
+_KEPT_OF_EACH = 0.5  # A cluster that loses most of its rows has been given up.
 MOST_M = 20  # Beyond, all memberships are about 1 / k.
 TOL = 1e-4  # of the spread of a centre's rows
 MOST_STEPS = 300  # as for k-means
@@ -149,14 +153,21 @@ def settle(rows: Rows, descents: Sequence[FuzzyDescent], max_steps: int, tol: fl
 
 
 def fit_fuzzy(
-    rows: Rows, ks: Sequence[int], m: float, seed: int, max_iter: int | None = None, tol: float | None = None
+    rows: Rows,
+    ks: Sequence[int],
+    m: float | None,
+    seed: int,
+    max_iter: int | None = None,
+    tol: float | None = None,
 ) -> list[FuzzyDescent]:
     """Settle on a coreset, and end with steps over all rows: a few, unless `max_iter` or `tol` is given."""
     (coreset,) = rows.hold("sampling", [draw_coreset(rows, max(ks), seed)])
     spherical = rows.metric == "cosine"
     calls = [(coreset, k, coreset_size(rows, k), m, spherical, seed, len(ks) == 1) for k in ks]
     executor = rows.executor if len(ks) > 1 or rows.executor.remote else Executor()
-    descents = [FuzzyDescent(start, m, spherical) for start in executor.map("searching", _search, calls)]
+    descents = [
+        FuzzyDescent(each.points, each.m, spherical) for each in executor.map("searching", _search, calls)
+    ]
     settle(
         rows, descents, max_iter or (_LAST_STEPS if tol is None else MOST_STEPS), TOL if tol is None else tol
     )
@@ -164,20 +175,34 @@ def fit_fuzzy(
 
 
 def _search(
-    coreset: Coreset, k: int, size: int, m: float, spherical: bool, seed: int, alone: bool
-) -> np.ndarray:
+    coreset: Coreset, k: int, size: int, m: float | None, spherical: bool, seed: int, alone: bool
+) -> FuzzyCentres:
+    """From k-means centres, with `m` or else the largest fuzzifier that keeps their clusters."""
     require_rows(coreset)
     small, large = coreset.part(max(8192, 32 * k)), coreset.part(size)
     with watched_by(Watcher()):
         if len(small) > k:
-            points = fit(small.as_rows(Executor()), [k], Settings(seed))[0].points
+            start = fit(small.as_rows(Executor()), [k], Settings(seed))[0].points
         else:
-            points = seed_centres(small, k, generator(seed, "fuzzy", k))
-        for sample, executor, steps, tol in [
-            (small, Executor(), MOST_STEPS, TOL / 10),
-            (large, threads_here() if alone else Executor(), MOST_STEPS // 3, TOL),
-        ]:
-            descent = FuzzyDescent(points, m, spherical)
-            settle(sample.as_rows(executor), [descent], steps, tol)
-            points = descent.centres.points
-    return points
+            start = seed_centres(small, k, generator(seed, "fuzzy", k))
+        for fuzziness in FUZZIFIERS if m is None else [m]:
+            descent = FuzzyDescent(start, fuzziness, spherical)
+            settle(small.as_rows(Executor()), [descent], MOST_STEPS, TOL / 10)
+            if m or _keeps_clusters(small, start, descent.centres):
+                break
+        descent = FuzzyDescent(descent.centres.points, fuzziness, spherical)
+        settle(large.as_rows(threads_here() if alone else Executor()), [descent], MOST_STEPS // 3, TOL)
+    return descent.centres
+
+
+def _keeps_clusters(sample: Coreset, start: np.ndarray, centres: FuzzyCentres) -> bool:
+    """Whether the centres are still apart, and have about the rows that they started with."""
+    block, fuzziness = sample.as_block(), MeasureFuzziness(centres)
+    before = Centres.at(start).labels(block)
+    sizes = np.bincount(before, sample.weights)
+    kept = np.bincount(before, sample.weights * (centres.labels(block) == before))
+    return bool(
+        kept.sum() >= _KEPT_OF_ALL * sizes.sum()
+        and (kept >= _KEPT_OF_EACH * sizes).all()
+        and not fuzziness.finish(fuzziness.measure(block)).complaint
+    )

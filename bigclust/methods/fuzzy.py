@@ -6,11 +6,11 @@ import numpy as np
 
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
-from bigclust.kmeans.fuzzy import DEFAULT_M, FuzzyCentres, fit_fuzzy, fuzzifier
+from bigclust.kmeans.fuzzy import FuzzyCentres, fit_fuzzy, fuzzifier
 from bigclust.methods.method import Method, new_model
 
 
-def _fit(rows: Rows, ks: Sequence[int], seed: int, m: float = DEFAULT_M) -> list[Model]:
+def _fit(rows: Rows, ks: Sequence[int], seed: int, m: float | None = None) -> list[Model]:
     return [
         new_model("fuzzy", rows, each.centres.points, each.steps, seed, m=each.centres.m)
         for each in fit_fuzzy(rows, ks, m, seed)

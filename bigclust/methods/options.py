@@ -13,9 +13,12 @@ class MethodOptions(Options):
 
     heading = "Method"
 
-    m: Annotated[float | None, Option("For --method fuzzy: the fuzzifier, above 1.", "M", "2.0")] = None
+    m: Annotated[
+        float | None,
+        Option("For --method fuzzy: the fuzzifier, above 1.", "M", "2, or lower if that loses clusters"),
+    ] = None
     min_cluster_size: Annotated[
-        int | None, Option("For --method single: the fewest rows of a cluster.", "N", "1")
+        int | None, Option("For --method single: the fewest rows of a cluster.", "N", "from the data")
     ] = None
 
 

@@ -7,7 +7,14 @@ import numpy as np
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS
-from bigclust.methods.hierarchy.fit import Hierarchy, exact_tree, exact_up_to, is_exact, models_of
+from bigclust.methods.hierarchy.fit import (
+    Hierarchy,
+    exact_forest,
+    exact_tree,
+    exact_up_to,
+    is_exact,
+    models_of,
+)
 from bigclust.methods.hierarchy.gather import on_a_worker
 from bigclust.methods.hierarchy.labelling import cuts_of
 from bigclust.methods.hierarchy.prototypes import micro_clusters
@@ -18,7 +25,11 @@ MICRO_CLUSTERS = 2048  # Far more than any k, yet few enough to build many trees
 
 
 def fit_ward(rows: Rows, ks: Sequence[int], seed: int, exact: bool | None = None) -> list[Model]:
-    tree = exact_tree(rows, max(ks), "ward", 1) if is_exact(rows, exact) else _summarised(rows, max(ks), seed)
+    tree = (
+        exact_tree(*exact_forest(rows, "ward"), max(ks))
+        if is_exact(rows, exact)
+        else _summarised(rows, max(ks), seed)
+    )
     return models_of("ward", rows, tree, ks, seed)
 
 

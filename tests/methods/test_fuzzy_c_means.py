@@ -83,8 +83,20 @@ def test_a_collapse_is_reported_and_its_remedy_works():
     classes = np.arange(600) % 6
     values = random.normal(0, 0.9, (6, 64))[classes] + random.normal(size=(600, 64))
     with pytest.warns(ClusteringWarning, match="collapsed.* only 1 place.* to 1.2"):
-        assert FuzzyCMeans(6).fit(values).partition_coefficient_ == pytest.approx(1 / 6, abs=1e-3)
+        assert FuzzyCMeans(6, m=2).fit(values).partition_coefficient_ == pytest.approx(1 / 6, abs=1e-3)
     assert same_partition(FuzzyCMeans(6, m=1.2).fit_predict(values), classes)
+
+
+def test_the_default_fuzzifier_is_lowered_only_where_it_must_be_and_is_saved(tmp_path):
+    random, classes = np.random.default_rng(0), np.arange(600) % 6
+    values = random.normal(0, 0.9, (6, 64))[classes] + random.normal(size=(600, 64))
+    model = FuzzyCMeans(6).fit(values)
+    assert model.m_ < 2 and same_partition(model.labels_, classes)
+    model.save(tmp_path / "model")
+    assert np.array_equal(
+        bigclust.load(tmp_path / "model").predict_proba(values), model.predict_proba(values)
+    )
+    assert FuzzyCMeans(4).fit(blobs()[0]).m_ == 2
 
 
 def test_a_step_is_one_read_and_memberships_are_lazy(stored, counted, nothing_kept, tmp_path):

@@ -168,6 +168,21 @@ def test_micro_clusters_are_about_as_good_and_say_so(monkeypatch, stored, counte
     np.testing.assert_allclose(model.cluster_centers_, [values[labels == c].mean(axis=0) for c in range(10)])
 
 
+def test_a_size_chosen_from_the_data_keeps_rings_and_a_rare_group():
+    values, classes = rings(500)
+    rare = np.random.default_rng(0).normal(20, 0.1, (15, values.shape[1]))
+    model = SingleLink(3, min_cluster_size=None).fit(np.vstack([values, rare, rare[:1] + 30]))
+    assert same_partition(model.labels_, [*classes, *[2] * 16])
+
+
+@given(rows=st.integers(1, 40), levels=st.integers(1, 30), k=st.integers(1, 9))
+@pytest.mark.filterwarnings("ignore::bigclust.ClusteringWarning")
+def test_a_chosen_size_never_leaves_a_cluster_empty(rows, levels, k):
+    values, k = np.random.default_rng(rows).integers(levels, size=(rows, 1)) ** 2.0, min(k, rows)
+    labels = SingleLink(k, min_cluster_size=None).fit_predict(values)
+    assert len(set(labels)) == min(k, len(np.unique(values)))
+
+
 def test_the_neighbour_graph_finds_both_rings():
     values, classes = rings(4000)
     model, exact = SingleLink(2, exact=False).fit(values), SingleLink(2).fit(values)

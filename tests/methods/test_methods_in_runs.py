@@ -14,11 +14,11 @@ def rows_of(folder):
     return xarray.open_zarr(folder / "rows.zarr", consolidated=False).load()
 
 
-@pytest.mark.parametrize("method", ["ward", "single"])
+@pytest.mark.parametrize(("method", "options"), [("ward", {}), ("single", {"min_cluster_size": 1})])
 @pytest.mark.filterwarnings("ignore::bigclust.ClusteringWarning")
-def test_one_tree_serves_every_k(method):
+def test_one_tree_serves_every_k(method, options):
     values = np.random.default_rng(0).random((300, 2))
-    result, tree = bigclust.sweep(values, range(2, 9), method=method), linkage(values, method)
+    result, tree = bigclust.sweep(values, range(2, 9), method=method, **options), linkage(values, method)
     for k, model in result.models.items():
         labels = model.predict(values)
         assert same_partition(labels, fcluster(tree, k, "maxclust"))
@@ -79,7 +79,7 @@ def test_a_run_and_its_prediction(monkeypatch, tmp_path, method, large):
 def test_a_collapse_reaches_the_sweeps_notes():
     values = np.random.default_rng(0).normal(size=(200, 40))
     with pytest.warns(bigclust.ClusteringWarning, match="collapsed"):
-        result = bigclust.sweep(values, 3, method="fuzzy", indices="davies_bouldin")
+        result = bigclust.sweep(values, 3, method="fuzzy", indices="davies_bouldin", m=2)
     assert result.scores[3]["xie_beni"].value == result.models[3].xie_beni_ > 1000
     assert not bigclust.sweep(values, 3, method="fuzzy", indices="davies_bouldin", m=1.02).notes
 
@@ -102,3 +102,24 @@ def test_an_option_of_another_method_is_refused(name, options, message):
 def test_single_link_refuses_weights():
     with pytest.raises(InputError, match="no sample weights"):
         bigclust.sweep(blobs()[0], 4, method="single", sample_weight=np.ones(2000))
+
+
+@pytest.mark.parametrize("k", [5, range(2, 9)])
+@pytest.mark.parametrize("method", ["fuzzy", "single"])
+def test_the_defaults_find_the_groups_of_wide_rows(method, k):
+    random, classes = np.random.default_rng(0), np.arange(600) % 5
+    values = random.normal(0, 0.9, (5, 64))[classes] + random.normal(size=(600, 64))
+    values[:3] *= 2  # Outliers, which plain single link would split off first.
+    result = bigclust.sweep(values, k, method=method, indices="calinski_harabasz")
+    assert result.best_k == 5 and not result.notes
+    assert same_partition(result.models[5].predict(values), classes)
+
+
+def test_single_link_counts_the_rows_that_it_skips(monkeypatch, tmp_path):
+    monkeypatch.setattr("bigclust.methods.hierarchy.gather.EXACT_ROWS", 0)
+    values, classes = blobs(600)
+    values[::50, 0], classes[::50] = np.nan, -1
+    values[1] -= 30
+    summary = bigclust.run(values, tmp_path, 4, method="single", indices="davies_bouldin")
+    assert summary["rows_skipped"] == 48
+    assert same_partition(rows_of(tmp_path)["cluster"].values, classes)

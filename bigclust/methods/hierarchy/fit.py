@@ -50,17 +50,20 @@ def exact_up_to(rows: Rows) -> str:
     return f"By default it is exact up to {exact_limit(rows.row_bytes):,} rows."
 
 
-def _exact_forest(everything: Gathered, method: str) -> Forest:
+def _merges(everything: Gathered, method: str) -> Forest:
     require_rows(Sample(everything.values, everything.weights))
     if method == "ward":
         return ward_tree(everything.values, everything.weights, threads_here())
     return spanning_tree(everything.values, threads_here())
 
 
-def exact_tree(rows: Rows, k: int, method: str, least: int) -> Hierarchy:
+def exact_forest(rows: Rows, method: str) -> tuple[Forest, Gathered]:
+    """The merges of all the rows that have weight, and those rows."""
     (held,) = rows.hold("gathering", [Gather()])
-    forest = on_a_worker(rows, "merging", _exact_forest, held, method)
-    (everything,) = rows.executor.fetch([held])
+    return on_a_worker(rows, "merging", _merges, held, method), rows.executor.fetch([held])[0]
+
+
+def exact_tree(forest: Forest, everything: Gathered, k: int, least: int = 1) -> Hierarchy:
     pieces, top = forest.cut(forest.splits(k - 1, least))
     whole = least == 1
     drawn = (

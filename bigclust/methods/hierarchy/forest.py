@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,12 @@ class Forest:
         name_merges(self.edges.ends, nodes, children, sizes)
         return children, sizes
 
+    @cached_property
+    def runt_sizes(self) -> np.ndarray:
+        """The number of vertices on the smaller side of each merge (Stuetzle 2003)."""
+        children, sizes = self.merges()
+        return sizes[children].min(axis=1)
+
     def linkage(self) -> np.ndarray:
         """A tree as SciPy's linkage matrix."""
         children, sizes = self.merges()
@@ -72,8 +79,7 @@ class Forest:
         """
         wanted = self.edges.squares > 0
         if least > 1:
-            children, sizes = self.merges()
-            wanted &= (sizes[children] >= least).all(axis=1)
+            wanted &= self.runt_sizes >= least
         return np.flatnonzero(wanted)[::-1][:count][::-1]
 
     def cut(self, undone: np.ndarray) -> tuple[np.ndarray, "Forest"]:

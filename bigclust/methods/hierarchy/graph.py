@@ -34,14 +34,13 @@ _JOINING_ROWS = 16_384  # Their exact tree is quick beside the graph.
 _MOST_TIGHTENINGS = 4  # Each costs two reads.
 
 
-def graph_tree(rows: Rows, least: int, seed: int) -> tuple[Forest, Recall | None]:
-    """The tree over row numbers, and the share of the true neighbours that it was built from."""
-    tree, recall = _connected(rows, seed)
+def tightened(rows: Rows, tree: Forest, least: int) -> Forest:
+    """The tree with shorter edges, where there are any, for the top merges of `least` rows on both sides."""
     for _ in range(_MOST_TIGHTENINGS):
-        before, tree = tree.edges.squares, _tightened(rows, tree, least)
+        before, tree = tree.edges.squares, _tightened_once(rows, tree, least)
         if np.array_equal(before, tree.edges.squares):
             break
-    return tree, recall
+    return tree
 
 
 class _Spanning(Reduction[list[Edges]]):
@@ -60,8 +59,11 @@ def _as_edges(piece: Block, found: Found) -> list[Edges]:
     return [Edges(ends, found.squares.ravel()).take(np.flatnonzero(ends[:, 1] != NOT_A_ROW))]
 
 
-def _connected(rows: Rows, seed: int) -> tuple[Forest, Recall | None]:
-    """The neighbour graph's forest, joined by a tree over a sample and one row from each of its parts."""
+def graph_tree(rows: Rows, seed: int) -> tuple[Forest, Recall | None]:
+    """The neighbour graph's forest, joined by a tree over a sample and one row from each of its parts.
+
+    Also returns the share of the true neighbours that it was built from.
+    """
     forest, recall = all_neighbours(rows, NEIGHBOURS, _as_edges, _Spanning(rows.n_rows), _RECALL, False, seed)
     representatives = forest.components()[forest.edges.ends[:, 0]]
     sample = gather_these(rows, representatives, min(_JOINING_ROWS, exact_limit(rows.row_bytes) // 2), seed)
@@ -73,11 +75,11 @@ def _links(sample: Gathered, seed: int) -> Edges:
     if len(sample) <= exact_limit(sample.values[0].nbytes):
         tree = spanning_tree(sample.values, threads_here())
     else:  # A part has more rows than a row has neighbours, so this shrinks quickly.
-        tree = _connected(Rows(in_memory(sample.values), None, executor=threads_here()), seed)[0]
+        tree = graph_tree(Rows(in_memory(sample.values), None, executor=threads_here()), seed)[0]
     return tree.edges.renamed(sample.rows)
 
 
-def _tightened(rows: Rows, tree: Forest, least: int) -> Forest:
+def _tightened_once(rows: Rows, tree: Forest, least: int) -> Forest:
     """The top merges decide the clusters. Both ends of each search all rows for a shorter way across."""
     if not len(undone := tree.splits(TOP_MERGES, least)):
         return tree
