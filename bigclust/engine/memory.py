@@ -1,7 +1,11 @@
 """How much memory a job needs on a worker. docs/cluster.md derives the terms."""
 
 import itertools
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 from dask.utils import format_bytes
@@ -19,6 +23,7 @@ _BYTES_PER_ROW_AND_K = 16  # labels and squared distances for each k of a sweep
 _COPIES_OF_A_SAMPLE = 3  # in pieces, joined, and the part that a search is on
 _COPIES_OF_GATHERED = 2.25  # in pieces and joined, and a quarter for their labels, numbers and radii
 _COPIES_OF_SUMS = 16  # partial results that wait to be merged
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _BLOCKS_SHARE = 0.6  # of the spare memory; the rest is for the block caches
 
 
@@ -48,7 +53,32 @@ class Machine:
 
 
 def this_machine(threads: int) -> Machine:
-    return Machine("this machine", threads, psutil.virtual_memory().total)
+    limits = [psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits()]
+    return Machine("this machine", threads, min(limits))
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of this process's control groups and their parents. Dask's own function reads only the root."""
+    if not _OWN_CGROUPS.exists():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1, or 2
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # A container hides its parents, and "max" is no limit.
+                yield int((_CGROUPS / controllers / group / name).read_text())
+
+
+def _slurm_limits() -> Iterator[int]:
+    """SLURM may enforce a job's memory by polling, without a control group. Zero means the whole node."""
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    if mebibytes := per_node or per_cpu * cpus:
+        yield mebibytes << 20
 
 
 @dataclass(frozen=True)
