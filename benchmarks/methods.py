@@ -205,7 +205,7 @@ def memory(rows=10_000_000):
 
 
 def defaults():
-    """What the fuzzifier and the cluster size that are chosen from the data find, beside the textbook ones."""
+    """The fuzzifier and the cluster size that are chosen from the data, beside the textbook ones."""
     from sklearn.datasets import load_digits
 
     sets = {"scikit-learn's digits": load_digits(return_X_y=True)}

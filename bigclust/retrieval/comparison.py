@@ -3,13 +3,17 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from bigclust.data.block import Block, Labelling
 from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
 from bigclust.retrieval.curves import RESULTS, Curves, trace_curves
+from bigclust.retrieval.figures import ClassFigures, Figures, SetFigures
 from bigclust.retrieval.queries import DrawQueries, NeighbourClasses, Subspace
 from bigclust.validity.labels import StoredLabels
 from bigclust.validity.sampling import Z95, StratumSums
@@ -24,7 +28,11 @@ Groups = tuple[str, ...]
 
 
 class Comparison:
-    """Every set of groups meets the same queries, so their results are paired."""
+    """Every set of groups meets the same queries, so their results are paired.
+
+    `duplicates` has a number for each row, which copies of one picture share. Only one of them takes part,
+    since finding a copy of the query says nothing about the features.
+    """
 
     def __init__(
         self,
@@ -34,9 +42,15 @@ class Comparison:
         queries: int | None,
         trials: int,
         seed: int,
+        duplicates: np.ndarray | None = None,
     ) -> None:
-        self.rows, self.classes, self.groups, self.everything = rows, classes, groups, tuple(groups)
-        draw = DrawQueries(classes, max(queries or 0, POOL_ROWS), seed)
+        self.rows, self.groups, self.everything = rows, groups, tuple(groups)
+        self.classes: Labelling = classes
+        self.names, self.duplicates_left_out = list(map(str, classes.names)), 0
+        if duplicates is not None:
+            self.classes = distinct = _Deduplicated.read(rows, classes, duplicates)
+            self.duplicates_left_out = distinct.removed
+        draw = DrawQueries(self.classes, max(queries or 0, POOL_ROWS), seed)
         ((sample, self.sizes),) = rows.reduce("drawing queries", [draw])
         if np.count_nonzero(self.sizes) < 2 or self.sizes.max() < 2:
             raise InputError(
@@ -47,7 +61,7 @@ class Comparison:
         self.queries = sample[sample.stratified(queries, len(self.sizes))]
         self.pool = sample[sample.stratified(POOL_ROWS, len(self.sizes))]
         self.trials = self.pool.stratified(trials, len(self.sizes))
-        self.figures: dict[Groups, dict[str, Any]] = {}
+        self.figures: dict[Groups, SetFigures] = {}
         self._right: dict[Groups, np.ndarray] = {}
 
     def smallest_sufficient(self) -> Groups:
@@ -68,10 +82,10 @@ class Comparison:
         return max(self._sufficient(), key=lambda some: (-len(some), self._merit(some)))
 
     def _sufficient(self) -> list[Groups]:
-        return [some for some, figures in self.figures.items() if not figures["significantly_worse"]]
+        return [some for some, figures in self.figures.items() if not figures.significantly_worse]
 
     def _merit(self, some: Groups) -> tuple[float, float]:
-        return self.figures[some]["accuracy"], self.figures[some]["precision"]
+        return self.figures[some].accuracy, self.figures[some].precision
 
     def _measure(self, sets: Sequence[Groups]) -> None:
         subspaces = [
@@ -93,7 +107,7 @@ class Comparison:
         for some, match, curves in zip(sets, matches, traced, strict=True):
             self.figures[some] = self._describe(some, match, curves)
 
-    def _describe(self, some: Groups, match: np.ndarray, curves: Curves) -> dict[str, Any]:
+    def _describe(self, some: Groups, match: np.ndarray, curves: Curves) -> SetFigures:
         asked, pooled, sizes = self.queries.labels, self.pool.labels, self.sizes
         findable = np.where(sizes > 1, sizes, 0)
         tried, findable_in_pool = pooled[self.trials], np.bincount(pooled, minlength=len(sizes)) * (sizes > 1)
@@ -107,21 +121,48 @@ class Comparison:
         }
         weights = (sizes / np.maximum(np.bincount(asked, minlength=len(sizes)), 1))[asked]
         p_value = chance_of_loss(self._right[self.everything], match[:, 0], weights)
-        names, ease = list(map(str, self.classes.names)), means["average_precision"].by_class
-        return {
-            "groups": some,
-            "columns": sum(len(self.groups[name]) for name in some),
-            **{name: mean.value for name, mean in means.items()},
-            "errors": {name: mean.error for name, mean in means.items()},
-            "p_value": p_value,
-            "significantly_worse": p_value < SIGNIFICANCE,
-            "easiest": names[np.nanargmax(ease)],
-            "hardest": names[np.nanargmin(ease)],
-            "classes": {
-                names[c]: {"rows": sizes[c], **{name: mean.by_class[c] for name, mean in means.items()}}
-                for c in np.flatnonzero(sizes)
-            },
+        names, ease = self.names, means["average_precision"].by_class
+        classes = {
+            names[c]: ClassFigures(
+                rows=int(sizes[c]), **{name: mean.by_class[c].tolist() for name, mean in means.items()}
+            )
+            for c in np.flatnonzero(sizes)
         }
+        return SetFigures(
+            groups=list(some),
+            columns=sum(len(self.groups[name]) for name in some),
+            **{name: mean.value.tolist() for name, mean in means.items()},
+            errors=Figures(**{name: mean.error.tolist() for name, mean in means.items()}),
+            p_value=p_value,
+            significantly_worse=p_value < SIGNIFICANCE,
+            easiest=names[np.nanargmax(ease)],
+            hardest=names[np.nanargmin(ease)],
+            classes=classes,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Deduplicated:
+    """The classes, with only the first labelled row of each group of duplicates left in its class."""
+
+    codes: np.ndarray  # for every row
+    n_clusters: int
+    removed: int
+
+    @classmethod
+    def read(cls, rows: Rows, classes: Labelling, duplicates: np.ndarray) -> "_Deduplicated":
+        (codes,) = rows.reduce("classes", [PerRow(partial(_for_every_row, classes))])
+        labelled = np.flatnonzero(codes >= 0)
+        repeats = np.delete(labelled, np.unique(duplicates[labelled], return_index=True)[1])
+        codes[repeats] = -1
+        return cls(codes, classes.n_clusters, len(repeats))
+
+    def labels(self, block: Block) -> np.ndarray:
+        return self.codes[block.rows]
+
+
+def _for_every_row(classes: Labelling, block: Block) -> np.ndarray:
+    return block.spread(classes.labels(block), -1)
 
 
 class _Mean:

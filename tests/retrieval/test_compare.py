@@ -10,7 +10,10 @@ from retrieval_oracles import matches, recall_with_feedback
 from scipy.stats import binomtest
 
 from bigclust import InputError, compare
-from bigclust.retrieval.comparison import chance_of_loss
+from bigclust.data.source import in_memory
+from bigclust.engine.rows import Rows
+from bigclust.retrieval.comparison import Comparison, chance_of_loss
+from bigclust.validity.labels import StoredLabels
 
 GROUPS = {"left": "a", "right": "b", "noise": "c,d"}
 
@@ -149,3 +152,14 @@ def test_the_command_writes_plots_in_which_names_stay_text(command, tmp_path):
         assert f"{hardest} (hardest)" in texts
     with pytest.raises(InputError, match="--overwrite"):
         compare(path, "kind", out=out)
+
+
+def test_copies_of_a_query_do_not_count_as_finds(small_blocks):
+    values, labels = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 2
+    classes = in_memory(np.concatenate([[-1], labels[1:], labels]))
+    rows = Rows(in_memory(np.tile(values, (2, 1))), None, {"truth": classes})
+    truth, duplicates = StoredLabels("truth", np.arange(2)), np.arange(200) % 100
+    comparison = Comparison(rows, truth, {"a": range(3)}, None, 1, 0, duplicates)
+    comparison.smallest_sufficient()
+    assert comparison.duplicates_left_out == 99
+    assert comparison.figures["a",].accuracy == pytest.approx(matches(values, labels)[:, 0].mean())

@@ -156,7 +156,7 @@ def test_the_command_takes_lists_of_ids(command, table, tmp_path):
     results = json.loads(command(*arguments, "--truth", "kind", "-n", 5, "--json").stdout)["results"]
     assert [r["row"] for r in results] == best_rows(VALUES / VALUES.std(axis=0), [1, 2], [9, 4], [], 5)
     shown = command(*arguments, "--drop", "kind", "-n", 300).stdout
-    assert "scale standard" in shown and "distance_to_unlike" in shown and "\x1b" not in shown
+    assert "scale auto" in shown and "distance_to_unlike" in shown and "\x1b" not in shown
     refused = command("search", path, "--id", "name", "--drop", "kind", "--like=001", "nope")
     assert refused.exit_code == 2 and "'nope'" in refused.stderr
 
