@@ -1,0 +1,184 @@
+"""The lines along which ranges are sought, and put into words: time, its cycles, and positions."""
+
+import calendar
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bigclust.causes.context import Context
+from bigclust.causes.summary import Pattern, Range
+from bigclust.causes.words import amount, to_the_minute
+from bigclust.text import figure, percent
+
+HOUR, DAY = 3600, 86_400
+_MOST_BINS, _LEAST_BINS, _BIN_ROWS = 256, 8, 20  # A month in steps of under three hours.
+_LEAST_CYCLES = 3  # With fewer, a cycle cannot be told from a burst.
+_END = 0.02  # A range within this share of an end reaches it.
+_LEAST_LOT_ROWS = 20  # to tell a lot's width within about a tenth
+_WIDTHS_DIFFER = 1.15  # between the quartiles of the lots' widths
+
+
+def moment(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s"))
+
+
+def quantile_bins(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Bins of about equal counts, which a wild value cannot stretch. Missing values are in bin -1."""
+    known = np.sort(values[~np.isnan(values)])
+    count = int(np.clip(len(known) // _BIN_ROWS, _LEAST_BINS, _MOST_BINS))
+    edges = np.unique(known[np.arange(count) * len(known) // count])
+    return np.where(np.isnan(values), -1, np.searchsorted(edges, values, "right") - 1), len(edges)
+
+
+def _ends(chosen: np.ndarray) -> tuple[int, int]:
+    """The first bin of a run that may wrap around, and its last."""
+    return int((chosen & ~np.roll(chosen, 1)).argmax()), int((chosen & ~np.roll(chosen, -1)).argmax())
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    columns: tuple[str, ...]
+    values: np.ndarray
+    bins: np.ndarray
+    n_bins: int
+    wraps: ClassVar[bool] = True
+
+    def admits(self, chosen: np.ndarray) -> bool:
+        return True
+
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        """From the range's bins, and the mask of the kind's rows in it."""
+        raise NotImplementedError
+
+
+class Time(Axis):
+    wraps = False
+
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        start, end = moment(self.values[rows].min()), moment(self.values[rows].max())
+        first, last = _ends(chosen)
+        if last + 1 >= (1 - _END) * self.n_bins:
+            shape, lead = "rise", f"has been commoner since {to_the_minute(start)}"
+        elif first <= _END * self.n_bins:
+            shape, lead = "fall", f"was commoner until {to_the_minute(end)}"
+        else:
+            shape, lead = "burst", f"came in a burst from {to_the_minute(start)} to {to_the_minute(end)}"
+        return Pattern(kind="time", column=self.columns[0], shape=shape, lead=lead, start=start, end=end)
+
+
+class HourOfDay(Axis):
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        first, last = _ends(chosen)
+        start, end = f"{first:02}:00", f"{(last + 1) % 24:02}:00"
+        night = " at night," if chosen[2] and not chosen[8:20].any() else ""
+        lead = f"comes{night} from {start} to {end} each day"
+        return Pattern(kind="time", column=self.columns[0], shape="daily", lead=lead, start=start, end=end)
+
+
+class Weekday(Axis):
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        start, end = (calendar.day_name[at] for at in _ends(chosen))
+        lead = f"comes on {start}s" if start == end else f"comes from {start} to {end} each week"
+        return Pattern(kind="time", column=self.columns[0], shape="weekly", lead=lead, start=start, end=end)
+
+
+@dataclass(frozen=True, eq=False)
+class Position(Axis):
+    """A range that wraps around is both edges. With `shares`, the bins are of each lot's own width."""
+
+    shares: np.ndarray | None = None
+    lots: str = ""
+
+    def admits(self, chosen: np.ndarray) -> bool:
+        return not (chosen[0] and chosen[-1]) or chosen.mean() <= 0.5
+
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        name, (first, last) = self.columns[0], _ends(chosen)
+        on_scale = self.values if self.shares is None else self.shares
+        start, stop = on_scale[self.bins == first].min(), on_scale[self.bins == last].max()
+        if first > last:
+            shape, near = "edges", rows & (self.bins <= last)
+            rows = near if near.any() else rows
+            lead = f"lies at both ends of {name}, up to {amount(stop, name)} and from {amount(start, name)}"
+            if self.shares is not None:
+                margin = percent(max(stop, 1 - start))
+                lead = f"lies at both edges, in the outer {margin} of each {self.lots}'s {name}"
+        else:
+            shape = "edge" if chosen[0] or chosen[-1] else "lane"
+            place = "at one edge" if shape == "edge" else "in a lane" if chosen.mean() < 0.2 else "in a band"
+            lead = f"lies {place}, at {figure(start)} to {amount(stop, name)} of {name}"
+            if self.shares is not None:
+                lead = f"lies {place}, at {percent(start)} to {percent(stop)} of each {self.lots}'s {name}"
+        low, high = float(self.values[rows].min()), float(self.values[rows].max())
+        return Pattern(kind="position", column=name, shape=shape, lead=lead, low=low, high=high)
+
+
+class Radius(Axis):
+    wraps = False
+
+    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+        low, high = float(self.values[rows].min()), float(self.values[rows].max())
+        inner, outer = (amount(radius, self.columns[0]) for radius in (low, high))
+        if chosen[0]:
+            shape, lead = "centre", f"lies within {outer} of the centre"
+        elif chosen[-1]:
+            shape, lead = "rim", f"lies at the rim, {inner} or more from the centre"
+        else:
+            shape, lead = "ring", f"lies in a ring, {figure(low)} to {outer} from the centre"
+        return Pattern(
+            kind="position", column=",".join(self.columns), shape=shape, lead=lead, low=low, high=high
+        )
+
+
+def zone(x: Axis, y: Axis, rows: np.ndarray) -> Pattern:
+    along, across = (
+        Range(column=a.columns[0], low=a.values[rows].min(), high=a.values[rows].max()) for a in (x, y)
+    )
+    sides = [
+        f"{side.column} {figure(side.low)} to {amount(side.high, side.column)}" for side in (along, across)
+    ]
+    lead = f"lies in a zone, at {sides[0]} and {sides[1]}"
+    return Pattern(kind="position", shape="zone", lead=lead, across=across, **vars(along))
+
+
+def axes_of(context: Context) -> Iterator[Axis]:
+    for name, times in context.times.items():
+        yield Time((name,), times, *quantile_bins(times))
+        days = np.ptp(np.nanquantile(times, [0.01, 0.99])) / DAY
+        if days >= _LEAST_CYCLES:
+            yield HourOfDay((name,), times, np.nan_to_num(times // HOUR % 24, nan=-1).astype(int), 24)
+        if days >= 7 * _LEAST_CYCLES:  # 1970 began on a Thursday.
+            yield Weekday((name,), times, np.nan_to_num((times // DAY + 3) % 7, nan=-1).astype(int), 7)
+    for name, values in context.positions.items():
+        yield Position((name,), values, *quantile_bins(values))
+        if (
+            context.lots
+            and not context.is_part
+            and (shares := shares_of_lots(values, context.lots.codes)) is not None
+        ):
+            yield Position((name,), values, *quantile_bins(shares), shares, context.lots.column)
+    if context.is_part:
+        x, y = (context.positions[name] for name in context.plane)
+        radii = np.hypot(*(side - np.nanquantile(side, [0.001, 0.999]).mean() for side in (x, y)))
+        if not np.isnan(radii).all():
+            yield Radius(context.plane, radii, *quantile_bins(radii))
+
+
+def shares_of_lots(values: np.ndarray, lots: np.ndarray) -> np.ndarray | None:
+    """Positions from 0 to 1 in each lot's own range, if that differs between lots as strips' widths do."""
+    counts = np.bincount(lots)
+    low, high = np.full(len(counts), np.nan), np.full(len(counts), np.nan)
+    np.fmin.at(low, lots, values)
+    np.fmax.at(high, lots, values)
+    is_told = (counts >= _LEAST_LOT_ROWS) & (high > low)
+    if is_told[lots].mean() < 0.8:
+        return None
+    narrow, wide = np.quantile((high - low)[is_told], [0.25, 0.75])
+    if wide < _WIDTHS_DIFFER * narrow:
+        return None
+    # n rows leave about 1/(n+1) of the range free at each end, so a common start is taken where there is one.
+    if np.median(low[is_told] - np.nanmin(low)) < 0.1 * narrow:
+        low[:] = np.nanmin(low)
+    return (values - low[lots]) / np.where(is_told, high - low, np.nan)[lots]

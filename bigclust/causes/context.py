@@ -1,0 +1,119 @@
+"""What each context column is: a few values, lots such as coils, a time or a position."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.causes.sample import Column, ContextSample
+from bigclust.engine.crosstab import CrossTable
+
+FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are lots, whose defects come together.
+_LEAST_LOT = 3  # rows on average; below that a column numbers the rows
+_TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without lots, defects close in time are taken to come together.
+_SERIAL = 10  # Serial numbers are large beside their range, as 4100000 to 4101343 are.
+_RUN = 0.1  # A lot's rows are close in time or in the file: their spread is under this much of the whole.
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    column: str
+    codes: np.ndarray
+    names: list[str]
+    table: CrossTable  # exact rows by value and cluster
+
+    @property
+    def are_lots(self) -> bool:
+        return len(self.names) > FEW_VALUES
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """The sample's columns by what they are. Times are seconds since 1970, and NaN is missing."""
+
+    weights: np.ndarray
+    categories: list[Categories]
+    times: dict[str, np.ndarray]
+    positions: dict[str, np.ndarray]
+    plane: tuple[str, ...]  # the two positions that span a strip or a part, or none
+
+    @classmethod
+    def of(cls, sample: ContextSample) -> "Context":
+        times = {
+            name: (column.values - np.datetime64(0, "us")) / np.timedelta64(1, "s")
+            for name, column in sample.columns.items()
+            if column.values.dtype.kind == "M"
+        }
+        orders = [sample.rows, *(np.nan_to_num(time) for time in times.values())]
+        categories, positions = [], {}
+        for name, column in sample.columns.items():
+            if name in times:
+                continue
+            if name not in sample.position and (found := _categories(name, column, sample, orders)):
+                categories.append(found)
+            elif not column.is_text:
+                positions[name] = np.where(np.isfinite(column.values), column.values, np.nan)
+        times, positions = (
+            {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
+        )
+        plane = tuple(name for name in sample.position or positions if name in positions)
+        return cls(sample.weights, categories, times, positions, plane if len(plane) == 2 else ())
+
+    @cached_property
+    def lots(self) -> Categories | None:
+        """The finest lots: the coils or the wafers."""
+        lots = [each for each in self.categories if each.are_lots]
+        return max(lots, key=lambda each: len(each.names), default=None)
+
+    def units(self, but: str = "") -> list[np.ndarray]:
+        """Each way in which rows may come together, so that they are not independent."""
+        units = [each.codes for each in self.categories if each.are_lots and each.column != but]
+        return units or self._time_blocks
+
+    @cached_property
+    def _time_blocks(self) -> list[np.ndarray]:
+        size = max(_LEAST_BLOCK, len(self.weights) // _TIME_BLOCKS)
+        return [np.argsort(np.argsort(time, kind="stable")) // size for time in self.times.values()]
+
+    @cached_property
+    def is_part(self) -> bool:
+        """Whether the plane is about as long as it is wide, and the same from lot to lot, as a wafer is."""
+        if not self.plane:
+            return False
+        spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
+        return bool(max(spans) < 1.1 * min(spans))
+
+
+def _varies(values: np.ndarray) -> bool:
+    known = values[~np.isnan(values)]
+    return len(known) > 0 and known.min() < known.max()
+
+
+def _categories(
+    name: str, column: Column, sample: ContextSample, orders: list[np.ndarray]
+) -> Categories | None:
+    """None for a quantity, and for a column that tells nothing: of one value, or of a new one in each row."""
+    import pandas as pd
+
+    if (counted := column.counted) is None or len(counted.names) < 2:
+        return None
+    names, is_few = counted.names, len(counted.names) <= FEW_VALUES
+    if not is_few and sample.sizes.sum() < _LEAST_LOT * len(names):
+        return None
+    if column.is_text:
+        return Categories(name, column.values, [each or "(blank)" for each in names], counted.table)
+    codes = pd.Index(names).get_indexer(column.values)
+    is_serial = np.nanmin(names) > _SERIAL * (np.nanmax(names) - np.nanmin(names))
+    if is_few or is_serial or name in sample.by or any(spread_within(o, codes) < _RUN**2 for o in orders):
+        texts = [str(int(each)) if np.isfinite(each) else "(blank)" for each in names.tolist()]
+        return Categories(name, codes, texts, counted.table)
+    return None
+
+
+def spread_within(values: np.ndarray, codes: np.ndarray) -> float:
+    """The variance within groups over the whole variance: 0 for what is constant in each, 1 for no link."""
+    centred = values - values.mean()
+    counts = np.bincount(codes)
+    between = (np.bincount(codes, centred) ** 2 / np.maximum(counts, 1)).sum()
+    total, freedom = np.square(centred).sum(), len(values) - np.count_nonzero(counts)
+    return float((total - between) / freedom / (total / len(values))) if total and freedom else 1.0

@@ -1,0 +1,210 @@
+"""From the sample of the context to a ranked list of leads, for the clusters and for the classes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.causes.axes import Axis, Position, axes_of
+from bigclust.causes.context import Context
+from bigclust.causes.effects import LEAST_EFFECT, Comparison, Groups, stands_out
+from bigclust.causes.lots import counts_by_lot, outlying_lots, strata_of_lots
+from bigclust.causes.repeats import Track
+from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
+from bigclust.causes.scan import Candidate, scan_ranges, scan_values, scan_zones, values_pattern
+from bigclust.causes.summary import Cause, Causes, Pattern
+from bigclust.causes.timeline import timeline_of
+from bigclust.text import listed, percent
+
+FALSE_ALARMS = (
+    0.01  # the chance of any lead in a context that means nothing: for the clusters, and for the classes
+)
+_MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at one by one, as lots.
+_MOST_LEADS = 6  # of one kind
+_SAME = 0.8  # Two sets of rows that share this much are one.
+
+
+def find_causes(
+    sample: ContextSample,
+    classes: np.ndarray | None = None,
+    class_names: Sequence[str] = (),
+    earlier: Sequence[Cause] | None = None,
+) -> Causes:
+    """What goes with each cluster and class, strongest first.
+
+    Parameters
+    ----------
+    sample : ContextSample
+        From `SampleContext`, on the read that wrote the rows.
+    classes : array of int, optional
+        For each row of the sample, a position in `class_names`, or -1 if its class is unknown.
+    class_names : sequence of str
+    earlier : sequence of Cause, optional
+        Leads found on the same sample. Those of the clusters are kept, as labels do not change them.
+    """
+    notes = []
+    if sample.left_out:
+        notes.append(
+            f"No causes were sought in {listed(sample.left_out)}: the limits are {MOST_COLUMNS} columns, "
+            f"and {MOST_VALUES:,} values in a column of text."
+        )
+    if not len(sample.rows):
+        return Causes(notes=notes)
+    context = Context.of(sample)
+    search = _Search(context, sample.clusters, sample.position[:1])
+    by_cluster, by_class = Groups(sample.clusters, len(sample.sizes), context.weights), None
+    if earlier is None:
+        causes = [lead.as_cause(cluster=group) for group, lead in search.leads(by_cluster)]
+    else:
+        causes = [cause for cause in earlier if cause.cluster is not None]
+    if classes is not None:
+        count = len(class_names)
+        by_class = Groups(np.where(classes < 0, count, classes), count + 1, context.weights)
+        twins, known = _twins(by_class, by_cluster), {(c.cluster, c.column, c.shape) for c in causes}
+        for group, lead in search.leads(by_class):
+            if group < count:
+                cause = lead.as_cause(class_=class_names[group])
+                is_known = (twins[group], cause.column, cause.shape) in known
+                causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
+    causes.sort(key=lambda cause: (cause.same_as_cluster is not None, -cause.effect))
+    timeline = timeline_of(sample, context, by_cluster, by_class, class_names)
+    return Causes(causes=causes, timeline=timeline, notes=notes)
+
+
+def _twins(classes: Groups, clusters: Groups) -> list[int]:
+    """For each class, the cluster that has nearly the same rows, or -1."""
+    shared = classes.table(clusters.codes, clusters.count)
+    overlap = shared / np.maximum(np.maximum.outer(classes.sizes, clusters.sizes), 1)
+    return np.where(overlap.max(axis=1) >= _SAME, overlap.argmax(axis=1), -1).tolist()
+
+
+@dataclass(eq=False)
+class _Lead:
+    pattern: Pattern
+    columns: tuple[str, ...]
+    comparison: Comparison
+    also: list[Pattern] = field(default_factory=list)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The kind's rows in the pattern."""
+        return self.comparison.own & self.comparison.inside
+
+    def share_in(self, other: "_Lead") -> float:
+        return np.count_nonzero(self.rows & other.rows) / np.count_nonzero(self.rows)
+
+    def as_cause(self, cluster: int | None = None, class_: str | None = None) -> Cause:
+        subject = f"Cluster {cluster}" if class_ is None else f"Class {class_}"
+        figures = self.comparison
+        also = "".join(f" (and so {pattern.lead})" for pattern in self.also[:1])
+        shares = f"{percent(figures.share)} of its defects, against {percent(figures.others)} of the others"
+        return Cause(
+            **vars(self.pattern),
+            cluster=cluster,
+            class_=class_,
+            text=f"{subject} {self.pattern.lead}{also}: {shares}.",
+            effect=figures.effect,
+            interval=figures.interval(),
+            share=figures.share,
+            others=figures.others,
+            also=self.also,
+        )
+
+
+class _Search:
+    def __init__(self, context: Context, clusters: np.ndarray, along: Sequence[str]) -> None:
+        self.context, self.clusters = context, clusters
+        self.axes: list[Axis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
+        self.lots = [each for each in context.categories if each.are_lots]
+        # Marks repeat along a strip, and on a part in either direction.
+        tracked = [name for name in context.positions if not along or name in along or context.is_part]
+        self.tracks = [Track(name, context.positions[name], context.lots) for name in tracked]
+        self.families = len(self.axes) + len(context.categories) + len(self.lots) + len(self.tracks) + 1
+
+    def leads(self, groups: Groups) -> Iterator[tuple[int, _Lead]]:
+        present = np.flatnonzero(groups.sizes).tolist()
+        if len(present) < 2:
+            return
+        log_alpha = float(np.log(FALSE_ALARMS / (len(present) * self.families)))  # Bonferroni's share
+        candidates: dict[int, list[Candidate]] = {group: [] for group in present}
+        # A chance is about a tenth of exp(-evidence), so less evidence than this cannot pass the test.
+        for candidate in self._candidates(groups, needed=-log_alpha - 3):
+            candidates[candidate.group].append(candidate)
+        for group in present:
+            leads = self._tested(groups, candidates[group], log_alpha)
+            leads = self._with_lots(groups, group, leads, log_alpha)
+            for lead in (*leads, *self._repeats(groups, group, log_alpha)):
+                yield group, lead
+
+    def _candidates(self, groups: Groups, needed: float) -> Iterator[Candidate]:
+        for each in self.context.categories:
+            has_finer_lots = len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.lots
+            if not each.are_lots or has_finer_lots:
+                yield from scan_values(groups, each, needed)
+        for axis in self.axes:
+            yield from scan_ranges(groups, axis, needed)
+        sides = {a.columns[0]: a for a in self.axes if isinstance(a, Position) and a.shares is None}
+        if self.context.plane and set(self.context.plane) <= set(sides):
+            yield from scan_zones(groups, sides[self.context.plane[0]], sides[self.context.plane[1]], needed)
+
+    def _tested(self, groups: Groups, candidates: list[Candidate], log_alpha: float) -> list[_Lead]:
+        """Forward selection: the best first, and each further one only if it adds to those before it."""
+        leads: list[_Lead] = []
+        for candidate in sorted(candidates, key=lambda each: each.choices - each.merit):
+            units = self.context.units(but=candidate.columns[0])
+            comparison = Comparison(groups, candidate.group, candidate.inside(), units)
+            rows = comparison.own & comparison.inside
+            told = [lead.rows for lead in leads if set(lead.columns) & set(candidate.columns)]
+            is_told = told and np.any(told, axis=0)[rows].mean() > 0.5
+            # A kind may be new and also come at night, so a column of time can tell of the same rows twice.
+            if is_told and candidate.columns[0] not in self.context.times:
+                continue
+            if comparison.log_p() + candidate.choices > log_alpha:
+                continue
+            lead = _Lead(candidate.describe(rows), candidate.columns, comparison)
+            if not leads or comparison.adds_to([each.comparison for each in leads]):
+                leads.append(lead)
+            elif not is_told:
+                nearest = max(
+                    leads, key=lambda each: np.corrcoef(each.comparison.inside, comparison.inside)[0, 1]
+                )
+                if lead.share_in(nearest) >= 0.5 and all(
+                    p.column != lead.pattern.column for p in nearest.also
+                ):
+                    nearest.also.append(lead.pattern)
+            if len(leads) == _MOST_LEADS:
+                break
+        return leads
+
+    def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
+        """A set of lots that the other leads do not explain. It takes over those that it explains itself."""
+        for lots in sorted(self.lots, key=lambda each: len(each.names)):
+            strata = strata_of_lots(lots, [lead.comparison.inside for lead in leads])
+            members = outlying_lots(*counts_by_lot(lots, groups, group, self.clusters), strata, log_alpha)
+            if not len(members):
+                continue
+            inside = np.isin(lots.codes, members).astype(np.float32)
+            comparison = Comparison(groups, group, inside, ())
+            if comparison.others == 1 or comparison.effect < LEAST_EFFECT:
+                continue
+            pattern = values_pattern(lots.column, [lots.names[at] for at in members], "lots")
+            found = _Lead(pattern, (lots.column,), comparison)
+            for lead in [each for each in leads if each.pattern.kind != "position"]:
+                if lead.share_in(found) >= _SAME:
+                    found.also += [lead.pattern, *lead.also]
+                    leads.remove(lead)
+            leads.append(found)
+        return leads
+
+    def _repeats(self, groups: Groups, group: int, log_alpha: float) -> Iterator[_Lead]:
+        for track in self.tracks:
+            for pattern, inside in track.periods(
+                groups.codes == group, groups.design_weights[0, group], log_alpha
+            ):
+                # One coil with a row of marks is a finding, so here the rows are the units.
+                table = groups.table(np.nan_to_num(inside, nan=-1).astype(int), 2)
+                if stands_out(group, table[:, 1], table.sum(axis=1)):
+                    comparison = Comparison(groups, group, inside, ())
+                    if comparison.log_p() < log_alpha:
+                        yield _Lead(pattern, (track.column,), comparison)

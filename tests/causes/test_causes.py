@@ -1,0 +1,201 @@
+"""Planted causes are found and named once, and chance gives none."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import START, causes_of, sample_of, statistic_of, strip, thinned, wafers, with_marks
+from scipy import stats
+
+from bigclust.causes.effects import Comparison, Groups, log_likelihood_ratio
+from bigclust.causes.find import find_causes
+from bigclust.causes.sample import ContextSample, sampling_rates
+from bigclust.causes.scan import best_runs
+from bigclust.causes.summary import Causes
+from bigclust.data.block import Block
+from bigclust.records import parse, plain
+
+ROLES = {"time": "seen", "position": ("along", "across"), "by": ("coil", "line", "camera")}
+
+
+@pytest.fixture(scope="module")
+def planted():
+    frame = strip()
+    frame = thinned(frame, 0, frame["line"] == "B", 4)
+    frame = thinned(frame, 1, frame["camera"] == 3, 6)
+    frame = thinned(frame, 2, ~frame["seen"].dt.hour.between(6, 21), 5)
+    frame = thinned(frame, 3, frame["seen"].dt.day.between(10, 13), 9)
+    frame = thinned(frame, 4, frame["coil"] % 40 == 7, 30)
+    frame, coils = with_marks(frame, 5, 3.142, marks=200)
+    return frame, coils
+
+
+@pytest.mark.parametrize("roles", [ROLES, {"time": "seen"}], ids=["named", "unnamed"])
+def test_each_planted_cause_is_found_once(planted, roles):
+    frame, coils = planted
+    causes = causes_of(frame, **roles)
+    found = {(cause.cluster, cause.kind): cause for cause in causes}
+    assert len(found) == len(causes)
+    assert set(found) == {
+        (0, "value"),
+        (1, "value"),
+        (2, "time"),
+        (3, "time"),
+        (4, "value"),
+        (5, "value"),
+        (5, "period"),
+    }
+    assert (found[0, "value"].column, found[0, "value"].values_) == ("line", ["B"])
+    assert (found[1, "value"].column, found[1, "value"].values_) == ("camera", ["3"])
+    assert [pattern.column for pattern in found[1, "value"].also] == ["across"]
+    assert (found[2, "time"].start, found[2, "time"].end) == ("22:00", "06:00")
+    for time, planted_day in ((found[3, "time"].start, 9), (found[3, "time"].end, 13)):
+        assert abs(pd.Timestamp(time) - START - pd.Timedelta(days=planted_day)) < pd.Timedelta(hours=6)
+    assert set(found[4, "value"].values_) == {str(coil) for coil in frame["coil"] if coil % 40 == 7}
+    assert found[5, "period"].period == pytest.approx(3.142, rel=1e-3)
+    assert coils <= set(found[5, "period"].values_)
+    assert [cause.effect for cause in causes] == sorted((cause.effect for cause in causes), reverse=True)
+    assert all(cause.interval[0] < cause.effect <= cause.interval[1] for cause in causes)
+
+
+def test_a_shuffled_context_gives_no_lead(planted):
+    frame = planted[0]
+    shuffled = (
+        frame.assign(kind=np.random.default_rng(seed).permutation(frame["kind"])) for seed in range(10)
+    )
+    assert not any(causes_of(each, **ROLES) for each in shuffled)
+
+
+def test_kinds_that_come_in_clumps_by_coil_give_no_lead():
+    assert not any(causes_of(strip(seed, scatter=1.0), **ROLES) for seed in range(8))
+
+
+def test_zones_on_wafers():
+    found = {cause.cluster: cause for cause in causes_of(wafers(), position=("x", "y"))}
+    assert {at: cause.shape for at, cause in found.items()} == {0: "rim", 1: "centre", 2: "ring", 3: "zone"}
+    assert (found[2].low, found[2].high) == pytest.approx((80, 95), abs=2)
+    assert found[3].low < 60 < found[3].high < 100 and -110 < found[3].across.low < -70 < found[3].across.high
+
+
+def test_edges_and_lanes_follow_each_coils_width():
+    frame = strip(rows=3000, coils=100)
+    frame = thinned(frame, 0, (frame["across"] - 600).abs() > 550, 50)
+    frame = thinned(frame, 1, frame["across"].between(400, 460), 30)
+    frame["across"] *= np.array([1, 1.3, 1.6])[frame["coil"] // 3 % 3]
+    causes = causes_of(frame, **ROLES)
+    assert [(cause.cluster, cause.shape) for cause in causes] == [(0, "edges"), (1, "lane")]
+    assert causes[1].others < 0.08
+
+
+@pytest.mark.parametrize(
+    ("shape", "days"), [("rise", range(20, 29)), ("fall", range(8)), ("weekly", [6, 13, 20, 27])]
+)
+def test_steps_and_weeks(shape, days):
+    frame = strip()
+    (cause,) = causes_of(thinned(frame, 0, frame["seen"].dt.day.isin(days), 10), **ROLES)
+    assert cause.shape == shape
+    assert shape != "weekly" or cause.start == cause.end == "Saturday"
+
+
+def test_two_rolls_and_a_slipping_strip():
+    frame = with_marks(with_marks(strip(), 0, 1.885, seed=1)[0], 0, 4.4, noise=0.03, seed=2)[0]
+    periods = sorted(cause.period for cause in causes_of(frame, **ROLES) if cause.kind == "period")
+    assert periods == pytest.approx([1.885, 4.4], rel=0.002)
+
+
+def test_the_period_is_not_a_multiple_when_few_marks_are_sampled():
+    frame = with_marks(strip(), 8, 2.2, coils=14, marks=300)[0]
+    for seed in range(3):
+        periods = [c.period for c in causes_of(frame, budget=2500, seed=seed, **ROLES) if c.kind == "period"]
+        assert periods == pytest.approx([2.2], rel=0.002)
+
+
+def test_rounded_positions_are_no_period():
+    frame = strip(coils=20)
+    assert not causes_of(frame.assign(along=(frame["along"] / 2.5).round() * 2.5), **ROLES)
+
+
+def test_classes_get_leads_of_their_own_and_those_of_one_cluster_come_last(planted):
+    sample = sample_of(planted[0], **ROLES)
+    first = find_causes(sample)
+    on_line_a = planted[0]["line"].to_numpy()[sample.rows] == "A"
+    classes = np.select(
+        [sample.clusters == 0, (sample.clusters == 6) & on_line_a, sample.clusters == 7], [0, 1, -1], 2
+    )
+    found = find_causes(sample, classes, ["water", "stain", "rest"], earlier=first.causes)
+    assert [cause for cause in found.causes if cause.cluster is not None] == first.causes
+    assert [cause.values_ for cause in found.causes if cause.class_ == "stain"] == [["A"]]
+    assert (found.causes[-1].class_, found.causes[-1].same_as_cluster) == ("water", 0)
+    assert parse(Causes, plain(found)) == found
+    assert plain(found.causes[-1]).keys() >= {"class", "kind", "column", "text", "values"}
+
+
+def test_the_sample_is_bounded_keeps_rare_clusters_and_does_not_depend_on_the_blocks(planted):
+    frame = planted[0].copy()
+    frame.loc[::400, "kind"] = 8
+    statistic = statistic_of(frame, budget=1500, **ROLES)
+
+    def in_blocks(size):
+        spans = [(start, min(start + size, len(frame))) for start in range(0, len(frame), size)]
+        parts = [statistic.measure(Block(a, b, np.zeros((b - a, 1)), {})) for a, b in spans]
+        return statistic.finish(statistic.merge([statistic.merge(parts[:2]), *parts[2:]]))
+
+    sample, other = in_blocks(700), ContextSample.from_bytes(in_blocks(4000).to_bytes())
+    assert find_causes(sample) == find_causes(other)
+    assert np.array_equal(sample.rows, other.rows) and len(sample.rows) < 1650
+    assert set(np.flatnonzero(frame["kind"] == 8)) <= set(sample.rows)
+    counted = sample.columns["line"].counted
+    expected = pd.crosstab(frame["line"], frame["kind"]).loc[counted.names]
+    assert np.array_equal(counted.table.dense(3, 9), expected)
+    assert np.array_equal(counted.names[sample.columns["line"].values], frame["line"][sample.rows])
+    for trend in find_causes(sample).timeline.trends:
+        times = frame["seen"][frame["kind"] == trend.cluster].dt.floor("s")
+        assert (pd.Timestamp(trend.first), pd.Timestamp(trend.last)) == (times.min(), times.max())
+        assert sum(trend.counts) == pytest.approx(len(times), abs=20)
+
+
+def test_shifts_are_on_the_local_clock(planted):
+    frame = planted[0].assign(seen=planted[0]["seen"] - pd.Timedelta(hours=9))
+    (cause,) = [c for c in causes_of(frame, time="seen", zones={"seen": "Asia/Tokyo"}) if c.cluster == 2]
+    assert (cause.start, cause.end) == ("22:00", "06:00")
+
+
+def test_gaps_constants_and_ids_in_the_context_do_no_harm():
+    frame = strip(rows=400)
+    frame = thinned(frame, 0, frame["line"] == "B", 9)
+    frame.loc[::7, ["along", "seen"]] = np.nan
+    frame.loc[5, "seen"] = pd.Timestamp("1970-01-01")
+    frame = frame.assign(empty=np.nan, same="x", one=1, serial=frame.index.astype(str), never=pd.NaT)
+    found = find_causes(sample_of(frame, **ROLES))
+    assert [(cause.cluster, cause.values_) for cause in found.causes] == [(0, ["B"])]
+    assert found.timeline.step == 86_400
+    for rows in (1, 2, 30):
+        assert not causes_of(frame.sample(rows, random_state=0), **ROLES)
+
+
+def test_intervals_cover_the_effect_although_lots_differ():
+    random, lots = np.random.default_rng(0), np.arange(200)
+    covered = 0
+    for _ in range(200):
+        rates = random.gamma(2, 0.5, (2, 200)) * np.array([np.where(lots < 50, 30, 10), np.full(200, 20)])
+        cells = np.repeat(np.arange(400), random.poisson(rates).ravel())
+        groups = Groups(cells // 200, 2, np.ones(len(cells)))
+        low, high = Comparison(groups, 0, (cells % 200 < 50).astype(float), [cells % 200]).interval()
+        covered += low <= 1 - 0.5 / 0.75 <= high
+    assert 180 <= covered <= 198
+
+
+def test_parts_against_plain_oracles():
+    random = np.random.default_rng(0)
+    table = np.array([[30, 10], [25, 60]])
+    expected = stats.chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
+    assert 2 * log_likelihood_ratio(*table.ravel()) == pytest.approx(expected)
+    scores = random.normal(size=(50, 9))
+    for wraps in (False, True):
+        best = [
+            max(np.roll(line, -a)[:n].sum() for a in range(9) for n in range(10 if wraps else 10 - a))
+            for line in scores
+        ]
+        assert (scores * best_runs(scores, wraps)).sum(axis=1) == pytest.approx(best)
+    sizes = random.integers(0, 900, 20)
+    assert (sampling_rates(sizes, 3000) * sizes).sum() == pytest.approx(3000)
+    assert (sampling_rates(sizes, sizes.sum()) == 1).all()
