@@ -15,7 +15,8 @@ from bigclust.causes.context import spread_within
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
 LEAST_EFFECT = 0.05  # A pattern must account for a twentieth of the kind.
-_LEAST_SIDE = 0.02  # A stratum that lies almost wholly on one side of a pattern cannot test it.
+_LEAST_SIDE = 0.25  # of a side's overall share. A stratum almost wholly on one side cannot test a pattern.
+_REMAINS = 0.25  # of a pattern's effect. Less is what leaks past the rough ends of another pattern.
 _Z = 1.96
 
 
@@ -132,14 +133,14 @@ class Comparison:
         strata = 1 + sum(other.inside << at for at, other in enumerate(others))
         is_known = np.all([other.weights > 0 for other in others], axis=0)
         a, b, c, d = self._effective_counts(np.where(is_known, strata, 0))[:, 1:]
-        tells = np.minimum(c, d) > _LEAST_SIDE * (c + d)
+        tells = np.minimum(c, d) > _LEAST_SIDE * min(self.others, 1 - self.others) * (c + d)
         a, b, c, d = a[tells], b[tells], c[tells], d[tells]
         total = a + b + c + d
         is_large = (a * d / total).sum() > LEAST_RATIO * (b * c / total).sum()  # Mantel and Haenszel's odds
         excess = (a - b * c / d).sum() / self._counts[:2].sum()
         # The pattern has passed the strict test already, so about one in a thousand will do for each stratum.
         is_clear = log_likelihood_ratio(a, b, c, d).sum() / max(self._design_effects, default=1) > 4 + len(a)
-        return bool(is_large and is_clear and excess >= LEAST_EFFECT)
+        return bool(is_large and is_clear and excess >= max(LEAST_EFFECT, _REMAINS * self.effect))
 
     def interval(self) -> tuple[float, float]:
         """Of the effect, and the widest that any units give."""

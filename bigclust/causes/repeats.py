@@ -153,7 +153,7 @@ def _fundamental(gaps: np.ndarray, period: Period, resolution: float) -> Period:
     def hits(length: float, divisor: int, offset: float = 0) -> int:
         steps = np.rint(gaps / length - offset).astype(int)
         is_own = (steps > 0) & (np.gcd(steps, divisor) == 1)
-        return np.count_nonzero(is_own & (np.abs(gaps - (steps + offset) * length) <= period.tolerance))
+        return int(np.sum(is_own & (np.abs(gaps - (steps + offset) * length) <= period.tolerance)))
 
     for divisor in range(_MOST_DIVISOR, 1, -1):
         length = period.length / divisor

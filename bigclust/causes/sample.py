@@ -104,7 +104,8 @@ class ContextSample:
                 codes, clusters, counts = saved[f"cells_{at}"]
                 counted = ValueCounts(saved[f"names_{at}"], CrossTable((codes, clusters), counts))
             columns[name] = Column(saved[f"values_{at}"], counted)
-        return cls(**{part.name: saved[part.name] for part in fields(cls)} | {"columns": columns})
+        saved["columns"] = columns
+        return cls(*(saved[part.name] for part in fields(cls)))
 
 
 def sampling_rates(sizes: np.ndarray, budget: int) -> np.ndarray:

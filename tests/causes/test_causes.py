@@ -48,8 +48,9 @@ def test_each_planted_cause_is_found_once(planted, roles):
     assert (found[1, "value"].column, found[1, "value"].values_) == ("camera", ["3"])
     assert [pattern.column for pattern in found[1, "value"].also] == ["across"]
     assert (found[2, "time"].start, found[2, "time"].end) == ("22:00", "06:00")
-    for time, planted_day in ((found[3, "time"].start, 9), (found[3, "time"].end, 13)):
-        assert abs(pd.Timestamp(time) - START - pd.Timedelta(days=planted_day)) < pd.Timedelta(hours=6)
+    burst = found[3, "time"]
+    assert (burst.shape, burst.start[:10]) == ("burst", "2030-04-10")
+    assert abs(pd.Timestamp(burst.end) - START - pd.Timedelta(days=13)) < pd.Timedelta(hours=6)
     assert set(found[4, "value"].values_) == {str(coil) for coil in frame["coil"] if coil % 40 == 7}
     assert found[5, "period"].period == pytest.approx(3.142, rel=1e-3)
     assert coils <= set(found[5, "period"].values_)
