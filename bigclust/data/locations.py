@@ -1,10 +1,12 @@
 """Paths and URLs: how they may be shown, and what to say when one cannot be reached."""
 
+import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from bigclust.errors import InputError
 
@@ -20,6 +22,28 @@ def public_name(text: str) -> str:
 
 def is_remote(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
+
+
+def output_location(given: str | os.PathLike[str]) -> str:
+    """The absolute path or the URL of a folder of results, to which "/name" can be added."""
+    text = os.fspath(given)
+    if not text.strip():
+        raise InputError("A folder's name is empty. Name a path.")
+    if text.startswith("file://"):
+        text = unquote(text.removeprefix("file://").removeprefix("localhost"))
+    if not is_remote(text):
+        text = os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
+    elif re.search(r"\?.*=", text):
+        raise InputError(
+            f"The folder {public_name(text)} has a query, which cannot go with the files inside it. Omit "
+            "it, and put the signature in the store's own settings, such as AZURE_STORAGE_SAS_TOKEN."
+        )
+    if "::" in text:
+        raise InputError(
+            f"The folder {public_name(text)} has '::' in its path, which Zarr reads as a chain of URLs. "
+            "Choose a path without it."
+        )
+    return text.rstrip("/") or "/"
 
 
 def not_installed(what: str, package: str) -> InputError:

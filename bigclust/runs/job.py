@@ -1,14 +1,14 @@
-"""What `run` and `predict` share: a locked folder, the question whether it is done, and the summary."""
+"""What `run`, `predict` and `compare` share: a locked folder, the question whether it is done, the commit."""
 
-import errno
 import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from bigclust import __version__
+from bigclust.data import files
 from bigclust.data.locations import public_name
-from bigclust.data.source import absolute, is_path
 from bigclust.deploy import dashboard
 from bigclust.engine import checkpoints, worker_checks
 from bigclust.engine.executor import current_executor
@@ -16,45 +16,62 @@ from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.options import Options
 from bigclust.records import Result, parse
-from bigclust.runs.folder import SUMMARY, Folder, read_summary
-from bigclust.runs.identity import Listing, fingerprint
+from bigclust.runs.folder import read_summary
+from bigclust.runs.identity import Fingerprint, Input, fingerprint
+from bigclust.runs.job_folder import AlreadyFinished, JobFolder
+from bigclust.runs.record import FEATURES as FEATURES
+from bigclust.runs.record import MODEL as MODEL
+from bigclust.runs.record import ROWS as ROWS
+from bigclust.runs.record import Identity
 
 R = TypeVar("R", bound=Result)
-ROWS, MODEL, FEATURES = "rows.zarr", "model", "features.zarr"
+_OPTIONS_THAT_ARE_DATA = ("truth", "masks", "boxes", "encoder")
 
 
 def carry_out(
     kind: type[R],
     out: Any,
     data: Any,
-    settings: dict[str, Any],
+    settings: Identity,
     outputs: Sequence[str],
     overwrite: bool,
-    work: Callable[[Folder], R],
+    work: Callable[[JobFolder], R],
 ) -> R:
-    """Do `work` in the folder `out`, or go on with it, and return the summary."""
-    folder = Folder(out)
-    for given in filter(is_path, data if isinstance(data, list | tuple) else [data]):
-        if any(f"{absolute(given)}/".startswith(f"{folder / name}/") for name in outputs):
-            raise InputError(
-                f"The input {public_name(str(given))} is among the outputs. Choose another folder."
-            )
-    listing = Listing(data)
-    with _explaining_a_full_disk(folder), folder.locked():
-        folder.open_for(
-            {"bigclust": __version__, "data": listing.fingerprint, **settings}, outputs, overwrite
-        )
-        if folder.has(SUMMARY):
-            watcher().say(f"{folder.name} is already finished. Pass --overwrite to do it again.")
-            return parse(kind, read_summary(folder.location))
-        if folder.is_resumed:
-            watcher().say(f"Going on with the interrupted run in {folder.name}.")
-        began = time.monotonic()
+    """Do `work` in the folder `out`, or go on with it, and return the summary.
+
+    Whatever else the job reads must be among the `settings`, as its `fingerprint`.
+    """
+    folder, source = JobFolder(out), Input.of(data)
+    identity = {
+        "bigclust": __version__,
+        "data": source.fingerprint,
+        "data content": source.content,
+        **settings,
+    }
+    if not source.is_known and FEATURES not in outputs:  # No copy of the rows will be there to compare.
+        identity["data content"] = uuid.uuid4().hex
+    others = [each.input for each in settings.values() if isinstance(each, Fingerprint)]
+    with folder.locked():
+        _spare_inputs([source, *others], folder.at_risk(outputs))
         try:
-            with supervised():
-                folder.require_workers()
-                summary = work(folder)
-            listing.confirm()
+            folder.open_for(identity, outputs, overwrite, source.is_known or FEATURES not in outputs)
+            return _attempt(folder, source, work)
+        except AlreadyFinished:
+            folder.abandon()
+            summary = parse(kind, read_summary(folder.location))
+            watcher().say(f"{folder.name} is already finished. Pass --overwrite to do it again.")
+            return summary
+
+
+def _attempt(folder: JobFolder, source: Input, work: Callable[[JobFolder], R]) -> R:
+    if folder.is_resumed:
+        watcher().say(f"Going on with the interrupted run in {folder.name}.")
+    began = time.monotonic()
+    with supervised():
+        try:
+            folder.require_workers()
+            summary = work(folder)
+            source.confirm()
         except InputError:
             # The fault may pass, as when a store is out of reach, so work of any length is kept.
             if not folder.is_resumed and time.monotonic() - began < checkpoints.WORTH_SAVING:
@@ -62,7 +79,12 @@ def carry_out(
                     folder.abandon()
             raise
         folder.finish(summary)
-        return summary
+    return summary
+
+
+def _spare_inputs(inputs: Sequence[Input], at_risk: Sequence[str]) -> None:
+    if place := files.first_inside((place for each in inputs for place in each.places), at_risk):
+        raise InputError(f"The input {public_name(place)} is among the outputs. Choose another folder.")
 
 
 @contextmanager
@@ -73,20 +95,8 @@ def supervised() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _explaining_a_full_disk(folder: Folder) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise OSError(
-            error.errno,
-            f"The disk is full, or its quota is used up, while writing {folder.name}. Make room and repeat "
-            "the command: the run will go on from its last checkpoint.",
-        ) from error
-
-
-def settings_of(*options: Options) -> dict[str, Any]:
+def settings_of(*options: Options) -> dict[str, object]:
     settings = {name: value for each in options for name, value in vars(each).items()}
-    return settings | {name: fingerprint(settings[name]) for name in ("truth", "masks") if name in settings}
+    return settings | {
+        name: fingerprint(settings[name]) for name in _OPTIONS_THAT_ARE_DATA if name in settings
+    }

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from oracles import blobs
 
 import bigclust
-from bigclust.data import storage
+from bigclust.data import locks, storage
 from bigclust.data.locations import public_name
-from bigclust.runs import locks
 
 
 @pytest.fixture

@@ -1,0 +1,277 @@
+"""The folder of a job that is under way: where it writes, where it stopped, and how it is committed.
+
+A job in an empty folder is built in place, and `summary.json` comes last. Otherwise it is built aside, and
+the old run stays whole until the new one is.
+"""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, TypeVar
+
+from bigclust.data import files, locks, storage, transaction
+from bigclust.engine import checkpoints, packing, worker_checks
+from bigclust.errors import InputError
+from bigclust.records import Result, plain
+from bigclust.runs.folder import Folder
+from bigclust.runs.record import (
+    CHECKPOINTS,
+    FEATURES,
+    LABELS,
+    RECORD,
+    SUMMARY,
+    Identity,
+    RunRecord,
+    digest,
+    digest_of,
+)
+
+_LITTER = re.compile(rf".*\.[0-9a-f]{{32}}{files.PARTIAL}|{worker_checks.PROBE}[0-9a-f]{{32}}")  # of a kill
+T = TypeVar("T")
+
+
+class AlreadyFinished(Exception):
+    """The folder holds this very job, finished."""
+
+
+class JobFolder(Folder):
+    """`folder / name` and `has` see the folder as it will be once the job is committed."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        super().__init__(location)
+        self._work, self._record = self.location, RunRecord()
+        self._may_replace = self._needs_snapshot = self._workers_are_checked = False
+        self.is_resumed = False
+
+    def __truediv__(self, name: str) -> str:
+        is_kept = (
+            self._is_aside and name not in self._record.entries and name not in self._replaceable([name])
+        )
+        return f"{self.location if is_kept else self._work}/{name}"
+
+    @property
+    def _is_aside(self) -> bool:
+        return self._work != self.location
+
+    @property
+    def identity(self) -> Identity:
+        """The job's settings, and under "data" what stands for its rows."""
+        self._take_snapshot()
+        snapshot = self._record.snapshot
+        return {**self._record.identity, "data": snapshot} if snapshot else self._record.identity
+
+    def is_untouched(self, name: str) -> bool:
+        """Whether the job may write this entry without replacing somebody's work."""
+        return name in self._record.entries or (self._is_aside and super().is_untouched(name))
+
+    def require_workers(self) -> None:
+        """Name any worker that cannot write here."""
+        if not self._workers_are_checked:
+            self._workers_are_checked = True
+            worker_checks.require_output(self.location, locks.LOCK)
+
+    def at_risk(self, outputs: Sequence[str]) -> list[str]:
+        """The locations that a job with these outputs could remove or replace."""
+        old = RunRecord.read(self.location) or RunRecord()
+        hidden = filter(transaction.is_internal, files.names_in(self.location))
+        names = {*outputs, *old.entries, *hidden, SUMMARY, RECORD, CHECKPOINTS} - {LABELS}
+        return [f"{self.location}/{name}" for name in sorted(names)]
+
+    def open_for(self, identity: Identity, outputs: Sequence[str], overwrite: bool, is_known: bool) -> None:
+        """Start a job that will write `outputs`, or go on with it.
+
+        Unless the data `is_known` by its fingerprint, it is read again and compared with the last reading.
+        """
+        identity = json.loads(json.dumps(plain(identity)))
+        self._may_replace, self._needs_snapshot = overwrite, not is_known
+        old, present = RunRecord.read(self.location), self._present()
+        if old and not old.identity:  # Its removal was cut short.
+            self._discard(old)
+            old, present = None, self._present()
+        is_same = old is not None and old.identity == identity
+        if present and not is_same and not overwrite:
+            raise _refusal(self.name, old, identity)
+        if is_same and SUMMARY in present and is_known and not overwrite:
+            self._tidy(f"{self.location}/{CHECKPOINTS}")
+            raise AlreadyFinished
+        self._finished = old or RunRecord()
+        if overwrite or SUMMARY not in present:
+            self._refuse_edits(outputs)
+        if present and (SUMMARY in present or not is_same):
+            transaction.require_deletes(self.location)
+            self._work = f"{self.location}/{transaction.ASIDE}-{digest({'': storage.to_json(identity)})[:16]}"
+            old = RunRecord.read(self._work)
+            if not (old and old.identity == identity):
+                files.remove(self._work)
+        if old and old.identity == identity:
+            self._resume(old)
+        else:
+            self._record = RunRecord(identity=identity)
+            self._save()
+
+    def _present(self) -> set[str]:
+        names = files.names_in(self.location)
+        return {name for name in names if not (transaction.is_internal(name) or _LITTER.fullmatch(name))}
+
+    def _replaceable(self, names: Sequence[str]) -> set[str]:
+        """Those that are absent, or the old run's own. People's labels outlast the run."""
+        absent = {name for name in names if not files.exists(f"{self.location}/{name}")}
+        return absent | {
+            n for n in set(names) - absent - {LABELS} if self._finished.is_untouched(self.location, n)
+        }
+
+    def _refuse_edits(self, outputs: Sequence[str]) -> None:
+        needed = {*outputs, SUMMARY, CHECKPOINTS} - {LABELS}
+        needed = {name for name in needed if not name.endswith(".csv")}  # An edited table keeps its name.
+        if in_the_way := needed - self._replaceable(list(needed)):
+            raise InputError(
+                f"{self.name}/{min(in_the_way)} was edited, or bigclust did not write it, so --overwrite "
+                "will not remove it. Move it away, or choose another folder."
+            )
+
+    def _resume(self, record: RunRecord) -> None:
+        """Stores and checkpoints are taken up. Single files come last in a job, and are written again."""
+        self._record, self.is_resumed = record, True
+        for name in list(record.entries):
+            place = f"{self._work}/{name}"
+            if files.is_file(place) or not files.exists(place):
+                if self._is_aside or not (name.endswith(".csv") or name == LABELS):  # People's work stays.
+                    files.remove(place)
+                del record.entries[name]
+        if self._needs_snapshot:
+            files.remove(f"{self._work}/{FEATURES}")
+
+    def _take_snapshot(self) -> None:
+        """Once the data has been read, keep earlier work only if it was done on the same rows."""
+        if not self._needs_snapshot:
+            return
+        self._needs_snapshot, is_read = False, FEATURES in self._record.entries
+        snapshot = digest_of(self / FEATURES) if is_read else uuid.uuid4().hex
+        if self._is_aside and not self._may_replace:
+            if snapshot == self._finished.snapshot:
+                raise AlreadyFinished
+            problem = (
+                "differs in: data" if is_read else "may differ in its data, whose source shows no changes"
+            )
+            raise InputError(f"{self.name} holds a run that {problem}. {_REMEDY}")
+        if snapshot != self._record.snapshot:
+            self._record.snapshot = None
+            self._save()
+            for name in self._record.entries.keys() - {FEATURES}:
+                files.remove(self / name)
+            self._record.snapshot = snapshot
+            self._save()
+
+    def abandon(self) -> None:
+        """Remove the unfinished job, so that a corrected one can start."""
+        if self._record.identity:
+            self._record.identity = {}  # What is partly removed must never be resumed.
+            self._save()
+            self._discard(self._record)
+
+    def _discard(self, record: RunRecord) -> None:
+        for name in [*record.entries, RECORD]:
+            files.remove(f"{self._work}/{name}")
+        if self._is_aside:
+            files.remove(self._work)
+
+    def claim(self, name: str) -> str:
+        """The location of an entry that is about to be written. It changes when the job is committed."""
+        self._record.entries[name] = None
+        self._save()
+        return self / name
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[str]:
+        """The location of a store that workers fill. What an interrupted attempt finished stays."""
+        self._take_snapshot()
+        location = self.claim(name)
+        if not (written := files.sizes_under(location)):
+            files.remove(f"{self._work}/{CHECKPOINTS}/{name}")
+        for litter in filter(_LITTER.fullmatch, written):
+            files.remove(location + litter)
+        with self._journal(name):
+            yield location
+
+    def _journal(self, stage: str) -> AbstractContextManager[None]:
+        if CHECKPOINTS not in self._record.entries:
+            self.claim(CHECKPOINTS)
+        return checkpoints.kept_in(f"{self._work}/{CHECKPOINTS}/{stage}")
+
+    def checkpointed(self, stage: str, compute: Callable[[], T], rows: Any = None) -> T:
+        """A stage's result, from an earlier attempt if one got this far.
+
+        If the stage reads `rows`, pass them, so that their `reads` include those of an earlier attempt.
+        """
+        self._take_snapshot()
+        parts = f"{self._work}/{CHECKPOINTS}/{stage}"
+        whole = f"{parts}.npz"
+        before, is_done = rows.reads if rows else 0, files.exists(whole)
+        if not is_done:
+            with self._journal(stage):
+                content = compute()
+            self._confirm_lock()
+            files.write(whole, packing.pack((content, rows.reads - before if rows else 0)))
+            self._tidy(parts)
+        # Read back even when fresh, so that a resumed run goes on from the very same values.
+        content, reads = packing.unpack(files.read(whole), whole)
+        if rows and is_done:
+            rows.reads += reads
+        return content
+
+    def finish(self, summary: Result) -> None:
+        """Seal the entries, and commit them with the summary, which marks the job as finished."""
+        self._take_snapshot()
+        text, entries = storage.to_json(summary), self._record.entries
+        self._record.seal(self._work)
+        self._record.entries = dict(
+            sorted({**entries, CHECKPOINTS: None, SUMMARY: digest({"": text})}.items())
+        )
+        self._save()
+        new = sorted(entries.keys() - {CHECKPOINTS, SUMMARY})
+        if self._is_aside:
+            files.write(f"{self._work}/{SUMMARY}", text)
+            self._replace_old_run(new)
+        else:
+            for name in new:
+                files.sync_all(self / name)
+            files.write(self / SUMMARY, text)
+        for name in files.names_in(self.location):
+            if name == CHECKPOINTS or name.startswith(transaction.ASIDE) or _LITTER.fullmatch(name):
+                self._tidy(f"{self.location}/{name}")
+
+    def _replace_old_run(self, new: list[str]) -> None:
+        """People may have used and edited the old run all the while."""
+        stores = [name for name in new if not files.is_file(f"{self._work}/{name}")]
+        self._refuse_edits(stores)
+        own = self._replaceable([*self._finished.entries, *new, SUMMARY])
+        gone = [SUMMARY, *sorted(own - {*new, SUMMARY})]
+        edited = sorted({*new, SUMMARY} - own - {LABELS})
+        self._confirm_lock()
+        aside = self._work.rpartition("/")[2]
+        transaction.commit(self.location, aside, [*new, RECORD, SUMMARY], gone, edited)
+
+    def _tidy(self, location: str) -> None:
+        """What is no longer needed harms nothing if it stays."""
+        with suppress(OSError):
+            if location.rpartition("/")[2].startswith(transaction.ASIDE):
+                files.remove(f"{location}/{RECORD}")  # What is partly removed must never be resumed.
+            files.remove(location)
+
+    def _save(self) -> None:
+        self._confirm_lock()
+        storage.write_json(f"{self._work}/{RECORD}", self._record)
+
+
+_REMEDY = "Choose another folder, or pass --overwrite."
+
+
+def _refusal(folder: str, old: RunRecord | None, new: Identity) -> InputError:
+    if old is None:
+        return InputError(f"{folder} holds files that are not a bigclust run. {_REMEDY}")
+    changed = [name for name in {**new, **old.identity} if old.identity.get(name, ...) != new.get(name, ...)]
+    names = dict.fromkeys(name.removesuffix(" content") for name in changed)
+    return InputError(f"{folder} holds a run that differs in: {', '.join(names)}. {_REMEDY}")

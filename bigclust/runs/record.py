@@ -1,0 +1,106 @@
+"""`run.json`: which job a folder holds, and what bigclust wrote there.
+
+By its digests, nothing that a person added or edited is ever removed, and a lost file is noticed.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from bigclust.data import files, storage
+from bigclust.data.locations import public_name
+from bigclust.errors import InputError
+
+FORMAT_VERSION = 1
+RECORD, SUMMARY, LABELS, CHECKPOINTS = "run.json", "summary.json", "labels.json", "checkpoints"
+ROWS, MODEL, FEATURES = "rows.zarr", "model", "features.zarr"
+_CHECKSUM_BYTES = 4
+
+Identity = Mapping[str, object]
+"""The fingerprint of a job's `data`, and its settings by name."""
+
+
+@dataclass
+class RunRecord:
+    format_version: int = FORMAT_VERSION
+    identity: Identity = field(default_factory=dict)  # empty while the job is being removed
+    entries: dict[str, str | None] = field(default_factory=dict)  # digests; None for what is being written
+    metadata: list[str] = field(default_factory=list)  # the JSON files inside the entries
+    snapshot: str | None = (
+        None  # a digest of the rows as they were read, where the source gives no fingerprint
+    )
+
+    @staticmethod
+    def read(location: str) -> "RunRecord | None":
+        return storage.read_as(RunRecord, f"{location}/{RECORD}", FORMAT_VERSION)
+
+    def is_untouched(self, location: str, name: str) -> bool:
+        """Whether the entry is as bigclust wrote it, or left it unfinished. A table may always be edited."""
+        if name not in self.entries:
+            return False
+        if self.entries[name] is None:
+            return not name.endswith(".csv")
+        return self.entries[name] == digest_of(f"{location}/{name}")
+
+    def seal(self, location: str) -> None:
+        names = sorted(self.entries.keys() - {CHECKPOINTS, SUMMARY})
+        self.entries.update({name: digest_of(f"{location}/{name}") for name in names})
+        inner = (name + path for name in names for path in files.sizes_under(f"{location}/{name}") if path)
+        self.metadata = sorted(path for path in inner if path.endswith(".json"))
+
+    def require_whole(self, location: str) -> None:
+        """Name a lost or truncated JSON file, without which the rest could be misread.
+
+        Chunks are checked as they are read. Whole stores may have been deleted to save room.
+        """
+        present = files.names_in(location)
+        inner = self.metadata or _metadata_of_first_release(location, present)
+        needed = [name for name in self.entries if name.endswith(".json")]
+        needed += [path for path in inner if path.partition("/")[0] in present - {FEATURES}]
+        files.each(_read_json, [f"{location}/{path}" for path in needed])
+
+
+def _metadata_of_first_release(location: str, present: set[str]) -> list[str]:
+    """It kept no list, so its arrays are known by their folders and by what every run had."""
+    if ROWS not in present:
+        return []
+    group = json.loads(_read_json(f"{location}/{ROWS}/zarr.json"))
+    arrays = {name for name in files.names_in(f"{location}/{ROWS}") if "." not in name}
+    arrays |= {"cluster", "distance", "subcluster", "unfamiliar"}
+    if group.get("attributes", {}).get("bigclust_rows", {}).get("id"):
+        arrays.add("id")
+    return [f"{ROWS}/{name}/zarr.json" for name in sorted(arrays)]
+
+
+def _read_json(location: str) -> bytes:
+    try:
+        json.loads(content := files.read(location))
+    except (FileNotFoundError, NotADirectoryError):
+        raise lost(location) from None
+    except ValueError:
+        raise storage.damaged(location) from None
+    return content
+
+
+def lost(location: str) -> InputError:
+    return InputError(
+        f"{public_name(location)} is missing. Restore it from a copy, or make the run again with --overwrite."
+    )
+
+
+def digest_of(location: str) -> str:
+    """Of a file or folder. A Zarr chunk ends in its own checksum, which stands for it here."""
+    sizes = files.sizes_under(location)
+
+    def content(name: str) -> bytes:
+        return files.read(location + name, max(0, sizes[name] - _CHECKSUM_BYTES) if "/c/" in name else 0)
+
+    return digest(dict(zip(sizes, files.each(content, sizes), strict=True)))
+
+
+def digest(contents: Mapping[str, bytes]) -> str:
+    whole = hashlib.sha256()
+    for name, content in sorted(contents.items()):
+        whole.update(name.encode() + b"\0" + content)
+    return whole.hexdigest()
