@@ -1,9 +1,6 @@
 """`bigclust compare`: which feature groups classify and retrieve best."""
 
 import tempfile
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from bigclust.api.options import CompareOptions
 from bigclust.api.scratch import open_with_scratch
@@ -15,36 +12,19 @@ from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
+from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import retrieval_text
+from bigclust.report.comparison_plots import draw
 from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
-from bigclust.retrieval.curves import LEVELS, RESULTS, ROUNDS
-from bigclust.runs.folder import Folder
+from bigclust.retrieval.curves import LEVELS
 from bigclust.runs.job import carry_out, settings_of, supervised
-from bigclust.runs.summary import Provenance, Shape, Summary
+from bigclust.runs.job_folder import JobFolder
+from bigclust.runs.retrieval_summary import ComparisonSummary
+from bigclust.runs.summary import Provenance, Shape
 from bigclust.validity.labels import StoredLabels
 
 MOST_GROUPS, MOST_CLASSES, MOST_QUERIES = 32, 1000, 100_000
 PLOTS = ("accuracy.svg", "precision_recall.svg", "feedback.svg")
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ComparisonSummary(Summary):
-    rows_labelled: int
-    queries: int
-    pool: int
-    trials: int
-    rounds: int = ROUNDS
-    results: int = RESULTS
-    recall_levels: list[float]
-    scaling: list[GroupScaling]
-    groups: Mapping[str, Any]
-    combinations: Mapping[str, Any]
-    smallest_sufficient: list[str]
-    # With a folder:
-    plots: tuple[str, ...] | None = None
-    data: str | None = None
-    settings: Mapping[str, Any] | None = None
 
 
 @takes(CompareOptions)
@@ -64,11 +44,9 @@ def compare(options: CompareOptions) -> ComparisonSummary:
             dataset = open_with_scratch(options.data, reading, options.seed, scratch)
             return _summarise(dataset.with_groups(options.groups), options)
 
-    def measure_and_plot(folder: Folder) -> ComparisonSummary:
-        from bigclust.retrieval.plots import draw
-
+    def measure_and_plot(folder: JobFolder) -> ComparisonSummary:
         summary = measure()
-        for name, content in draw(summary).items():
+        for name, content in draw(summary.groups, summary.combinations).items():
             write_bytes(folder.claim(name), content)
         return ComparisonSummary.joining(summary, Provenance.of_job(options.data, settings), plots=PLOTS)
 

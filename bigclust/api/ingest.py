@@ -1,26 +1,13 @@
 """`bigclust ingest`: images or tables into a feature store."""
 
-from dataclasses import dataclass
-
 from bigclust.api.options import IngestOptions
-from bigclust.data.feature_store import FORMAT_VERSION, Layout
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
 from bigclust.ingest.intake import ingest_any, refuse_idle_formats
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
-from bigclust.records import Result
 from bigclust.report import text
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class StoreSummary(Result):
-    format_version: int = FORMAT_VERSION
-    store: str
-    rows: int
-    n_features: int
-    layout: Layout
-    notes: tuple[str, ...]
+from bigclust.runs.summary import StoreSummary
 
 
 @takes(IngestOptions)

@@ -145,7 +145,10 @@ class Searchable(Reading, Preprocessing, Seeded):
 class SearchOptions(Searchable):
     """Show the rows of DATA that are most like some examples."""
 
-    like: Annotated[Any, Option("Ids, row numbers or new images.", "ID...", repeated=True)]
+    like: Annotated[
+        Any,
+        Option("Ids, row numbers, new images, or vectors: 1.5,20,3 or a .npy file.", "ID...", repeated=True),
+    ]
     unlike: Annotated[Any, Option("Examples of what you do not want.", "ID...", repeated=True)] = ()
     n: Annotated[int, Option("How many rows to show.", "N", least=1, flags=("-n",))] = 20
 

@@ -24,7 +24,7 @@ from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import unscaled
-from bigclust.runs.folder import Folder
+from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Disk, Memory, Plan
 from bigclust.runs.summary import Shape
 from bigclust.selection.sweep import possible, values_of_k
@@ -43,7 +43,7 @@ def ks_for(options: RunOptions, n_rows: int = MAX_CLUSTERS) -> list[int]:
     return possible(values_of_k(options.k), n_rows) if options.k else []
 
 
-def preflight(rows: Rows, ks: Sequence[int], folder: Folder | None = None) -> None:
+def preflight(rows: Rows, ks: Sequence[int], folder: JobFolder | None = None) -> None:
     """Refuse a job that cannot fit, and name any worker that cannot reach the data or the folder."""
     need = _need(rows, ks)
     for machine in rows.executor.machines():

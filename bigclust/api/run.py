@@ -24,9 +24,9 @@ from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import plan_text, text
-from bigclust.runs.folder import Folder
 from bigclust.runs.identity import fingerprint
 from bigclust.runs.job import FEATURES, MODEL, carry_out, settings_of
+from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Plan
 from bigclust.runs.previous import PreviousRun
 from bigclust.runs.run_summary import Clustered, RunSummary
@@ -102,7 +102,7 @@ class _Run:
     previous: PreviousRun | None
     provenance: Provenance
 
-    def work(self, folder: Folder) -> RunSummary:
+    def work(self, folder: JobFolder) -> RunSummary:
         options, like = self.options, self.previous.layout if self.previous else None
         dataset = open_dataset(
             options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
@@ -137,7 +137,7 @@ class _Run:
         model = replace(model, inertia=sweep.inertia)
         return conclude_run(folder, options, dataset, rows, model, sample, rate, summary, self.previous)
 
-    def _scaled(self, folder: Folder, dataset: Dataset) -> Scaled:
+    def _scaled(self, folder: JobFolder, dataset: Dataset) -> Scaled:
         options = self.options
         if self.previous is None:
             tames = method_named(options.method).chooses_k

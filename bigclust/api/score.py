@@ -1,7 +1,7 @@
 """`bigclust score`: the validity of labels from any source."""
 
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,23 +11,13 @@ from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
-from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
+from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import text
 from bigclust.runs.job import supervised
-from bigclust.runs.summary import Shape, Summary
+from bigclust.runs.summary import ScoreSummary, Shape
 from bigclust.validity.evaluate import checked, score_column, study_options
 from bigclust.validity.indices import EXTERNAL, chosen_indices
 from bigclust.validity.options import Scoring
-from bigclust.validity.score import ClusterLine, Score
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ScoreSummary(Summary):
-    rows_left_out: int
-    groups: list[GroupScaling]
-    k: int
-    indices: dict[str, Score]
-    clusters: list[ClusterLine]
 
 
 @takes(ScoreOptions)

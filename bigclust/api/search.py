@@ -3,8 +3,8 @@
 import numbers
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,40 +13,26 @@ import numpy as np
 from bigclust.api.options import Searchable, SearchOptions
 from bigclust.api.scratch import open_with_scratch, require_workers_to_read
 from bigclust.data.preparation import distance_from_squared
-from bigclust.data.source import Source
+from bigclust.data.source import Source, is_path
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
-from bigclust.preprocessing.scaling import GroupScaling, decide_scaling
-from bigclust.records import Result
+from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import retrieval_text
 from bigclust.retrieval.lookup import TextColumn, entries_at
 from bigclust.retrieval.ranking import Hits, Rank
-from bigclust.runs.folder import FORMAT_VERSION
 from bigclust.runs.job import supervised
+from bigclust.runs.retrieval_summary import SearchSummary
 from bigclust.text import listed
 
 if TYPE_CHECKING:
     import pandas
 
 MOST_RESULTS = 10_000
-Example = int | str  # a row's number, or the path of a new image
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SearchSummary(Result):
-    format_version: int = FORMAT_VERSION
-    rows: int
-    n_features: int
-    id_column: str | None
-    rows_skipped: int
-    groups: list[GroupScaling]
-    results: list[Mapping[str, Any]]  # a line for each row, under the names of the DataFrame's columns
-    notes: list[str]
-    passes: float
+Example = int | str  # a row's number, a vector as text, or the path of a new image
 
 
 @takes(SearchOptions)
@@ -98,8 +84,8 @@ class Search:
     def next(self, like: Any = (), unlike: Any = (), n: int = 20) -> "pandas.DataFrame":
         """The best `n` rows that were neither shown nor named before.
 
-        `like` and `unlike` add to the feedback: ids, row numbers if there are no ids, or paths of new
-        images. A later verdict on a row replaces an earlier one.
+        `like` and `unlike` add to the feedback: ids, row numbers if there are no ids, vectors of floats in
+        the features' own units, or paths of new images. A later verdict on a row replaces an earlier one.
         """
         import pandas
 
@@ -170,7 +156,7 @@ class Search:
                 f"More than one row has the id {listed(twice)}: see rows {found[twice[0]][0]} and "
                 f"{found[twice[0]][1]}. Choose an --id column whose values are unique."
             )
-        if unknown := [name for name, rows in found.items() if not rows and not self._is_new_image(name)]:
+        if unknown := [name for name, rows in found.items() if not rows and not self._is_new(name)]:
             if self._ids is None:
                 raise InputError(
                     f"There is no row {listed(unknown)}. The data has no ids, so give row numbers from 0 to "
@@ -181,6 +167,14 @@ class Search:
                 f"{self._ids.take([0])[0]!r}. Check their leading zeros and letter case."
             )
         return {name: rows[0] if rows else name for name, rows in found.items()}
+
+    def _is_new(self, name: str) -> bool:
+        """Whether the example is a vector or an image from outside the data."""
+        if (vector := _vector(name)) is None:
+            return self._is_new_image(name)
+        if len(vector) != (width := self._dataset.source.n_columns):
+            raise InputError(f"The vector has {len(vector):,} values, and the data has {width:,} features.")
+        return True
 
     def _is_new_image(self, name: str) -> bool:
         from bigclust.images.descriptors import COLUMNS
@@ -203,7 +197,9 @@ class Search:
             if isinstance(example, int):
                 block = self._preparation.apply(example, stored[example][None].copy(), {})
             else:
-                block = self._preparation.apply(0, _descriptors(example, source.names or ())[None], {})
+                if (vector := _vector(example)) is None:
+                    vector = _descriptors(example, source.names or ())
+                block = self._preparation.apply(0, vector[None], {})
             if not len(block):
                 remedy = "is all zeros" if block.faults is None else "has missing values (see --missing mean)"
                 raise InputError(f"The example {name!r} {remedy}, so it has no distances. Choose another.")
@@ -239,10 +235,22 @@ def _descriptors(image: str, columns: Sequence[str]) -> np.ndarray:
     return describe(image)[[COLUMNS.index(column) for column in columns]]
 
 
+def _vector(name: str) -> np.ndarray | None:
+    try:
+        return np.array(name.strip("[]").split(","), float) if "," in name else None
+    except ValueError:
+        return None
+
+
 def _names(given: Any) -> list[str]:
-    """One name or several, as text."""
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    for name in names:
-        if isinstance(name, bool) or not isinstance(name, str | os.PathLike | numbers.Integral):
-            raise InputError(f"The example {name!r} is not an id, a row number or the path of an image.")
-    return [str(name) for name in names]
+    """One example or several, as text. A vector is its values with commas between them."""
+    if is_path(given) and str(given).lower().endswith(".npy") and Path(given).is_file():
+        return _names(np.load(given).astype(float))
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        parts = list(given)
+        if len(parts) > 1 and any(isinstance(part, float | np.floating) for part in parts):
+            return [",".join(map(str, parts))]
+        return [name for part in parts for name in _names(part)]
+    if isinstance(given, bool) or not isinstance(given, str | os.PathLike | numbers.Integral):
+        raise InputError(f"The example {given!r} is not an id, a row number, a vector or an image's path.")
+    return [str(given)]

@@ -1,16 +1,20 @@
 """The results of `search` and `compare` as text for people."""
 
+import math
 from typing import Any
 
 from bigclust.report import text
-from bigclust.text import printable
+from bigclust.retrieval.figures import Figures
+from bigclust.runs.retrieval_summary import ComparisonSummary, SearchSummary
+from bigclust.text import counted, printable
 
 _ROUND_SHOWN, _MOST_CLASSES_SHOWN = 15, 40
+_HEAD = ("accuracy", "precision", "average precision", "recall", "without feedback")
 
 
-def of_search(summary: dict[str, Any]) -> str:
+def of_search(summary: SearchSummary) -> str:
     lines = [{name: _one_line(value) for name, value in line.items()} for line in summary["results"]]
-    head = [name for name in (lines[0] if lines else ()) if name != ("row" if summary["id_column"] else "id")]
+    head = [name for name in (lines[0] if lines else ()) if name != ("row" if summary.id_column else "id")]
     table = (
         text.table(head, [[line[name] for name in head] for line in lines]) if lines else "No row is left."
     )
@@ -22,42 +26,51 @@ def _one_line(value: Any) -> Any:
     return value if value is None or isinstance(value, float) else str(value).replace("\n", "\\n")
 
 
-def of_comparison(summary: dict[str, Any]) -> str:
-    whole, smallest = summary["groups"]["all"], summary["smallest_sufficient"]
-    sets = sorted((summary["groups"] | summary["combinations"]).items(), key=lambda s: len(s[1]["groups"]))
-    head = ["accuracy", "precision", "average precision", "recall", "without feedback"]
+def of_comparison(summary: ComparisonSummary) -> str:
+    smallest = summary.smallest_sufficient
+    sets = sorted((summary.groups | summary.combinations).items(), key=lambda pair: len(pair[1].groups))
     by_set = [
-        [f"{'*' * (own['groups'] == smallest)} {name}", *_figures(own), own["easiest"], own["hardest"]]
+        [
+            f"* {name}" if list(own.groups) == smallest else name,
+            *_cells(own, own.errors),
+            own.easiest,
+            own.hardest,
+        ]
         for name, own in sets
     ]
-    classes = sorted(whole["classes"].items(), key=lambda entry: entry[1]["average_precision"] or 0)
-    by_class = [[name, own["rows"], *_figures(own)] for name, own in classes[:_MOST_CLASSES_SHOWN]]
-    rest = len(classes) - len(by_class)
+    classes = sorted(
+        summary.groups["all"].classes.items(),
+        key=lambda pair: 0 if math.isnan(pair[1].average_precision) else pair[1].average_precision,
+    )
+    by_class = [[name, own.rows, *_cells(own)] for name, own in classes[:_MOST_CLASSES_SHOWN]]
     lines = [
         *text.introduction(summary | {"groups": summary["scaling"]}),
         "",
-        f"Accuracy is that of the nearest other row, and precision that of the first {summary['results']}. "
-        f"Recall is after {_ROUND_SHOWN} rounds of {summary['results']}. ± is a 95% interval.",
-        text.table(["groups", *head, "easiest", "hardest"], by_set),
+        f"Accuracy is that of the nearest other row, and precision that of the first {summary.results}. "
+        f"Recall is after {_ROUND_SHOWN} rounds of {summary.results}. ± is a 95% interval.",
+        text.table(["groups", *_HEAD, "easiest", "hardest"], by_set),
         f"* The smallest set that is not significantly less accurate than all: {', '.join(smallest)}.",
         "",
         "With all the groups, hardest class first:",
-        text.table(["class", "rows", *head], by_class),
-        *[f"and {rest:,} more classes; --json lists them all."] * (rest > 0),
-        "",
-        f"Plots: {', '.join(summary['plots'])}." if "plots" in summary else "Pass -o FOLDER for the plots.",
+        text.table(["class", "rows", *_HEAD], by_class),
     ]
+    if len(classes) > len(by_class):
+        lines.append(f"--json lists all {counted(len(classes), 'class', 'classes')}.")
+    lines += ["", f"Plots: {', '.join(summary.plots)}." if summary.plots else "Pass -o FOLDER for the plots."]
     return printable("\n".join(lines))
 
 
-def _figures(own: dict[str, Any]) -> list[str]:
-    def cell(name: str) -> str:
-        value, error = (
-            figure[_ROUND_SHOWN - 1] if isinstance(figure, list) else figure
-            for figure in (own[name], own.get("errors", {}).get(name))
-        )
-        return "-" if value is None else f"{value:.3f}" + (f"±{error:.3f}" if error else "")
+def _cells(figures: Figures, errors: Figures | None = None) -> list[str]:
+    def shown(own: Figures) -> list[float]:
+        rounds = (own.recall, own.recall_without_feedback)
+        return [
+            own.accuracy,
+            own.precision,
+            own.average_precision,
+            *(each[_ROUND_SHOWN - 1] for each in rounds),
+        ]
 
-    return list(
-        map(cell, ["accuracy", "precision", "average_precision", "recall", "recall_without_feedback"])
-    )
+    return [
+        "-" if math.isnan(value) else f"{value:.3f}±{error:.3f}" if error > 0 else f"{value:.3f}"
+        for value, error in zip(shown(figures), shown(errors) if errors else [0] * len(_HEAD), strict=True)
+    ]

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bigclust import __version__
+from bigclust.data import feature_store
 from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.ingest.dataset import Dataset
+from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.records import Result, plain
 from bigclust.runs.folder import FORMAT_VERSION
+from bigclust.validity.score import ClusterLine, Score
 
 
 def _versions() -> dict[str, str]:
@@ -58,3 +61,22 @@ class Summary(Result, Shape):
     notes: list[str]
     passes: float  # feature values decoded, over the size of the matrix
     versions: dict[str, str] = field(default_factory=_versions)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ScoreSummary(Summary):
+    rows_left_out: int
+    groups: list[GroupScaling]
+    k: int
+    indices: dict[str, Score]
+    clusters: list[ClusterLine]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class StoreSummary(Result):
+    format_version: int = feature_store.FORMAT_VERSION
+    store: str
+    rows: int
+    n_features: int
+    layout: Layout
+    notes: tuple[str, ...]
