@@ -19,6 +19,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from bigclust.images.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
 from bigclust.images.files import list_files
+from bigclust.images.pixels import read_pixels
 from bigclust.ingest.images import ingest_images
 
 
@@ -159,7 +160,7 @@ class OpenCV:
 
 def speed(source, every, threads, repeats):
     files = [file for file in list_files(source) if file.is_image][::every]
-    images = [file.pixels() for file in files]
+    images = [read_pixels(file) for file in files]
     peers = {
         "OpenCV, full-size responses": OpenCV(*images[0].shape[:2], folded=False),
         "OpenCV, with bigclust's folding": OpenCV(*images[0].shape[:2], folded=True),
@@ -178,7 +179,7 @@ def speed(source, every, threads, repeats):
             return stream.read()
 
     from_pixels = {"bigclust": describe_pixels, **peers}
-    from_files = {"bigclust": lambda file: describe_pixels(file.pixels())} | {
+    from_files = {"bigclust": lambda file: describe_pixels(read_pixels(file))} | {
         name: lambda file, peer=peer: peer.from_bytes(content(file)) for name, peer in peers.items()
     }
     for title, ways, items in (("From pixels", from_pixels, images), ("From files", from_files, files)):

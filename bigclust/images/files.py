@@ -1,40 +1,51 @@
-"""Image files in a folder or a zip: finding them, and having Pillow decode them."""
+"""Files in a folder, a zip or a tar, on a disk or an object store: finding them and opening them."""
 
 from __future__ import annotations
 
-import functools
+import glob
 import io
 import os
 import re
-import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
+import fsspec
 
+from bigclust.data.locations import is_remote, public_name, reaching
 from bigclust.errors import InputError
+from bigclust.images.archives import ARCHIVE_SUFFIXES, TAR_SUFFIXES, open_archive, stamp_of
+from bigclust.options import Location
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 SUFFIXES = (".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".bmp")
-LARGEST_MEMBER = 1 << 31
+LARGEST_FILE = (
+    256 << 20
+)  # Holds the largest 8-bit picture uncompressed, and leaves room to decode it in 1 GB.
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "ehthumbs.db", "desktop.ini"}
+_INTO_ARCHIVE = re.compile(rf"(?:{'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=[/\\])", re.IGNORECASE)
+_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ImageFile:
-    root: str  # the absolute path of a folder or a zip
+    root: str  # the absolute path or the URL of a folder or an archive
     member: str
+    in_archive: bool = False
+    listed_stamp: str = field(default="", compare=False)
 
     @classmethod
-    def at(cls, path: str | os.PathLike[str]) -> ImageFile:
-        """The file at a path, which may lead into a zip: `images.zip/scratches/1.png`."""
-        text = os.fspath(path)
-        for match in re.finditer(r"\.zip(?=[/\\])", text, re.IGNORECASE):
-            if (archive := Path(text[: match.end()])).is_file():
-                return cls(str(archive.resolve()), text[match.end() + 1 :])
-        return cls(str(Path(text).absolute().parent), Path(text).name)
+    def at(cls, path: Location) -> ImageFile:
+        """The file at a path or URL, which may lead into an archive: `images.zip/scratches/1.png`."""
+        text = _absolute(path)
+        for match in _INTO_ARCHIVE.finditer(text):
+            if is_remote(root := text[: match.end()]) or Path(root).is_file():
+                return cls(root, text[match.end() + 1 :], in_archive=True)
+        if is_remote(text):
+            root, _, member = text.rpartition("/")
+            return cls(root, member)
+        return cls(str(Path(text).parent), Path(text).name)
 
     @property
     def path(self) -> str:
@@ -43,67 +54,145 @@ class ImageFile:
     @property
     def name(self) -> str:
         """The path below the root, with forward slashes."""
-        return self.member.replace("\\", "/")
+        return self.member.replace("\\", "/").removeprefix("./")
 
     @property
     def is_image(self) -> bool:
         return self.member.lower().endswith(SUFFIXES)
 
-    def pixels(self) -> np.ndarray:
-        """Grey or RGB, uint8 or uint16, the right way up. Raises InputError with the reason if it cannot."""
-        from PIL import Image, ImageOps, UnidentifiedImageError
-
+    def stamp(self) -> str:
+        """Changes when the file does, and is had without reading it. Empty if that cannot be told."""
+        if self.listed_stamp or self.in_archive or is_remote(self.root):
+            return self.listed_stamp
         try:
-            # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is stored turned.
-            with self.open() as stream, Image.open(stream, formats=("JPEG", "PNG", "TIFF", "BMP")) as image:
-                ImageOps.exif_transpose(image, in_place=True)
-                if image.mode in ("L", "RGB"):
-                    return np.asarray(image)
-                if image.mode in ("1", "LA"):
-                    return np.asarray(image.convert("L"))
-                if image.mode[0] not in "IF":
-                    return np.asarray(image.convert("RGBA"))[..., :3]
-                values = np.asarray(image)
-        except MemoryError:
-            raise
-        except UnidentifiedImageError:
-            raise InputError("it is not a PNG, JPEG, TIFF or BMP image") from None
-        except Exception as error:  # Damaged data makes decoders and zipfile raise errors of many types.
-            raise InputError(str(error) or type(error).__name__) from None
-        if values.dtype.kind == "f" or values.min() < 0 or values.max() > 65535:
-            raise InputError("its pixels are not whole numbers from 0 to 65,535; save it with 8 or 16 bits")
-        return values.astype(np.uint16)
-
-    def mask(self) -> np.ndarray:
-        """True where the image is not black; for JPEG, which leaves ripples, in its brighter half."""
-        pixels = np.atleast_3d(self.pixels()).max(axis=2)
-        return pixels > (pixels.max() // 2 if self.member.lower().endswith(JPEG_SUFFIXES) else 0)
+            status = os.stat(self.path)  # noqa: PTH116 (a Path for each of a million files takes seconds)
+        except OSError:
+            return ""
+        return f"{status.st_size}:{status.st_mtime_ns}"
 
     def open(self) -> BinaryIO:
-        if Path(self.root).is_file():
-            archive = _archive(self.root)
-            if (size := archive.getinfo(self.member).file_size) > LARGEST_MEMBER:
-                raise InputError(f"it unpacks to {size:,} bytes and the limit is {LARGEST_MEMBER:,}")
-            return io.BytesIO(archive.read(self.member))
-        if not (path := Path(self.path)).is_file():
-            raise InputError("there is no such file")
-        return path.open("rb")
+        """Raises InputError if this file is absent or too large, and OSError if its store fails."""
+        try:
+            if self.in_archive:
+                archive = open_archive(self.root)
+                _check_size(archive.size(self.member))
+                return io.BytesIO(archive.read(self.member))
+            if is_remote(self.root):
+                with fsspec.open(self.path, expand=False) as stream:
+                    content = stream.read(LARGEST_FILE + 1)
+                _check_size(len(content))
+                return io.BytesIO(content)
+            if not (path := Path(self.path)).is_file():
+                raise FileNotFoundError
+            _check_size(path.stat().st_size)
+            return path.open("rb")
+        except (FileNotFoundError, KeyError):
+            raise InputError("there is no such file") from None
+
+    def read(self) -> bytes:
+        with self.open() as stream:
+            return stream.read()
 
 
-def list_files(source: str | os.PathLike[str]) -> list[ImageFile]:
-    """The files in a folder or zip at any depth, by name, less what is hidden or left by a file manager."""
-    root = Path(source).expanduser().resolve()
+def list_files(source: Location) -> list[ImageFile]:
+    """The files in a folder or archive at any depth, by name, less those hidden or left by a file manager."""
+    return sorted(_files(source), key=lambda file: file.name)
+
+
+def shards_of(source: Location) -> list[str]:
+    """The archives that a pattern such as `shard-*.tar` or a folder of tars stands for; else the source."""
+    root = _absolute(source)
+    with reaching(root):
+        filesystem, path = fsspec.url_to_fs(root)
+        found = []
+        if glob.has_magic(path) and path.lower().endswith(ARCHIVE_SUFFIXES) and not filesystem.exists(path):
+            found = filesystem.glob(path)
+        elif not _is_web(root) and filesystem.isdir(path):
+            names = [name for name in _names_in(root) if not name.startswith(".")]
+            found = [f"{path}/{name}" for name in names if name.lower().endswith(TAR_SUFFIXES)]
+            if found and any(file.is_image for file in _files(root)):
+                found = []
+    return sorted(map(filesystem.unstrip_protocol, found) if is_remote(root) else found) or [root]
+
+
+def holds_images(source: Location) -> bool:
+    """Whether this is an image, or a folder or archive with one in it. A Zarr store is not searched."""
+    root = _absolute(source)
+    is_named_so = root.lower().endswith(ARCHIVE_SUFFIXES + SUFFIXES)
+    if is_remote(root):
+        if root.partition("://")[0] not in fsspec.available_protocols() or (
+            _is_web(root) and not is_named_so
+        ):
+            return False
+        with reaching(root):
+            filesystem, path = fsspec.url_to_fs(root)
+            if not is_named_so and not filesystem.isdir(path):
+                return False
+            if not is_named_so and any(filesystem.exists(f"{path}/{name}") for name in _ZARR_METADATA):
+                return False
+    elif not (is_named_so or Path(root).is_dir()) or any(Path(root, n).exists() for n in _ZARR_METADATA):
+        return False
+    first = shards_of(root)[0]
+    return (is_remote(first) or Path(first).exists()) and any(file.is_image for file in _files(first))
+
+
+def as_text(name: str) -> str:
+    """File names may hold bytes that are not UTF-8, which a store's text cannot, and URLs passwords."""
+    text = name.encode(errors="backslashreplace").decode()
+    return public_name(text) if "://" in text else text
+
+
+def _files(source: Location) -> Iterator[ImageFile]:
+    root = _absolute(source)
     try:
-        members = set(_walk(root, "", ()) if root.is_dir() else _archive(str(root)).namelist())
-    except zipfile.BadZipFile:
-        raise InputError(
-            f"{source} is neither a folder nor a whole zip. Check it, or copy it again."
-        ) from None
+        with reaching(root):
+            for file in _unfiltered(root if is_remote(root) else str(Path(root).resolve())):
+                if not any(map(_is_clutter, file.name.split("/"))):
+                    yield file
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
-    files = [ImageFile(str(root), member) for member in members]
-    kept = [f for f in files if not f.name.endswith("/") and not any(map(_is_clutter, f.name.split("/")))]
-    return sorted(kept, key=lambda file: file.name)
+
+
+def _unfiltered(root: str) -> Iterator[ImageFile]:
+    filesystem, path = fsspec.url_to_fs(root)
+    if not _is_web(root) and filesystem.isdir(path):
+        if not is_remote(root):
+            return (ImageFile(root, member) for member in _walk(Path(root), "", ()))
+        filesystem.invalidate_cache()
+        found = filesystem.find(path, detail=True).items()
+        return (
+            ImageFile(root, name.removeprefix(f"{path}/"), listed_stamp=stamp_of(details))
+            for name, details in found
+            if not name.endswith("/")
+        )
+    if root.lower().endswith(ARCHIVE_SUFFIXES):
+        return (ImageFile(root, member, True, stamp) for member, stamp in open_archive(root).stamps())
+    filesystem.info(path)
+    return iter([ImageFile.at(root)])
+
+
+def _names_in(folder: str) -> list[str]:
+    if not is_remote(folder):
+        return os.listdir(folder)  # noqa: PTH208 (names alone, since there may be a million)
+    filesystem, path = fsspec.url_to_fs(folder)
+    return [name.rpartition("/")[2] for name in filesystem.ls(path, detail=False)]
+
+
+def _absolute(location: Location) -> str:
+    text = os.fspath(location)
+    if is_remote(text):
+        return text.rstrip("/")
+    return str(Path(text.removeprefix("file://")).expanduser().absolute())
+
+
+def _is_web(location: str) -> bool:
+    """A web server has files, but no folders that can be listed."""
+    return location.startswith(("http://", "https://"))
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise InputError(f"the file is larger than the limit of {LARGEST_FILE >> 20} MB")
 
 
 def _is_clutter(name: str) -> bool:
@@ -120,14 +209,3 @@ def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
                 yield prefix + entry.name
             elif not _is_clutter(entry.name):
                 yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, real))
-
-
-def _archive(path: str) -> zipfile.ZipFile:
-    status = Path(path).stat()
-    return _open_archive(path, (status.st_ino, status.st_mtime_ns, status.st_size))
-
-
-@functools.lru_cache(maxsize=4)
-def _open_archive(path: str, version: tuple[int, ...]) -> zipfile.ZipFile:
-    """Kept open: reading the directory again for each task would take time quadratic in the images."""
-    return zipfile.ZipFile(path)

@@ -17,6 +17,7 @@ from bigclust.engine.executor import current_executor
 from bigclust.errors import InputError
 from bigclust.images.descriptors import COLUMNS, GROUPS, describe_pixels
 from bigclust.images.files import ImageFile, list_files
+from bigclust.images.pixels import read_mask, read_pixels
 from bigclust.ingest.writer import check_destination, write_store
 
 IMAGES_PER_TASK = 128
@@ -103,9 +104,9 @@ def ingest_images(
 
 
 def _describe(image: ImageFile, mask: ImageFile | None) -> np.ndarray:
-    pixels = image.pixels()
+    pixels = read_pixels(image)
     try:
-        region = None if mask is None else mask.mask()
+        region = None if mask is None else read_mask(mask)
     except InputError as error:
         raise InputError(f"its mask cannot be read: {error}") from None
     return describe_pixels(pixels, region)

@@ -1,0 +1,193 @@
+"""Describing frames on the Dask workers. Each frame is decoded once, however many defects it has."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bigclust.data.locations import is_remote, reaching
+from bigclust.data.storage import write_bytes
+from bigclust.engine.executor import current_executor
+from bigclust.engine.progress import Watcher, watched_by, watcher
+from bigclust.errors import InputError
+from bigclust.images.describer import Describer
+from bigclust.images.duplicates import perceptual_hash
+from bigclust.images.files import ImageFile, as_text
+from bigclust.images.frames import Frame
+from bigclust.images.pixels import CAMERA_DEPTHS, bits_used, decoded, read_mask
+from bigclust.images.regions import Annotation, Box
+
+STAGE = "describe images"
+FRAMES_PER_TASK = 32  # Whatever the workers, so that a run that resumes on others finds its batches.
+_TASKS_PER_THREAD = 16  # in one round, at whose end threads wait for the slowest
+_DEPTH_SAMPLE = 64
+
+
+class Described(NamedTuple):
+    """The rows of some frames."""
+
+    features: np.ndarray  # NaN if the picture cannot be read
+    boxes: np.ndarray  # x, y, width and height; zeros for a whole frame
+    hashes: np.ndarray
+    problems: np.ndarray  # why the row has no features, or ""
+    misplaced: np.ndarray  # whether the problem is that its box does not fit the image
+
+
+class _Row(NamedTuple):
+    features: np.ndarray | float = np.nan
+    box: Box | None = None
+    hash: str = ""
+    problem: str = ""
+    misplaced: bool = False
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Dask would look inside a bare list for tasks."""
+
+    frames: Sequence[Frame]
+    roots_must_exist: bool = True
+
+
+def describe_frames(
+    frames: Sequence[Frame], describer: Describer, checkpoints: Path | None = None, listed: bool = True
+) -> Iterator[tuple[Sequence[Frame], Described]]:
+    """Batches of frames with their rows, in order. Those found in `checkpoints` are not described again.
+
+    `listed` says that the files were found by listing their folders, which every worker must then see.
+    """
+    executor = current_executor()
+    [held] = executor.put([describer])
+    batches = [
+        _Batch(frames[at : at + FRAMES_PER_TASK], listed) for at in range(0, len(frames), FRAMES_PER_TASK)
+    ]
+    size = _TASKS_PER_THREAD * executor.threads
+    for first in range(0, len(batches), size):
+        some = batches[first : first + size]
+        files = [_checkpoint(checkpoints, describer, batch) for batch in some]
+        saved = [_load(file) for file in files]
+        calls = [(held, batch) for batch, found in zip(some, saved, strict=True) if found is None]
+        with watched_by(_Share(watcher(), first / len(batches), len(some) / len(batches))):
+            fresh = iter(executor.map(STAGE, _describe_batch, calls) if calls else ())
+        for batch, file, described in zip(some, files, saved, strict=True):
+            if described is None:
+                _save(file, described := next(fresh))
+            yield batch.frames, described
+    watcher().advance(STAGE, 1)
+
+
+def describe_frame(frame: Frame, describer: Describer) -> Described:
+    return _describe_batch(describer, _Batch([frame], roots_must_exist=False))
+
+
+def camera_depth(files: Sequence[ImageFile]) -> int:
+    """The bits that the brightest 16-bit file uses, so that a dark one stays dark. 0 without such files."""
+    depth = _deepest(_Files(files[:: 1 + len(files) // _DEPTH_SAMPLE]))
+    if depth in (0, CAMERA_DEPTHS[-1]) or len(files) < _DEPTH_SAMPLE:
+        return depth
+    batches = (
+        _Files(files[at : at + 8 * FRAMES_PER_TASK]) for at in range(0, len(files), 8 * FRAMES_PER_TASK)
+    )
+    return max(current_executor().stream("find the bit depth", _deepest, batches))
+
+
+@dataclass(frozen=True)
+class _Files:
+    files: Sequence[ImageFile]
+
+
+def _deepest(batch: _Files) -> int:
+    return max(map(bits_used, batch.files), default=0)
+
+
+class _Share(Watcher):
+    """Reports one round's progress as its share of the whole."""
+
+    def __init__(self, whole: Watcher, start: float, length: float) -> None:
+        self._whole, self._start, self._length = whole, start, length
+
+    def advance(self, stage: str, fraction: float) -> None:
+        if (done := self._start + fraction * self._length) < 1 - 1e-9:
+            self._whole.advance(stage, done)
+
+
+def _describe_batch(describer: Describer, batch: _Batch) -> Described:
+    # A worker that lacks the files must stop the job, not call its share unreadable.
+    for root in {file.root for frame in batch.frames for file in (frame.file, frame.mask) if file}:
+        if batch.roots_must_exist and not is_remote(root) and not Path(root).exists():
+            raise InputError(f"A worker cannot see {root}. Put the images where all workers reach them.")
+    rows = list(itertools.chain.from_iterable(_rows(frame, describer) for frame in batch.frames))
+    features = np.empty((len(rows), len(describer.columns)), np.float32)
+    for position, row in enumerate(rows):
+        features[position] = row.features
+    _, boxes, *others = zip(*rows, strict=True)
+    return Described(features, np.array([box or (0, 0, 0, 0) for box in boxes]), *map(np.array, others))
+
+
+def _rows(frame: Frame, describer: Describer) -> list[_Row]:
+    with reaching(frame.file.root):
+        try:
+            mask = _mask(frame)
+            with decoded(frame.file, describer.recipe.bits) as pixels:
+                if frame.annotations:
+                    return [_annotated_row(pixels, each, describer) for _, each in frame.annotations]
+                return [_masked_row(pixels, mask, describer)]
+        except (InputError, PermissionError) as error:
+            return [_Row(problem=as_text(str(error)))] * len(frame.ids)
+
+
+def _mask(frame: Frame) -> np.ndarray | None:
+    try:
+        return None if frame.mask is None else read_mask(frame.mask)
+    except InputError as error:
+        raise InputError(f"its mask cannot be read: {error}") from None
+
+
+def _masked_row(pixels: np.ndarray, mask: np.ndarray | None, describer: Describer) -> _Row:
+    if mask is not None and mask.shape != pixels.shape[:2]:
+        raise InputError(f"its mask has shape {mask.shape} and the image {pixels.shape[:2]}")
+    if mask is None or not describer.recipe.crops or (box := Box.around(mask)) is None:
+        return _Row(describer.describe(pixels, mask), None, perceptual_hash(pixels))
+    crop = box.with_margin(pixels.shape)
+    return _Row(describer.describe(crop.cut(pixels), crop.cut(mask)), box, perceptual_hash(pixels))
+
+
+def _annotated_row(pixels: np.ndarray, annotation: Annotation, describer: Describer) -> _Row:
+    try:
+        box = annotation.box_in(pixels.shape)
+    except InputError as error:
+        return _Row(problem=str(error), misplaced=True)
+    crop = box.with_margin(pixels.shape)
+    inside = Box(box.x - crop.x, box.y - crop.y, box.width, box.height).slices
+    features = describer.describe(crop.cut(pixels), annotation.mask_in(crop, pixels.shape), inside)
+    return _Row(features, box, perceptual_hash(crop.cut(pixels)))
+
+
+def _checkpoint(folder: Path | None, describer: Describer, batch: _Batch) -> Path | None:
+    """Named after all that decides its content, so that a stale one is never found."""
+    if folder is None:
+        return None
+    known = [(frame.file.path, frame.stamp()) for frame in batch.frames]
+    if not all(stamp for _, stamp in known):
+        return None
+    return folder / f"{hashlib.sha256(ascii((describer.record, known)).encode()).hexdigest()}.npz"
+
+
+def _load(file: Path | None) -> Described | None:
+    if file is None or not file.exists():
+        return None
+    with np.load(file) as saved:
+        return Described(**saved)
+
+
+def _save(file: Path | None, described: Described) -> None:
+    if file is not None:
+        np.savez(content := io.BytesIO(), **described._asdict())
+        write_bytes(str(file), content.getvalue())

@@ -1,0 +1,85 @@
+"""Near duplicates: the same picture saved again, resized, or under another exposure.
+
+A picture's hash is the signs of its low frequencies (Zauner 2010). Close hashes are found by sorting them
+under random permutations of their bits and comparing neighbours (Charikar 2002).
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from bigclust.images.pixels import as_image, reduced
+
+HASH_COLUMN = "image_hash"
+MOST_DIFFERING_BITS = 48  # of 256. Unrelated pictures differ in 128, give or take 10.
+
+_SIDE = 64
+# The lowest frequencies follow the lighting, which different pictures from one camera share.
+_FREQUENCIES = np.arange(2, 18)
+_COSINES = np.cos(np.pi * np.outer(_FREQUENCIES, np.arange(_SIDE) + 0.5) / _SIDE)
+_COMPARED_WITH_ALL = 4096  # Up to so many hashes, the search is exact.
+_PERMUTATIONS, _NEIGHBOURS = 48, 4
+# A station that sees every part in one pose gives frames that all look alike. They are no duplicates.
+_LARGEST_GROUP, _LARGEST_SHARE = 24, 0.02
+
+
+def perceptual_hash(pixels: np.ndarray) -> str:
+    grey = np.asarray(
+        as_image(reduced(pixels, 1 << 22)).convert("L").resize((_SIDE, _SIDE), Image.Resampling.BOX),
+        dtype=float,
+    )
+    return np.packbits((_COSINES @ grey @ _COSINES.T).round(3) > 0).tobytes().hex()
+
+
+def duplicate_groups(hashes: Iterable[str]) -> np.ndarray:
+    """For each row, the first row of its group of near duplicates. A row with an empty hash is alone."""
+    texts = list(hashes)
+    groups = np.arange(len(texts))
+    rows = np.flatnonzero([bool(text) for text in texts])
+    if len(rows) > 1:
+        packed = np.frombuffer(bytes.fromhex("".join(texts)), "V32")
+        distinct, of_row = np.unique(packed, return_inverse=True)
+        labels = _components(distinct.view(np.uint64).reshape(-1, 4))[of_row]
+        _, first, of_label = np.unique(labels, return_index=True, return_inverse=True)
+        groups[rows] = rows[first][of_label]
+    return groups
+
+
+def _components(words: np.ndarray) -> np.ndarray:
+    """Linked hashes. A group that grows implausibly large is linked again with half the tolerance."""
+    count, tolerance = len(words), MOST_DIFFERING_BITS
+    first, second, distance = _close_pairs(words)
+    while True:
+        links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+        labels = connected_components(links, directed=False)[1]
+        too_large = np.bincount(labels)[labels] > max(_LARGEST_GROUP, _LARGEST_SHARE * count)
+        if not too_large.any():
+            return labels
+        tolerance //= 2
+        kept = ~too_large[first] | (distance <= tolerance)
+        first, second, distance = first[kept], second[kept], distance[kept]
+
+
+def _close_pairs(words: np.ndarray) -> np.ndarray:
+    count, found = len(words), np.empty((3, 0), np.int64)
+    is_exact = count <= _COMPARED_WITH_ALL
+    for order in [np.arange(count)] if is_exact else _orders(words):
+        ordered, new = np.ascontiguousarray(words[order].T), [found]
+        for gap in range(1, count if is_exact else _NEIGHBOURS + 1):
+            distance = np.bitwise_count(ordered[:, gap:] ^ ordered[:, :-gap]).sum(axis=0, dtype=np.int16)
+            at = np.flatnonzero(distance <= MOST_DIFFERING_BITS)
+            new.append(np.vstack([np.sort([order[at], order[at + gap]], axis=0), distance[at]]))
+        found = np.hstack(new)
+        found = found[:, np.unique(found[0] * count + found[1], return_index=True)[1]]
+    return found
+
+
+def _orders(words: np.ndarray) -> Iterable[np.ndarray]:
+    """Each sorts by four random bytes, which tell apart more hashes than there can be."""
+    octets, random = words.view(np.uint8), np.random.default_rng(0)
+    for _ in range(_PERMUTATIONS):
+        keys = np.ascontiguousarray(octets[:, random.choice(32, 4, replace=False)]).view(">u4")
+        yield np.argsort(keys.ravel().astype(np.uint32), kind="stable")

@@ -1,0 +1,1 @@
+"""Pretrained networks as describers of images, run by ONNX Runtime."""

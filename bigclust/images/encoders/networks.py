@@ -1,0 +1,179 @@
+"""The encoders: each turns a picture, and perhaps the defect's region in it, into a vector."""
+
+import functools
+import hashlib
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from bigclust.data.locations import not_installed
+from bigclust.errors import InputError
+from bigclust.images.encoders.preparation import (
+    IMAGENET_DEVIATION,
+    IMAGENET_MEAN,
+    coverage,
+    resized,
+    standardised,
+)
+from bigclust.images.encoders.runtime import Session, session_of
+from bigclust.images.encoders.weights import WEIGHTS_FILE, Published, digest_of
+
+_PACKAGES = ("onnxruntime", "onnx", "safetensors", "huggingface_hub")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Holds its graph, so that workers need neither the weights' file nor a network."""
+
+    name: ClassVar[str]
+    source: str  # what --encoder would be given to load it again
+    digest: str  # of the weights
+    graph: bytes = field(repr=False)
+
+    @functools.cached_property
+    def width(self) -> int:
+        return len(self.encode(np.zeros((8, 8), np.uint8)))
+
+    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def _session(self) -> Session:
+        return session_of(self.digest, self.graph)
+
+    def _run(self, batch: np.ndarray) -> np.ndarray:
+        """One picture at a time: its values then depend on no other's, and its maps stay in the cache."""
+        session = self._session
+        return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})[0][0]
+
+
+class ResNet18(Encoder):
+    """The roots of each map's mean and deviation over the defect, averaged with those of the picture turned
+    by a right angle, so that a scratch is of one kind whichever way it runs."""
+
+    name = "resnet18"
+    SIDE = 160
+    PUBLISHED = Published(
+        "timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    )
+
+    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        picture, weights = standardised(pixels, self.SIDE), coverage(region, self.SIDE // 16)
+        return (self._pooled(picture, weights) + self._pooled(np.rot90(picture), np.rot90(weights))) / 2
+
+    def _pooled(self, picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        maps = self._run(picture[None]).reshape(-1, weights.size)
+        mean = np.einsum("cp,p->c", maps, weights.ravel())
+        variance = np.einsum("cp,p->c", np.square(maps - mean[:, None]), weights.ravel())
+        return np.sqrt(np.concatenate([mean, np.sqrt(variance)]))
+
+
+class DinoV2(Encoder):
+    """The class token, and the mean of the patches' tokens over the defect."""
+
+    name = "dinov2"
+    SIDE = 168
+    PUBLISHED = Published(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    )
+
+    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        tokens = self._run(standardised(pixels, self.SIDE)[None])
+        weights = coverage(region, self.SIDE // 14).ravel()
+        return np.concatenate([tokens[0], np.einsum("p,pc->c", weights, tokens[1:])])
+
+
+class OnnxFile(Encoder):
+    """Any network whose one input is a batch of images. Its first output is averaged over its maps, or gives
+    its first token."""
+
+    name = "encoder"
+    _SIDE = 224  # where the graph leaves it open
+
+    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        [given] = self._session.get_inputs()
+        count, *axes = (size if isinstance(size, int) and size > 0 else 0 for size in given.shape)
+        channels_last = axes[2] in (1, 3) and axes[0] not in (1, 3)
+        height, width, channels = axes if channels_last else (*axes[1:], axes[0])
+        image = resized(pixels, width or self._SIDE, height or self._SIDE)
+        values = np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB")))
+        if given.type != "tensor(uint8)":
+            values = values / 255 if channels == 1 else (values - IMAGENET_MEAN) / IMAGENET_DEVIATION
+            values = values.astype({"tensor(float16)": "f2", "tensor(double)": "f8"}.get(given.type, "f4"))
+        batch = np.repeat((values if channels_last else values.transpose(2, 0, 1))[None], count or 1, axis=0)
+        output = self._run(batch).astype(np.float32)
+        if output.ndim == 3:
+            return output.mean(axis=(0, 1) if channels_last else (1, 2))
+        return output[0] if output.ndim == 2 else output.ravel()
+
+
+_BUILT_IN: dict[str, type[ResNet18 | DinoV2]] = {kind.name: kind for kind in (ResNet18, DinoV2)}
+
+
+def load_encoder(source: str) -> Encoder:
+    """From a name, a folder of weights, "
+    "or an ONNX file."""
+    path = Path(source).expanduser().absolute()
+    if source not in _BUILT_IN and not path.exists():
+        raise InputError(
+            f"There is no encoder {source!r}. Give resnet18, dinov2, a folder of their weights, "
+            "or an ONNX file."
+        )
+    if not all(map(find_spec, _PACKAGES)):
+        raise not_installed("--encoder", "bigclust[encoder]")
+    if source in _BUILT_IN:
+        published = _BUILT_IN[source].PUBLISHED
+        return _from_weights(source, published.fetch(source), published.sha256)
+    if path.suffix.lower() == ".onnx":
+        return _from_onnx(path)
+    file = path / WEIGHTS_FILE if path.is_dir() else path
+    if file.suffix != ".safetensors" or not file.is_file():
+        raise InputError(
+            f"{source} is neither an ONNX file nor a folder with {WEIGHTS_FILE}. Other weights may hold "
+            "code, and are not read: save them as safetensors, or export the network to ONNX."
+        )
+    return _from_weights(str(path), file, digest_of(file))
+
+
+@functools.lru_cache(maxsize=2)
+def _from_weights(source: str, file: Path, digest: str) -> Encoder:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    from bigclust.images.encoders import dinov2, resnet
+
+    try:
+        weights = {name: values.astype(np.float32) for name, values in load_file(file).items()}
+        # Deeper networks have all these weights too, and more.
+        if "layer3.1.conv2.weight" in weights and "layer1.2.conv1.weight" not in weights:
+            return ResNet18(source, digest, resnet.build(weights, ResNet18.SIDE))
+        return DinoV2(source, digest, dinov2.build(weights, DinoV2.SIDE))
+    except (SafetensorError, KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{file} does not hold the weights of ResNet-18 or DINOv2-small. Copy it again or, for another "
+            "network, give an ONNX file."
+        ) from None
+
+
+def _from_onnx(path: Path) -> Encoder:
+    import onnx
+
+    try:
+        graph = onnx.load(path).SerializeToString()  # with the weights that lie beside it
+        encoder = OnnxFile(str(path), hashlib.sha256(graph).hexdigest(), graph)
+        if encoder.width:
+            return encoder
+        reason = "its output is empty"
+    except Exception as error:  # Protobuf and the runtime each have errors of their own.
+        reason = str(error)[:300]
+    raise InputError(
+        f"{path} cannot describe an image ({reason}). It must be an ONNX graph whose one input "
+        "is a batch of images."
+    )

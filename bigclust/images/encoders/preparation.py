@@ -1,0 +1,37 @@
+"""Pixels as a network takes them."""
+
+import numpy as np
+from PIL import Image
+
+from bigclust.images.pixels import as_image
+
+IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+MIDDLE_GREY = 114  # the mean of those means
+_CONTRAST = 40  # The standard deviation that pictures are given. Three of them fit on either side.
+_NOISE = 4  # grey levels added to a picture's own deviation, so that a blank one's noise stays faint
+
+
+def resized(pixels: np.ndarray, width: int, height: int) -> Image.Image:
+    """Stretched rather than cut, so that the ends of a long defect stay in view."""
+    return as_image(pixels).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def standardised(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Square RGB of one brightness and contrast, since those follow the lamp and exposure, not the defect."""
+    if pixels.ndim == 3 and (pixels[..., 1:] == pixels[..., :2]).all():
+        pixels = pixels[..., 0]
+    counts, levels = np.bincount(pixels.ravel()), np.linspace(0, 255, np.iinfo(pixels.dtype).max + 1)
+    mean = np.average(levels[: len(counts)], weights=counts)
+    deviation = np.average((levels[: len(counts)] - mean) ** 2, weights=counts) ** 0.5
+    table = np.rint((levels - mean) * _CONTRAST / (deviation + _NOISE) + MIDDLE_GREY).clip(0, 255)
+    return np.asarray(resized(table.astype(np.uint8).take(pixels), side, side).convert("RGB"))
+
+
+def coverage(region: np.ndarray | None, cells: int) -> np.ndarray:
+    """Weights for a square grid over the picture, by how much of each cell is the defect."""
+    shares = np.ones((cells, cells), np.float32)
+    if region is not None:
+        image = Image.fromarray(region.astype(np.float32))
+        shares = np.asarray(image.resize((cells, cells), Image.Resampling.BOX)) + np.float32(1e-3)
+    return shares / shares.sum()

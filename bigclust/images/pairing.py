@@ -1,0 +1,106 @@
+"""Which mask or annotation file belongs to which picture, and which class a picture's folder names."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from bigclust.images.files import SUFFIXES
+
+Parts = tuple[str, ...]
+
+_MASK_WORD = r"masks?|labels?|gt|ground[_ -]?truths?|seg|segmentations?|annotations?|anno?"
+_MASK_FOLDER = re.compile(rf"(?:^|[_ -])(?:{_MASK_WORD})(?:$|[_ -]|class|object)", re.IGNORECASE)
+_MASK_AFFIX = re.compile(rf"[_. -](?:{_MASK_WORD})$|^(?:{_MASK_WORD})[_ -]", re.IGNORECASE)
+_PICTURE_FOLDERS = {"img", "imgs", "image", "images", "jpegimages", "pictures", "photos"}
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_KNOWN_SUFFIXES = (*SUFFIXES, ".xml", ".txt", ".json")
+
+
+def stem(name: str) -> str:
+    """Without the extension. A dot may also be part of a name that was written without one."""
+    return name.rpartition(".")[0] if name.lower().endswith(_KNOWN_SUFFIXES) else name
+
+
+def mask_sign(name: str) -> str:
+    """What in a path suggests a mask, such as `ground_truth/` or `_mask`; empty if nothing does."""
+    *folders, file = stem(name).casefold().split("/")
+    return "/".join([*filter(_MASK_FOLDER.search, folders), *_MASK_AFFIX.findall(file)])
+
+
+def pair(pictures: Sequence[str], companions: Sequence[str]) -> dict[int, int]:
+    """For each companion that has one, the position of its picture.
+
+    Their file names agree, and as many folders above them as are needed to tell the pictures apart. Words
+    such as `images`, `masks` and `_mask` do not count, nor `train` and `test` if only one side has them.
+    """
+    found: dict[int, int] = {}
+    for form in (_exact, _plain, _without_splits):
+        if len(found) < len(companions):
+            waiting = {at: form(name) for at, name in enumerate(companions) if at not in found}
+            found |= _pair_by_endings(list(map(form, pictures)), waiting)
+    return found
+
+
+def folder_classes(names: Sequence[str]) -> list[str]:
+    """The folder that holds each image, or the one above it if that is only called `images` or the like.
+
+    Images that lie beside the class folders are unlabelled.
+    """
+    holders = [posixpath.dirname(name.lstrip("/")) for name in names]
+    folders = {holder: holder for holder in holders}
+    while _last_folder_says_nothing(set(folders.values())):
+        folders = {holder: posixpath.dirname(folder) for holder, folder in folders.items()}
+    top = posixpath.commonpath(set(folders.values())) if len(folders) > 1 else ""
+    classes = {
+        holder: "" if folder == top else posixpath.basename(folder) for holder, folder in folders.items()
+    }
+    return [classes[holder] for holder in holders]
+
+
+def _last_folder_says_nothing(folders: set[str]) -> bool:
+    last = {posixpath.basename(folder).casefold() for folder in folders}
+    if last <= _PICTURE_FOLDERS:
+        return True
+    above = {posixpath.basename(posixpath.dirname(folder)).casefold() for folder in folders}
+    return len(last) == 1 and len(above) > 1 and not above & (_SPLITS | {""})
+
+
+def _pair_by_endings(pictures: list[Parts], waiting: dict[int, Parts]) -> dict[int, int]:
+    folders = {folder for parts in pictures for folder in parts[:-1]}
+    found = {}
+    for depth in range(min(_longest(pictures), _longest(waiting.values())), 0, -1):
+        endings = [parts[-depth:] for parts in pictures]
+        counts = Counter(endings)
+        only = {ending: at for at, ending in enumerate(endings) if counts[ending] == 1}
+        for at, parts in waiting.items():
+            if at not in found and (picture := only.get(parts[-depth:])) is not None:
+                # The mask scratch/5 is not that of good/5, even if scratch/5 itself is gone.
+                differs = (
+                    len(parts) > depth and len(pictures[picture]) > depth and parts[-depth - 1] in folders
+                )
+                if not differs:
+                    found[at] = picture
+        if len(found) == len(waiting):
+            break
+    return found
+
+
+def _longest(paths: Iterable[Parts]) -> int:
+    return max(map(len, paths), default=0)
+
+
+def _exact(name: str) -> Parts:
+    """With an image's extension, since `1.jpg` and `1.png` may both be pictures."""
+    return tuple(name.replace("\\", "/").split("/"))
+
+
+def _plain(name: str) -> Parts:
+    *folders, file = stem(name.replace("\\", "/")).casefold().split("/")
+    kept = (each for each in folders if each not in _PICTURE_FOLDERS and not _MASK_FOLDER.search(each))
+    return (*kept, _MASK_AFFIX.sub("", file))
+
+
+def _without_splits(name: str) -> Parts:
+    *folders, file = _plain(name)
+    return (*(each for each in folders if each not in _SPLITS), file)
