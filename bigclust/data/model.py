@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from bigclust.data.locations import public_name
+from bigclust.data.locations import output_location, public_name, reaching
 from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.data.source import Source, absolute
 from bigclust.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It added tails and whitening to the scaling. A model of version 1 has neither.
 _RECORD, _ARRAYS = "model.json", "arrays.zarr"
 
 
@@ -42,25 +42,25 @@ class Model:
         return Preparation(dtype, old.metric, missing, old.scaling, old.means, old.names)
 
     def save(self, location: str | os.PathLike[str]) -> None:
-        import fsspec
-        import zarr
+        """A model that is there already stays whole until this one is."""
+        from bigclust.data import files, transaction
 
+        place = output_location(location)
+        with reaching(place):
+            present = {name for name in files.names_in(place) if not transaction.is_internal(name)}
+            is_foreign = files.is_file(place) or not present <= {_RECORD, _ARRAYS}
+        if is_foreign:
+            raise InputError(f"{public_name(place)} exists and is not a bigclust model. Choose another path.")
+        with transaction.replacing(place, _RECORD) as aside:
+            self.write(aside)
+
+    def write(self, place: str) -> None:
+        """Into a folder that the caller has claimed."""
         from bigclust.data import storage
 
-        place, how = absolute(location), self.preparation
-        filesystem, path = fsspec.url_to_fs(place)
-        present = filesystem.ls(path, detail=False) if filesystem.exists(path) else []
-        if any(not entry.rstrip("/").rpartition("/")[2].startswith((_RECORD, _ARRAYS)) for entry in present):
-            raise InputError(f"{public_name(place)} exists and is not a bigclust model. Choose another path.")
-        if storage.read_record(f"{place}/{_RECORD}", FORMAT_VERSION):
-            filesystem.rm(f"{path}/{_RECORD}")  # An old record must never describe new arrays.
+        how = self.preparation
         arrays = {"centres": self.centres, **self.arrays, **how.arrays()}
-        group = zarr.create_group(f"{place}/{_ARRAYS}", overwrite=True)
-        for name, values in arrays.items():
-            dimensions = [f"{name}_{axis}" for axis in range(values.ndim)]
-            storage.write(
-                storage.create_array(group, name, values.shape, values.dtype, 1 << 16, dimensions), 0, values
-            )
+        storage.write_arrays(f"{place}/{_ARRAYS}", arrays)
         record = {
             "format_version": FORMAT_VERSION,
             "method": self.method,
@@ -77,8 +77,10 @@ class Model:
     def load(cls, location: str | os.PathLike[str]) -> "Model":
         """From a model's folder, or the folder of the run that holds it."""
         from bigclust.data.storage import read_record
+        from bigclust.data.transaction import settle
         from bigclust.data.zarr_source import read_whole
 
+        settle(output_location(location))
         for place in (absolute(location), f"{absolute(location)}/model"):
             if record := read_record(f"{place}/{_RECORD}", FORMAT_VERSION):
                 break

@@ -37,13 +37,24 @@ class Whitening:
 
     axes: np.ndarray  # columns by axes
     gains: np.ndarray
+    length: np.ndarray  # one number: the length to which rows are then brought, or 0 to leave them
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        along = project(values, np.zeros(len(self.axes)), self.axes) * (self.gains - 1)
-        return (values + project(along, np.zeros(len(self.gains)), self.axes.T)).astype(values.dtype)
+        whitened = self._stretched(values, self.gains)
+        if self.length[0]:
+            lengths = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
+            whitened *= (self.length[0] / np.where(lengths > 0, lengths, 1))[:, None]
+        return whitened.astype(values.dtype, copy=False)
 
     def undo(self, values: np.ndarray) -> np.ndarray:
-        return Whitening(self.axes, 1 / self.gains).apply(np.atleast_2d(values)).reshape(values.shape)
+        """A row's own length is lost, and it comes back at the usual one."""
+        return self._stretched(np.atleast_2d(values), 1 / self.gains).reshape(values.shape)
+
+    def _stretched(self, values: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        along = project(values, np.zeros(len(self.axes)), self.axes) * (gains - 1)
+        stretched = project(along, np.zeros(len(gains)), self.axes.T)
+        stretched += values
+        return stretched
 
 
 @dataclass(frozen=True)
@@ -88,5 +99,5 @@ class Scaling:
         if "tail_columns" in arrays:
             tails = Tails(arrays.pop("tail_columns"), arrays.pop("tail_centres"), arrays.pop("tail_widths"))
         if "whitening_axes" in arrays:
-            whitening = Whitening(arrays.pop("whitening_axes"), arrays.pop("whitening_gains"))
+            whitening = Whitening(*(arrays.pop(f"whitening_{name}") for name in ("axes", "gains", "length")))
         return cls(arrays.pop("offset"), arrays.pop("factor"), tails, whitening)

@@ -1,8 +1,8 @@
 """Deciding how a dataset's columns are scaled and weighted, and what is done about missing values."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.profile import Profile, ProfileColumns
 from bigclust.preprocessing.tails import find_tails, least_spread, present
+from bigclust.preprocessing.whitening import WIDE, find_whitening
+from bigclust.text import listed
 
-_SCALES = ("auto", "standard", "robust", "none")
+_WHITENED = ("embedding", "auto")  # a kind of group, and its scale
 _SAMPLE_ROWS = {"auto": 50_000, "robust": 200_000}  # They give a quantile to 0.5% and 0.2% in rank.
 _SAMPLE_BYTES = 64 << 20
 _FEW_ROWS = 5
@@ -49,29 +51,45 @@ def unscaled(dataset: Dataset, options: Preprocessing) -> Preparation:
     )
 
 
+def scales_of(
+    groups: Sequence[FeatureGroup], options: Preprocessing, tame_matrices: bool = False, whiten: bool = True
+) -> list[str]:
+    """Each group's scale. Without `--scale`, a bare matrix is scaled only to `tame_matrices`, and a wide
+    embedding only to `whiten` it, and not under the cosine metric, which asks for its own directions."""
+
+    def scale_of(group: FeatureGroup) -> str:
+        if group.kind != "embedding":
+            return options.scale or ("auto" if group.has_own_units or tame_matrices else "none")
+        scale = options.scale or ("auto" if whiten and options.metric != "cosine" else "none")
+        return "none" if scale == "auto" and len(group.columns) < WIDE else scale
+
+    return [scale_of(group) for group in groups]
+
+
+def needs_a_read(scales: Sequence[str], options: Preprocessing) -> bool:
+    return list(scales) != ["none"] or options.missing == "mean"
+
+
 def decide_scaling(
     dataset: Dataset, options: Preprocessing, seed: int, tame_matrices: bool = False, whiten: bool = True
 ) -> Scaled:
-    """In at most one read. Without `--scale`, a bare matrix is scaled only to `tame_matrices`, and an
-    embedding only to `whiten` it."""
+    """In at most one read. The last two arguments are those of `scales_of`."""
     source, groups, preparation = dataset.source, dataset.groups, unscaled(dataset, options)
-    scales = [_scale_of(group, options.scale, tame_matrices, whiten) for group in groups]
-    weights = _weights(groups, options.weights or {})
-    if scales == ["none"] and options.missing != "mean":
+    scales, weights = (
+        scales_of(groups, options, tame_matrices, whiten),
+        _weights(groups, options.weights or {}),
+    )
+    if not needs_a_read(scales, options):
         return Scaled(preparation, [GroupScaling(groups[0].name, len(groups[0].columns), "none", 1.0)], [])
-    missing: Literal["keep"] | None = "keep" if options.missing == "mean" else None
-    as_stored = replace(preparation, metric="euclidean", missing=missing or options.missing)
+    as_stored = replace(
+        preparation, metric="euclidean", missing="keep" if options.missing == "mean" else options.missing
+    )
     raw = Rows(source, as_stored, keep=False, limit=SkipLimit(options.max_skipped))
     size = min(max(_SAMPLE_ROWS.get(scale, 0) for scale in scales), _SAMPLE_BYTES // raw.row_bytes)
-    profile, sample = raw.reduce(
-        "column statistics", [ProfileColumns(), DrawBernoulli(size / source.n_rows, seed, "quartiles")]
-    )
+    draw = DrawBernoulli(size / source.n_rows, seed, "quartiles")
+    profile, sample = raw.reduce("column statistics", [ProfileColumns(), draw])
 
-    by_scale = {
-        scale: [at for g, s in zip(groups, scales, strict=True) if s == scale for at in g.columns]
-        for scale in _SCALES
-    }
-    scaling, variances = _by_column(by_scale, profile, sample.values)
+    scaling, variances = _by_group(groups, scales, profile, sample.values)
     totals = np.array([variances[list(group.columns)].sum() for group in groups])
     shares = weights * (totals > 0) / ((weights * (totals > 0)).sum() or 1)
     for group, share, total in zip(groups, shares, totals, strict=True):
@@ -79,7 +97,10 @@ def decide_scaling(
             scaling.factor[list(group.columns)] *= (share * totals.sum() / total) ** 0.5
 
     notes = _column_notes(source, profile, scaling.tails)
-    if by_scale["robust"] and size < source.n_rows:
+    if scaling.whitening:
+        names = [g.name for g, scale in zip(groups, scales, strict=True) if (g.kind, scale) == _WHITENED]
+        notes.append(f"The leading principal axes of {listed(names)} are half whitened, and the rest damped.")
+    if "robust" in scales and size < source.n_rows:
         notes.append(
             f"The quartiles are estimated from about {size:,} rows, to within {1 / size**0.5:.1%} in rank."
         )
@@ -91,10 +112,24 @@ def decide_scaling(
     return Scaled(preparation, described, notes, raw.reads)
 
 
-def _scale_of(group: FeatureGroup, given: str | None, tame_matrices: bool, whiten: bool) -> str:
-    if group.kind == "embedding" and given in (None, "auto"):
-        return "none"
-    return given or ("auto" if group.has_own_units or tame_matrices else "none")
+def _by_group(
+    groups: Sequence[FeatureGroup], scales: Sequence[str], profile: Profile, sample: np.ndarray
+) -> tuple[Scaling, np.ndarray]:
+    """The scaling before the groups are weighted, and the variances that it leaves."""
+    by_scale, embeddings = defaultdict[str, list[int]](list), []
+    for group, scale in zip(groups, scales, strict=True):
+        if (group.kind, scale) == _WHITENED:
+            embeddings.append(list(group.columns))
+        else:
+            by_scale[scale] += group.columns
+    scaling, variances = _by_column(by_scale, profile, sample)
+    if not embeddings:
+        return scaling, variances
+    whitening, whitened = find_whitening(sample - profile.means.astype(sample.dtype), embeddings)
+    for columns in embeddings:
+        scaling.factor[columns] = 1
+        variances[columns] = (whitened if whitening else profile.variances)[columns]
+    return replace(scaling, whitening=whitening), variances
 
 
 def _by_column(
