@@ -61,10 +61,12 @@ def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, log_a
         members = chances <= passed[-1]  # Benjamini and Hochberg's rule
     due = odds * (others + 0.5)
     excess, noise = np.log((own + 0.5) / (due + 0.5)), 1 / (own + 0.5) + 1 / (others + 0.5)
+    # Half a row less, or lots with a single row of a rare kind would pass for scatter.
+    corrected = np.log(np.maximum(own, 0.5) / (due + 0.5))
     for scatter in _SCATTERS:
-        z = excess / np.sqrt(scatter**2 + noise)
-        if np.mean(z <= special.ndtri(_BULK)) >= _BULK:
+        if np.mean(corrected <= special.ndtri(_BULK) * np.sqrt(scatter**2 + noise)) >= _BULK:
             break
+    z = excess / np.sqrt(scatter**2 + noise)
     each = log_alpha - np.log(len(own))
     if not ((chances < np.exp(each)) & (special.log_ndtr(-z) < each)).any():
         return np.zeros(0, int)

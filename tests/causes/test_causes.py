@@ -24,7 +24,10 @@ def planted():
     frame = thinned(frame, 1, frame["camera"] == 3, 6)
     frame = thinned(frame, 2, ~frame["seen"].dt.hour.between(6, 21), 5)
     frame = thinned(frame, 3, frame["seen"].dt.day.between(10, 13), 9)
-    frame = thinned(frame, 4, frame["coil"] % 40 == 7, 30)
+    dirty = frame[frame["coil"] % 40 == 7].groupby("coil").sample(60, replace=True, random_state=0)
+    places = np.random.default_rng(0).uniform(0, [900, 1200], (len(dirty), 2))
+    dirty = dirty.assign(kind=4, along=places[:, 0], across=places[:, 1], camera=places[:, 1] // 300 + 1)
+    frame = pd.concat([frame, dirty], ignore_index=True)
     frame, coils = with_marks(frame, 5, 3.142, marks=200)
     return frame, coils
 
