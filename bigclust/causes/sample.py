@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 SAMPLE_ROWS = 100_000  # Thousands of rows for each of a dozen kinds, and a search of under a second.
 MOST_VALUES = 1 << 18  # Decades of coils. A column with more is an id or free text.
 MOST_COLUMNS = 32  # Keeps a partial result under about 30 MB.
-_OF_IMAGES = ("file", "unreadable", "image_hash")
+_OF_IMAGES = ("file", "unreadable", "image_hash", "image_stamp", "box_width", "box_height")
 _NEVER, _ALWAYS = np.iinfo(np.int64).max, np.iinfo(np.int64).min + 1
 
 

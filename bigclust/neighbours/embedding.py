@@ -1,6 +1,6 @@
 """A map of a few thousand rows in the plane, on which neighbours stay neighbours.
 
-It is a neighbour embedding like t-SNE and UMAP: links of the nearest-neighbour graph attract, and random pairs
+It is a neighbour embedding like UMAP: links of the nearest-neighbour graph attract, and random pairs
 repel (negative sampling; Damrich et al. 2023). Points are complex numbers, which halves NumPy's calls.
 """
 
