@@ -147,7 +147,7 @@ def test_wide_rows_are_searched_along_their_leading_axes_without_loss(monkeypatc
     monkeypatch.undo()
     model = KMeans(33).fit(values)
     assert np.array_equal(model.labels_ == model.labels_[0], np.arange(9_000) < 15)
-    assert model.inertia_ < 1.005 * in_full.inertia_
+    assert model.inertia_ < 1.003 * in_full.inertia_
 
 
 @both
