@@ -44,6 +44,7 @@ class Output(Reduction[list[Stretch]]):
             shape, axes, begun = (n_rows, *more[1:]), ["row", *more[:1]], group.get(name)
             if begun is None:  # Otherwise an interrupted job goes on.
                 begun = storage.create_array(group, name, shape, dtype, self.height, axes)
+            assert isinstance(begun, zarr.Array)
             self.arrays[name] = begun
 
     def write(self, stretch: Stretch) -> list[Stretch]:

@@ -8,6 +8,7 @@ import zipfile
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
@@ -22,7 +23,7 @@ class UnpackableError(TypeError):
 
 
 def pack(value: Any) -> bytes:
-    arrays: dict[str, np.ndarray] = {}
+    arrays: dict[str, ArrayLike] = {}
     names: dict[int, str] = {}
 
     def described(value: Any) -> Any:
@@ -48,7 +49,7 @@ def pack(value: Any) -> bytes:
         raise UnpackableError(kind.__name__)
 
     text = json.dumps({"format_version": FORMAT_VERSION, "value": described(value)})
-    np.savez(buffer := io.BytesIO(), json=np.frombuffer(text.encode(), np.uint8), **arrays)
+    np.savez(buffer := io.BytesIO(), json=np.frombuffer(text.encode(), np.uint8), **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from bigclust.data.locations import public_name
 from bigclust.data.source import Source, Stored
@@ -19,6 +19,7 @@ from bigclust.errors import InputError
 if TYPE_CHECKING:
     from distributed import Client
 
+T = TypeVar("T")
 PROBE = ".probe-"
 _PACKAGES = ("bigclust", "numpy", "numba", "scipy", "dask", "distributed", "zarr")
 
@@ -44,7 +45,7 @@ class _Checks:
                 raise InputError(f"The worker {worker} {fault}")
         self.passed.update(faults)
 
-    def _ask(self, workers: list[str], function: Callable[[], Any]) -> dict[str, object]:
+    def _ask(self, workers: list[str], function: Callable[[], T]) -> dict[str, T]:
         """A worker that does not answer is about to be dropped by the scheduler, or is asked again later."""
         answers = self.client.run(function, workers=workers, on_error="return") if workers else {}
         for worker, answer in answers.items():

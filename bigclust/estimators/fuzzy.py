@@ -41,6 +41,16 @@ class FuzzyCMeans(Clusterer):
     objective_ : the sum of squared distances, each weighted by the membership to the power m.
     partition_coefficient_ : the mean sum of a row's squared memberships, from 1 / k (no partition) to 1.
     xie_beni_ : the objective per row, over the least squared distance between centres. Low is good.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [10], [12]]
+    >>> bigclust.FuzzyCMeans(2).fit(X).predict_proba([[5.75]]).round(1).tolist()
+    [[0.5, 0.5]]
+
+    References
+    ----------
+    Bezdek (1981), Pattern recognition with fuzzy objective function algorithms.
     """
 
     method = "fuzzy"
@@ -65,6 +75,7 @@ class FuzzyCMeans(Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: an array, a DataFrame, a Dask array or a Zarr store. y is ignored."""
         m, seed = None if self.m is None else fuzzifier(self.m), self._seed()
         max_iter = None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1)
         tol = None if self.tol is None else number("tol", self.tol, 0)

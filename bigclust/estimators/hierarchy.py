@@ -48,6 +48,15 @@ class Ward(_Hierarchy):
     linkage_ : SciPy's linkage matrix, over the rows that have weight or over micro-clusters.
     leaf_sizes_ : the weight of the rows in each of its leaves.
     exact_, notes_ : whether the tree is exact, and what there is to say about it.
+
+    Examples
+    --------
+    >>> bigclust.Ward(2).fit_predict([[0], [1], [3], [12]]).tolist()
+    [0, 0, 0, 1]
+
+    References
+    ----------
+    Ward (1963), Hierarchical grouping to optimize an objective function.
     """
 
     method = "ward"
@@ -66,6 +75,7 @@ class Ward(_Hierarchy):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: an array, a DataFrame, a Dask array or a Zarr store. y is ignored."""
         rows = self._training_rows(X, sample_weight)
         return self._finish(rows, *fit_ward(rows, [self.n_clusters], self._seed(), self.exact))
 
@@ -89,6 +99,16 @@ class SingleLink(_Hierarchy):
     linkage_ : SciPy's linkage matrix over the rows. If the tree is approximate or `min_cluster_size`
         is above 1, it has only the last 255 merges that a cut may undo.
     leaf_sizes_, exact_, notes_ : as for `Ward`.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [10], [12]]
+    >>> bigclust.SingleLink(2).fit(X).linkage_[:, 2].tolist()
+    [1.0, 2.0, 9.0]
+
+    References
+    ----------
+    Gower and Ross (1969), Minimum spanning trees and single linkage cluster analysis.
     """
 
     method = "single"
@@ -109,6 +129,7 @@ class SingleLink(_Hierarchy):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster X: an array, a DataFrame, a Dask array or a Zarr store. y is ignored."""
         rows = self._training_rows(X, None)
         models = fit_single_link(rows, [self.n_clusters], self._seed(), self.min_cluster_size, self.exact)
         return self._finish(rows, *models)

@@ -27,6 +27,24 @@ class KMeans(Clusterer):
         they go on until no label changes.
     metric : "euclidean", or "cosine" for spherical k-means.
     random_state : the seed of all random choices.
+
+    Attributes
+    ----------
+    cluster_centers_ : the centres, clusters by features.
+    labels_ : each row's cluster: a NumPy array if X is in memory, else a Dask array.
+    inertia_ : the sum of squared distances to the centres or, under cosine, of cosine distances.
+    n_iter_ : the number of steps over all rows.
+
+    Examples
+    --------
+    >>> X = [[0], [1], [10], [12]]
+    >>> bigclust.KMeans(2).fit(X).inertia_
+    2.5
+
+    References
+    ----------
+    Lloyd (1982), Least squares quantization in PCM.
+    Bachem, Lucic and Krause (2018), Scalable k-means clustering via lightweight coresets.
     """
 
     method = "kmeans"
@@ -51,6 +69,7 @@ class KMeans(Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: an array, a DataFrame, a Dask array or a Zarr store. y is ignored."""
         settings = Settings(
             self._seed(),
             None if self.tol is None else number("tol", self.tol, 0),
@@ -77,6 +96,16 @@ class MiniBatchKMeans(Clusterer):
     batch_size : rows in each update, drawn from all chunks. By default about 2,048: more for many
         clusters, and fewer for wide rows.
     max_iter : how many updates `fit` makes. If one batch holds all the rows, it stops once they settle.
+
+    Examples
+    --------
+    >>> model = bigclust.MiniBatchKMeans(2, init=[[0], [10]]).partial_fit([[0], [10]])
+    >>> model.partial_fit([[1], [12]]).cluster_centers_.ravel().tolist()
+    [0.5, 11.0]
+
+    References
+    ----------
+    Sculley (2010), Web-scale k-means clustering.
     """
 
     method = "minibatch"
@@ -99,6 +128,7 @@ class MiniBatchKMeans(Clusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: an array, a DataFrame, a Dask array or a Zarr store. y is ignored."""
         rows = self._training_rows(X, sample_weight)
         state = self._learned(rows, self._given_start(self.init, rows))
         return self._conclude(rows, state.centres, state.updates, masses=state.masses)

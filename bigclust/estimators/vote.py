@@ -21,9 +21,25 @@ from bigclust.validity.labels import StoredLabels
 class MajorityVoteClassifier(ClassifierMixin, BaseEstimator):
     """Clusters all rows, and gives each cluster the commonest class among its labelled rows.
 
-    `clusterer` is any estimator with `labels_` and `predict`, by default `KMeans`. `n_clusters` and
-    `random_state` replace its own, if given. In y, None and NaN mean unlabelled. A cluster without
-    labelled rows predicts `unknown`. A tie goes to the class that is larger overall.
+    In y, None and NaN mean unlabelled. A tie goes to the class that is larger overall.
+
+    Parameters
+    ----------
+    clusterer : any estimator with `labels_` and `predict`, by default `KMeans`.
+    n_clusters, random_state : replace the clusterer's own, if given.
+    unknown : what a cluster without labelled rows predicts.
+
+    Attributes
+    ----------
+    clusterer_, classes_ : the fitted clusterer, and the classes in order.
+    counts_ : the labelled rows, clusters by classes.
+    cluster_classes_, cluster_shares_ : each cluster's class, and that class's share of its labels.
+
+    Examples
+    --------
+    >>> model = bigclust.MajorityVoteClassifier(n_clusters=2)
+    >>> model.fit([[0], [1], [10], [12]], ["dent", None, None, "pit"]).predict([[2], [9]]).tolist()
+    ['dent', 'pit']
     """
 
     def __init__(

@@ -52,9 +52,29 @@ def neighbors(
 ) -> Neighbours:
     """The nearest rows of X to each of its rows, itself left out, or to each row of `queries`.
 
-    Queries are answered exactly. So are all rows, up to 20,000 of them or with `exact=True`; beyond
-    that the search aims at `recall`, and the result's `recall` is what it measured. With `out`, the
-    workers write a Zarr group there, and the result holds Dask arrays.
+    Parameters
+    ----------
+    X : the rows: an array, a DataFrame, a Dask array or a Zarr store.
+    n_neighbors : how many to find for each query.
+    queries : rows to search for, in place of X's own. They are always answered exactly.
+    out : a path at which the workers write a Zarr group. The result then holds Dask arrays.
+    exact : None is exact up to 20,000 rows; True is always exact; False is approximate wherever it can be.
+    recall : the share of the true neighbours that an approximate search aims at.
+    metric : "euclidean" or "cosine".
+    random_state : the seed of an approximate search.
+
+    Returns
+    -------
+    `distances` and `rows`, nearest first, and the `recall` that an approximate search measured.
+
+    Examples
+    --------
+    >>> bigclust.neighbors([[0], [1], [10], [12]], 1).rows.ravel().tolist()
+    [1, 0, 3, 2]
+
+    References
+    ----------
+    Jegou, Douze and Schmid (2011), Product quantization for nearest neighbor search, for inverted lists.
     """
     source, asked = open_features(X), None if queries is None else open_features(queries)
     count = check_count(n_neighbors)

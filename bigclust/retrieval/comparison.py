@@ -14,7 +14,7 @@ from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
 from bigclust.retrieval.curves import RESULTS, Curves, trace_curves
 from bigclust.retrieval.figures import ClassFigures, Figures, SetFigures
-from bigclust.retrieval.queries import DrawQueries, NeighbourClasses, Subspace
+from bigclust.retrieval.queries import ColumnSpace, DrawQueries, NeighbourClasses
 from bigclust.validity.labels import StoredLabels
 from bigclust.validity.sampling import Z95, StratumSums
 
@@ -89,7 +89,7 @@ class Comparison:
 
     def _measure(self, sets: Sequence[Groups]) -> None:
         subspaces = [
-            Subspace(tuple(at for name in some for at in self.groups[name]), self.rows.metric)
+            ColumnSpace(tuple(at for name in some for at in self.groups[name]), self.rows.metric)
             for some in sets
         ]
         count, reads = min(RESULTS, int(self.sizes.sum()) - 1), []

@@ -6,7 +6,7 @@ import numpy as np
 
 from bigclust.kernels.tile import squared_distances
 from bigclust.retrieval.loops import precision_at_each_hit, simulate_feedback
-from bigclust.retrieval.queries import LabelledSample, Subspace
+from bigclust.retrieval.queries import ColumnSpace, LabelledSample
 
 ROUNDS = 50  # a thousand results: more than anyone would look at
 RESULTS = 20  # a page of a search
@@ -23,7 +23,9 @@ class Curves:
     recall_without_feedback: np.ndarray
 
 
-def trace_curves(pool: LabelledSample, trials: np.ndarray, sizes: np.ndarray, subspace: Subspace) -> Curves:
+def trace_curves(
+    pool: LabelledSample, trials: np.ndarray, sizes: np.ndarray, subspace: ColumnSpace
+) -> Curves:
     """`sizes` are the classes' in the whole data. Feedback is simulated from the positions in `trials`."""
     values, labels = subspace.of(pool.values), pool.labels
     squares = squared_distances(values, values)

@@ -48,7 +48,7 @@ class DrawQueries(Statistic[tuple[LabelledSample, np.ndarray]]):
 
 
 @dataclass(frozen=True)
-class Subspace:
+class ColumnSpace:
     columns: tuple[int, ...]
     metric: str
 
@@ -67,7 +67,7 @@ class NeighbourClasses(Statistic[Found]):
 
     queries: LabelledSample
     classes: Labelling
-    subspace: Subspace
+    subspace: ColumnSpace
     count: int
 
     def measure(self, block: Block) -> Found:

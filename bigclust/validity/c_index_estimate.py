@@ -18,7 +18,7 @@ from bigclust.data.preparation import distance_from_squared
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.kernels.tile import pair_distances
-from bigclust.validity.sampling import DrawStratified, StratifiedSample
+from bigclust.validity.sampling import DrawByCluster, StratifiedSample
 from bigclust.validity.score import estimated, undefined
 from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
 
@@ -154,7 +154,7 @@ def _excesses(
         pairs, before = 4 * pairs, half_width
 
 
-class _SamplePairs(DrawStratified):
+class _SamplePairs(DrawByCluster):
     def __init__(self, study: Study, precision: float, attempt: int) -> None:
         size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // study.rows.row_bytes)
         # A small cluster is in most of the pairs between clusters, so it needs more than its share of rows.

@@ -35,9 +35,31 @@ def evaluate(
 ) -> Scores:
     """How good a labelling of X is. Rows labelled -1, blank or null are left out.
 
-    `exact=None` is exact up to 20,000 rows and wherever else that is cheap; True is always exact;
-    False samples wherever an estimator exists. `precision` is the half-width of the 95% intervals,
-    one for all or by the index's name.
+    Parameters
+    ----------
+    X : the rows: an array, a DataFrame, a Dask array or a Zarr store.
+    labels : each row's cluster, as numbers or text.
+    indices : the names of those to compute. By default all that apply.
+    truth : each row's known class, for the indices of agreement.
+    exact : None is exact up to 20,000 rows and wherever else that is cheap; True is always exact;
+        False samples wherever an estimator exists.
+    n_neighbors : how many neighbours Isolation looks at.
+    random_state : the seed of the samples.
+    metric : "euclidean" or "cosine".
+    precision : the half-width of the 95% intervals, one for all or by the index's name.
+
+    Returns
+    -------
+    A mapping from each index's name to its `Score`. Its `clusters` has a line for each cluster.
+
+    Examples
+    --------
+    >>> bigclust.evaluate([[0], [1], [10], [12]], ["a", "a", "b", "b"], "dunn")["dunn"].value
+    4.5
+
+    References
+    ----------
+    Arbelaitz and others (2013), An extensive comparative study of cluster validity indices.
     """
     source = open_features(X)
     columns = {"labels": open_column(labels, source.n_rows, "labels")}

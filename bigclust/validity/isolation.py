@@ -18,7 +18,7 @@ from bigclust.neighbours.scan import Points, probe_block
 from bigclust.validity.sampling import (
     FEWEST_QUERIES,
     Z95,
-    DrawStratified,
+    DrawByCluster,
     StratifiedSample,
     StratumSums,
     sample_growth,
@@ -54,7 +54,7 @@ class _SharesByCluster(Nearest):
         ).astype(float)
 
 
-class _DrawAfterPilot(DrawStratified):
+class _DrawAfterPilot(DrawByCluster):
     """As many queries as the precision needs, going by a pilot search, and centres for inverted lists."""
 
     def __init__(self, study: Study, precision: float, at_least: float) -> None:

@@ -43,7 +43,7 @@ class StratifiedSample(Points):
         )
 
 
-class DrawStratified(Collection[StratifiedSample]):
+class DrawByCluster(Collection[StratifiedSample]):
     """About `size` rows, the same for every labelling, and more where a cluster would get under `floor`."""
 
     def __init__(self, study: Study, purpose: str, size: float, floor: int = 32) -> None:

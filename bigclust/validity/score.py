@@ -13,7 +13,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Score:
-    """`low` and `high` are a 95% interval for an estimate, and certain for bounds."""
+    """The value of an index, and how sure it is. `str` formats it for people, and `float` gives the value.
+
+    Attributes
+    ----------
+    value : NaN if the index is undefined.
+    low, high : a 95% interval for an estimate, certain for bounds, and else the value.
+    kind : "exact", "estimate", "bounds" or "undefined".
+    note : what was sampled or left out, or why there is no value.
+
+    Examples
+    --------
+    >>> print(bigclust.Score(0.5, 0.49, 0.51, "estimate"))
+    0.5000 ±0.0100
+    """
 
     value: float
     low: float

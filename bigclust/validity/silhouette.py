@@ -20,7 +20,7 @@ from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.sampling import (
     FEWEST_QUERIES,
     Z95,
-    DrawStratified,
+    DrawByCluster,
     StratifiedSample,
     StratumSums,
     sample_growth,
@@ -85,7 +85,7 @@ class _Measured:
 class _Measure(Statistic[_Distances]):
     """The queries against drawn rows. A row that a labelling does not count goes to a spare cluster."""
 
-    def __init__(self, draw: DrawStratified, controls: Sequence[_ControlVariate], queries: Points) -> None:
+    def __init__(self, draw: DrawByCluster, controls: Sequence[_ControlVariate], queries: Points) -> None:
         self.draw, self.controls, self.queries = draw, controls, queries
         self.probe = DistanceSums([np.append(sizes, 0) for sizes in draw.sizes])
 
@@ -122,7 +122,7 @@ class _Measure(Statistic[_Distances]):
 
 
 class _SumControls(Statistic[list[StratumSums]]):
-    def __init__(self, draw: DrawStratified, controls: Sequence[_ControlVariate]) -> None:
+    def __init__(self, draw: DrawByCluster, controls: Sequence[_ControlVariate]) -> None:
         self.draw, self.controls = draw, controls
 
     def measure(self, block: Block) -> list[StratumSums]:
@@ -136,7 +136,7 @@ class _SumControls(Statistic[list[StratumSums]]):
         return [added(own) for own in zip(*parts, strict=True)]
 
 
-class _DrawThinned(DrawStratified):
+class _DrawThinned(DrawByCluster):
     def finish(self, whole: list[StratifiedSample]) -> StratifiedSample:
         return super().finish(whole).thinned(self.rate)
 
@@ -171,11 +171,11 @@ def _estimate(study: Study) -> Plan:
             for pair in zip(study.moments, spreads, strict=True)
         ]
         # The purpose seeds the sample, so renaming it would change results.
-        many = _SumControls(DrawStratified(study, "stand-ins", _CONTROLS_PER_QUERY * size), controls)
+        many = _SumControls(DrawByCluster(study, "stand-ins", _CONTROLS_PER_QUERY * size), controls)
         if is_cosine:
             (strata,) = yield [many]
         else:
-            draw = DrawStratified(
+            draw = DrawByCluster(
                 study, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size)
             )
             search, most = partial(_Measure, draw, controls), study.distance_sums.most_given_queries

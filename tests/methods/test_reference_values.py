@@ -1,5 +1,7 @@
 """Seven points worked out by hand, and generated data against scikit-learn."""
 
+import doctest
+
 import numpy as np
 import pytest
 from oracles import same_partition
@@ -51,3 +53,25 @@ def test_neighbours_are_scikit_learns():
     found = bigclust.neighbors(VALUES)
     assert np.array_equal(found.rows, rows)
     np.testing.assert_allclose(found.distances, distances)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "KMeans",
+        "MiniBatchKMeans",
+        "FuzzyCMeans",
+        "Ward",
+        "SingleLink",
+        "MajorityVoteClassifier",
+        "evaluate",
+        "neighbors",
+        "Score",
+    ],
+)
+def test_a_docstrings_example_gives_what_it_shows(name):
+    (example,) = doctest.DocTestFinder(recurse=False).find(
+        getattr(bigclust, name), globs={"bigclust": bigclust}
+    )
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

@@ -17,37 +17,37 @@ from bigclust.methods.hierarchy.labelling import nearest_points
 from bigclust.methods.hierarchy.prototypes import Prototypes
 from bigclust.methods.hierarchy.ward import choices, ward_tree
 
-_MOST_CANDIDATES = 32  # The best of many improves only slowly with more.
-_WORK = 1 << 33  # pairs of micro-clusters times columns, over all candidates
+_MOST_RESTARTS = 32  # The best of many improves only slowly with more.
+_WORK = 1 << 33  # pairs of micro-clusters times columns, over all restarts
 _CUTS_COMPARED = 100  # the values of k that people use
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Restart:
     leaves: np.ndarray  # the leaf of each micro-cluster
     tree: Forest
 
 
-def best_ward_tree(micro: Prototypes, k: int, variation: float, seed: int) -> Candidate:
+def best_ward_tree(micro: Prototypes, k: int, variation: float, seed: int) -> Restart:
     """`variation` is the rows' sum of squares about their mean."""
     count, executor = len(micro.weights), threads_here()
-    candidates = [Candidate(np.arange(count), ward_tree(micro.means, micro.weights, executor))]
-    more = min(_MOST_CANDIDATES, _WORK // (count * micro.means.size)) - 1
+    restarts = [Restart(np.arange(count), ward_tree(micro.means, micro.weights, executor))]
+    more = min(_MOST_RESTARTS, _WORK // (count * micro.means.size)) - 1
     if more < 1 or count < 8 * k:
-        return candidates[0]
+        return restarts[0]
     costs = choices(micro.means, micro.weights, np.arange(count), executor)[0]
     remote = costs >= np.quantile(costs, 0.9)  # A rare group must keep a leaf of its own.
     halves = generator(seed, "leaves").random((more, count)) < 0.5
-    candidates += executor.map("merging", _coarser, [(micro, remote | own) for own in halves])
-    cuts = min(_CUTS_COMPARED, *(len(each.tree.edges) for each in candidates))
-    gains = np.cumsum([each.tree.edges.squares[::-1][:cuts] for each in candidates], axis=1) / 2
+    restarts += executor.map("merging", _coarser, [(micro, remote | own) for own in halves])
+    cuts = min(_CUTS_COMPARED, *(len(each.tree.edges) for each in restarts))
+    gains = np.cumsum([each.tree.edges.squares[::-1][:cuts] for each in restarts], axis=1) / 2
     errors = np.maximum(1 - gains / variation, 1e-12)
     regrets = np.square(errors / errors.min(axis=0) - 1) / np.arange(2, cuts + 2)
-    return candidates[int(regrets.sum(axis=1).argmin())]
+    return restarts[int(regrets.sum(axis=1).argmin())]
 
 
-def _coarser(micro: Prototypes, kept: np.ndarray) -> Candidate:
+def _coarser(micro: Prototypes, kept: np.ndarray) -> Restart:
     """The other micro-clusters each join the nearest that is kept."""
     leaves = np.unique(nearest_points(micro.means, micro.means[kept])[1], return_inverse=True)[1]
     weights, means = pooled(leaves, micro.weights, micro.means)
-    return Candidate(leaves, ward_tree(means, weights, Executor()))
+    return Restart(leaves, ward_tree(means, weights, Executor()))
