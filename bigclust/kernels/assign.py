@@ -11,7 +11,7 @@ import numpy as np
 from bigclust.kernels.bounds import (
     STALE,
     Batch,
-    Layout,
+    CentreLayout,
     doubtful_by_centre,
     doubtful_by_group,
     is_clear,
@@ -25,7 +25,7 @@ from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, put
 from bigclust.kernels.sums import Sums, add_listed
 from bigclust.kernels.tile import TILE_ROWS, sweep_panel, to_point, tolerance
 
-BATCH = 384
+BATCH = 384  # rows: whole tiles, and few enough to stay in the cache while the panels pass
 
 
 class Known(NamedTuple):
@@ -37,7 +37,7 @@ class Known(NamedTuple):
 
 
 @inlined
-def _skim_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int) -> None:
+def _skim_panel(batch: Batch, count: int, layout: CentreLayout, panel: int, group: int) -> None:
     """Give the listed rows the panel's nearest centre if the tile prefers it, without any branch."""
     width = lanes(batch.room)
     sweep_panel(batch.values, batch.rows, count, layout.panels, panel, batch.room, 0)
@@ -55,7 +55,7 @@ def _skim_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int
 
 
 @inlined
-def _skim(batch: Batch, layout: Layout) -> None:
+def _skim(batch: Batch, layout: CentreLayout) -> None:
     """Labels and bounds for rows that know nothing, right but for near ties."""
     size, n_groups = len(batch.values), len(layout.gaps)
     for row in range(size):
@@ -79,7 +79,7 @@ def _skim(batch: Batch, layout: Layout) -> None:
 
 
 @inlined
-def _meet_panel(batch: Batch, count: int, layout: Layout, panel: int, group: int) -> None:
+def _meet_panel(batch: Batch, count: int, layout: CentreLayout, panel: int, group: int) -> None:
     """Move the listed rows to the panel's centres where those are nearer, and set the rows' bounds."""
     sweep_panel(batch.values, batch.rows, count, layout.panels, panel, batch.room, 0)
     for i in range(count):
@@ -106,7 +106,7 @@ def _add(batch: Batch, weights: np.ndarray, sums: Sums, changes_only: bool, ahea
 @kernel
 def _assign(
     values: np.ndarray,
-    layout: Layout,
+    layout: CentreLayout,
     known: Known,
     drift: np.ndarray,
     weights: np.ndarray,
@@ -142,7 +142,7 @@ def _assign(
             _add(batch, weights[start:stop], sums, changes_only, 0 if changes_only else height)
 
 
-def bounds_shape(values: np.ndarray, layout: Layout) -> tuple[int, int, int]:
+def bounds_shape(values: np.ndarray, layout: CentreLayout) -> tuple[int, int, int]:
     """Batches by groups by rows. A batch should stay in the cache, yet fill each group's tiles."""
     n_groups = len(layout.gaps)
     height = 48 * min(BATCH // 48, max(n_groups, (1 << 16) // (48 * values.shape[1] * values.itemsize), 1))
@@ -151,7 +151,7 @@ def bounds_shape(values: np.ndarray, layout: Layout) -> tuple[int, int, int]:
 
 def assign(
     values: np.ndarray,
-    layout: Layout,
+    layout: CentreLayout,
     known: Known,
     drift: np.ndarray,
     weights: np.ndarray,
@@ -178,7 +178,7 @@ def _own_squares(values: np.ndarray, labels: np.ndarray, points: np.ndarray, out
         put(out, row, to_point(values, row, points, element(labels, row)))
 
 
-def own_squares(values: np.ndarray, labels: np.ndarray, layout: Layout) -> np.ndarray:
+def own_squares(values: np.ndarray, labels: np.ndarray, layout: CentreLayout) -> np.ndarray:
     """What `assign` returns, for rows whose labels are known."""
     _own_squares(values, labels, layout.points, out := np.empty(len(values), values.dtype))
     return out
@@ -188,7 +188,7 @@ def own_squares(values: np.ndarray, labels: np.ndarray, layout: Layout) -> np.nd
 def _fill_rivals(
     values: np.ndarray,
     labels: np.ndarray,
-    layout: Layout,
+    layout: CentreLayout,
     out: np.ndarray,
     rows: np.ndarray,
     room: np.ndarray,
@@ -206,7 +206,7 @@ def _fill_rivals(
                     put(out, line + i, min(smallest(others), element(out, line + i)))
 
 
-def fill_rivals(values: np.ndarray, labels: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+def fill_rivals(values: np.ndarray, labels: np.ndarray, layout: CentreLayout, out: np.ndarray) -> None:
     """Lower `out` to each row's squared distance from the nearest centre other than its own.
 
     `out` has a line for each group of centres, or one line for them all.
@@ -214,5 +214,5 @@ def fill_rivals(values: np.ndarray, labels: np.ndarray, layout: Layout, out: np.
     _fill_rivals(values, labels, layout, out, np.empty(BATCH, np.intp), _room(layout))
 
 
-def _room(layout: Layout) -> np.ndarray:
+def _room(layout: CentreLayout) -> np.ndarray:
     return np.empty((BATCH + TILE_ROWS, layout.panels.shape[2]), layout.panels.dtype)

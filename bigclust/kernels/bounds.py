@@ -32,7 +32,7 @@ STALE = -1  # in place of a squared distance that has not been needed
 _FEW = 4  # So many centres cost less one by one than their whole panel does.
 
 
-class Layout(NamedTuple):
+class CentreLayout(NamedTuple):
     """Centres as the kernel wants them. Arrays by centre have an entry k, for rows with no centre yet."""
 
     points: np.ndarray  # padded centres
@@ -64,7 +64,7 @@ class Batch(NamedTuple):
 
 
 @inlined
-def rivals(distances: Any, layout: Layout, panel: int, label: int) -> Any:
+def rivals(distances: Any, layout: CentreLayout, panel: int, label: int) -> Any:
     """The distances to a panel, without the row's own centre."""
     width = lanes(layout.hide)
     lane = min(np.uintp(element(layout.slots, label) - panel * width), np.uintp(width))
@@ -72,7 +72,7 @@ def rivals(distances: Any, layout: Layout, panel: int, label: int) -> Any:
 
 
 @inlined
-def measure_own(batch: Batch, row: int, layout: Layout) -> None:
+def measure_own(batch: Batch, row: int, layout: CentreLayout) -> None:
     own = to_point(batch.values, row, layout.points, element(batch.labels, row))
     put(batch.best, row, own)
     put(batch.first_best, row, own)
@@ -80,7 +80,7 @@ def measure_own(batch: Batch, row: int, layout: Layout) -> None:
 
 
 @inlined
-def _note(batch: Batch, row: int, layout: Layout, centre: int, distance: Any) -> None:
+def _note(batch: Batch, row: int, layout: CentreLayout, centre: int, distance: Any) -> None:
     bounds, slot = batch.bounds, element(layout.slots, centre)
     group = element(layout.groups, centre)
     at = group * bounds.shape[1] + row
@@ -91,7 +91,7 @@ def _note(batch: Batch, row: int, layout: Layout, centre: int, distance: Any) ->
 
 
 @inlined
-def try_centres(batch: Batch, row: int, layout: Layout, panel: int, chosen: int) -> None:
+def try_centres(batch: Batch, row: int, layout: CentreLayout, panel: int, chosen: int) -> None:
     """Move a row to the centres in the chosen lanes, if they are nearer."""
     while chosen:
         centre = element(layout.members, panel * lanes(batch.values) + first_lane(chosen))
@@ -108,7 +108,7 @@ def try_centres(batch: Batch, row: int, layout: Layout, panel: int, chosen: int)
 
 
 @inlined
-def note_panel(batch: Batch, row: int, layout: Layout, panel: int, group: int, squares: Any) -> None:
+def note_panel(batch: Batch, row: int, layout: CentreLayout, panel: int, group: int, squares: Any) -> None:
     """Set a row's bounds from its squared distances to the rivals in a panel."""
     bounds, at = batch.bounds, group * batch.bounds.shape[1] + row
     if bounds.shape[2] > 1:
@@ -121,7 +121,7 @@ def note_panel(batch: Batch, row: int, layout: Layout, panel: int, group: int, s
 
 
 @inlined
-def is_clear(batch: Batch, row: int, layout: Layout, group: int) -> bool:
+def is_clear(batch: Batch, row: int, layout: CentreLayout, group: int) -> bool:
     """Whether the group's gap from the row's centre rules it out. The row's bounds then say so."""
     bounds, reach, at = batch.bounds, element(batch.reach, row), group * batch.bounds.shape[1] + row
     clear = element(layout.gaps, group * len(layout.slots) + element(batch.labels, row)) - reach
@@ -134,7 +134,7 @@ def is_clear(batch: Batch, row: int, layout: Layout, group: int) -> bool:
 
 
 @inlined
-def doubtful_by_group(batch: Batch, layout: Layout, group: int) -> int:
+def doubtful_by_group(batch: Batch, layout: CentreLayout, group: int) -> int:
     """Put into `batch.rows` those that the group might win, and return their number."""
     bounds, size, width, listed, count = batch.bounds, len(batch.values), lanes(batch.values), 0, 0
     shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -element(layout.group_travel, group))
@@ -153,7 +153,7 @@ def doubtful_by_group(batch: Batch, layout: Layout, group: int) -> int:
 
 
 @inlined
-def doubtful_by_centre(batch: Batch, layout: Layout, group: int) -> int:
+def doubtful_by_centre(batch: Batch, layout: CentreLayout, group: int) -> int:
     """Likewise for a group of one panel. A row that only a few of its centres might win tries them here."""
     values, bounds, width, panel = batch.values, batch.bounds, lanes(batch.values), layout.edges[group]
     line, gaps, listed, count = group * bounds.shape[1], group * len(layout.slots), 0, 0

@@ -25,7 +25,7 @@ from bigclust.kernels.simd import (
 )
 from bigclust.kernels.tile import aligned_zeros, sweep_panel
 
-_BATCH = 96
+_BATCH = 96  # rows: a multiple of a tile's rows, and of the three vectors that a polynomial takes at once
 _TOGETHER = 4  # centres whose sums stay in registers
 _LOG_SERIES = np.array([2 / math.log(2) / (2 * i + 1) for i in reversed(range(9))])
 _EXP_SERIES = np.array([math.log(2) ** i / math.factorial(i) for i in reversed(range(12))])

@@ -21,7 +21,7 @@ from bigclust.kernels.simd import (
 )
 from bigclust.kernels.tile import precisely, sweep_panel
 
-CELL_BATCH = 96
+LIST_BATCH = 96  # queries that meet a panel together: whole tiles, whose distances stay in the cache
 
 
 class Shortlists(NamedTuple):
@@ -77,8 +77,8 @@ def shortlist_tile(
                     _offer(lists, query, precisely(queries, query, values, position), row, loose)
 
 
-class Cells(NamedTuple):
-    """Rows as panels in which every cell starts a new one."""
+class InvertedLists(NamedTuple):
+    """The rows of each Voronoi cell, as panels in which every cell starts a new one."""
 
     panels: np.ndarray
     rows: np.ndarray  # the number of each lane's row
@@ -86,8 +86,8 @@ class Cells(NamedTuple):
 
 
 @inlined
-def _search_cell(
-    cells: Cells,
+def _probe_list(
+    cells: InvertedLists,
     cell: int,
     queries: np.ndarray,
     query_rows: np.ndarray,
@@ -115,8 +115,8 @@ def _search_cell(
 
 
 @kernel
-def shortlist_cells(
-    cells: Cells,
+def probe_lists(
+    cells: InvertedLists,
     visits: np.ndarray,
     queries: np.ndarray,
     query_rows: np.ndarray,
@@ -130,7 +130,7 @@ def shortlist_cells(
         word, bits, more = -1, 0, True
         while more:
             count = 0
-            while count < CELL_BATCH and more:
+            while count < LIST_BATCH and more:
                 if bits:
                     asking[count] = word * 64 + first_lane(bits)
                     bits &= bits - 1
@@ -139,7 +139,7 @@ def shortlist_cells(
                     word += 1
                     more = word < visits.shape[1]
                     bits = visits[line, word] if more else 0
-            _search_cell(cells, cell, queries, query_rows, asking, count, lists, room)
+            _probe_list(cells, cell, queries, query_rows, asking, count, lists, room)
 
 
 @kernel

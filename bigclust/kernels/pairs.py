@@ -25,7 +25,7 @@ from bigclust.kernels.tile import precisely, sweep_panel
 
 BIN_SHIFT = 41
 """Dropping this many bits of a float64 leaves 2,048 bins to each doubling."""
-SEARCH_BATCH = 192
+SEARCH_BATCH = 192  # rows: whole tiles, whose distances stay in the cache
 
 
 @kernel

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-VECTOR_BYTES = 64
+VECTOR_BYTES = 64  # a cache line. LLVM splits a vector on processors with narrower registers.
 
 
 class Vector(types.Type):

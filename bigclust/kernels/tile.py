@@ -30,8 +30,8 @@ from bigclust.kernels.simd import (
     total,
 )
 
-TILE_ROWS = 6
-_BUFFER_BYTES = 1 << 18
+TILE_ROWS = 6  # Their running sums fit in the vector registers.
+_BUFFER_BYTES = 1 << 18  # A tile of distances is read while it is still in the L2 cache.
 
 
 def tolerance(values: np.ndarray) -> np.floating:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, own_squares
-from bigclust.kernels.bounds import Layout
+from bigclust.kernels.bounds import CentreLayout
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
 
@@ -72,10 +72,10 @@ class Centres:
         return padded(self.points, np.float64)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> CentreLayout:
         points, grouping = self.points, self.grouping
         gaps = np.full((len(self.group_travel), len(points) + 1), np.inf, points.dtype)
-        layout = Layout(
+        layout = CentreLayout(
             padded(points, points.dtype),
             pack(points, grouping.members),
             grouping.members,

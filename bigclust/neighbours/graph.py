@@ -21,7 +21,7 @@ from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli, DrawUniform, Sample
 from bigclust.engine.statistic import Reduction, Statistic
 from bigclust.errors import InputError
-from bigclust.kernels.nearest import Cells, Shortlists, mark_visits
+from bigclust.kernels.nearest import InvertedLists, Shortlists, mark_visits
 from bigclust.kernels.tile import pack, squared_distances, tiles
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import Descent, LloydStep, descend
@@ -136,13 +136,13 @@ class _Approximate(_AllRows):
     def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
         return piece, self.plan.visits(piece.values)
 
-    def offer(self, block: Block) -> tuple[Cells, Points]:
+    def offer(self, block: Block) -> tuple[InvertedLists, Points]:
         cells = inverted_lists(
             block.values, block.rows, self.plan.cells.labels(block), self.plan.cells.n_clusters
         )
         return cells, Points.of(block, self.labellings)
 
-    def meet(self, piece: Any, block: tuple[Cells, Points], state: Found | None) -> Found:
+    def meet(self, piece: Any, block: tuple[InvertedLists, Points], state: Found | None) -> Found:
         (asking, visits), (cells, points), values = piece, block, piece[0].values
         lists = empty_shortlists(values, self.count)
         if state:

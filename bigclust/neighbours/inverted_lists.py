@@ -10,26 +10,26 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.statistic import Statistic
-from bigclust.kernels.nearest import CELL_BATCH, Cells, Shortlists, note_homes, shortlist_cells
+from bigclust.kernels.nearest import LIST_BATCH, InvertedLists, Shortlists, note_homes, probe_lists
 from bigclust.kernels.tile import lane_count, pack, squared_distances, tiles, tolerance
 from bigclust.neighbours.exact import Found, Nearest, empty_shortlists, labelled
 from bigclust.neighbours.scan import Points
 
 
-def inverted_lists(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: int) -> Cells:
+def inverted_lists(values: np.ndarray, rows: np.ndarray, homes: np.ndarray, n_cells: int) -> InvertedLists:
     width, sizes = lane_count(values.dtype), np.bincount(homes, minlength=n_cells)
     order = np.argsort(homes.astype(np.min_scalar_type(n_cells)), kind="stable")  # A radix sort, if narrow.
     edges = np.concatenate([[0], np.cumsum(-(-sizes // width))])
     members = np.full(edges[-1] * width, -1, np.int32)
     members[np.arange(len(values)) + np.repeat(edges[:-1] * width - np.cumsum(sizes) + sizes, sizes)] = order
-    return Cells(pack(values, members), rows[members], edges)
+    return InvertedLists(pack(values, members), rows[members], edges)
 
 
 def search_lists(
-    cells: Cells, visits: np.ndarray, values: np.ndarray, rows: np.ndarray, lists: Shortlists
+    cells: InvertedLists, visits: np.ndarray, values: np.ndarray, rows: np.ndarray, lists: Shortlists
 ) -> None:
-    room = np.empty((CELL_BATCH, cells.panels.shape[2]), values.dtype)
-    shortlist_cells(cells, visits, values, rows, lists, np.empty(CELL_BATCH, np.intp), room)
+    room = np.empty((LIST_BATCH, cells.panels.shape[2]), values.dtype)
+    probe_lists(cells, visits, values, rows, lists, np.empty(LIST_BATCH, np.intp), room)
 
 
 def bisector_scales(centres: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ class NearestInLists(Statistic[Found]):
         self.centres, self.count, self.labellings, self.queries = centres, count, labellings, queries
         self.slack, squares = 2 * float(tolerance(centres)), squared_distances(queries.values, centres).T
         self.homes = squares.argmin(axis=0)
-        # Cells by queries, like the next: how far the query is on its own side of the bisector.
+        # InvertedLists by queries, like the next: how far the query is on its own side of the bisector.
         self.excesses = squares * (1 - self.slack) - squares.min(axis=0) * (1 + self.slack)
 
     def measure(self, block: Block) -> Found:

@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.inputs import open_features
-from bigclust.data.locations import public_name
+from bigclust.data.locations import output_location, public_name
 from bigclust.data.preparation import Preparation, distance_from_squared, working_dtype
-from bigclust.data.source import InMemory, absolute
+from bigclust.data.source import InMemory
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow, Reduction, joined
 from bigclust.errors import InputError, whole_number
@@ -100,7 +101,7 @@ def neighbors(
         all_neighbours, recall=recall, exact=exact, seed=whole_number("random_state", random_state, 0)
     )
     if out is not None:
-        return _into_store(rows, count, absolute(out), search)
+        return _into_store(rows, count, output_location(out), search)
     if not isinstance(source, InMemory) and 16 * count * source.n_rows > _MOST_RESULT_BYTES:
         raise InputError(f"The neighbours of {source.n_rows:,} rows need over 2 GB. Pass out='graph.zarr'.")
     found, measured = search(rows, count, _as_found, _InMemory())
@@ -138,15 +139,14 @@ def _as_found(_: Block, found: Found) -> list[Found]:
 
 def _into_store(rows: Rows, count: int, place: str, search: Any) -> Neighbours:
     import dask.array
-    import fsspec
     import zarr
 
+    from bigclust.data import files
     from bigclust.engine.output import Output
 
-    filesystem, path = fsspec.url_to_fs(place)
-    if filesystem.exists(path) and filesystem.ls(path):
+    if files.names_in(place) or Path(place).is_file():
         raise InputError(f"{public_name(place)} exists. Remove it or choose another path.")
-    group = zarr.create_group(place)
+    group = zarr.create_group(place, zarr_format=3)
     columns = {"distances": (rows.dtype, "neighbour", count), "rows": (np.int64, "neighbour", count)}
     output = Output(group, rows.n_rows, columns)
     _, measured = search(rows, count, partial(_write, output, rows.metric), output)
@@ -155,6 +155,7 @@ def _into_store(rows: Rows, count: int, place: str, search: Any) -> Neighbours:
         "metric": rows.metric,
         "recall": measured and asdict(measured),
     }
+    files.sync_all(place)
     group.update_attributes({"bigclust_neighbours": record})  # Last, so that it marks a finished graph.
     distances, numbers = (dask.array.from_zarr(output.arrays[name]) for name in columns)
     return Neighbours(distances, numbers, measured)

@@ -130,10 +130,16 @@ def test_rows_with_ids_are_written_on_from_where_they_stopped(tmp_path, nothing_
 def test_every_read_of_a_run_can_be_saved_and_found_again(stored, tmp_path, nothing_kept, monkeypatch):
     monkeypatch.setattr(checkpoints, "WORTH_SAVING", 0)
     path, options = stored(VALUES, (128, 2)), {"k": [3, 4], "exact": False}
-    with watched_by(Breaking("noise", 0, raising(KeyboardInterrupt))), pytest.raises(KeyboardInterrupt):
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    # After the last read of the indices, and before their stage has its own checkpoint.
+    monkeypatch.setattr("bigclust.selection.sweep.choose", interrupt)
+    with pytest.raises(KeyboardInterrupt):
         bigclust.run(path, tmp_path / "out", **options)
     monkeypatch.setattr("bigclust.data.zarr_source.ZarrArray.read", lambda *_: pytest.fail("read again"))
-    with watched_by(Breaking("noise", 0, raising(KeyboardInterrupt))), pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt):
         bigclust.run(path, tmp_path / "out", **options)
 
 

@@ -54,8 +54,9 @@ def test_the_graph_reports_its_true_recall(tmp_path, stored, wanted, monkeypatch
     np.testing.assert_allclose(
         graph["distances"], np.linalg.norm(values[rows] - values[:, None], axis=2), rtol=1e-5
     )
-    with pytest.raises(bigclust.InputError, match="exists"):
-        bigclust.neighbors(values, out=tmp_path / "graph.zarr")
+    for taken in "graph.zarr", "graph.zarr/zarr.json":
+        with pytest.raises(bigclust.InputError, match="exists"):
+            bigclust.neighbors(values, out=tmp_path / taken)
 
 
 def test_the_graph_fills_every_place_among_duplicates_and_outliers():
