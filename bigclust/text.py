@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 _LONGEST_NAME = 80  # A cell may hold a megabyte, and a message only needs enough to recognise it.
+_HARMLESS = "\n\u00a0\u202f\u3000\u200c\u200d"  # other spaces, and the joiners that Persian and emoji need
 
 
 def and_more(items: Sequence[str], most: int = 12, total: int | None = None) -> str:
@@ -11,9 +12,13 @@ def and_more(items: Sequence[str], most: int = 12, total: int | None = None) -> 
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def quoted(name: str) -> str:
+    """In quotes, which show its spaces and keep it apart from the message, and otherwise as typed."""
+    return f"'{name[:_LONGEST_NAME]}'".replace("\n", "\\n")
+
+
 def listed(names: Iterable[str], most: int = 12) -> str:
-    """Names in quotes, which show their spaces and keep them apart from the message."""
-    return and_more([repr(name[:_LONGEST_NAME]) for name in names], most)
+    return and_more([quoted(name) for name in names], most)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -39,4 +44,4 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 def printable(text: str) -> str:
     """Users' text must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _HARMLESS else repr(c)[1:-1] for c in text)

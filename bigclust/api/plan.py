@@ -23,7 +23,7 @@ from bigclust.kmeans.fit import coreset_size
 from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.preprocessing.options import Distances
-from bigclust.preprocessing.scaling import unscaled
+from bigclust.preprocessing.scaling import needs_a_read, scales_of, unscaled
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Disk, Memory, Plan
 from bigclust.runs.summary import Shape
@@ -76,11 +76,11 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
             return replace(outline, notes=[*notes, *remarks])
         dataset = _stand_in(layout, notes, reading.sample, options)
     rows = Rows(dataset.source, unscaled(dataset, options))
-    scale = "none" if options.from_run else options.scale  # A refit has its scaling already.
-    scales = {g.name: scale or ("standard" if g.has_own_units else "none") for g in dataset.groups}
+    scaling = replace(options, scale="none") if options.from_run else options  # A refit has its scaling.
+    scales = scales_of(dataset.groups, scaling, method_named(method).chooses_k)
     indices = chosen_indices(options.indices, has_truth)
     reads = {
-        "scaling": int(list(scales.values()) != ["none"] or options.missing == "mean"),
+        "scaling": int(needs_a_read(scales, scaling)),
         "clustering": method_named(method).reads,
         "scoring": 1 + max((INDICES[name].reads for name in indices), default=1),
         "writing rows": 1,
@@ -96,7 +96,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         rows=rows.n_rows if counted else None,
         n_features=rows.n_columns,
         layout=layout,
-        scales=scales,
+        scales={group.name: scale for group, scale in zip(dataset.groups, scales, strict=True)},
         indices=indices,
         all_pairs=counted and rows.n_rows <= EXACT_UP_TO if options.exact is None else options.exact,
         bytes=size if counted else None,

@@ -17,7 +17,7 @@ from bigclust.engine.executor import current_executor
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.ingest.dataset import Dataset
-from bigclust.text import and_more
+from bigclust.text import and_more, quoted
 
 _BLOCKS, _SAMPLE_ROWS = 8, 4000  # enough to measure a dependence to about 0.01
 _LEAST_ROWS = 500  # Below this, a normal column looks evenly spread too often.
@@ -45,7 +45,7 @@ class ContextColumn:
 def set_context_aside(dataset: Dataset, found: Sequence[ContextColumn]) -> Dataset:
     if not found:
         return dataset
-    columns = and_more([f"{each.name!r} ({each.reason})" for each in found])
+    columns = and_more([f"{quoted(each.name)} ({each.reason})" for each in found])
     note = f"Not clustered, as they tell where and when, not what: {columns}. --features overrules this."
     return replace(dataset.with_context([each.name for each in found]), notes=(*dataset.notes, note))
 

@@ -36,9 +36,7 @@ def test_the_plan_of_a_table_gives_the_roles_and_writes_nothing(tmp_path):
     frame = pd.DataFrame(values, columns=["width", "depth"]).assign(kind=classes, serial=np.arange(80))
     frame.to_csv(tmp_path / "table.csv", index=False)
     text = str(bigclust.run(tmp_path / "table.csv", k="2:4", dry_run=True, id="serial", truth="kind"))
-    assert all(
-        line in text for line in ("features: width, depth", "id: serial", "truth: kind", "scale standard")
-    )
+    assert all(line in text for line in ("features: width, depth", "id: serial", "truth: kind", "scale auto"))
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
 
 
