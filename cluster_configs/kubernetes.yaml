@@ -12,7 +12,9 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure   # The same command goes on from its checkpoints.
+      # The operator frees the cluster only when this pod has ended, and one that restarts never ends on bad
+      # input. After a failure, delete the job and apply it again: the run goes on from its checkpoints.
+      restartPolicy: Never
       volumes: &volumes
         - {name: tls, secret: {secretName: bigclust-tls}}
       containers:

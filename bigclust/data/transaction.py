@@ -35,9 +35,9 @@ def is_internal(name: str) -> bool:
 
 def require_deletes(location: str) -> None:
     """Fail now, and not halfway through a commit, where files can be written but not deleted."""
-    probe = f"{location}/{ASIDE}-probe"
-    files.write(probe, b"")
-    files.remove(probe)
+    filesystem, probe = files.at(f"{location}/{ASIDE}-probe")
+    filesystem.pipe_file(probe, b"")
+    filesystem.rm_file(probe)
 
 
 def commit(

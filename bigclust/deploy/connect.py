@@ -48,7 +48,7 @@ def connected(where: Deployment) -> Iterator["Client"]:
         watcher().say(f"Dashboard: {_dashboard(client)}/bigclust")
         if not client.nthreads():
             watcher().say("Waiting for a worker to join the scheduler.")
-            client.wait_for_workers(1)
+            client.submit(int, pure=False).result()  # An adaptive cluster starts workers only for tasks.
         yield client
 
 

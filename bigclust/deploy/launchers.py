@@ -24,6 +24,7 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
+from bigclust.deploy.keys import new_keys, new_keys_in
 from bigclust.engine.memory import LIBRARIES, USUAL_SAMPLE, USUAL_THREAD
 from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
@@ -149,7 +150,7 @@ class Slurm:
         (shared / "logs").mkdir(parents=True, exist_ok=True)
         listening = {"host": self.address, "interface": None} if self.address else {}
         with (
-            _keys_in(shared) as security,
+            new_keys_in(shared) as security,
             SLURMCluster(
                 job_name="bigclust",
                 cores=self.cores,
@@ -186,25 +187,12 @@ class Slurm:
 
 
 @contextmanager
-def _keys_in(shared: Path) -> Iterator[Any]:
-    """In a folder for their owner alone. dask-jobqueue would leave their removal to the garbage collector."""
-    keys = distributed.Security.temporary().get_tls_config_for_role("worker")
-    with tempfile.TemporaryDirectory(dir=shared) as folder:
-        paths = {kind: f"{folder}/{kind}.pem" for kind in ("cert", "key")}
-        for kind, path in paths.items():
-            Path(path).write_text(keys[kind])
-        roles = ("scheduler", "worker", "client")
-        own = {f"tls_{role}_{kind}": path for role in roles for kind, path in paths.items()}
-        yield distributed.Security(require_encryption=True, tls_ca_file=paths["cert"], **own)
-
-
-@contextmanager
 def _scheduler(host: str, **workers: Any) -> Iterator[Any]:
     try:
         with watched_by(Watcher()):  # A worker in this process inherits it, and must not draw bars.
             cluster = distributed.LocalCluster(
                 protocol="tls://",
-                security=distributed.Security.temporary(),
+                security=new_keys(),
                 host=host,
                 dashboard_address=_LOOPBACK,
                 worker_dashboard_address=_LOOPBACK,

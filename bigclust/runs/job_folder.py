@@ -99,7 +99,7 @@ class JobFolder(Folder):
             raise AlreadyFinished
         self._finished = old or RunRecord()
         if overwrite or SUMMARY not in present:
-            self._refuse_edits(outputs)
+            self._refuse_edits([*outputs, SUMMARY, CHECKPOINTS])
         if present and (SUMMARY in present or not is_same):
             transaction.require_deletes(self.location)
             self._work = f"{self.location}/{transaction.ASIDE}-{digest({'': storage.to_json(identity)})[:16]}"
@@ -123,9 +123,8 @@ class JobFolder(Folder):
             n for n in set(names) - absent - {LABELS} if self._finished.is_untouched(self.location, n)
         }
 
-    def _refuse_edits(self, outputs: Sequence[str]) -> None:
-        needed = {*outputs, SUMMARY, CHECKPOINTS} - {LABELS}
-        needed = {name for name in needed if not name.endswith(".csv")}  # An edited table keeps its name.
+    def _refuse_edits(self, names: Sequence[str]) -> None:
+        needed = {name for name in names if name != LABELS and not name.endswith(".csv")}  # These are kept.
         if in_the_way := needed - self._replaceable(list(needed)):
             raise InputError(
                 f"{self.name}/{min(in_the_way)} was edited, or bigclust did not write it, so --overwrite "

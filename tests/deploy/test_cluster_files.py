@@ -1,12 +1,16 @@
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+import yaml
+from cryptography import x509
 
 import bigclust
 from bigclust.deploy.connect import connected
 from bigclust.deploy.dashboard_page import render
 from bigclust.deploy.files import read_cluster_file
+from bigclust.deploy.keys import new_keys
 
 CONFIGS = Path(__file__).parents[2] / "cluster_configs"
 
@@ -72,3 +76,15 @@ def test_the_page_keeps_text_as_text():
     page = render([job | {"sweep": [{"k": 2, "inertia": 3.0, "indices": {"dunn": undefined}}]}], 2)
     assert "<script>" not in page
     assert all(text in page for text in ("&lt;script&gt;", "1,000,000", "10 minutes", "dunn"))
+
+
+def test_the_kubernetes_job_ends_on_bad_input_so_that_its_cluster_is_freed():
+    job = yaml.safe_load((CONFIGS / "kubernetes.yaml").read_text())
+    assert job["spec"]["job"]["spec"]["restartPolicy"] == "Never"
+
+
+@pytest.mark.parametrize("hours", [-48, 48])
+def test_a_host_whose_clock_is_wrong_accepts_the_new_certificate(hours):
+    certificate = x509.load_pem_x509_certificate(new_keys().tls_ca_file.encode())
+    there = datetime.now(UTC) + timedelta(hours=hours)
+    assert certificate.not_valid_before_utc < there < certificate.not_valid_after_utc

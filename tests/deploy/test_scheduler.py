@@ -170,3 +170,18 @@ def test_help_imports_nothing_heavy():
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "\n"
     )
+
+
+@pytest.mark.slow
+def test_an_adaptive_cluster_without_workers_scales_up(command, stored, tmp_path):
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp://", **local) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="100ms")
+        path, where = stored(blobs(100)[0], (200, 2)), ["--scheduler", cluster.scheduler_address]
+        result = command("run", path, "-k", 4, "-o", tmp_path / "out", *where)
+    assert result.exit_code == 0
+    assert "Waiting for a worker" in result.stderr

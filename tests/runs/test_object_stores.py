@@ -1,7 +1,5 @@
 """URLs, on fsspec's store in memory. tests/services has the same on an S3 server."""
 
-import uuid
-
 import fsspec
 import pytest
 import zarr
@@ -12,12 +10,6 @@ from oracles import blobs
 import bigclust
 from bigclust.data import locks, storage
 from bigclust.data.locations import public_name
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    monkeypatch.setattr(locks, "BEAT", 0.05)
-    return f"memory://{uuid.uuid4().hex}"
 
 
 def test_a_run_reads_and_writes_urls(bucket, tmp_path):

@@ -1,0 +1,100 @@
+"""The real commands, under typos, kills and lost files."""
+
+import shutil
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from faults import contents, crashes, failures
+from oracles import blobs
+
+import bigclust
+from bigclust.runs.folder import read_summary
+
+QUICK = {"id": "defect", "truth": "kind", "indices": "davies_bouldin"}
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    (values, kinds), path = blobs(15), tmp_path_factory.mktemp("input") / "defects.csv"
+    frame = pd.DataFrame(values, columns=["x", "y"]).assign(defect=[f"D{row}" for row in range(len(values))])
+    frame.assign(kind=np.where(frame.index % 2, "", np.array(list("abcd"))[kinds])).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def finished(table):
+    bigclust.run(table, table.with_name("finished"), 4, **QUICK)
+    return table.with_name("finished")
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def visible(folder):
+    return {name: content for name, content in contents(folder).items() if not name.startswith(".")}
+
+
+def test_a_typo_or_its_own_store_as_the_input_costs_no_run(run, finished, table, command):
+    for words in [
+        ["run", table.with_name("typo.csv")],
+        ["run", table, "--id", "defetc"],
+        ["predict", finished, table.with_name("typo.csv")],
+        ["predict", run / "../run", table],
+        ["compare", run / "features.zarr"],
+    ]:
+        assert command(*words, "-o", run, "--overwrite").exit_code == 2
+        assert contents(run) == contents(finished)
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_a_lost_or_truncated_file_is_named(run, command, tmp_path, cut_short):
+    records = [path for path in run.rglob("*.json") if "features.zarr" not in path.parts]
+    assert {run / "rows.zarr/id/zarr.json", run / "model/model.json"} < set(records)
+    for path in records if cut_short else set(records) - {run / "run.json"}:
+        content = path.read_bytes()
+        path.write_bytes(content[: len(content) // 2]) if cut_short else path.unlink()
+        result = command("export", run, "-o", tmp_path / "rows.csv")
+        assert result.exit_code == 2
+        assert path.relative_to(run).as_posix() in result.stderr
+        path.write_bytes(content)
+    assert not (tmp_path / "rows.csv").exists()
+
+
+def replacements(table, finished, out):
+    return {
+        "run": partial(bigclust.run, table, out, 3, overwrite=True, **QUICK),
+        "predict": partial(bigclust.predict, finished, table, out, overwrite=True),
+        "compare": partial(bigclust.compare, table, "kind", id="defect", out=out, trials=5, overwrite=True),
+        "label": partial(bigclust.label, out, pd.DataFrame({"defect": ["D1"], "label": ["e"]})),
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run", "predict", "compare", "label"])
+def test_a_kill_at_any_step_leaves_the_old_results_or_the_new(table, finished, out, name):
+    bigclust.run(table, out, 4, **QUICK)
+    old, states = contents(out), []
+    for state in crashes(out, replacements(table, finished, out)[name]):
+        read_summary(out)
+        states.append((state.step, visible(out)))
+    new = states[-1][1]
+    assert new != old
+    assert [step for step, found in states if found not in (old, new)] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["run", "label"])
+def test_a_failure_at_any_step_is_explained_and_the_same_command_mends_it(table, finished, run, name):
+    action, old, mended = replacements(table, finished, run)[name], contents(run), []
+    for state in failures(run, action, only=lambda step: step.startswith("os.rename")):
+        assert isinstance(state.error, OSError), state.step
+        assert "disk is full" in str(state.error) or "moved into place" in str(state.error), state.step
+        read_summary(run)
+        assert visible(run) == old or "moved into place" in str(state.error), state.step
+        action()
+        mended.append(bigclust.export(run))
+    assert all(each.equals(mended[0]) for each in mended)
