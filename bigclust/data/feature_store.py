@@ -1,15 +1,17 @@
-"""The feature store: a versioned Zarr group of raw features, with ids, truth and other text beside them.
+"""The feature store: a versioned Zarr group of raw features, with ids, truth and context beside them.
 
 The group's own metadata is the commit record. It is written last and holds the row count, so whatever lies
 past that count, or in a group without the record, belongs to a write that did not finish.
+
+Version 1 held all context as text. It differs from version 2 only in keys that it lacks, which have defaults.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,10 +19,14 @@ import zarr
 
 from bigclust.data.source import absolute
 from bigclust.errors import MAX_COLUMNS, InputError
+from bigclust.records import parse
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "bigclust_feature_store"
-SOURCE_ROW = "source_row"  # the kept column that gives a sample's row numbers in its source
+SOURCE_ROW = (
+    "source_row"  # the kept column that gives the rows' numbers in their source, if only some were taken
+)
+PICTURES = "_pictures"  # the folder for images that came as bytes
 
 GroupKind = Literal["scalars", "embedding", "matrix"]
 Location = str | os.PathLike[str]
@@ -50,20 +56,47 @@ class Roles:
     drop: tuple[str, ...] = ()
     na_values: tuple[str, ...] = ()
     truth_is_external: bool = False  # it came from a separate table or array
+    unlabelled: tuple[str, ...] = ()
+    time: str | None = None
+    position: tuple[str, ...] = ()  # along and across, or along alone
+    image: str | None = None
+    features_are_named: bool = False  # the user chose them, so none may be moved to the context
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What a context column holds: text, int64, float32, float64, datetime64[us] or datetime64[ns]."""
+
+    dtype: str = "text"
+    zone: str | None = None  # Times that have one are stored in UTC.
+    notation: str | None = None  # of times in the source: a format of the day, or the unit of a Unix time
+
+    @property
+    def time_unit(self) -> str | None:
+        return self.dtype[-3:-1] if self.dtype.startswith("datetime64") else None
+
+
+TEXT = ColumnType()
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of a store. `kept` names the text columns beside id and truth, and includes `roles.by`."""
+    """The columns of a store. `kept` names the context: all columns but the features, id and truth."""
 
     columns: tuple[str, ...]
     groups: tuple[FeatureGroup, ...]
     dtype: str = "float64"
     roles: Roles = Roles()
     kept: tuple[str, ...] = ()
+    types: Mapping[str, ColumnType] = field(default_factory=dict)  # of the kept columns that are not text
+    encoder: str = ""  # the network that described the images, if one did
+    sentinels: tuple[float, ...] = ()  # the values that a run took as missing
 
     def __post_init__(self) -> None:
         check_width(len(self.columns))
+
+    def type_of(self, name: str) -> ColumnType:
+        return self.types.get(name, TEXT)
 
     def kept_arrays(self) -> dict[str, str]:
         """Each kept column's array. Only a plain word names its own, so no name can leave the store."""
@@ -75,22 +108,26 @@ class Layout:
             taken.add(name.lower())
         return arrays
 
-    def text_arrays(self) -> list[str]:
-        """The names of all the per-row text arrays."""
-        special = ["id"] * (self.roles.id is not None) + ["truth"] * bool(self.roles.truth)
-        return [*special, *self.kept_arrays().values()]
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> Layout:
-        def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-            return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+    def from_json(cls, saved: Mapping[str, Any]) -> Layout:
+        layout = parse(cls, saved)
+        if "types" not in saved and layout.kept[:2] == ("file", "unreadable"):  # images, in version 1
+            return replace(layout, roles=replace(layout.roles, image="file"))
+        return layout
 
-        groups = tuple(FeatureGroup(**with_tuples(group)) for group in saved["groups"])
-        roles = Roles(**with_tuples(saved["roles"]))
-        return cls(tuple(saved["columns"]), groups, saved["dtype"], roles, tuple(saved["kept"]))
+
+@dataclass(frozen=True)
+class Commit:
+    """The commit record."""
+
+    format_version: int
+    rows: int
+    layout: Layout
+    notes: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()  # the values of the truth, sorted, without ""
+    arrays: Mapping[str, str] = field(default_factory=dict)  # of the kept columns whose type has changed
+    whole: tuple[int, ...] = ()  # the features that hold only whole numbers
+    files: tuple[str, ...] = ()  # a digest of the path, size and time of each file that was read
 
 
 def check_width(columns: int) -> None:
@@ -101,17 +138,12 @@ def check_width(columns: int) -> None:
         )
 
 
-@dataclass(frozen=True)
-class FeatureStore:
+@dataclass(frozen=True, kw_only=True)
+class FeatureStore(Commit):
     """A finished store, read-only. Read only the first `rows` rows of its arrays: they may be longer."""
 
     path: str
     group: zarr.Group
-    rows: int
-    layout: Layout
-    notes: tuple[str, ...]
-    parts: tuple[str, ...]  # a fingerprint of each file's rows, so that none is appended twice
-    classes: tuple[str, ...]  # the values of the truth, sorted, without ""
 
     @classmethod
     def open(cls, location: Location) -> FeatureStore:
@@ -120,14 +152,12 @@ class FeatureStore:
         if group is None or RECORD not in group.attrs:
             raise InputError(f"{path} is not a finished feature store. Make one with `bigclust ingest`.")
         record: Any = group.attrs[RECORD]
-        if record["format_version"] != FORMAT_VERSION:
+        if record["format_version"] > FORMAT_VERSION:
             raise InputError(
-                f"{path} has format version {record['format_version']} and this bigclust reads version "
+                f"{path} has format version {record['format_version']} and this bigclust reads up to version "
                 f"{FORMAT_VERSION}. Upgrade bigclust."
             )
-        layout = Layout.from_json(record["layout"])
-        notes, parts, classes = (tuple(record[key]) for key in ("notes", "parts", "classes"))
-        return cls(path, group, record["rows"], layout, notes, parts, classes)
+        return cls(**vars(parse(Commit, record)), path=path, group=group)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -144,7 +174,13 @@ class FeatureStore:
     @property
     def features(self) -> zarr.Array:
         """Rows by columns, unscaled, NaN where a value is missing."""
-        return self._array("features")
+        features = self._array("features")
+        if features.shape[1:] != (len(self.columns),):
+            raise InputError(
+                f"The features of {self.path} have shape {features.shape}, but it was made with "
+                f"{len(self.columns):,} columns, so another tool has changed it. Ingest the data again."
+            )
+        return features
 
     @property
     def ids(self) -> zarr.Array | None:
@@ -157,11 +193,15 @@ class FeatureStore:
 
     @property
     def kept(self) -> dict[str, zarr.Array]:
-        """The other text columns, under their names in the source."""
-        return {name: self._array(array) for name, array in self.layout.kept_arrays().items()}
+        """The context, under its names in the source. Times are counts of their unit since 1970."""
+        arrays = {**self.layout.kept_arrays(), **self.arrays}
+        return {name: self._array(array) for name, array in arrays.items()}
 
     def _array(self, name: str) -> zarr.Array:
-        array = self.group.get(name)
+        try:
+            array = self.group.get(name) if re.fullmatch(r"\w+", name) else None
+        except ValueError:  # Its zarr.json is damaged.
+            array = None
         if not isinstance(array, zarr.Array) or array.shape[0] < self.rows:
             raise InputError(
                 f"The array {name!r} of {self.path} is absent or cut short. Ingest the data again."
@@ -185,7 +225,8 @@ def _open_group(path: str) -> zarr.Group | None:
     if "://" not in path and not Path(path, "zarr.json").is_file():
         return None
     try:
-        node = zarr.open(path if "://" in path else Path(path), mode="r", zarr_format=3)
+        # Consolidated metadata, which xarray adds, goes stale at the next append.
+        place = path if "://" in path else Path(path)
+        return zarr.open_group(place, mode="r", zarr_format=3, use_consolidated=False)
     except (FileNotFoundError, ValueError):
         return None
-    return node if isinstance(node, zarr.Group) else None

@@ -1,11 +1,10 @@
 """From whatever the user names to features and the columns beside them.
 
 Matrices and feature stores are read where they lie. Anything else, and any choice of columns or
-rows, is first ingested into a store.
+rows, is first ingested into a store. Classes from another file are then joined on.
 """
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,28 +13,57 @@ import numpy as np
 
 from bigclust.data.feature_store import (
     SOURCE_ROW,
+    ColumnType,
     FeatureGroup,
     FeatureStore,
     Layout,
+    Roles,
     column_named,
     is_feature_store,
 )
-from bigclust.data.inputs import open_column, open_features
-from bigclust.data.source import SomeColumns, Source, Stored, absolute, in_memory, is_path
-from bigclust.data.zarr_source import from_array, is_lone_array
+from bigclust.data.inputs import open_features
+from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
+from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
-from bigclust.ingest.options import Reading
+from bigclust.ingest.names import as_tuple
+from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.sources import is_matrix
+from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
+from bigclust.ingest.truth import outside_column
 from bigclust.options import Names
+
+_BOOKKEEPING = ("unreadable", "image_hash")  # of images
+_ROLES = {"id", "by", "time", "position", "image", "unlabelled"}
+_NEED_NO_COPY = {"truth", "encoding", "keep_sentinels"}
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """Features, and for a table or images the store that holds them and their context.
+
+    `context` has every kept column, as text, int64, floats or datetime64. Times in `zones` are in UTC.
+    """
+
     source: Source
     groups: tuple[FeatureGroup, ...]
     store: FeatureStore | None = None
     columns: dict[str, Source] = field(default_factory=dict)  # "truth" and "labels", if there are such
     notes: tuple[str, ...] = ()
+    context: dict[str, Stored] = field(default_factory=dict)
+    roles: Roles = field(default_factory=Roles)
+    sentinels: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, store: FeatureStore) -> "Dataset":
+        context = context_of(store)
+        for name in (*_BOOKKEEPING, SOURCE_ROW):
+            if name not in store.roles.by and (name != SOURCE_ROW or store.ids is None):
+                context.pop(name, None)
+        truth: dict[str, Source] = (
+            {} if store.truth is None else {"truth": from_array(store.truth, False, store.rows)}
+        )
+        return cls(features_of(store), store.groups, store, truth, store.notes, context, store.roles)
 
     @property
     def ids(self) -> tuple[str, Stored] | None:
@@ -43,19 +71,51 @@ class Dataset:
         if self.store is None:
             return None
         if self.store.ids is not None:
-            return str(self.store.roles.id), self.text(self.store.ids)
+            return str(self.roles.id), self.text(self.store.ids)
         return ("row", self.text(self.store.kept[SOURCE_ROW])) if SOURCE_ROW in self.store.kept else None
 
+    @property
+    def features_are_named(self) -> bool:
+        """Whether the user, or an earlier run, chose the features."""
+        return self.roles.features_are_named
+
+    @property
+    def zones(self) -> dict[str, str]:
+        types = self.store.layout.types if self.store else {}
+        return {name: kind.zone for name, kind in types.items() if kind.zone}
+
+    @property
+    def layout(self) -> Layout | None:
+        """The columns as they are now used. Give it as `like`, to open new rows in the same way."""
+        if self.store is None:
+            return None
+        stored = self.store.layout
+        moved = {
+            name: ColumnType(each.dtype.name)
+            for name, each in self.context.items()
+            if name not in stored.kept
+        }
+        return replace(
+            stored,
+            columns=self.source.names or (),
+            groups=self.groups,
+            roles=self.roles,
+            kept=(*stored.kept, *moved),
+            types={**stored.types, **moved},
+            sentinels=self.sentinels,
+        )
+
     def text(self, array: Any) -> Stored:
-        return from_array(array, False, self.source.n_rows)
+        """One of the store's arrays, as text."""
+        return _as_text(from_array(array, False, self.source.n_rows))
+
+    def as_text(self, name: str) -> Stored:
+        """A column of the context as text, with "" where it is missing."""
+        return _as_text(self.context[name])
 
     def with_groups(self, names: Names) -> "Dataset":
         """Only the named feature groups."""
-        wanted = {
-            name.strip()
-            for entry in ([names] if isinstance(names, str) else names)
-            for name in entry.split(",")
-        }
+        wanted = {name.strip() for entry in as_tuple(names) for name in entry.split(",")}
         if unknown := wanted - {group.name for group in self.groups}:
             raise InputError(
                 f"There is no feature group {min(unknown)!r}. Choose from {[g.name for g in self.groups]}."
@@ -65,6 +125,15 @@ class Dataset:
         return self.with_columns(
             sorted(at for group in self.groups if group.name in wanted for at in group.columns)
         )
+
+    def with_context(self, names: Iterable[str]) -> "Dataset":
+        """With these features moved to the context."""
+        if not (names := list(names)):
+            return self
+        assert self.store and self.source.names
+        context = self.context | {name: feature_as_context(self.store, name) for name in names}
+        rest = [at for at, name in enumerate(self.source.names) if name not in names]
+        return replace(self.with_columns(rest), context=context)
 
     def with_columns(self, positions: Sequence[int]) -> "Dataset":
         assert isinstance(self.source, Stored)
@@ -77,6 +146,10 @@ class Dataset:
         )
 
 
+def _as_text(column: Stored) -> Stored:
+    return column if column.dtype.kind in "TO" else Recast.of(column, "T")
+
+
 def open_dataset(
     data: Any,
     reading: Reading,
@@ -86,158 +159,138 @@ def open_dataset(
     like: Layout | None = None,
 ) -> Dataset:
     """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run."""
-    label_column = labels if isinstance(labels, str) and not _is_file(labels) else None
     if is_path(data) and Path(data, "run.json").is_file():
         inner = Path(data, "features.zarr")
         remedy = (
             f"Name its feature store, {inner}" if inner.exists() else "Name the data that it was made from"
         )
         raise InputError(f"{data} is a folder of results, not data. {remedy}.")
-    refuse_idle_formats(data, reading, is_path(labels) and label_column is None)
-    store = FeatureStore.open(data) if is_path(data) and is_feature_store(data) else None
-    if store and (dataset := _from_store(store, reading, label_column, like)):
-        return _with_labels(dataset, labels, label_column, reading)
-    if not store and label_column is None and _is_matrix(data) and _chooses_nothing(reading):
-        source = open_features(data, reading.allow_absent_chunks)
-        dataset = Dataset(source, (FeatureGroup("features", "matrix", tuple(range(source.n_columns))),))
-        if reading.truth is not None:
-            dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth", reading)
-        return _with_labels(dataset, labels, None, reading)
-    if not store and are_images(data):
-        return _from_images(data, reading, scratch, labels, label_column, like)
-    if labels is not None and label_column is None and reading.sample and not reading.id:
-        raise InputError("With --sample, labels from a file need --id to be matched with the rows.")
-    if label_column and label_column != reading.truth:
-        reading = replace(
-            reading, by=(*([reading.by] if isinstance(reading.by, str) else reading.by), label_column)
-        )
-    store = _ingested(data, scratch(), reading, seed, like)
-    dataset = _from_store(store, Reading(), None, like)
+    wanted = {"truth": reading.truth, "labels": labels}
+    files = {role: given for role, given in wanted.items() if _is_outside(given)}
+    named = {role: given for role, given in wanted.items() if role not in files and given is not None}
+    refuse_idle_formats(data, reading, is_path(files.get("labels")))
+
+    dataset = _in_place(data, reading, named, like)
+    if dataset is None and are_images(data):
+        dataset = _from_images(data, reading, seed, scratch, named, files, like)
+    elif dataset is None:
+        if "labels" in files and (reading.sample or reading.where) and not reading.id:
+            option = "--sample" if reading.sample else "--where"
+            raise InputError(f"With {option}, labels from a file need --id to be matched with the rows.")
+        dataset = _from_table(data, reading, seed, scratch(), named.get("labels"), like)
+        files.pop("truth", None)  # It was joined as the rows were stored.
+    for role, given in files.items():
+        dataset = _joined(dataset, role, given, reading)
+    return dataset
+
+
+def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout | None) -> Dataset | None:
+    """A matrix or a store as it is, unless the options call for a new store."""
+    choices = reading.given() - _NEED_NO_COPY - ({"unlabelled"} if _is_outside(reading.truth) else set())
+    if is_path(data) and is_feature_store(data):
+        store = FeatureStore.open(data)
+        if any(
+            values_of(getattr(reading, name)) != as_tuple(getattr(store.roles, name))
+            for name in choices & _ROLES
+        ):
+            return None
+        return None if choices - _ROLES else _from_store(store, named, like)
+    if named or choices - {"allow_absent_chunks"} or not is_matrix(data):
+        return None
+    source = open_features(data, reading.allow_absent_chunks)
+    return Dataset(source, (FeatureGroup("features", "matrix", tuple(range(source.n_columns))),))
+
+
+def _from_store(store: FeatureStore, named: dict[str, str], like: Layout | None) -> Dataset | None:
+    """None if it lacks a column of classes that is named, or a feature of the earlier run."""
+    dataset = Dataset.of(store)
+    texts: dict[str, Source] = {name: dataset.as_text(name) for name in dataset.context}
+    if len(store.roles.truth) == 1:
+        texts[store.roles.truth[0]] = dataset.columns["truth"]
+    for role, name in named.items():
+        if (known := column_named(texts, name)) is None:
+            return None
+        dataset.columns[role] = texts[known]
+    if like is None:
+        return dataset
+    if not set(like.columns) <= set(store.columns):
+        return None
+    dataset = dataset.with_context(name for name in like.kept if name in store.columns)
+    if like.columns != (names := dataset.source.names or ()):
+        dataset = dataset.with_columns([names.index(name) for name in like.columns])
+    return replace(dataset, roles=_inherited(dataset, like.roles), sentinels=like.sentinels)
+
+
+def _inherited(dataset: Dataset, earlier: Roles) -> Roles:
+    """The store's roles, and else the earlier run's, as far as there are those columns."""
+    roles = replace(dataset.roles, features_are_named=True)
+    for role in ("by", "time", "position", "image"):
+        names = as_tuple(getattr(earlier, role))
+        columns = [dataset.context.get(name) for name in names]
+        fits = all(each and (role in ("by", "image") or each.dtype.kind != "T") for each in columns)
+        if fits and not getattr(roles, role):
+            roles = replace(roles, **{role: getattr(earlier, role)})
+    return roles
+
+
+def _from_table(
+    data: Any, reading: Reading, seed: int, path: str, labels: str | None, like: Layout | None
+) -> Dataset:
+    """`labels` names a column, which is kept whatever it holds."""
+    if labels and labels != reading.truth:
+        reading = replace(reading, by=(*as_tuple(reading.by), labels))
+    store = FeatureStore.open(path) if is_feature_store(path) else ingest_any(data, path, reading, seed, like)
+    dataset = _from_store(store, {}, like)
     assert dataset
-    if label_column and _kept(store, label_column) is None:  # It was named by its position.
-        if label_column == reading.truth:
-            return replace(dataset, columns=dataset.columns | {"labels": dataset.columns["truth"]})
-        label_column = store.roles.by[-1]
-    return _with_labels(dataset, labels, label_column, reading)
-
-
-def _ingested(data: Any, path: str, reading: Reading, seed: int, like: Layout | None) -> FeatureStore:
-    return FeatureStore.open(path) if is_feature_store(path) else ingest_any(data, path, reading, seed, like)
+    if labels and labels == reading.truth:
+        dataset.columns["labels"] = dataset.columns["truth"]
+    elif labels:  # It may have been named by its position.
+        dataset.columns["labels"] = dataset.as_text(
+            column_named(dataset.context, labels) or store.roles.by[-1]
+        )
+    return dataset
 
 
 def _from_images(
     data: Any,
     reading: Reading,
+    seed: int,
     scratch: Callable[[], str],
-    labels: Any,
-    column: str | None,
+    named: dict[str, str],
+    files: dict[str, Any],
     like: Layout | None,
 ) -> Dataset:
-    """The only column of images is "folder". Other labels are joined to their store."""
-    outside = _is_outside(reading.truth)
-    if column not in (None, "folder"):
+    """Their only classes are those of their folders or boxes. Files of others are checked first."""
+
+    def check_ids(ids: list[str]) -> None:
+        for role, given in files.items():
+            outside_column(role, given, len(ids), ("path", in_memory(np.array(ids, object))), reading)
+
+    if (column := named.get("labels", "folder")) not in ("folder", "boxes"):
         raise InputError(f"Images have no column {column!r}. Use --labels folder for their folders' names.")
-    own = replace(reading, truth=(None if outside else reading.truth) or column, encoding=Reading.encoding)
-    store = _ingested(data, scratch(), own, 0, like)
-    dataset = _from_store(store, Reading(truth=reading.truth, encoding=reading.encoding), None, like)
+    own = replace(reading, truth=named.get("truth", named.get("labels")), encoding=Reading.encoding)
+    own = replace(own, unlabelled=()) if "truth" in files else own
+    if not is_feature_store(path := scratch()):
+        ingest_any(data, path, own, seed, like, check_ids=check_ids)
+    dataset = _from_store(FeatureStore.open(path), named, like)
     if dataset is None:
         raise InputError("The run was made from other columns than the descriptors of images. Give a table.")
-    if reading.truth is None:
+    if "truth" not in named:
         dataset.columns.pop("truth", None)
-    return _with_labels(dataset, labels, column, reading)
+    return dataset
 
 
-def _chooses_nothing(reading: Reading) -> bool:
-    return reading.given() <= {"truth", "allow_absent_chunks", "encoding"} and (
-        reading.truth is None or _is_outside(reading.truth)
-    )
-
-
-def _is_outside(truth: Any) -> bool:
-    return truth is not None and (not isinstance(truth, str) or _is_file(truth))
-
-
-def _is_file(name: str) -> bool:
+def _is_outside(given: Any) -> bool:
+    """Whether classes are given as an array, a table or a file, and not as a column's name."""
+    if not isinstance(given, str):
+        return given is not None
     return (
-        "://" in name or Path(name).exists() or name.lower().endswith((".npy", ".zarr", ".csv", ".parquet"))
+        "://" in given
+        or Path(given).exists()
+        or given.lower().endswith((".npy", ".zarr", ".csv", ".parquet"))
     )
 
 
-def _is_matrix(data: Any) -> bool:
-    if not is_path(data):
-        return hasattr(data, "shape") and not hasattr(data, "iloc") and not data.dtype.names
-    name = os.fspath(data).rstrip("/").lower()
-    if name.endswith(".npy"):
-        return True
-    return is_lone_array(absolute(data))
-
-
-def _kept(store: FeatureStore, name: Any) -> Any:
-    """The text column of this name, in any letter case."""
-    named = {**store.kept, **({store.roles.truth[0]: store.truth} if len(store.roles.truth) == 1 else {})}
-    known = column_named(named, name) if isinstance(name, str) else None
-    return None if known is None else named[known]
-
-
-def _from_store(
-    store: FeatureStore, reading: Reading, label_column: str | None, like: Layout | None
-) -> Dataset | None:
-    """The store as it is, unless the options call for a new one."""
-    repeated = {name for name in ("id", "by") if _repeats(reading, store, name)}
-    given = reading.given() - {"truth", "encoding"} - repeated
-    in_store, outside = _kept(store, reading.truth), _is_outside(reading.truth)
-    if given or (label_column and _kept(store, label_column) is None):
-        return None
-    if reading.truth is not None and in_store is None and not outside:
-        return None
-    dataset = Dataset(
-        from_array(store.features, False, store.rows, store.columns), store.groups, store, {}, store.notes
-    )
-    if like and like.columns != store.columns:
-        if not set(like.columns) <= set(store.columns):
-            return None
-        dataset = dataset.with_columns([store.columns.index(name) for name in like.columns])
-    if in_store is None and outside:
-        dataset.columns["truth"] = _outside_column(dataset, reading.truth, "--truth", reading)
-    elif (truth := store.truth if in_store is None else in_store) is not None:
-        dataset.columns["truth"] = dataset.text(truth)
-    return dataset
-
-
-def _repeats(reading: Reading, store: FeatureStore, name: str) -> bool:
-    value = getattr(reading, name)
-    return value == getattr(store.roles, name) or (
-        isinstance(value, str) and (value,) == getattr(store.roles, name)
-    )
-
-
-def _with_labels(dataset: Dataset, labels: Any, column: str | None, reading: Reading) -> Dataset:
-    if column:
-        assert dataset.store
-        dataset.columns["labels"] = dataset.text(_kept(dataset.store, column))
-    elif labels is not None:
-        dataset.columns["labels"] = _outside_column(dataset, labels, "--labels", reading)
-    return dataset
-
-
-def _outside_column(dataset: Dataset, given: Any, option: str, reading: Reading) -> Source:
-    """An array joins by position, a table by id. A run's folder stands for its clusters."""
-    n_rows = dataset.source.n_rows
-    if is_path(given):
-        for inner in ("rows.zarr/cluster", "cluster"):
-            if Path(given, inner, "zarr.json").is_file():
-                given = Path(given, inner)
-    if (is_path(given) and not _is_matrix(given)) or hasattr(given, "columns"):
-        import pyarrow as pa
-
-        from bigclust.ingest.truth import open_labels
-
-        name, ids = dataset.ids or (None, None)
-        try:
-            table = open_labels(given, name, (), reading.encoding)
-            taken = table.take(n_rows, pa.array(ids.read(0, n_rows).astype(object)) if ids else None)
-            table.finish()
-        except InputError as error:
-            raise InputError(str(error).replace("--truth", option)) from None
-        return in_memory(np.asarray(taken))
-    return open_column(given, n_rows, option)
+def _joined(dataset: Dataset, role: str, given: Any, reading: Reading) -> Dataset:
+    column, notes = outside_column(role, given, dataset.source.n_rows, dataset.ids, reading)
+    return replace(dataset, columns=dataset.columns | {role: column}, notes=(*dataset.notes, *notes))

@@ -25,6 +25,29 @@ class NewRows(FileFormat, ImageOptions):
 
     id: Annotated[str | None, Option("The column of ids.", "COLUMN")] = None
     na_values: Annotated[Names, Option("What else stands for a missing value, like -999.", "TEXT")] = ()
+    keep_sentinels: Annotated[
+        bool, Option("Use values like -9999 as they are, though they lie far outside their column.")
+    ] = False
+    time: Annotated[
+        str | None, Option("When each defect was seen.", "COLUMN", "the only date-time column")
+    ] = None
+    position: Annotated[
+        Names, Option("Where it was seen: along and across a strip, or x and y on a part.", "ALONG,ACROSS")
+    ] = ()
+    image: Annotated[
+        str | None,
+        Option(
+            "Each row's picture: a path, relative to the table, or bytes.",
+            "COLUMN",
+            "the only column of image paths",
+        ),
+    ] = None
+    where: Annotated[
+        str | None,
+        Option(
+            "Keep the rows for which an SQL condition holds, like \"line = 'L2'\".", "EXPRESSION", "all rows"
+        ),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +61,9 @@ class ColumnChoices(Options):
             "COLUMN|PATH",
         ),
     ] = None
+    unlabelled: Annotated[
+        Names, Option("A value of --truth that means no label, such as -1.", "VALUE", "blank and null")
+    ] = ()
     by: Annotated[
         Names, Option("Columns that are no features, to break the clusters down by.", "COLUMNS")
     ] = ()
@@ -61,3 +87,9 @@ class Reading(ColumnChoices, NewRows):
     heading = "Rows"
 
     sample: Annotated[int | None, Option("Use only N rows, drawn from all the data.", "N", least=1)] = None
+
+
+def values_of(typed: Names | float) -> tuple[str, ...]:
+    """What was given to --na-values or --unlabelled, which in Python may be a number."""
+    values = [typed] if isinstance(typed, str | int | float) else typed
+    return tuple(dict.fromkeys(str(value).strip() for value in values))

@@ -1,85 +1,196 @@
-"""Notices repeated ids by their 64-bit hashes, among a bounded number of rows."""
+"""Tells which rows to be appended the store already holds, and notices ids that repeat."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from bigclust.data.feature_store import SOURCE_ROW, TEXT, FeatureStore
+from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
-from bigclust.ingest.chunk_files import as_strings
+from bigclust.ingest.column_types import cast, from_numpy
+from bigclust.ingest.convert import StoreRows
+from bigclust.ingest.hashes import HashSet, hashes, mixed, row_hashes
+from bigclust.ingest.stored import context_of, features_of
 from bigclust.text import listed
 
-MOST_STORED, MOST_NEW = 2_000_000, 10_000_000
-_ROWS_A_READ = 1 << 18
+MOST_NEW = 10_000_000  # The ids of one ingest that are compared with each other: 80 MB of hashes.
+RUN_ROWS = 1 << 22  # 32 MB of hashes are sorted at a time.
+_NO_COINCIDENCE = 10  # So many more matches than chance would give are the same rows.
+_FALSE_MATCH, _LONGEST_WINDOW = 1e-12, 32  # A window is as long as makes a chance match this rare.
+_KEYS = np.dtype([("id", np.uint64), ("features", np.uint64), ("all", np.uint64)])
 
 
-class Repeats:
-    """Holds the first new ids against each other, and against the last of the `stored` rows before them."""
+class RepeatedIds:
+    """Holds the first ids of one ingest against each other."""
 
-    def __init__(self, stored: int) -> None:
-        self._stored = stored
-        self._new = np.empty(MOST_NEW, np.uint64)  # Pages that are never written take no memory.
+    def __init__(self, first_row: int) -> None:
+        self._first_row, self._count = first_row, 0
+        self._hashes = np.empty(MOST_NEW, np.uint64)  # Pages that are never written take no memory.
 
-    def add(self, row: int, ids: pa.Array) -> None:
-        """The ids from this row on, in place of any that were added there before."""
-        room = self._new[row - self._stored :][: len(ids)]
+    def add(self, ids: pa.Array) -> None:
+        room = self._hashes[self._count :][: len(ids)]
         room[:] = hashes(ids[: len(room)])
+        self._count += len(room)
 
-    def check(self, rows: int, read: Callable[[int, int], np.ndarray]) -> list[str]:
-        """Notes on the repeats. Raises instead if new rows repeat stored ids that were unique."""
-        stored, new = self._stored, self._new[: rows - self._stored]
-        if not len(new):
+    def notes(self, id_at: Callable[[int], str], stored: HashSet | None) -> list[str]:
+        new = self._hashes[: self._count]
+        ordered = np.sort(new)
+        repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]  # A blank is no repeat.
+        shared = np.isin(new, repeated) | (stored.holds(new) if stored else False)
+        if not len(rows := self._first_row + np.flatnonzero(shared)):
             return []
-        starts = range(max(0, stored - MOST_STORED), stored, _ROWS_A_READ)
-        pieces = [hashes(as_strings(read(at, min(at + _ROWS_A_READ, stored)))) for at in starts]
-        old = np.concatenate([new[:0], *pieces])
-
-        def places(among: np.ndarray) -> np.ndarray:
-            return np.flatnonzero(pc.is_in(pa.array(new), pa.array(among)))
-
-        def some(at: np.ndarray) -> str:
-            return listed(dict.fromkeys(str(read(row, row + 1)[0]) for row in (stored + at[:3]).tolist()))
-
-        if not len(repeated := _repeated(np.concatenate([old, new]))):
-            return []
-        if not len(_repeated(old)) and len(held := places(np.intersect1d(old, repeated))):
-            raise InputError(
-                f"The store already holds the ids of {len(held):,} new row(s), such as {some(held)}, so "
-                "nothing was added. Append only the new rows, or ingest all again with --overwrite. If ids "
-                "start afresh in each file, make the store with that column in --by, not in --id."
-            )
-        if not len(shared := places(repeated)):
-            return []
+        some = listed(dict.fromkeys(map(id_at, rows[:3].tolist())))
         return [
-            f"At least {len(shared):,} row(s) share their id with another, such as {some(shared)}. "
+            f"At least {len(rows):,} row(s) share their id with another, such as {some}. "
             "All are kept: check that no defect is listed twice."
         ]
 
 
-def _repeated(values: np.ndarray) -> np.ndarray:
-    """Sorts them in place. A blank id, whose hash is 0, is no repeat."""
-    values.sort()
-    return np.unique(values[1:][(values[1:] == values[:-1]) & (values[1:] > 0)])
+class StoredRows:
+    """The hashes of a store's rows, which take one read of it and are kept in `folder`.
+
+    A row is known by its id and values. Without ids two defects may have the same values, so where the store
+    shows that they do, a row is known only within a window of neighbours that are stored in the same order.
+    """
+
+    def __init__(self, store: FeatureStore, folder: Path) -> None:
+        with (folder / "keys").open("wb") as file:
+            file.writelines(_keys(rows).tobytes() for rows in _rows_of(store))
+        keys = np.memmap(folder / "keys", _KEYS, "r")
+        starts = range(0, len(keys), RUN_ROWS)
+
+        def runs(name: str, overlap: int = 0) -> Iterator[np.ndarray]:
+            return (np.array(keys[name][start : start + RUN_ROWS + overlap]) for start in starts)
+
+        self.ids = HashSet(folder / "ids", (run[run > 0] for run in runs("id")))
+        self._features, self._rows = (HashSet(folder / name, runs(name)) for name in ("features", "all"))
+        self._length, chance = 1, self._rows.chance
+        if chance and not self.ids.size:
+            needed = math.log(_FALSE_MATCH) / math.log(min(chance, 0.99))
+            self._length = min(_LONGEST_WINDOW, math.ceil(needed))
+            windows = (_windows(run, self._length) for run in runs("all", self._length - 1))
+            self._windows = HashSet(folder / "windows", windows)
+        self.passed_over = self.edited = 0  # of the last table
+
+    def without(self, batches: Iterable[StoreRows], table: str, is_live: bool) -> Iterator[StoreRows]:
+        """The rows of one table that are not stored. Raises if it holds edited forms of stored ones."""
+        self.passed_over = self.edited = 0
+        for rows, keys, around, first in self._with_neighbours(batches):
+            known = self._known(around)[first : first + len(rows)] & (keys["id"] == 0)
+            known |= self._rows.holds(keys["all"]) & (keys["id"] > 0)
+            has_features = self._features.holds(keys["features"]) & ~known
+            if is_live:  # Rows of a database are edited in the normal course of things.
+                edited = has_features & (keys["id"] > 0)
+                self.edited += int(edited.sum())
+                known, has_features = known | edited, has_features & ~edited
+            self._refuse_edits(rows, keys, known, has_features, table)
+            self.passed_over += int(known.sum())
+            yield rows.where(~known)
+
+    def notes(self, table: str) -> list[str]:
+        notes = [f"{table}: {self.passed_over:,} row(s) are already in the store, and were passed over."]
+        if self.edited:
+            notes.append(
+                f"{table}: {self.edited:,} of those have another class or context by now. The store keeps "
+                "each row as it first came: to take in the edits, ingest all again with --overwrite."
+            )
+        return notes if self.passed_over else []
+
+    def _with_neighbours(
+        self, batches: Iterable[StoreRows]
+    ) -> Iterator[tuple[StoreRows, np.ndarray, np.ndarray, int]]:
+        """Each batch, its keys, the hashes of its rows and of those around it, and where its own begin."""
+        reach, before = _LONGEST_WINDOW, np.zeros(0, np.uint64)
+        waiting: deque[tuple[StoreRows, np.ndarray]] = deque()
+        stream = filter(len, batches)
+        while True:
+            while sum(len(rows) for rows, _ in list(waiting)[1:]) < reach and (rows := next(stream, None)):
+                waiting.append((rows, _keys(rows)))
+            if not waiting:
+                return
+            rows, keys = waiting.popleft()
+            so_far = np.concatenate([before, keys["all"]])
+            yield (
+                rows,
+                keys,
+                np.concatenate([so_far, *(later["all"][:reach] for _, later in waiting)]),
+                len(before),
+            )
+            before = so_far[-reach:]
+
+    def _known(self, sequence: np.ndarray) -> np.ndarray:
+        held, length = self._rows.holds(sequence), self._length
+        if length == 1:  # No stored row repeats, so only a few matches amid new rows can be chance.
+            return held & (held.sum() >= _NO_COINCIDENCE or held[0] or held[-1])
+        if len(sequence) < length:
+            return held & (held.all() and self._rows.chance ** len(sequence) < 0.01)
+        matched = self._windows.holds(_windows(sequence, length))
+        # Sorted rows with few distinct values match by chance, so a stretch needs one varied window.
+        changes = np.convolve(sequence[1:] != sequence[:-1], np.ones(length - 1, int), "valid")
+        stretch = np.cumsum(~matched)
+        matched &= np.isin(stretch, stretch[matched & (4 * changes >= length - 1)])
+        return np.convolve(matched, np.ones(length, int)) > 0
+
+    def _refuse_edits(
+        self, rows: StoreRows, keys: np.ndarray, known: np.ndarray, has_features: np.ndarray, table: str
+    ) -> None:
+        remedy = "Append only the new rows or, to take in the edits, ingest all again with --overwrite."
+        if rows.ids is not None:
+            clashes = has_features if self.ids.repeats else self.ids.holds(keys["id"]) & ~known
+            if (clashes := clashes & (keys["id"] > 0)).any():
+                raise InputError(
+                    f"The store already holds the ids of at least {clashes.sum():,} row(s) of {table}, such "
+                    f"as {listed(rows.ids.filter(clashes)[:3].to_pylist())}, with other values, so nothing "
+                    f"was added. {remedy} If ids start afresh in each file, make the store with that column "
+                    "in --by, not in --id."
+                )
+        chance = self._features.chance
+        amid_stored = np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]
+        count, expected = int(has_features.sum()), chance * (~known).sum()
+        if count >= _NO_COINCIDENCE + 3 * expected or (not chance and (has_features & amid_stored).any()):
+            raise InputError(
+                f"The store already holds the features of at least {count:,} row(s) of {table}, with other "
+                f"values beside them or in another order, so nothing was added. {remedy}"
+            )
 
 
-def hashes(texts: pa.Array) -> np.ndarray:
-    """Eight bytes of every text at a time, so that none becomes a Python string."""
-    texts = texts.cast(pa.string())
-    _, offsets, content = texts.buffers()
-    edges = np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1].astype(np.int64)
-    padded = content[edges[0] : edges[-1]].to_pybytes() + bytes(8)
-    words = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)
-    result, live = np.zeros(len(texts), np.uint64), np.flatnonzero(np.diff(edges))
-    at, stop = edges[live] - edges[0], edges[live + 1] - edges[0]
-    while len(live):
-        past_the_end = (8 * np.maximum(at + 8 - stop, 0)).astype(np.uint64)
-        mixed = result[live] ^ (words[at] << past_the_end >> past_the_end)
-        for _ in range(2):
-            mixed *= np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-        result[live], more = mixed, at + 8 < stop
-        live, at, stop = live[more], at[more] + 8, stop[more]
+def _keys(rows: StoreRows) -> np.ndarray:
+    keys = np.zeros(len(rows), _KEYS)
+    if rows.ids is not None:
+        keys["id"] = hashes(rows.ids)
+    keys["features"] = whole = mixed(row_hashes(rows.features), keys["id"])
+    context = [values for name, values in sorted(rows.kept.items()) if name != SOURCE_ROW]
+    for values in context if rows.truth is None else [rows.truth, *context]:
+        if pa.types.is_timestamp(values.type):
+            values = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
+        whole = mixed(whole, hashes(cast(values, TEXT)))  # As text, 7 and 7.0 are the same.
+    keys["all"] = whole
+    return keys
+
+
+def _windows(sequence: np.ndarray, length: int) -> np.ndarray:
+    count = max(0, len(sequence) - length + 1)
+    result = np.zeros(count, np.uint64)
+    for offset in range(length):
+        result = mixed(result, sequence[offset : offset + count])
     return result
+
+
+def _rows_of(store: FeatureStore) -> Iterator[StoreRows]:
+    features, context = features_of(store), context_of(store)
+    texts = [None if array is None else from_array(array, False) for array in (store.ids, store.truth)]
+    edges = features.block_edges().tolist()
+    for start, stop in pairwise(edges):
+        ids, truth = (text and from_numpy(text.read(start, stop)) for text in texts)
+        kept = {
+            name: from_numpy(column.read(start, stop), store.layout.type_of(name))
+            for name, column in context.items()
+        }
+        yield StoreRows(np.arange(start, stop), features.read(start, stop), ids, truth, kept)

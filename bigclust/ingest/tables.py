@@ -1,62 +1,42 @@
-"""Streams tables and arrays into a feature store."""
+"""Streams tables and arrays into a feature store: find the files, give the columns their roles, copy."""
 
 from __future__ import annotations
 
+import hashlib
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Location, is_feature_store
+from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Location
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
-from bigclust.ingest.convert import Converter, LateNumbers, Rows
+from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.convert import LateNumbers, StoreRows
+from bigclust.ingest.destination import Destination, check_destination, locked, refuse_own_input
 from bigclust.ingest.names import Finder, as_tuple
-from bigclust.ingest.plan import Choices, Plan, inherit, plan_columns
-from bigclust.ingest.sources import Source, expand, open_table
-from bigclust.ingest.table import Reading, Table
-from bigclust.ingest.truth import Spellings, open_labels
-from bigclust.ingest.writer import StoreWriter, check_destination, write_store
-from bigclust.options import Names
-from bigclust.text import listed
+from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.parts import Part, file_digest, open_part, read_parts
+from bigclust.ingest.repeats import RepeatedIds, StoredRows
+from bigclust.ingest.roles import ColumnPlan, plan_columns
+from bigclust.ingest.sources import Source, expand
+from bigclust.ingest.table import Table
+from bigclust.ingest.truth import Spellings, minus_one_notes, open_labels
+from bigclust.ingest.where import row_filter
+from bigclust.ingest.writer import StoreWriter, writing
+from bigclust.text import counted, listed
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Options:
-    """The keywords of `ingest` and `preview`; docs/input-files.md describes them.
-
-    Names are given as on the command line ("a,b", "edge_*", "28:34") or as sequences.
-    """
-
-    id: str | None = None
-    truth: Any = None  # columns, the path of a table or array of labels, or such an object
-    by: Names = ()
-    drop: Names = ()
-    features: Names = ()
-    groups: Mapping[str, Names] | None = None
-    na_values: Names = ()
-    like: Layout | None = None  # take exactly these features, and inherit the roles that the source has
-    columns: Sequence[str] = ()  # take exactly these features, in this order
-    sample: int | None = None
-    seed: int = 0
-    header: bool | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    key: str | None = None
-    allow_absent_chunks: bool = False
+CHECKPOINT_VALUES = 1 << 27  # About a gigabyte: a commit syncs, which should be a small part of the time.
 
 
-def preview(sources: Source | list[Source], **options: Any) -> Plan:
+def preview(sources: Source | list[Source], like: Layout | None = None, **options: Any) -> ColumnPlan:
     """The roles that `ingest` would give the columns, from the first rows alone. Nothing is written."""
-    job = _Job(sources, Options(**options))
+    options = {"group" if name == "groups" else name: value for name, value in options.items()}
+    job = _Ingest(expand(sources), Reading(**options), like)
     plan = job.plan()
     return replace(plan, notes=(*plan.notes, *job.first.notes))
 
@@ -65,186 +45,220 @@ def ingest(
     sources: Source | list[Source],
     out: Location,
     *,
+    like: Layout | None = None,
+    seed: int = 0,
     append: bool = False,
     overwrite: bool = False,
     **options: Any,
 ) -> FeatureStore:
-    """Write the sources' rows, in order, to the store `out`. The other keywords are those of `Options`.
+    """Write the sources' rows, in order, to the store `out`. The other keywords are those of `Reading`.
 
     The notes of the result are about this call; those of a store opened later are about all the calls that
     added rows to it.
     """
-    path = check_destination(out, append=append, overwrite=overwrite)
-    job = _Job(sources, Options(**options))
-    if any(isinstance(source, Path) and source.resolve().is_relative_to(path) for source in job.sources):
-        raise InputError(f"{path} is both a source and the output. Choose another output path.")
-    old = FeatureStore.open(path) if append and is_feature_store(path) else None
-    numeric: list[str] = []
-    while True:
-        plan = job.plan_append(old) if old else job.plan(numeric)
-        try:
-            with write_store(path, plan.layout, append=append, overwrite=overwrite) as writer:
-                notes = [*plan.notes, *job.copy(plan, writer)]
-                if not old or writer.rows > old.rows:
-                    writer.notes += notes
-            return replace(FeatureStore.open(path), notes=tuple(notes))
-        except LateNumbers as late:
-            numeric += late.names
+    reading, found = Reading(**options), expand(sources)
+    check_destination(out, append=append, overwrite=overwrite)
+    refuse_own_input(out, [*found, reading.truth])
+    with locked(out, append=append, overwrite=overwrite) as place:
+        held = set(place.old.files if place.old and not _may_be_labels(reading.truth) else ())
+        new = [source for source in found if not held or file_digest(source, reading) not in held]
+        notes = _Ingest(new, reading, like, seed, place.old).write(place) if new else []
+        if stored := len(found) - len(new):
+            notes.append(f"{counted(stored, 'file')} unchanged and already in the store, so passed over.")
+    return replace(FeatureStore.open(place.path), notes=tuple(notes))
 
 
-class _Job:
-    def __init__(self, sources: Source | list[Source], options: Options) -> None:
-        if options.sample is not None and (options.sample < 1 or options.seed < 0):
-            raise InputError(
-                f"--sample is {options.sample} and --seed {options.seed}. Give at least 1 and 0."
-            )
-        if (options.like or options.columns) and (options.features or options.groups):
+def _may_be_labels(truth: Any) -> bool:
+    """Whether --truth could be a file or an array, rather than columns."""
+    if isinstance(truth, str):
+        return os.path.exists(truth) or (os.sep in truth and "," not in truth)  # noqa: PTH110
+    return truth is not None and not isinstance(truth, list | tuple)
+
+
+class _Ingest:
+    def __init__(
+        self,
+        sources: list[Source],
+        reading: Reading,
+        like: Layout | None,
+        seed: int = 0,
+        old: FeatureStore | None = None,
+    ) -> None:
+        if like and (reading.features or reading.group):
             raise InputError("The features are those of the earlier data, so omit --features and groups.")
-        self.options, self.sources = options, expand(sources)
-        truth = options.truth
-        is_names = truth is None or isinstance(truth, str | list | tuple)
-        self.choices = Choices(
-            id=options.id,
-            truth=as_tuple(truth) if is_names else (),
-            by=as_tuple(options.by),
-            drop=as_tuple(options.drop),
-            features=as_tuple(options.features),
-            groups=options.groups or {},
-            na_values=tuple(value.strip() for value in as_tuple(options.na_values)),
-        )
-        typed = [*as_tuple(options.id), *self.choices.truth, *self.choices.by, *self.choices.drop]
-        expected = tuple(name.strip() for entry in typed for name in entry.split(","))
-        self.reading = Reading(
-            options.header,
-            options.decimal,
-            options.encoding,
-            options.key,
-            expected,
-            options.allow_absent_chunks,
-        )
-        opened = (open_table(source, self.reading) for source in self.sources)
-        at, first = next(((at, table) for at, table in enumerate(opened) if len(table.head)), (0, None))
-        if first is None:
-            raise InputError(f"There are no rows of data in {self._describe_sources()}. Export it again.")
-        self.first, self._rest = first, self.sources[at + 1 :]
-        if isinstance(truth, str) and not Finder(first).named(truth) and _is_path(truth):
-            is_names, self.choices = False, replace(self.choices, truth=())
-        self.labels = None if is_names else truth
-
-    def plan(self, numeric: Sequence[str] = ()) -> Plan:
-        like, choices = self.options.like, self.choices
-        if like:
-            choices = inherit(self.first, choices, like.roles)
-        plan = plan_columns(self.first, choices, like.columns if like else self.options.columns, numeric)
-        layout = replace(plan.layout, groups=like.groups) if like else plan.layout
-        if self.labels is not None:
-            roles = layout.roles
-            drop = (*roles.drop, *roles.truth)
-            layout = replace(
-                layout, roles=replace(roles, truth=("truth",), truth_is_external=True, drop=drop)
-            )
-        if self.options.sample and SOURCE_ROW not in layout.kept:
-            layout = replace(layout, kept=(*layout.kept, SOURCE_ROW))
-        return replace(plan, layout=layout)
-
-    def plan_append(self, old: FeatureStore) -> Plan:
-        """The store's own layout. Options may be repeated, so that one command serves every day."""
-        if self.options.sample:
+        if old and reading.sample:
             raise InputError(
                 "--sample cannot be used with --append. Ingest the sample to a store of its own."
             )
+        self.like, self.seed, self.old, self.labels = like, seed, old, None
+        self.digests = [file_digest(source, reading) for source in sources]
+        earlier = old.layout if old else like
+        self.has_ids = bool(reading.id or (earlier and earlier.roles.id))
+        self.reading = replace(reading, truth=None) if _may_be_labels(reading.truth) else reading
+        self.sources = list(sources)
+        for at, source in enumerate(sources):
+            self.sources[at] = self.first = open_part(source, self.reading, self.has_ids)
+            if len(self.first.head):
+                break
+        else:
+            if not old or not self.first.is_live:
+                raise InputError(f"There are no rows of data in {self.first.name}. Export it again.")
+        if isinstance(reading.truth, str) and Finder(self.first).named(reading.truth):
+            self.reading = reading
+        elif self.reading is not reading:
+            self.labels = reading.truth
+
+    def plan(self, numeric: Sequence[str] = ()) -> ColumnPlan:
+        plan = plan_columns(self.first, self.reading, self.like, numeric)
+        layout, roles = plan.layout, plan.layout.roles
+        if self.labels is not None:
+            roles = replace(roles, truth=("truth",), truth_is_external=True, drop=(*roles.drop, *roles.truth))
+        if self.reading.unlabelled and not roles.truth:
+            raise InputError("--unlabelled is a value of --truth. Give that too, or omit it.")
+        takes_some = self.reading.sample or (self.reading.where and roles.id is None)
+        kept = (*layout.kept, SOURCE_ROW) if takes_some and SOURCE_ROW not in layout.kept else layout.kept
+        return replace(plan, layout=replace(layout, roles=roles, kept=kept))
+
+    def write(self, place: Destination) -> list[str]:
+        """Returns the notes for the user."""
+        numeric: list[str] = []
+        while True:
+            plan = self._plan_append(self.old) if self.old else self.plan(numeric)
+            job = self._job(plan)
+            try:
+                with writing(place, plan.layout, place.checkpoint(job, self.digests)) as writer:
+                    rows_before, notes_before = writer.rows, len(writer.notes) if self.old else 0
+                    writer.notes += plan.notes if not writer.rows else ()
+                    _Copy(self, plan, place, writer).run(job)
+                    notes = writer.notes[notes_before:]
+                    if self.old and writer.rows == rows_before:
+                        del writer.notes[notes_before:]
+                return notes
+            except LateNumbers as late:
+                numeric += late.names
+
+    def _job(self, plan: ColumnPlan) -> str | None:
+        """What a checkpoint must have been made by. None if this ingest cannot go on from one."""
+        if self.old or self.reading.sample or self.labels is not None or SOURCE_ROW in plan.layout.kept:
+            return None
+        return hashlib.sha256(repr((plan, self.reading)).encode()).hexdigest()
+
+    def _plan_append(self, old: FeatureStore) -> ColumnPlan:
+        """The store's own layout. Options may be repeated, so that one command serves every day."""
         if self.labels is not None and not old.roles.truth:
             raise InputError(f"--truth: {old.path} has no truth. Ingest all the data again, with --truth.")
-        given = self.choices
-        chooses_features = given.features or given.groups or self.options.like or self.options.columns
-        if chooses_features:
-            self.choices = inherit(self.first, given, old.roles)
-            new = self.plan(old.columns).layout
+        given, before = self.reading, old.layout
+        if not len(self.first.head):
+            return ColumnPlan(before)
+        if given.features or given.group:
+            new = plan_columns(self.first, given, None, old.columns, old.roles).layout
         else:
-            new = plan_columns(self.first, inherit(self.first, given, old.roles), old.columns).layout
-        for option, is_given, now, before in [
-            ("--id", given.id, as_tuple(new.roles.id), as_tuple(old.roles.id)),
-            ("--truth", given.truth, new.roles.truth, old.roles.truth),
-            ("--by", given.by, new.roles.by, old.roles.by),
-            ("--features", chooses_features, new.columns, old.columns),
-            ("groups", given.groups, _members(new), _members(old.layout)),
-        ]:
-            if is_given and {name.casefold() for name in now} != {name.casefold() for name in before}:
+            new = plan_columns(self.first, given, self.like or before).layout
+        roles = ("id", "truth", "by", "time", "position", "image")
+        compared = {name: (getattr(new.roles, name), getattr(before.roles, name)) for name in roles}
+        compared |= {"features": (new.columns, before.columns), "group": (_members(new), _members(before))}
+        for option in sorted(given.given() & set(compared)):
+            now, then = map(as_tuple, compared[option])
+            if {name.casefold() for name in now} != {name.casefold() for name in then}:
                 raise InputError(
-                    f"{option} is {listed(now)}, but {old.path} was made with {listed(before) or 'none'}. "
+                    f"--{option} is {listed(now)}, but {old.path} was made with {listed(then) or 'none'}. "
                     "Omit the option, or ingest to a new store."
                 )
-        return Plan(old.layout, ())
+        return ColumnPlan(before)
 
-    def copy(self, plan: Plan, writer: StoreWriter) -> list[str]:
-        """Read, convert and write, each in its own thread. Returns notes for the user."""
-        layout, notes, done = plan.layout, [], 0
-        na_values = (*layout.roles.na_values, *self.choices.na_values)
-        labels = None
-        if self.labels is not None:
-            labels = open_labels(self.labels, layout.roles.id, na_values, self.options.encoding)
-        spellings, sample = Spellings(writer.classes), self._draw_sample()
-        if sample is not None:
-            layout = replace(layout, kept=tuple(name for name in layout.kept if name != SOURCE_ROW))
-        for table in self._tables():
-            converter = Converter(table, layout, na_values, plan.empty)
-            notes += converter.notes
-            with (
-                closing(_ahead(table.batches({each.column for each in converter.features}))) as batches,
-                closing(_ahead(converter.convert(batches))) as stream,
-            ):
-                for rows in stream:
-                    count = len(rows.features)
-                    truth = labels.take(count, rows.ids) if labels else rows.truth
-                    rows.truth = None if truth is None else spellings.unify(truth)
-                    rows = rows if sample is None else _sampled(rows, sample, done)
-                    writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
-                    done += count
-                    watcher().counted("reading rows", done)
-            if held := writer.end_part():
-                notes.append(f"{table.name}: {held:,} row(s) are already in the store, and were passed over.")
-        if sample is not None:
-            notes.append(f"A random sample of {len(sample):,} of the {done:,} rows.")
-        return [*notes, *spellings.notes(), *(labels.finish() if labels else []), *writer.check_ids()]
-
-    def _tables(self) -> Iterator[Table]:
-        yield self.first
-        opened = (open_table(source, self.reading) for source in self._rest)
-        yield from (table for table in opened if len(table.head))
-
-    def _draw_sample(self) -> np.ndarray | None:
-        if self.options.sample is None:
+    def draw_sample(self, na_values: Sequence[str]) -> tuple[np.ndarray, int] | None:
+        """The places of the sample among the rows that --where keeps, and the number of those."""
+        if self.reading.sample is None:
             return None
-        total = sum(table.rows or sum(map(len, table.batches(()))) for table in self._tables())
-        random = np.random.default_rng(self.options.seed)
-        return np.sort(random.choice(total, min(total, self.options.sample), replace=False))
+        tables = (open_part(source, self.reading, self.has_ids) for source in self.sources)
+        total = sum(self._count(table, na_values) for table in tables if len(table.head))
+        random = np.random.default_rng(self.seed)
+        return np.sort(random.choice(total, min(total, self.reading.sample), replace=False)), total
 
-    def _describe_sources(self) -> str:
-        return ", ".join(
-            str(each) if isinstance(each, str | Path) else "the table" for each in self.sources[:3]
-        )
-
-
-def _is_path(text: str) -> bool:
-    return os.path.exists(text) or os.sep in text and "," not in text  # noqa: PTH110, RUF021
+    def _count(self, table: Table, na_values: Sequence[str]) -> int:
+        if not self.reading.where:
+            return table.rows or sum(map(len, table.batches(())))
+        keep = row_filter(table, self.reading.where, na_values)
+        return sum(len(keep(cells).batch) for cells in BatchReader.of(table, table.batches(()), na_values))
 
 
 def _members(layout: Layout) -> list[str]:
     return [f"{group.name}: {layout.columns[at]}" for group in layout.groups for at in group.columns]
 
 
-def _sampled(rows: Rows, sample: np.ndarray, start: int) -> Rows:
-    chosen = sample[slice(*np.searchsorted(sample, [start, start + len(rows.features)]))]
-    local = chosen - start
-    ids, truth = (None if text is None else text.take(local) for text in (rows.ids, rows.truth))
-    kept = {name: text.take(local) for name, text in rows.kept.items()}
-    return Rows(rows.features[local], ids, truth, kept | {SOURCE_ROW: pa.array(chosen).cast(pa.string())})
+class _Copy:
+    """One attempt at copying the rows: each gets its label, and is written unless it is to be left out."""
 
+    def __init__(self, job: _Ingest, plan: ColumnPlan, place: Destination, writer: StoreWriter) -> None:
+        self.job, self.plan, self.place, self.writer = job, plan, place, writer
+        roles, reading = plan.layout.roles, job.reading
+        na_values = (*roles.na_values, *values_of(reading.na_values))
+        unlabelled = (*na_values, *roles.unlabelled, *values_of(reading.unlabelled))
+        self.labels = (
+            None if job.labels is None else open_labels(job.labels, roles.id, unlabelled, reading.encoding)
+        )
+        self.spellings, self.sample = Spellings(writer.classes), job.draw_sample(na_values)
+        self.stored = StoredRows(place.old, place.scratch) if place.old else None
+        self.ids = RepeatedIds(writer.rows)
+        self.rows_read = self.rows_wanted = self.minus_ones = self.labelled = 0
 
-def _ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """The same items, each made in another thread while the two before it are being used."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = [thread.submit(next, items, None) for _ in range(2)]
-        while (item := coming.pop(0).result()) is not None:
-            coming.append(thread.submit(next, items, None))
-            yield item
+    def run(self, checkpoint_name: str | None) -> None:
+        job, writer, stored = self.job, self.writer, self.stored
+        done = 0 if job.old else len(writer.files)  # at the checkpoint
+        saved_rows, parts = (
+            writer.rows,
+            read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch),
+        )
+        for number, part in enumerate(parts, done + 1):
+            writer.notes += [note for note in part.notes if note not in writer.notes[-20:]]
+            batches = self._wanted(part)
+            for rows in stored.without(batches, part.name, part.is_live) if stored else batches:
+                self._write(rows)
+            self.rows_read += part.length
+            writer.notes += stored.notes(part.name) if stored else []
+            if (digest := job.digests[number - 1]) and not part.is_live:
+                writer.files.append(digest)
+            is_due = (writer.rows - saved_rows) * len(writer.layout.columns) >= CHECKPOINT_VALUES
+            if checkpoint_name and is_due and len(writer.files) == number < len(job.sources):
+                writer.commit()
+                self.place.mark_checkpoint(checkpoint_name)
+                saved_rows = writer.rows
+        writer.notes += self._closing_notes()
+
+    def _wanted(self, part: Part) -> Iterator[StoreRows]:
+        for rows in part.batches():
+            first, self.rows_wanted = self.rows_wanted, self.rows_wanted + len(rows)
+            watcher().counted("reading rows", self.rows_wanted)
+            numbers = self.rows_read + rows.numbers
+            truth = self.labels.of(numbers, rows.ids) if self.labels else rows.truth
+            rows.truth = None if truth is None else self.spellings.unify(truth)
+            if SOURCE_ROW in self.plan.layout.kept:
+                rows.kept.setdefault(SOURCE_ROW, pa.array(numbers).cast(pa.string()))
+            if self.sample:
+                drawn = self.sample[0][slice(*np.searchsorted(self.sample[0], [first, self.rows_wanted]))]
+                rows = rows.where(np.isin(np.arange(first, self.rows_wanted), drawn))
+            yield rows
+
+    def _write(self, rows: StoreRows) -> None:
+        if not len(rows):
+            return
+        self.writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
+        if rows.ids is not None:
+            self.ids.add(rows.ids)
+        if rows.truth is not None:
+            self.minus_ones += pc.equal(rows.truth, "-1").true_count
+            self.labelled += pc.not_equal(rows.truth, "").true_count
+
+    def _closing_notes(self) -> list[str]:
+        notes, where = [], self.job.reading.where
+        if where and not self.writer.rows:
+            raise InputError(
+                f"--where {where!r} holds for none of the {self.rows_read:,} rows. Check its values."
+            )
+        if where:
+            notes.append(f"--where keeps {self.rows_wanted:,} of the {self.rows_read:,} rows.")
+        if self.sample:
+            notes.append(f"A random sample of {len(self.sample[0]):,} of the {self.sample[1]:,} rows.")
+        notes += [*self.spellings.notes(), *minus_one_notes(self.minus_ones, self.labelled)]
+        notes += self.labels.finish(self.rows_read) if self.labels else []
+        return notes + self.ids.notes(self.writer.id_at, self.stored and self.stored.ids)

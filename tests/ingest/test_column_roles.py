@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bigclust.data.feature_store import FeatureStore
+from bigclust.data.feature_store import FeatureStore, Layout
 from bigclust.errors import InputError
-from bigclust.ingest import repeats, table
+from bigclust.ingest import table
+from bigclust.ingest.hashes import hashes
 from bigclust.ingest.tables import ingest, preview
 
 
@@ -54,7 +55,7 @@ def test_options_choose_the_features(options, columns):
 
 
 def test_groups_of_scalars():
-    groups = preview(defects(), groups={"edges": "edge_*"}).layout.groups
+    groups = preview(defects(), group={"edges": "edge_*"}).layout.groups
     assert [(group.name, group.columns) for group in groups] == [("edges", (0, 1)), ("scalars", (2, 3, 4))]
 
 
@@ -66,8 +67,8 @@ def test_groups_of_scalars():
         ({"features": "line", "by": "line"}, "cannot be a feature and also"),
         ({"features": "kind"}, "row 1: 'dent'"),
         ({"truth": "line,gain"}, "row 2 has 'line=1', 'gain=1'"),
-        ({"groups": {"a": "edge_*", "b": "edge_x"}}, "two groups"),
-        ({"columns": ["edge_x", "depth", "tilt"]}, "lacks the feature column.s. 'depth', 'tilt'"),
+        ({"group": {"a": "edge_*", "b": "edge_x"}}, "two groups"),
+        ({"like": Layout(("edge_x", "depth", "tilt"), ())}, "lacks the feature column.s. 'depth', 'tilt'"),
         ({"truth": np.arange(99)}, "99 labels for 100 rows"),
         ({"truth": np.arange(101)}, "101 labels for 100 rows"),
         ({"truth": pd.DataFrame({"key": ["0001"], "label": ["a"]})}, "--id"),
@@ -76,7 +77,7 @@ def test_groups_of_scalars():
             {"truth": pd.DataFrame({"key": ["0001"] * 2, "label": ["a", "b"]}), "id": "key"},
             "both 'a' and 'b'",
         ),
-        ({"sample": 0}, "at least 1"),
+        ({"sample": 0}, "1 or more"),
     ],
 )
 def test_bad_options_are_named(out, options, message):
@@ -161,36 +162,10 @@ def test_progress_counts_the_rows(out, monkeypatch):
     assert counts == [64, 100]
 
 
-def test_a_grown_file_adds_its_new_rows_and_an_edited_one_is_refused(out):
-    for options, message in [({"id": "key"}, "ids of 150 new row.*'0000', '0001'"), ({}, "first 100 rows")]:
-        ingest(defects(), out, truth="kind", overwrite=True, **options)
-        store = ingest(defects(0, 150), out, append=True)
-        assert "100 row(s) are already in the store" in store.notes[0]
-        with pytest.raises(InputError, match=message):
-            ingest(defects(0, 160).fillna({"kind": "pit"}), out, append=True)
-        np.testing.assert_array_equal(FeatureStore.open(out).features[:, 0], defects(0, 150).edge_x)
-
-
-def test_repeated_ids_are_kept_and_named_but_blank_ones_are_no_repeats(out):
-    frame = defects().replace({"0090": "0003", "0004": "", "0005": ""})
-    assert "2 row(s) share their id with another, such as '0003'." in ingest(frame, out, id="key").notes[-1]
-    # These ids were never unique, so more repeats are no sign of an overlap.
-    assert "10 row(s) share" in ingest(defects(10, 20), out, append=True).notes[-1]
-    assert not ingest(defects(100, 120), out, append=True).notes
-
-
-def test_only_so_many_ids_are_compared(out, monkeypatch):
-    monkeypatch.setattr(repeats, "MOST_NEW", 70)
-    monkeypatch.setattr(repeats, "MOST_STORED", 5)
-    assert "share" not in ingest(defects().replace("0090", "0003"), out, id="key").notes[-1]
-    with pytest.raises(InputError, match="ids of 5 new"):
-        ingest(defects(80, 110), out, append=True)
-
-
 @given(st.lists(st.text("aé1", max_size=20), min_size=1), st.integers(0, 3))
 def test_ids_have_equal_hashes_just_if_they_are_equal(texts, start):
     texts = [*texts, *texts[::-1], "", "", ""]
-    hashed = repeats.hashes(pa.array(texts)[start:]).tolist()
+    hashed = hashes(pa.array(texts)[start:]).tolist()
     assert len(set(zip(texts[start:], hashed, strict=True))) == len(set(texts[start:])) == len(set(hashed))
 
 

@@ -107,29 +107,6 @@ with write_store(sys.argv[1], layout, append=True) as old, write_store(sys.argv[
     assert set(path.parent.iterdir()) == {path, fresh}
 
 
-def test_rows_already_stored_are_not_added_twice(path):
-    for expected in [11, 0], [11, 19]:
-        with write_store(path, LAYOUT, append=True) as writer:
-            add(writer, 0, 4)
-            add(writer, 4, 11)
-            added = [writer.end_part()]
-            add(writer, 11, 30)
-            assert [*added, writer.end_part()] == expected
-        assert_holds(path, 30)
-
-
-@settings(max_examples=10)
-@given(st.lists(st.integers(1, 40), min_size=2, max_size=4), st.integers(1, 20))
-def test_a_file_that_grows_adds_only_its_new_rows(tmp_path_factory, lengths, batch):
-    path, held = tmp_path_factory.mktemp("store") / "s.zarr", 0
-    for length in sorted(lengths):
-        with write_store(path, BARE, append=True) as writer:
-            for start in range(0, length, batch):
-                writer.write(matrix(start, min(start + batch, length)))
-            assert writer.end_part() == held
-        assert_holds(path, held := length)
-
-
 def test_only_what_bigclust_wrote_is_overwritten(path):
     with pytest.raises(InputError, match="--overwrite"), write_store(path, BARE):
         pass
@@ -154,7 +131,7 @@ def test_a_second_writer_is_refused(path):
 
 def test_a_later_format_is_refused(path):
     metadata = json.loads((path / "zarr.json").read_text())
-    metadata["attributes"][RECORD]["format_version"] = 2
+    metadata["attributes"][RECORD]["format_version"] = 3
     (path / "zarr.json").write_text(json.dumps(metadata))
-    with pytest.raises(InputError, match="version 2"):
+    with pytest.raises(InputError, match="version 3"):
         FeatureStore.open(path)

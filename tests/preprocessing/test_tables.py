@@ -50,7 +50,7 @@ def test_from_csv_to_exported_rows(command, frame, tmp_path):
         "--by",
         "coil",
     )
-    assert "scale standard" in result.stdout
+    assert "scale auto" in result.stdout
     assert "1 of 200 rows were set aside" in result.stdout
     rows = exported(tmp_path / "out")
     assert list(rows)[:3] == ["defect", "cluster", "distance"]

@@ -1,0 +1,113 @@
+"""Reading the context: the columns that are kept beside the features."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from bigclust.data.feature_store import TEXT, ColumnType, Layout, Roles
+from bigclust.errors import InputError
+from bigclust.images.files import SUFFIXES
+from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.cells import is_text, to_text
+from bigclust.ingest.column_types import REAL, CellFormat, type_of, unix_unit
+from bigclust.ingest.table import Field, Table
+
+
+def context_types(
+    table: Table, fields: Sequence[Field], roles: Roles, like: Layout | None
+) -> dict[str, ColumnType]:
+    """Each column's type: the one that it had in the earlier run, or else that of its first rows."""
+    head, cell_format = BatchReader.head(table, roles.na_values), CellFormat(table.decimal, roles.na_values)
+    earlier = {name.casefold(): like.type_of(name) for name in like.kept} if like else {}
+    types = {}
+    for each in fields:
+        measured = each.name in (roles.time, *roles.position)
+        kind = TEXT if each.name == roles.image else earlier.get(each.name.casefold())
+        if kind is None or (measured and kind == TEXT):
+            later = (cells.values(each) for cells in _batches(table))
+            kind = cell_format.infer(head.values(each), later, measured)
+        if each.name == roles.time and not kind.time_unit:
+            kind = _time_type(head, each, kind, cell_format)
+        types[each.name] = REAL if each.name in roles.position and (kind == TEXT or kind.time_unit) else kind
+    return types
+
+
+def _batches(table: Table) -> Iterator[BatchReader]:
+    yield from BatchReader.of(table, table.batches(()))
+
+
+def _time_type(head: BatchReader, field: Field, kind: ColumnType, cell_format: CellFormat) -> ColumnType:
+    """Numbers are Unix times if they look so, and else count time in a unit of their own."""
+    if kind != TEXT:
+        numbers = head.numbers(field)
+        unit = unix_unit(numbers[numbers == numbers])
+        return ColumnType("datetime64[us]", "UTC", unit) if unit else kind
+    text = head.text(field)
+    example = next(filter(None, text.to_pylist()), "")[:80]
+    ambiguous = len(cell_format.day_notations(text)) > 1
+    problem = "in which days cannot be told from months" if ambiguous else "which are not all times"
+    raise InputError(
+        f"--time: {field.name!r} in {head.table.name} holds values like {example!r}, {problem}. "
+        "Export them like 2026-11-02 14:30:00."
+    )
+
+
+def find_pictures(table: Table, fields: Sequence[Field]) -> str | None:
+    """The only column of image paths, if there is one."""
+    found = set()
+    for each in fields:
+        values = table.head.column(each.column)
+        if is_text(values.type):
+            filled = [cell.lower() for cell in to_text(values).to_pylist() if cell]
+            if filled and all(cell.endswith(SUFFIXES) for cell in filled):
+                found.add(each.name)
+    return found.pop() if len(found) == 1 else None
+
+
+class ContextReader:
+    """Gives each batch's context in the layout's types, or in wider ones where those would lose something."""
+
+    def __init__(
+        self, table: Table, layout: Layout, fields: Mapping[str, Field | None], insists: bool
+    ) -> None:
+        """If it `insists`, a cell of the time column that is no time is an error."""
+        self._table, self._roles, self._fields, self._insists = table, layout.roles, fields, insists
+        self._types = {name: layout.type_of(name) for name in fields}
+
+    def read(self, cells: BatchReader) -> dict[str, pa.Array]:
+        return {name: self._column(cells, name, field) for name, field in self._fields.items()}
+
+    def _column(self, cells: BatchReader, name: str, field: Field | None) -> pa.Array:
+        cell_format, kind = CellFormat(self._table.decimal, cells.na_values), self._types[name]
+        if field is None:
+            return cell_format.convert(cells.text(None), kind)
+        if name == self._roles.image:
+            folder = Path(self._table.name).absolute().parent
+            paths = cells.text(field).to_pylist()
+            return pa.array([path and os.path.join(folder, path) for path in paths], pa.string())  # noqa: PTH118
+        values = cell_format.convert(cells.values(field), kind)
+        if type_of(values) != TEXT or kind == TEXT:
+            return values
+        if name in self._roles.position or (name == self._roles.time and not kind.time_unit):
+            return pa.array(cells.numbers(field), from_pandas=True)
+        if name == self._roles.time and self._insists:
+            raise _no_time(cells, field, kind, cell_format)
+        self._types[name] = TEXT
+        return values
+
+
+def _no_time(cells: BatchReader, field: Field, kind: ColumnType, cell_format: CellFormat) -> InputError:
+    values, start, stop = cells.values(field), 0, len(cells.batch)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        is_sound = cell_format.exactly(values[start:middle], kind) is not None
+        start, stop = (middle, stop) if is_sound else (start, middle)
+    zone = "with" if kind.zone else "without"
+    return InputError(
+        f"{cells.place(start)}: {cells.text(field)[start].as_py()[:80]!r} in column {field.name!r} is not a "
+        f"time like the earlier ones, {zone} a zone. Correct it, or give it to --na-values if it is unknown."
+    )

@@ -1,0 +1,164 @@
+"""`--where`: an SQL condition, which DuckDB parses and evaluates, and which can do nothing but filter."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigclust.data.feature_store import column_named
+from bigclust.errors import InputError
+from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.cells import is_text
+from bigclust.ingest.column_types import CellFormat
+from bigclust.ingest.table import Table
+from bigclust.text import listed
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_SEALED = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "512MB",
+    "threads": 1,
+}
+_NO_FILTERS = {"SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE"}
+_NAMES_A_ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)'")
+_EXAMPLE = "Write a condition like \"line = 'L2' and area > 5\", with text in single quotes."
+
+
+class Condition:
+    """A condition on the rows of a table that has these columns. `columns` are those that it reads.
+
+    Examples
+    --------
+    >>> Condition("area > 5", ["id", "area"]).holds(pa.table({"area": [3, 8, None]}))
+    array([False,  True, False])
+    """
+
+    def __init__(self, text: str, available: Sequence[str]) -> None:
+        import duckdb
+
+        self.text = text
+        try:
+            self._expression = duckdb.SQLExpression(text)
+        except duckdb.Error as error:
+            raise self._fault(error) from None
+        query = f"SELECT {text}\n"
+        parsed = json.loads(
+            _connection().cursor().execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0]
+        )
+        nodes = list(_nodes(parsed))
+        changing = {node.get("function_name") for node in nodes} & _changing_functions()
+        if (
+            not _is_one_expression(parsed)
+            or changing
+            or any(node.get("class") in _NO_FILTERS for node in nodes)
+        ):
+            raise InputError(
+                f"--where {text[:200]!r} must depend on each row's own columns alone. {_EXAMPLE}"
+            )
+        self._columns = {}
+        for name in (".".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"):
+            if (known := column_named(available, name)) is None:
+                raise InputError(
+                    f"--where: there is no column {name!r}. The columns are {listed(available, 40)}. "
+                    "Put text in single quotes, and a name with spaces or signs in double quotes."
+                )
+            self._columns[known] = None
+        if not self._columns:
+            raise InputError(f"--where {text[:200]!r} names no column. {_EXAMPLE}")
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns)
+
+    def holds(self, table: pa.Table) -> np.ndarray:
+        """For each row, whether the condition is true. NaN and blank text are null, which meets none."""
+        import duckdb
+
+        columns = pa.table({name: self._comparable(table[name]) for name in self.columns})
+        try:
+            with _connection().cursor() as cursor:
+                result = cursor.from_arrow(columns).select(self._expression).to_arrow_table().column(0)
+        except duckdb.Error as error:
+            raise self._fault(error) from None
+        if result.type != pa.bool_() or len(result) != len(table):
+            raise InputError(f"--where {self.text[:200]!r} is not true or false for each row. {_EXAMPLE}")
+        return result.fill_null(False).to_numpy()
+
+    def _comparable(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        if pa.types.is_timestamp(values.type) and values.type.tz and not _NAMES_A_ZONE.search(self.text):
+            return pc.local_timestamp(values)  # A time written without a zone is meant in the column's.
+        if pa.types.is_floating(values.type):
+            return pc.if_else(pc.is_nan(values), None, values)
+        return pc.if_else(pc.equal(values, ""), None, values) if values.type == pa.string() else values
+
+    def _fault(self, error: Exception) -> InputError:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return InputError(f"--where {self.text[:200]!r}: {cause}. {_EXAMPLE}")
+
+
+def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[BatchReader], BatchReader]:
+    """What keeps the wanted rows of each batch. A text file's columns are given types first."""
+    fields = {each.name: each for each in table.fields}
+    condition, cell_format = Condition(text, list(fields)), CellFormat(table.decimal, na_values)
+    head, types = BatchReader.head(table), {}
+    for name in condition.columns:
+        later = (cells.values(fields[name]) for cells in BatchReader.of(table, table.batches(())))
+        values = head.values(fields[name])
+        is_blank = is_text(values.type) and not any(head.text(fields[name]).to_pylist())
+        types[name] = None if is_blank else cell_format.infer(values, later, measured=True)
+
+    def typed(cells: BatchReader, name: str) -> pa.Array:
+        values = cells.values(fields[name])
+        if not is_text(values.type):
+            return values
+        if types[name] is None and not any(cells.text(fields[name]).unique().to_pylist()):
+            return pa.nulls(len(values))
+        return cell_format.convert(values, types[name] or cell_format.infer(values, measured=True))
+
+    def keep(cells: BatchReader) -> BatchReader:
+        return cells.where(condition.holds(pa.table({name: typed(cells, name) for name in types})))
+
+    return keep
+
+
+@functools.cache
+def _connection() -> DuckDBPyConnection:
+    import duckdb
+
+    return duckdb.connect(config={**_SEALED, "lock_configuration": True})  # type: ignore[dict-item]
+
+
+@functools.cache
+def _changing_functions() -> frozenset[str]:
+    """Such as random() and now(). With them, a finished result would not be that of the same command."""
+    query = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
+    return frozenset(name for (name,) in _connection().cursor().execute(query).fetchall())
+
+
+def _is_one_expression(parsed: Any) -> bool:
+    if parsed["error"] or len(parsed["statements"]) != 1:
+        return False
+    node = parsed["statements"][0]["node"]
+    is_bare = node["type"] == "SELECT_NODE" and node["from_table"]["type"] == "EMPTY"
+    clauses = ("where_clause", "modifiers", "group_expressions", "having", "qualify", "sample")
+    return is_bare and len(node["select_list"]) == 1 and not any(map(node.get, clauses))
+
+
+def _nodes(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, dict):
+        yield tree
+    if isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _nodes(child)
