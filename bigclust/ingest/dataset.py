@@ -33,7 +33,7 @@ from bigclust.ingest.stored import Recast, context_of, feature_as_context, featu
 from bigclust.ingest.truth import outside_column
 from bigclust.options import Names
 
-_BOOKKEEPING = ("unreadable", "image_hash")  # of images
+_BOOKKEEPING = ("unreadable", "image_hash", "image_stamp")  # of images
 _ROLES = {"id", "by", "time", "position", "image", "unlabelled"}
 _NEED_NO_COPY = {"truth", "encoding", "keep_sentinels"}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -56,12 +56,25 @@ def guess_context(
 
 
 def refuse_rounded_integers(column: str, low: int, high: int) -> None:
-    """float64 keeps 53 bits, and a column needs some of them for its differences."""
-    if high > low and max(-low, high) > 2**53 and (high - low) * 2**42 < max(-low, high):
+    if _lose_their_differences(low, high):
         raise InputError(
             f"Column {column} holds integers near {high:.1e} that differ only in their last digits, which "
             "floating point would round away. Subtract their common part, or leave the column out."
         )
+
+
+def refuse_rounded_features(table: Table, features: Iterable[Field]) -> None:
+    """For those that were named, and so were not judged."""
+    for each in (each for each in features if each.element is None):
+        kind = table.head.column(each.column).type
+        if pa.types.is_integer(kind) or is_text(kind):
+            whole = [int(cell) for cell in _cells(table, each) if re.fullmatch(r"-?\d{1,40}", cell)]
+            refuse_rounded_integers(repr(each.name), min(whole, default=0), max(whole, default=0))
+
+
+def _lose_their_differences(low: int, high: int) -> bool:
+    """Whether float64, which keeps 53 bits, would leave fewer than 11 of them for the differences."""
+    return high > low and max(-low, high) > 2**53 and (high - low) * 2**42 < max(-low, high)
 
 
 def _words(name: str) -> str:
@@ -109,6 +122,8 @@ def _why_identifiers(column: str, cells: list[str]) -> str | None:
     is_unique = len(set(whole)) == len(whole)
     if _ID_NAME.fullmatch(name) or (is_unique and (padded or _UNIQUE_ID_NAME.fullmatch(name))):
         return "identifiers"
+    if is_unique and _lose_their_differences(min(whole), max(whole)):
+        return "identifiers, too long for floating point"
     refuse_rounded_integers(repr(column), min(whole), max(whole))
     return None
 

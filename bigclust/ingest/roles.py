@@ -12,7 +12,7 @@ from bigclust.data.feature_store import TEXT, ColumnType, FeatureGroup, GroupKin
 from bigclust.errors import InputError
 from bigclust.ingest.cells import holds_numbers, is_numeric
 from bigclust.ingest.context import context_types, find_pictures
-from bigclust.ingest.guesses import EMPTY, UNUSABLE, guess_context
+from bigclust.ingest.guesses import EMPTY, UNUSABLE, guess_context, refuse_rounded_features
 from bigclust.ingest.names import Finder, as_tuple, column_names
 from bigclust.ingest.options import Reading, values_of
 from bigclust.ingest.table import Field, Table
@@ -82,6 +82,7 @@ def plan_columns(
         table, [each for each in free if each in wanted and guessed.get(each) == UNUSABLE]
     )
     features = named if like else [each for each in free if each in wanted and each not in guessed]
+    refuse_rounded_features(table, () if like else named)
     reasons = defaultdict(list)
     for each in free:
         if guessed.get(each) not in (None, UNUSABLE):
