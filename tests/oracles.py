@@ -62,3 +62,11 @@ def indices(values, labels, n_neighbors=10, metric="euclidean"):
             "calinski_harabasz": between / (k - 1) / ((radii**2).sum() / (n - k)),
             "generalized_dunn": gaps.min() / (2 * spreads.max()),
         }
+
+
+def seven_kinds(n_rows):
+    """Normal groups in 24 columns, from a third of the rows down to a fiftieth."""
+    kinds, random = np.random.default_rng(7), np.random.default_rng((7, 1, 0))
+    means, spreads = kinds.normal(0, 1.8, (7, 24)), kinds.uniform(0.6, 1.3, (7, 24))
+    which = random.choice(7, n_rows, p=(0.34, 0.24, 0.17, 0.11, 0.08, 0.04, 0.02))
+    return (means[which] + spreads[which] * random.standard_normal((n_rows, 24))).astype("f4")

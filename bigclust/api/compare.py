@@ -11,6 +11,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
+from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import retrieval_text
@@ -42,7 +43,7 @@ def compare(options: CompareOptions) -> ComparisonSummary:
     def measure() -> ComparisonSummary:
         with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
             dataset = open_with_scratch(options.data, reading, options.seed, scratch)
-            return _summarise(dataset.with_groups(options.groups), options)
+            return _summarise(set_context_aside(dataset.with_groups(options.groups)), options)
 
     def measure_and_plot(folder: JobFolder) -> ComparisonSummary:
         summary = measure()

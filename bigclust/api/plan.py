@@ -22,12 +22,13 @@ from bigclust.ingest.options import Reading
 from bigclust.kmeans.fit import coreset_size
 from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
+from bigclust.preprocessing.context import names_a_place, set_context_aside
 from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import needs_a_read, scales_of, unscaled
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Disk, Memory, Plan
-from bigclust.runs.summary import Shape
 from bigclust.selection.sweep import possible, values_of_k
+from bigclust.text import listed
 from bigclust.validity.indices import INDICES, chosen_indices
 
 _BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
@@ -68,7 +69,8 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         dataset = open_dataset(options.X, reading, options.seed, _refuse_to_ingest).with_groups(
             options.groups
         )
-        layout, counted = Shape.of(dataset).layout, True
+        dataset = set_context_aside(dataset)
+        layout, counted = dataset.layout, True
         ks, has_truth = ks_for(options, dataset.source.n_rows), "truth" in dataset.columns
     except _MustIngest:
         (layout, notes), counted, has_truth = _preview(options.X, reading), False, reading.truth is not None
@@ -118,8 +120,15 @@ def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
     from bigclust.ingest.tables import preview
 
     reading.refuse(reading.given() & {"masks"}, "tables")
-    found = preview(data, **{"groups" if n == "group" else n: getattr(reading, n) for n in reading.given()})
-    return found.layout, list(found.notes)
+    found = preview(data, **{name: getattr(reading, name) for name in reading.given()})
+    notes = list(found.notes)
+    if not found.layout.roles.features_are_named and (
+        places := list(filter(names_a_place, found.layout.columns))
+    ):
+        notes.append(
+            f"The run will keep {listed(places)} as context, and perhaps more once it has seen the rows."
+        )
+    return found.layout, notes
 
 
 def _stand_in(layout: Layout, notes: list[str], sample: int | None, space: Distances) -> Dataset:

@@ -20,6 +20,7 @@ from bigclust.methods import method_named
 from bigclust.methods.method import Fit
 from bigclust.methods.options import MethodOptions
 from bigclust.options import takes
+from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
@@ -107,6 +108,7 @@ class _Run:
         dataset = open_dataset(
             options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
         ).with_groups(options.groups)
+        dataset = set_context_aside(dataset)
         indices = chosen_indices(options.indices, "truth" in dataset.columns)
         ks = ks_for(options, dataset.source.n_rows)
         preflight(Rows(dataset.source, unscaled(dataset, options), dataset.columns), ks, folder)

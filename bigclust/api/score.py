@@ -11,6 +11,7 @@ from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
+from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import text
 from bigclust.runs.job import supervised
@@ -30,7 +31,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
     study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised():
         dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
-        dataset = dataset.with_groups(options.groups)
+        dataset = set_context_aside(dataset.with_groups(options.groups))
         indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
         scaled = decide_scaling(dataset, options, seed)
         preparation = scaled.preparation

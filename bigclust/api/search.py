@@ -20,6 +20,7 @@ from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
+from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import retrieval_text
 from bigclust.retrieval.lookup import TextColumn, entries_at
@@ -66,7 +67,7 @@ class Search:
         self._scratch = tempfile.TemporaryDirectory(prefix="bigclust-")
         with supervised():
             dataset = open_with_scratch(data, given.part(Reading), seed, self._scratch.name)
-            self._dataset = dataset.with_groups(given.groups)
+            self._dataset = set_context_aside(dataset.with_groups(given.groups))
             self._scaled = decide_scaling(self._dataset, given, seed, whiten=False)
         how, self._factors = self._scaled.preparation, np.ones(self._dataset.source.n_columns)
         if (

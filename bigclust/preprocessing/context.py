@@ -42,8 +42,8 @@ class ContextColumn:
     reason: str
 
 
-def set_context_aside(dataset: Dataset, found: Sequence[ContextColumn]) -> Dataset:
-    if not found:
+def set_context_aside(dataset: Dataset) -> Dataset:
+    if dataset.features_are_named or not (found := find_context(dataset)):
         return dataset
     columns = and_more([f"{quoted(each.name)} ({each.reason})" for each in found])
     note = f"Not clustered, as they tell where and when, not what: {columns}. --features overrules this."
@@ -56,7 +56,7 @@ def find_context(dataset: Dataset) -> list[ContextColumn]:
     free = [at for group in dataset.groups if group.name == group.kind == "scalars" for at in group.columns]
     if not free or not source.names or not isinstance(source, Stored):
         return []
-    reasons = {at: "by its name" for at in free if _names_a_place(source.names[at])}
+    reasons = {at: "by its name" for at in free if names_a_place(source.names[at])}
     others = [at for at in range(source.n_columns) if at not in reasons]
     if source.n_rows >= _LEAST_ROWS and len(others) > 2:
         reasons |= _unrelated(source, others, set(free))
@@ -65,7 +65,7 @@ def find_context(dataset: Dataset) -> list[ContextColumn]:
     return [ContextColumn(source.names[at], reasons[at]) for at in sorted(reasons)]
 
 
-def _names_a_place(name: str) -> bool:
+def names_a_place(name: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     own = [word for word in words if not re.fullmatch(_FILLERS, word)]
     return bool(own) and all(re.fullmatch(_PLACES, word) for word in own)

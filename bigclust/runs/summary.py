@@ -3,7 +3,7 @@
 import importlib.metadata
 import platform
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from bigclust import __version__
@@ -33,9 +33,7 @@ class Shape:
 
     @staticmethod
     def of(dataset: Dataset) -> "Shape":
-        source, store = dataset.source, dataset.store
-        layout = replace(store.layout, columns=source.names or (), groups=dataset.groups) if store else None
-        return Shape(rows=source.n_rows, n_features=source.n_columns, layout=layout)
+        return Shape(rows=dataset.source.n_rows, n_features=dataset.source.n_columns, layout=dataset.layout)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 
+import bigclust
 from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.options import Reading
 from bigclust.preprocessing.context import find_context
@@ -57,3 +58,13 @@ def test_measurements_that_look_like_context_stay(context_of):
 )
 def test_tables_of_measurements_have_none(context_of, values):
     assert context_of(pd.DataFrame(values).add_prefix("c")) == []
+
+
+def test_a_run_says_what_it_set_aside_and_features_overrules_it(tmp_path):
+    frame, random = measured()
+    frame, cheap = frame.assign(p=random.integers(1, 5, ROWS)), {"k": 3, "indices": "davies_bouldin"}
+    summary = bigclust.run(frame, tmp_path / "default", **cheap)
+    assert summary.layout.columns == ("a", "b", "c")
+    assert any("'p' (a code)" in note for note in summary.notes)
+    assert bigclust.predict(tmp_path / "default", frame[:99], tmp_path / "new").n_features == 3
+    assert bigclust.run(frame, tmp_path / "all", features="*", **cheap).n_features == 4
