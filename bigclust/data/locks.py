@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from bigclust.data import files
 from bigclust.data.locations import is_remote, public_name, reaching
@@ -51,7 +52,7 @@ def locked(location: str, wait: float = 0, say: Say = _log.info) -> Iterator[Con
 
 
 def _acquire(stack: ExitStack, location: str, say: Say) -> Confirm:
-    if not is_remote(location) and os.name != "nt":
+    if not is_remote(location):
         try:
             stack.enter_context(_flocked(location))
             return lambda: None
@@ -78,17 +79,26 @@ def _existing(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-@contextmanager
-def _flocked(location: str) -> Iterator[None]:
-    """The operating system frees the lock when its process dies."""
+def try_flock(file: IO[bytes]) -> bool:
+    """Whether it is now locked, until it is closed or its process dies. Raises where there are no locks."""
+    if os.name == "nt":
+        raise OSError(errno.ENOSYS, "Windows has no flock")
     import fcntl
 
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _flocked(location: str) -> Iterator[None]:
     path = Path(files.at(location)[1], LOCK)
     with path.open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_ours = os.path.samestat(path.stat(), os.fstat(file.fileno()))  # Its last owner removes it.
-        except (BlockingIOError, FileNotFoundError):
+        try:  # Its last owner may have removed it since it was opened.
+            is_ours = try_flock(file) and os.path.samestat(path.stat(), os.fstat(file.fileno()))
+        except FileNotFoundError:
             is_ours = False
         if not is_ours:
             raise BusyError(location)

@@ -7,9 +7,10 @@ Then they move into place, and whoever next opens the folder finishes that if it
 import hashlib
 import itertools
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from bigclust.data import files, locks, storage
 from bigclust.data.locations import is_remote, output_location, public_name, reaching
@@ -71,18 +72,20 @@ def settle(location: str) -> None:
 
 
 @contextmanager
-def replacing(given: str, marker: str) -> Iterator[str]:
+def replacing(given: str, marker: str, old: Callable[[], Sequence[str]] = list) -> Iterator[str]:
     """Yield a hidden folder, whose entries then replace those of their names in the folder `given`.
 
-    `marker` is the one that marks the folder as whole.
+    `marker` is the one that marks the folder as whole. `old` is called under the lock, before any work, and
+    names more entries to remove.
     """
     location = output_location(given)
     with locks.locked(location, _WAIT):
         recover(location)
+        gone = dict.fromkeys([marker, *old()])
         with building(location) as aside:
             yield aside
         new = sorted(files.names_in(aside), key=lambda name: (name == marker, name))
-        commit(location, ASIDE, new, [marker])
+        commit(location, ASIDE, new, list(gone))
 
 
 @contextmanager
@@ -90,7 +93,11 @@ def building(location: str) -> Iterator[str]:
     """Yield the empty hidden folder `ASIDE`, and remove it if it is not filled. The folder must be locked."""
     aside = f"{location}/{ASIDE}"
     require_deletes(location)
-    files.remove(aside)
+    for name in files.names_in(location):
+        if name == ASIDE or (name.startswith(_LOG) and name.endswith(files.PARTIAL)):  # left by a kill
+            files.remove(f"{location}/{name}")
+    if not is_remote(location):
+        Path(aside).mkdir()
     try:
         yield aside
     except BaseException:

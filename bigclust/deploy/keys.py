@@ -30,7 +30,7 @@ def new_keys_in(shared: Path) -> Iterator[Security]:
 
 
 def _for_every_role(certificate: str, key: str) -> Security:
-    own = {}
+    own: dict[str, str] = {}
     for role in ("scheduler", "worker", "client"):
         own |= {f"tls_{role}_cert": certificate, f"tls_{role}_key": key}
     return Security(require_encryption=True, tls_ca_file=certificate, **own)

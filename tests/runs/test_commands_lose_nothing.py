@@ -98,3 +98,15 @@ def test_a_failure_at_any_step_is_explained_and_the_same_command_mends_it(table,
         action()
         mended.append(bigclust.export(run))
     assert all(each.equals(mended[0]) for each in mended)
+
+
+@pytest.mark.parametrize("faults", [crashes, pytest.param(failures, marks=pytest.mark.slow)])
+def test_a_saved_model_is_the_old_one_or_the_new(out, faults):
+    old, new = (bigclust.KMeans(k).fit(blobs(5)[0]) for k in (2, 3))
+    old.save(out)
+    seen = set()
+    for state in faults(out, partial(new.save, out)):
+        centres = bigclust.load(out).cluster_centers_
+        assert np.array_equal(centres, {2: old, 3: new}[len(centres)].cluster_centers_), state.step
+        seen.add(len(centres))
+    assert seen == {2, 3}

@@ -1,0 +1,1 @@
+"""Tables of results into files and databases: whole, or not at all."""

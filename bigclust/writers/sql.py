@@ -1,0 +1,121 @@
+"""A table of PostgreSQL, SQLite or DuckDB, written in one transaction."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigclust.data.database import Database, Kind, quoted
+from bigclust.errors import InputError
+from bigclust.writers.batches import Batches
+
+_LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
+_ROWS_AT_ONCE = 16_384  # as Python objects
+_KINDS = ("postgresql", "duckdb", "sqlite")
+# As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
+_TYPES = {
+    pa.string(): ("text", "VARCHAR", "TEXT"),
+    pa.bool_(): ("boolean", "BOOLEAN", "BOOLEAN"),
+    pa.int32(): ("integer", "INTEGER", "INTEGER"),
+    pa.int64(): ("bigint", "BIGINT", "INTEGER"),
+    pa.float32(): ("real", "FLOAT", "REAL"),
+    pa.float64(): ("double precision", "DOUBLE", "REAL"),
+    pa.date32(): ("date", "DATE", "TEXT"),
+    pa.timestamp("us"): ("timestamp without time zone", "TIMESTAMP", "TEXT"),
+    pa.timestamp("us", "UTC"): ("timestamp with time zone", "TIMESTAMP WITH TIME ZONE", "TEXT"),
+}
+_COLUMNS_OF_A_TABLE = {
+    "postgresql": """SELECT attname::text, format_type(atttypid, atttypmod) FROM pg_attribute
+        WHERE attrelid = to_regclass(format('%I.%I', $1::text, $2::text)) AND attnum > 0 AND NOT attisdropped
+        ORDER BY attnum""",
+    "duckdb": """SELECT column_name, data_type FROM information_schema.columns
+        WHERE lower(table_schema) = lower($1) AND lower(table_name) = lower($2) ORDER BY ordinal_position""",
+    "sqlite": "SELECT name, type FROM pragma_table_info(?2, ?1) ORDER BY cid",
+}
+
+
+def write_table(batches: Batches, database: Database, name: str, overwrite: bool) -> int:
+    """Returns the number of rows. A database file that is made for this goes again if it fails."""
+    if database.kind == "postgresql":
+        return _write(batches, database, name, overwrite)
+    path = Path(database.address)
+    is_new = not path.exists()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return _write(batches, database, name, overwrite)
+    except BaseException:
+        if is_new:
+            path.unlink(missing_ok=True)
+        raise
+
+
+def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> int:
+    kind, written = database.kind, 0
+    schema = pa.schema([field.with_type(_stored_as(field.type)) for field in batches.schema])
+    columns = [(field.name, _TYPES[field.type][_KINDS.index(kind)]) for field in schema]
+    with database.transaction(write=True) as cursor:
+        table = _qualified(cursor, kind, name)
+        if kind == "postgresql":
+            _refuse_long_names([*table, *schema.names])
+        cursor.execute(_COLUMNS_OF_A_TABLE[kind], table)
+        old_columns = list(map(tuple, cursor.fetchall()))
+        if old_columns and not overwrite:
+            raise InputError(f"{database.name} has a table {name!r}. Choose another, or pass --overwrite.")
+        if old_columns == columns:  # Its views, indexes and grants stay.
+            cursor.execute(f"{'TRUNCATE' if kind == 'postgresql' else 'DELETE FROM'} {quoted(*table)}")
+        else:
+            if old_columns:
+                cursor.execute(f"DROP TABLE {quoted(*table)}")
+            declared = ", ".join(f"{quoted(column)} {type_name}" for column, type_name in columns)
+            cursor.execute(f"CREATE TABLE {quoted(*table)} ({declared})")
+        for rows in filter(len, batches):
+            if kind == "sqlite":
+                _insert_into_sqlite(cursor, table, rows)
+            elif kind == "duckdb":
+                cursor.from_arrow(rows.cast(schema, safe=False)).query(
+                    "batch", f"INSERT INTO {quoted(*table)} FROM batch"
+                )
+            else:  # a binary COPY
+                cursor.adbc_ingest(table[1], rows.cast(schema, safe=False), "append", db_schema_name=table[0])
+            written += len(rows)
+    return written
+
+
+def _qualified(cursor: Any, kind: Kind, name: str) -> tuple[str, str]:
+    if kind == "sqlite":
+        return "main", name
+    schema, dot, table = name.partition(".")
+    if dot:
+        return schema, table
+    cursor.execute("SELECT coalesce(current_schema()::text, 'public')")
+    return cursor.fetchall()[0][0], name
+
+
+def _refuse_long_names(names: list[str]) -> None:
+    for name in names:
+        if len(name.encode()) > _LONGEST_NAME:
+            raise InputError(
+                f"The name {name!r} is longer than PostgreSQL's {_LONGEST_NAME} bytes. Shorten it, or "
+                "write a file."
+            )
+
+
+def _stored_as(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    if kind in _TYPES:
+        return kind
+    return pa.int64() if pa.types.is_integer(kind) else pa.string()
+
+
+def _insert_into_sqlite(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:
+    insert = f"INSERT INTO {quoted(*table)} VALUES ({', '.join('?' * rows.num_columns)})"
+    for batch in rows.to_batches(_ROWS_AT_ONCE):
+        cursor.executemany(insert, zip(*(_iso(each).to_pylist() for each in batch.columns), strict=True))
+
+
+def _iso(values: pa.Array) -> pa.Array:
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        return pc.strftime(values, "%Y-%m-%d %H:%M:%S%Ez")
+    return values.cast(pa.string()) if pa.types.is_temporal(values.type) else values
