@@ -37,13 +37,17 @@ class Whitening:
 
     axes: np.ndarray  # columns by axes
     gains: np.ndarray
-    length: np.ndarray  # one number: the length to which rows are then brought, or 0 to leave them
+    normalised: np.ndarray  # the columns, if any, that are then brought to one length together
+    length: np.ndarray  # one number
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         whitened = self._stretched(values, self.gains)
-        if self.length[0]:
-            lengths = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
-            whitened *= (self.length[0] / np.where(lengths > 0, lengths, 1))[:, None]
+        if len(self.normalised):
+            own = np.zeros(len(self.axes))
+            own[self.normalised] = 1
+            lengths = np.sqrt(np.einsum("ij,ij,j->i", whitened, whitened, own))
+            factors = self.length[0] / np.where(lengths > 0, lengths, 1)
+            np.multiply(whitened, factors[:, None], out=whitened, where=own > 0)
         return whitened.astype(values.dtype, copy=False)
 
     def undo(self, values: np.ndarray) -> np.ndarray:
@@ -99,5 +103,7 @@ class Scaling:
         if "tail_columns" in arrays:
             tails = Tails(arrays.pop("tail_columns"), arrays.pop("tail_centres"), arrays.pop("tail_widths"))
         if "whitening_axes" in arrays:
-            whitening = Whitening(*(arrays.pop(f"whitening_{name}") for name in ("axes", "gains", "length")))
+            whitening = Whitening(
+                *(arrays.pop(f"whitening_{name}") for name in ("axes", "gains", "normalised", "length"))
+            )
         return cls(arrays.pop("offset"), arrays.pop("factor"), tails, whitening)

@@ -95,6 +95,8 @@ def decide_scaling(
     for group, share, total in zip(groups, shares, totals, strict=True):
         if total > 0 and len(groups) > 1:
             scaling.factor[list(group.columns)] *= (share * totals.sum() / total) ** 0.5
+    if scaling.whitening and len(normalised := scaling.whitening.normalised):
+        scaling.whitening.length[:] *= scaling.factor[normalised[0]]
 
     notes = _column_notes(source, profile, scaling.tails)
     if scaling.whitening:

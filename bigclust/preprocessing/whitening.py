@@ -5,6 +5,7 @@ hold noise. Evening out the first and damping the last lets the kinds show.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,7 +25,8 @@ def find_whitening(
 ) -> tuple[Whitening | None, np.ndarray]:
     """For a centred sample: the whitening of these groups of columns, and the variances that it leaves.
 
-    If one group is all that there is, rows are then brought to one length, as networks mean them to be.
+    A network's embedding is a direction, so a lone group is then brought to one length. Several are left as
+    they are: those are descriptors, whose lengths tell kinds apart.
     """
     sample = np.nan_to_num(sample[:: 1 + len(sample) // _MOST_ROWS], nan=0, posinf=0, neginf=0).astype(float)
     count, axes, gains = min(AXES, len(sample) // _ROWS_PER_AXIS), [], []
@@ -38,8 +40,9 @@ def find_whitening(
             axes[-1][columns] = own
     if not axes:
         return None, np.zeros(0)
-    whitening = Whitening(np.hstack(axes), np.concatenate(gains), np.zeros(1))
+    whitening = Whitening(np.hstack(axes), np.concatenate(gains), np.zeros(0, int), np.zeros(1))
     variances = np.square(whitening.apply(sample)).mean(axis=0)
-    if len(groups[0]) == sample.shape[1]:
-        whitening.length[0] = np.sqrt(variances.sum())
+    if len(groups) == 1:
+        length = np.sqrt(variances[groups[0]].sum(keepdims=True))
+        whitening = replace(whitening, normalised=np.array(groups[0]), length=length)
     return whitening, variances

@@ -3,17 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from bigclust.data.axes import serial_blas
 from bigclust.data.randomness import generator
+from bigclust.engine.crosstab import CrossTable
 from bigclust.engine.sampling import Sample
 from bigclust.kernels.sums import pooled
 from bigclust.kmeans.fit import require_rows
-from bigclust.methods.auto.graph import communities, links_between, neighbour_graph
+from bigclust.methods.auto.graph import links_between
 from bigclust.methods.auto.labelling import Leaves
-from bigclust.methods.auto.merging import Merging
-from bigclust.methods.auto.mixture import fit_mixture
+from bigclust.methods.auto.partition import Partition, partition
 from bigclust.methods.auto.renumbering import continuing
 from bigclust.methods.auto.subspace import find_subspace, without_ties
 
@@ -28,20 +27,6 @@ class Discovery:
     sample_rows: int
 
 
-@dataclass(frozen=True)
-class _Partition:
-    graph: csr_array
-    communities: np.ndarray  # of the points
-    components: np.ndarray  # of the points
-    component_clusters: np.ndarray
-
-    @classmethod
-    def of(cls, points: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> "_Partition":
-        graph = neighbour_graph(points)
-        labels = communities(graph, random)
-        return cls(graph, labels, *Merging(points, weights, graph, labels).run())
-
-
 def discover(
     sample: Sample, seed: int, least_leaves: int = 1, resamples: int = 0, previous: Leaves | None = None
 ) -> Discovery:
@@ -52,14 +37,9 @@ def discover(
         kept, values, weights = without_ties(sample.values, sample.weights / sample.weights.max(), random)
         subspace = previous.subspace if previous else find_subspace(values)
         points, undithered = subspace.coordinates(values), subspace.coordinates(sample.values[kept])
-        found = _Partition.of(points, weights, random)
-        clusters = found.component_clusters[found.components]
+        found = partition(points, weights, random)
         leaves = Leaves(
-            subspace,
-            fit_mixture(points, weights, found.components),
-            found.component_clusters,
-            pooled(found.communities, weights, points)[1],
-            clusters[np.unique(found.communities, return_index=True)[1]],
+            subspace, found.mixture, found.component_clusters, *_leaves_of(found, points, weights)
         )
         leaves = _subdivided(_without_empty(leaves, undithered), undithered, least_leaves)
         if previous:
@@ -69,6 +49,18 @@ def discover(
     return Discovery(
         leaves, links_between(found.graph, labels, leaves.n_clusters).toarray(), stability, len(sample)
     )
+
+
+def _leaves_of(found: Partition, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A point for each community, in the cluster that has most of it, and for each cluster. Their clusters."""
+    shared = CrossTable.of(found.communities, found.clusters).dense(
+        found.communities.max() + 1, found.clusters.max() + 1
+    )
+    is_leaf = (shared == shared.max(axis=1, keepdims=True)) | (shared == shared.max(axis=0))
+    inside = is_leaf[found.communities, found.clusters]
+    codes = (found.communities * shared.shape[1] + found.clusters)[inside]
+    pairs, labels = np.unique(codes, return_inverse=True)
+    return pooled(labels, weights[inside], points[inside])[1], pairs % shared.shape[1]
 
 
 def _without_empty(leaves: Leaves, points: np.ndarray) -> Leaves:
@@ -116,12 +108,9 @@ def _stability(
     totals, trials = np.zeros(count), np.zeros(count)
     for _ in range(resamples):
         some = np.sort(random.permutation(len(points))[: int(np.ceil(_RESAMPLED_SHARE * len(points)))])
-        found = _Partition.of(points[some], weights[some], random)
-        mixture = fit_mixture(points[some], weights[some], found.components)
-        shared = np.zeros((count, found.component_clusters.max() + 1))
-        np.add.at(
-            shared, (clusters[some], found.component_clusters[mixture.likeliest(points[some])]), weights[some]
-        )
+        others = partition(points[some], weights[some], random).clusters
+        shared = np.zeros((count, others.max() + 1))
+        np.add.at(shared, (clusters[some], others), weights[some])
         either = shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared
         totals += (shared / either.clip(1e-300)).max(axis=1)
         trials += shared.any(axis=1)

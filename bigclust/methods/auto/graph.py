@@ -63,3 +63,18 @@ def _louvain(graph: csr_array, price: float, random: np.random.Generator) -> np.
     if (count := labels.max() + 1) == size:
         return labels
     return improved(_louvain(links_between(graph, labels, count), price, random)[labels])
+
+
+def link_strengths(links: np.ndarray) -> np.ndarray:
+    """The weight of the edges between each two groups, over the geometric mean of all their edges'."""
+    roots = np.sqrt(links.sum(axis=1)).clip(1e-100)
+    strengths = links / np.outer(roots, roots)
+    np.fill_diagonal(strengths, 0)
+    return strengths
+
+
+def join(links: np.ndarray, kept: int, gone: int) -> None:
+    """Give one group's edges to another."""
+    links[kept] += links[gone]
+    links[:, kept] += links[:, gone]
+    links[gone] = links[:, gone] = 0

@@ -7,8 +7,8 @@ import numpy as np
 from bigclust.kernels.mixture import mahalanobis
 
 _DEGREES = 8  # of freedom
-_PRIOR = 1.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
-_FLOOR = 0.05  # of the pooled variance, in every direction
+_PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
+_FLOOR = 0.5  # of its mean variance is added to the pooled one in every direction
 _BATCH = 4096  # rows, whose scores for all the components are held at once
 
 

@@ -10,7 +10,7 @@ from bigclust.methods.auto.graph import nearest_neighbours
 
 MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.
 _QUERIES = 2000  # Their neighbours give the local covariance to a few percent.
-_RIDGE = 0.05  # of the mean local variance, so that a direction without noise is not blown up
+_RIDGE = 0.2  # of the mean local variance, so that a direction without noise is not blown up
 _LATTICE_COLUMNS = 64  # Among more, the principal axes blur the steps of rounded values.
 _FEW_DISTINCT = 8  # So few different rows are so many kinds, not a rounded cloud.
 _MANY_DISTINCT = 50  # So many can show clusters of their own.

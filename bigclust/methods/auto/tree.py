@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bigclust.methods.auto.merging import join, link_strengths
+from bigclust.methods.auto.graph import join, link_strengths
 
 _FAINT_LINK = 0.003  # Leaves with weaker links than this merge by Ward's cost alone.
 
@@ -24,7 +24,7 @@ def linkage_of(points: np.ndarray, sizes: np.ndarray, links: np.ndarray, cluster
         if (within := allowed & (clusters[:, None] == clusters)).any():
             allowed = within
         costs = squares * np.outer(shares, shares) / np.add.outer(shares, shares)
-        urges = costs / (link_strengths(links, links.sum(axis=1)) + _FAINT_LINK)
+        urges = costs / (link_strengths(links) + _FAINT_LINK)
         kept, gone = divmod(int(np.where(allowed, urges, np.inf).argmin()), count)
         added += costs[kept, gone]
         leaves[kept] += leaves[gone]

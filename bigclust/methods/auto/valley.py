@@ -21,6 +21,9 @@ class Valley:
     ratio: float  # of the lowest density to the lower of the peaks beside it
     z: float  # the dip in standard errors
 
+    def reaches(self, shallowest: "Valley") -> bool:
+        return bool(self.ratio <= shallowest.ratio and self.z >= shallowest.z)
+
 
 def discriminant_scores(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's leave-one-out score on Fisher's discriminant: below zero on the side of the first group."""

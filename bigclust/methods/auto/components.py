@@ -1,0 +1,87 @@
+"""Groups of a sample's rows that one Gaussian describes roughly. A cluster is one, or a chain of them."""
+
+import itertools
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+# In nats a row. Joining the halves of a flat strip loses 0, and those of a half circle about 0.5.
+_PAIR_LOSS, _WHOLE_LOSS = 0.08, 0.1
+_LEAST_VARIANCE = 0.01  # Neighbours lie about 1 apart along each axis, so this is far below the noise.
+_FEWEST_TO_HALVE = 26  # rows: two neighbourhoods
+_HALVING_STEPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    parts: list[int]  # the groups that it was joined from
+    rows: np.ndarray
+    weight: float
+    mean: np.ndarray
+    scatter: np.ndarray
+    _losses: dict["Component", float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, part: int, rows: np.ndarray, points: np.ndarray, weights: np.ndarray) -> "Component":
+        own = weights[rows]
+        mean = own @ points[rows] / own.sum()
+        centred = points[rows] - mean
+        return cls([part], rows, own.sum(), mean, (centred.T * own) @ centred)
+
+    def __add__(self, other: "Component") -> "Component":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        return Component(
+            self.parts + other.parts,
+            np.concatenate([self.rows, other.rows]),
+            weight,
+            self.mean + gap * other.weight / weight,
+            self.scatter + other.scatter + np.outer(gap, gap) * self.weight * other.weight / weight,
+        )
+
+    @cached_property
+    def cost(self) -> float:
+        """Minus the Gaussian log-likelihood of its rows and of their belonging to it, but for a constant."""
+        covariance = self.scatter / self.weight + _LEAST_VARIANCE * np.eye(len(self.mean))
+        return self.weight * (np.linalg.slogdet(covariance)[1] / 2 - np.log(self.weight))
+
+    @cached_property
+    def longest_axis(self) -> np.ndarray:
+        return np.linalg.eigh(self.scatter)[1][:, -1]
+
+    def loss_with(self, other: "Component") -> float:
+        """What a row loses in log-likelihood if the two are one, less Schwarz's allowance for parameters."""
+        if other not in self._losses:
+            both, axes = self + other, len(self.mean)
+            allowance = axes * (axes + 3) / 4 * np.log(len(both.rows)) / len(both.rows)
+            self._losses[other] = (both.cost - self.cost - other.cost) / both.weight - allowance
+        return self._losses[other]
+
+
+def simplified(cluster: list[Component], edges: np.ndarray) -> list[Component]:
+    """With components joined where one Gaussian does about as well. `edges` says which parts touch."""
+    whole = sum(cluster[1:], cluster[0])
+    if len(cluster) > 2 and whole.cost - sum(each.cost for each in cluster) < _WHOLE_LOSS * whole.weight:
+        return [whole]  # A cloud that was cut like a cake is Gaussian as a whole, but not slice by slice.
+    while True:
+        reach = {each: edges[each.parts].any(axis=0) for each in cluster}
+        pairs = [(a, b) for a, b in itertools.combinations(cluster, 2) if reach[a][b.parts].any()]
+        best = min(pairs, key=lambda pair: pair[0].loss_with(pair[1]), default=None)
+        if best is None or best[0].loss_with(best[1]) > _PAIR_LOSS:
+            return cluster
+        cluster = [*(each for each in cluster if each not in best), best[0] + best[1]]
+
+
+def halved(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """New labels, with each group cut in two by 2-means from its longest axis."""
+    halves = 2 * labels
+    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_TO_HALVE):
+        group = Component.of(label, np.flatnonzero(labels == label), points, weights)
+        offsets, own = points[group.rows] - group.mean, weights[group.rows]
+        beyond = offsets @ group.longest_axis > 0
+        for _ in range(_HALVING_STEPS):
+            if beyond.any() and not beyond.all():
+                near, far = (own[side] @ offsets[side] / own[side].sum() for side in (~beyond, beyond))
+                beyond = offsets @ (far - near) > (far + near) @ (far - near) / 2
+        halves[group.rows] += beyond
+    return np.unique(halves, return_inverse=True)[1]
