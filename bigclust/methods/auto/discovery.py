@@ -52,7 +52,7 @@ def discover(
 
 
 def _leaves_of(found: Partition, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A point for each community, in the cluster that has most of it, and for each cluster. Their clusters."""
+    """The points and clusters of the leaves: one for each community, and at least one in each cluster."""
     shared = CrossTable.of(found.communities, found.clusters).dense(
         found.communities.max() + 1, found.clusters.max() + 1
     )
