@@ -10,11 +10,12 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import IO
 
 import fsspec
 
-from bigclust.data.locations import public_name
+from bigclust.data.locations import is_remote, public_name
 from bigclust.errors import InputError
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
@@ -72,8 +73,12 @@ class Tar:
 
 
 def open_archive(location: str) -> Zip | Tar:
-    filesystem, path = fsspec.url_to_fs(location)
-    stamp = stamp_of(filesystem.info(path))
+    if is_remote(location):
+        filesystem, path = fsspec.url_to_fs(location)
+        stamp = stamp_of(filesystem.info(path))
+    else:
+        status = Path(location).stat()
+        stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
     with _opening:
         return _opened(location, stamp)
 

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from bigclust.images.pixels import as_image, reduced
 
 HASH_COLUMN = "image_hash"
-MOST_DIFFERING_BITS = 48  # of 256. Unrelated pictures differ in 128, give or take 10.
+MOST_DIFFERING_BITS = 72  # of 256. Unrelated pictures differ in about 128, and on NEU in no fewer than 82.
 
 _SIDE = 64
 # The lowest frequencies follow the lighting, which different pictures from one camera share.

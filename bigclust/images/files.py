@@ -38,11 +38,11 @@ class ImageFile:
     @classmethod
     def at(cls, path: Location) -> ImageFile:
         """The file at a path or URL, which may lead into an archive: `images.zip/scratches/1.png`."""
-        text = _absolute(path)
+        text = os.fspath(path)
         for match in _INTO_ARCHIVE.finditer(text):
-            if is_remote(root := text[: match.end()]) or Path(root).is_file():
+            if is_remote(root := _absolute(text[: match.end()])) or Path(root).is_file():
                 return cls(root, text[match.end() + 1 :], in_archive=True)
-        if is_remote(text):
+        if is_remote(text := _absolute(text)):
             root, _, member = text.rpartition("/")
             return cls(root, member)
         return cls(str(Path(text).parent), Path(text).name)

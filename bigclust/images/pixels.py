@@ -97,8 +97,8 @@ def reduced(pixels: np.ndarray, most: int) -> np.ndarray:
     if height * width <= most:
         return pixels
     step = int(np.ceil((height * width / most) ** 0.5))
-    down = min(step, height)
-    across = min(-(-step * step // down), width)
+    across = min(-(-step * step // min(step, height)), width)
+    down = min(-(-step * step // across), height)
     height, width = height - height % down, width - width % across
     total = np.zeros((height // down, width // across, *pixels.shape[2:]), np.uint32)
     for row, column in np.ndindex(down, across):
@@ -127,6 +127,7 @@ def _stored_values(file: ImageFile) -> Iterator[tuple[np.ndarray, bool]]:
                 values <<= 8
                 values |= _array(_low_bytes(stream))
             stream.close()
+            values = _without_idle_colour(values)
             if is_negative and values.min() >= 65536 - (1 << 14):  # A shallow camera, counted from 65,535.
                 values, is_negative = np.invert(values, out=values), False
             yield values, is_negative
@@ -166,11 +167,18 @@ def _array(image: Image.Image) -> np.ndarray:
                 values[band] = _whole_numbers(np.asarray(part))
             elif image.mode in ("L", "RGB"):
                 values[band] = np.asarray(part)
+            elif is_grey:
+                values[band] = np.asarray(part.convert("L"))
             else:
-                values[band] = (
-                    np.asarray(part.convert("L")) if is_grey else np.asarray(part.convert("RGBA"))[..., :3]
-                )
+                values[band] = np.asarray(part.convert("RGBA"))[..., :3]
         return values
+
+
+def _without_idle_colour(values: np.ndarray) -> np.ndarray:
+    """Grey pictures are often saved as RGB, which would triple the work."""
+    if values.ndim == 3 and all(np.array_equal(values[..., 0], values[..., other]) for other in (1, 2)):
+        return np.ascontiguousarray(values[..., 0])
+    return values
 
 
 def _whole_numbers(values: np.ndarray) -> np.ndarray:

@@ -1,53 +1,72 @@
-"""Folders and zips of images into a feature store."""
+"""Folders and archives of images into a feature store."""
 
 from __future__ import annotations
 
-import itertools
 import os
-import posixpath
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bigclust.data.feature_store import FeatureStore, Layout, Location, Roles, is_feature_store
-from bigclust.engine.executor import current_executor
+from bigclust.data.feature_store import ColumnType, FeatureStore, Layout, Location, Roles, is_feature_store
 from bigclust.errors import InputError
-from bigclust.images.descriptors import COLUMNS, GROUPS, describe_pixels
-from bigclust.images.files import ImageFile, list_files
-from bigclust.images.pixels import read_mask, read_pixels
-from bigclust.ingest.writer import check_destination, write_store
+from bigclust.images.describer import Describer
+from bigclust.images.describing import Described, camera_depth, describe_frame, describe_frames
+from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
+from bigclust.images.files import ImageFile, holds_images
+from bigclust.images.frames import Frame, Listing, list_frames
+from bigclust.images.regions import Box, reference
+from bigclust.ingest.destination import check_destination, refuse_own_input
+from bigclust.ingest.writer import StoreWriter, write_store
+from bigclust.text import and_more
 
-IMAGES_PER_TASK = 128
-NAMED_IN_A_NOTE = 20
+__all__ = ["describe", "describe_as", "holds_images", "ingest_images"]
 
-
-@dataclass(frozen=True)
-class _Row:
-    id: str
-    image: ImageFile
-    mask: ImageFile | None
-    truth: str
-
-
-def describe(image: Location, mask: Location | None = None) -> np.ndarray:
-    """The row that `ingest_images` would store for this image. A path may lead into a zip."""
-    try:
-        return _describe(ImageFile.at(image), None if mask is None else ImageFile.at(mask))
-    except InputError as error:
-        raise InputError(f"Cannot describe {image}: {error}") from None
+_STAMP_COLUMN = "image_stamp"
+_BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
+_COMPARED_AT_ONCE = 1 << 13  # rows; each comparison reads whole chunks of the store
+_ENCODER_ADVICE = "A pretrained network separates kinds of defect much better: try --encoder resnet18."
 
 
-def holds_images(source: Location) -> bool:
-    """Whether this is a folder or zip with an image in it. A Zarr store is not searched."""
-    path = Path(source).expanduser()
-    if path.is_dir():
-        searchable = not any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-    else:
-        searchable = path.is_file() and path.suffix.lower() == ".zip"
-    return searchable and any(file.is_image for file in list_files(path))
+def describe(
+    image: Location,
+    mask: Location | None = None,
+    *,
+    like: Layout | None = None,
+    encoder: Location | None = None,
+) -> np.ndarray:
+    """The features that a store would hold for this image.
+
+    Parameters
+    ----------
+    image, mask
+        Paths or URLs, which may lead into a zip or tar. The image may end in `#xywh=X,Y,W,H` for a box.
+    like
+        The layout of a store, whose encoder and bit depth are used.
+    encoder
+        As `--encoder`.
+    """
+    describer = (
+        Describer.like(like, encoder) if like else Describer.new(encoder, has_regions=mask is not None)
+    )
+    frame = replace(Frame.at(os.fspath(image)), mask=None if mask is None else ImageFile.at(mask))
+    described = describe_frame(frame, describer)
+    if problem := described.problems[0]:
+        raise InputError(f"Cannot describe {frame.name}: {problem}.")
+    return described.features[0]
+
+
+def describe_as(image: Location, layout: Layout, columns: Sequence[str]) -> np.ndarray:
+    """These of a store's features, for an image that is not in it."""
+    positions = {name: at for at, name in enumerate(Describer.like(layout).columns)}
+    if not columns or not set(columns) <= positions.keys():
+        raise InputError(
+            f"{os.fspath(image)!r} is an image, but the features are not bigclust's image descriptors or an "
+            "encoder's alone. Name a row, or choose the pictures' --groups."
+        )
+    return describe(image, like=layout)[[positions[name] for name in columns]]
 
 
 def ingest_images(
@@ -56,168 +75,178 @@ def ingest_images(
     *,
     truth: str | None = None,
     masks: Location | None = None,
+    boxes: Location | None = None,
+    encoder: Location | None = None,
+    like: Layout | None = None,
+    check_ids: Callable[[list[str]], None] | None = None,
     append: bool = False,
     overwrite: bool = False,
 ) -> FeatureStore:
-    """Describe every image in these folders or zips, on the current Dask client or on Dask's threads.
+    """Describe every defect in these folders or archives, on the current Dask client or on Dask's threads.
 
     An image that cannot be read is a row of NaN, with the reason in the store's `kept["unreadable"]`.
-    `kept["file"]` holds each image's full path, for `ImageFile.at`.
+    `kept["file"]` holds each row's reference, for `bigclust.images.views`. `like` is the layout of an earlier
+    store, whose encoder is used. `check_ids` may refuse the rows' ids before any image is described.
     """
-    if truth not in (None, "folder"):
-        raise InputError(f"Images have no column {truth!r}. Use --truth folder for their folders' names.")
-    path = check_destination(out, append=append, overwrite=overwrite)
     sources = [sources] if isinstance(sources, str | os.PathLike) else sources
-    rows, notes = _plan(sources, masks)
-    if truth and not any(row.truth for row in rows):
-        raise InputError("--truth folder found no class folders. Put each class's images in its own folder.")
-
+    refuse_own_input(out, [*sources, masks, boxes, encoder])
+    path = check_destination(out, append=append, overwrite=overwrite)
     old = FeatureStore.open(path) if append and is_feature_store(path) else None
-    truth = "folder" if old and old.roles.truth else truth
-    roles = Roles(id="path", truth=(truth,) if truth else ())
-    layout = Layout(COLUMNS, GROUPS, "float32", roles, kept=("file", "unreadable"))
-    executor = current_executor()
-    size = min(IMAGES_PER_TASK, -(-len(rows) // (8 * executor.threads)))
-    batches = [rows[first : first + size] for first in range(0, len(rows), size)]
-    with write_store(path, layout, append=append, overwrite=overwrite) as writer:
-        stored = _StoredRows(old)
-        rows_before, unreadable = writer.rows, []
-        results = executor.stream("describe images", _describe_batch, map(_Batch, batches))
-        for batch, (features, problems) in zip(batches, results, strict=True):
-            is_new = stored.lacks([row.id for row in batch], features)
-            new, problems = list(itertools.compress(batch, is_new)), problems[is_new]
-            writer.write(
-                features[is_new],
-                ids=[row.id for row in new],
-                truth=[row.truth for row in new] if truth else None,
-                kept={"file": [_as_text(row.image.path) for row in new], "unreadable": problems},
-            )
-            unreadable += [f"{row.id} ({why})" for row, why in zip(new, problems, strict=True) if why]
-        if len(unreadable) == len(rows):
-            raise InputError(f"None of the images can be read: {_some(unreadable)}. Check the files.")
-        if unreadable:
-            notes.append(f"Unreadable images, kept as rows of NaN: {_some(unreadable)}.")
-        if repeated := len(rows) - (writer.rows - rows_before):
-            notes.append(f"Images that the store already held, not added again: {repeated:,}.")
-        writer.notes += [note for note in notes if note not in writer.notes]
+    if old:
+        truth, like = _truth_of(old, truth), old.layout
+    _check_options(truth, boxes, like, old)
+    listing = list_frames(sources, masks, boxes)
+    frames = listing.frames
+    if truth == "folder" and not old and not any(frame.folder for frame in frames):
+        raise InputError("--truth folder found no class folders. Put each class's images in its own folder.")
+    if check_ids:
+        check_ids([name for frame in frames for name in frame.ids])
+
+    has_regions = any(frame.mask or frame.annotations for frame in frames)
+    if like:
+        describer = Describer.like(like, encoder)
+    else:
+        describer = Describer.new(encoder, has_regions, camera_depth([frame.file for frame in frames]))
+    layout = old.layout if old else _layout(describer, truth, has_regions)
+
+    checkpoints = path.with_name(f".{path.name}.bigclust-described")
+    try:
+        with write_store(path, layout, append=append, overwrite=overwrite) as writer:
+            _write(writer, _without_stored(listing, old, describer), describer, checkpoints)
+            if not like:
+                writer.notes += _notes_on(describer, suggest=encoder is None)
+    except InputError as error:
+        if not isinstance(error.__cause__, OSError):  # After a full disk, the same command goes on.
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        raise
+    shutil.rmtree(checkpoints, ignore_errors=True)
     return FeatureStore.open(path)
 
 
-def _describe(image: ImageFile, mask: ImageFile | None) -> np.ndarray:
-    pixels = read_pixels(image)
-    try:
-        region = None if mask is None else read_mask(mask)
-    except InputError as error:
-        raise InputError(f"its mask cannot be read: {error}") from None
-    return describe_pixels(pixels, region)
+def _check_options(
+    truth: str | None, boxes: Location | None, like: Layout | None, old: FeatureStore | None
+) -> None:
+    if truth not in (None, "folder", "boxes"):
+        raise InputError(
+            f"Images have no column {truth!r}. Use --truth folder for their folders' names, or --truth boxes."
+        )
+    if truth == "boxes" and boxes is None:
+        raise InputError("The classes are to be those of the boxes, and there are none. Add --boxes PATH.")
+    if old and old.roles.image != "file":
+        raise InputError(f"{old.path} was made from a table. Write the images to a new store.")
+    if like and not like.encoder and not set(like.columns) <= set(Describer().columns):
+        raise InputError("The run was made from other columns than the features of images. Give a table.")
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Dask would look inside a bare list for tasks."""
-
-    rows: list[_Row]
-
-
-def _describe_batch(batch: _Batch) -> tuple[np.ndarray, np.ndarray]:
-    # A worker that lacks the files must stop the job, not call its share unreadable.
-    for root in {file.root for row in batch.rows for file in (row.image, row.mask) if file}:
-        if not Path(root).exists():
-            raise InputError(f"A worker cannot see {root}. Put the images where all workers reach them.")
-    features = np.full((len(batch.rows), len(COLUMNS)), np.nan, np.float32)
-    problems = np.full(len(batch.rows), "", object)
-    for position, row in enumerate(batch.rows):
-        try:
-            features[position] = _describe(row.image, row.mask)
-        except InputError as error:
-            problems[position] = _as_text(str(error))
-    return features, problems
+def _truth_of(store: FeatureStore, given: str | None) -> str | None:
+    own = store.roles.truth[0] if store.roles.truth else None
+    if given not in (None, own):
+        raise InputError(f"{store.path} was not made with --truth {given}. Omit it, or write a new store.")
+    return own
 
 
-class _StoredRows:
-    """What a store holds before an append, so that a folder that has grown can be appended again."""
-
-    def __init__(self, store: FeatureStore | None) -> None:
-        self.rows: dict[str, int] = {}
-        if store and store.ids is not None:
-            self.features = store.features
-            self.rows = {name: row for row, name in enumerate(np.asarray(store.ids[: store.rows]).tolist())}
-
-    def lacks(self, ids: list[str], features: np.ndarray) -> np.ndarray:
-        is_new = np.array([name not in self.rows for name in ids])
-        if known := [name for name in ids if name in self.rows]:
-            before = self.features.oindex[np.array([self.rows[name] for name in known]), :]
-            same = np.isclose(before, features[~is_new], atol=1e-3, equal_nan=True).all(axis=1)
-            if not same.all():
-                raise InputError(
-                    f"The store already has another image under the id {known[same.argmin()]!r}. "
-                    "Rename the new image or its folder, or ingest everything again with --overwrite."
-                )
-        return is_new
+def _notes_on(describer: Describer, suggest: bool) -> list[str]:
+    notes = [_ENCODER_ADVICE] if suggest else []
+    if 0 < (bits := describer.recipe.bits) < 16:
+        notes.append(f"The 16-bit images use only {bits} bits, so {(1 << bits) - 1:,} is taken as white.")
+    return notes
 
 
-def _plan(sources: Sequence[Location], masks: Location | None) -> tuple[list[_Row], list[str]]:
-    """The rows in their order, and notes on what was passed over."""
-    mask_files = [] if masks is None else [file for file in list_files(masks) if file.is_image]
-    mask_paths = {file.path for file in mask_files}  # They may lie inside the folder of images.
-    images: dict[str, ImageFile] = {}
-    others = []
-    for source in sources:
-        files = [file for file in list_files(source) if file.path not in mask_paths]
-        others += [_as_text(file.name) for file in files if not file.is_image]
-        if not any(file.is_image for file in files):
-            raise InputError(f"{source} holds no PNG, JPEG, TIFF or BMP file. Check the path.")
-        for file in (file for file in files if file.is_image):
-            name = _as_text(f"{Path(file.root).name}/{file.name}" if len(sources) > 1 else file.name)
-            if name in images:
-                raise InputError(
-                    f"Two images have the id {name!r}. Give each source once, under its own name."
-                )
-            images[name] = file
-    if not images:
-        raise InputError("There is no source. Name a folder or zip of images.")
-
-    ids = list(images)
-    notes = [f"Files left out as they are not PNG, JPEG, TIFF or BMP: {_some(others)}."] if others else []
-    matched = {} if masks is None else _match_masks(ids, mask_files)
-    if masks is not None and not matched:
-        raise InputError(f"No mask in {masks} is named after an image, such as {ids[0]!r}. Rename the masks.")
-    if matched and (unmasked := [name for name in ids if name not in matched]):
-        notes.append(f"Images without a mask, whose shape comes from a threshold: {_some(unmasked)}.")
-    classes = _folder_classes(ids)
-    return [_Row(name, images[name], matched.get(name), classes[name]) for name in ids], notes
+def _layout(describer: Describer, truth: str | None, has_regions: bool) -> Layout:
+    types = dict.fromkeys(_BOX_COLUMNS if has_regions else (), ColumnType("float64"))
+    roles = Roles(id="path", truth=(truth,) if truth else (), image="file")
+    kept = ("file", "unreadable", HASH_COLUMN, _STAMP_COLUMN, *types)
+    return Layout(describer.columns, describer.groups(), "float32", roles, kept, types, describer.record)
 
 
-def _folder_classes(ids: list[str]) -> dict[str, str]:
-    """The folder that holds each image. Images that lie beside the class folders are unlabelled."""
-    folders = {posixpath.dirname(name.lstrip("/")) for name in ids}
-    top = posixpath.commonpath(folders) if len(folders) > 1 else ""
-    classes = {folder: "" if folder == top else posixpath.basename(folder) for folder in folders}
-    return {name: classes[posixpath.dirname(name.lstrip("/"))] for name in ids}
+def _write(writer: StoreWriter, listing: Listing, describer: Describer, checkpoints: Path) -> None:
+    ids, hashes, unreadable, misplaced = (list[str]() for _ in range(4))
+    for frames, described in describe_frames(listing.frames, describer, checkpoints):
+        names = np.array([name for frame in frames for name in frame.ids], object)
+        for at in np.flatnonzero(described.problems != ""):
+            (misplaced if described.misplaced[at] else unreadable).append(
+                f"{names[at]} ({described.problems[at]})"
+            )
+        fits = ~described.misplaced
+        columns = _context(frames, described)
+        truth = writer.layout.roles.truth
+        writer.write(
+            described.features[fits],
+            ids=names[fits],
+            truth=_classes(frames, truth[0])[fits] if truth else None,
+            kept={name: columns[name][fits] for name in writer.layout.kept},
+        )
+        ids += names[fits].tolist()
+        hashes += described.hashes[fits].tolist()
+    if len(unreadable) == len(ids) == writer.rows:
+        raise InputError(
+            f"None of the images can be read: {and_more(unreadable + misplaced)}. Check the files."
+        )
+    listing.note("Unreadable images, kept as rows of NaN", unreadable)
+    listing.note("Boxes that do not fit their image, left out", misplaced)
+    groups = duplicate_groups(hashes)
+    copies = np.flatnonzero(groups != np.arange(len(groups)))
+    listing.note(
+        f"Near duplicates of an earlier image ({len(copies):,}), which never test one another",
+        [f"{ids[row]} of {ids[groups[row]]}" for row in copies],
+    )
+    writer.notes += [note for note in listing.notes if note not in writer.notes]
 
 
-def _match_masks(ids: list[str], masks: list[ImageFile]) -> dict[str, ImageFile]:
-    """Match by file name, and by as many folders above it as are needed to tell the files apart."""
-
-    def parts(name: str) -> tuple[str, ...]:
-        return tuple(posixpath.splitext(name)[0].casefold().removesuffix("_mask").split("/"))
-
-    wanted, offered = [parts(name) for name in ids], [parts(_as_text(mask.name)) for mask in masks]
-    depth = 1
-    while any(len({path[-depth:] for path in paths}) < len(set(paths)) for paths in (wanted, offered)):
-        depth += 1
-    if twice := [path for path, count in Counter(offered).items() if count > 1]:
-        raise InputError(f"There are two masks for {'/'.join(twice[0])!r}. Keep one of them.")
-    by_key = {path[-depth:]: mask for path, mask in zip(offered, masks, strict=True)}
-    keys = zip(ids, (path[-depth:] for path in wanted), strict=True)
-    return {name: by_key[key] for name, key in keys if key in by_key}
+def _context(frames: Sequence[Frame], described: Described) -> dict[str, np.ndarray]:
+    counts = [len(frame.ids) for frame in frames]
+    files = [frame.file for frame in frames for _ in frame.ids]
+    boxes = [Box(*box) if any(box) else None for box in described.boxes.tolist()]
+    places = np.where(described.boxes.any(axis=1, keepdims=True), described.boxes, np.nan)
+    return {
+        "file": np.array(list(map(reference, files, boxes)), object),
+        "unreadable": described.problems,
+        HASH_COLUMN: described.hashes,
+        _STAMP_COLUMN: np.repeat([frame.stamp() for frame in frames], counts),
+        **dict(zip(_BOX_COLUMNS, places.T, strict=True)),
+    }
 
 
-def _as_text(name: str) -> str:
-    """File names may hold bytes that are not UTF-8, which a store's text cannot."""
-    return name.encode(errors="backslashreplace").decode()
+def _classes(frames: Sequence[Frame], truth: str) -> np.ndarray:
+    if truth == "boxes":
+        return np.array([each.label for frame in frames for _, each in frame.annotations], object)
+    return np.array([frame.folder for frame in frames for _ in frame.ids], object)
 
 
-def _some(names: list[str]) -> str:
-    more = len(names) - NAMED_IN_A_NOTE
-    return ", ".join(names[:NAMED_IN_A_NOTE]) + (f" and {more:,} more" if more > 0 else "")
+def _without_stored(listing: Listing, store: FeatureStore | None, describer: Describer) -> Listing:
+    """Lets a folder that has grown be appended again, at the cost of its new images alone."""
+    if store is None or store.ids is None:
+        return listing
+    rows = {name: row for row, name in enumerate(np.asarray(store.ids[: store.rows]).tolist())}
+    column = store.kept.get(_STAMP_COLUMN)
+    stamps = np.full(store.rows, "") if column is None else np.asarray(column[: store.rows])
+    new, touched, held = [], [], 0
+    for frame in listing.frames:
+        known = [rows[name] for name in frame.ids if name in rows]
+        if not known:
+            new.append(frame)
+        elif not (stamp := frame.stamp()) or stamp != stamps[known[0]]:
+            touched.append(frame)
+            if boxes := tuple(each for each in frame.annotations if f"{frame.name}#{each[0]}" not in rows):
+                new.append(replace(frame, annotations=boxes))
+        held += len(known)
+    _refuse_changed(touched, store, rows, describer)
+    notes = [f"Images that the store already held, not added again: {held:,}."]
+    return Listing(new, listing.notes + notes if held else listing.notes)
+
+
+def _refuse_changed(
+    frames: list[Frame], store: FeatureStore, rows: dict[str, int], describer: Describer
+) -> None:
+    """A file that was copied has a new time, so only its features can tell whether it is the same picture."""
+    for first in range(0, len(frames), _COMPARED_AT_ONCE):
+        some = frames[first : first + _COMPARED_AT_ONCE]
+        features = np.vstack([described.features for _, described in describe_frames(some, describer)])
+        known = {name: at for at, name in enumerate(n for frame in some for n in frame.ids) if name in rows}
+        before = np.asarray(store.features.oindex[np.array([rows[name] for name in known]), :])
+        same = np.isclose(before, features[list(known.values())], atol=1e-3, equal_nan=True).all(axis=1)
+        if not same.all():
+            raise InputError(
+                f"The store already has another image under the id {list(known)[same.argmin()]!r}. "
+                "Rename the new image or its folder, or ingest everything again with --overwrite."
+            )

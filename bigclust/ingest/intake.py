@@ -41,7 +41,9 @@ def ingest_any(
 
         reading.refuse(options.keys() & CHOICES_AMONG_IMAGES, "images", _AFTERWARDS)
         reading.refuse(options.keys() - {"truth"} - reading.part(ImageOptions).given(), "images")
-        return ingest_images(sources, out, append=append, overwrite=overwrite, **options)
+        return ingest_images(
+            sources, out, like=like, check_ids=check_ids, append=append, overwrite=overwrite, **options
+        )
     from bigclust.ingest.tables import ingest
 
     reading.refuse(options.keys() & {"masks", "boxes"}, "tables")
@@ -50,7 +52,7 @@ def ingest_any(
 
 def are_images(sources: Any) -> bool:
     first = sources[0] if isinstance(sources, list | tuple) and sources else sources
-    if not is_path(first) or "://" in str(first):
+    if not is_path(first):
         return False
     from bigclust.ingest.images import holds_images
 

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+from pictures import noise, save
 from PIL import Image
 
 from bigclust.errors import InputError
@@ -9,16 +10,6 @@ from bigclust.images.descriptors import describe_pixels
 from bigclust.ingest.images import describe, holds_images, ingest_images
 
 NAMES = ["dent/1.PNG", "dent/2.bmp", "loose.png", "scratch/1.Tiff", "scratch/é 2.png"]
-
-
-def noise(seed, size=(24, 32)):
-    return np.random.default_rng(seed).integers(0, 256, size, np.uint8)
-
-
-def save(path, pixels):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path)
-    return path
 
 
 @pytest.fixture
@@ -85,7 +76,7 @@ def test_masks_are_matched_by_name(folder, out):
     save(folder / "masks" / "dent" / "2.png", mask[:12])
     store = ingest_images(folder, out, masks=folder / "masks")
     assert store.ids[:].tolist() == NAMES
-    np.testing.assert_array_equal(store.features[3], describe_pixels(noise(3), mask))
+    np.testing.assert_array_equal(store.features[3], describe_pixels(noise(3)[:17], mask[:17]))
     np.testing.assert_array_equal(store.features[0], describe_pixels(noise(0)))
     assert store.features[3, store.columns.index("shape_angle_cos")] > 0.4
     assert "mask has shape" in store.kept["unreadable"][:][1] and "without a mask" in store.notes[0]

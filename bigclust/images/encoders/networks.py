@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from PIL import Image
 
 from bigclust.data.locations import not_installed
 from bigclust.errors import InputError
@@ -50,44 +51,55 @@ class Encoder:
         return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})[0][0]
 
 
-class ResNet18(Encoder):
-    """The roots of each map's mean and deviation over the defect, averaged with those of the picture turned
-    by a right angle, so that a scratch is of one kind whichever way it runs."""
+class _Pretrained(Encoder):
+    """Pools the network's maps over the defect, and averages that with the same for the picture turned by a
+    right angle, so that a scratch is of one kind whichever way it runs."""
+
+    SIDE: ClassVar[int]
+    STRIDE: ClassVar[int]  # pixels for each cell of the maps
+    PUBLISHED: ClassVar[Published]
+
+    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        picture, weights = standardised(pixels, self.SIDE), coverage(region, self.SIDE // self.STRIDE)
+        views = (picture, weights), (picture.transpose(Image.Transpose.ROTATE_90), np.rot90(weights))
+        first, second = (self._pooled(self._run(np.asarray(view)[None]), w.ravel()) for view, w in views)
+        return (first + second) / 2
+
+    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class ResNet18(_Pretrained):
+    """The roots of each map's mean and deviation. The roots keep a few strong maps from ruling."""
 
     name = "resnet18"
-    SIDE = 160
+    SIDE, STRIDE = 160, 16
     PUBLISHED = Published(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     )
 
-    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
-        picture, weights = standardised(pixels, self.SIDE), coverage(region, self.SIDE // 16)
-        return (self._pooled(picture, weights) + self._pooled(np.rot90(picture), np.rot90(weights))) / 2
-
-    def _pooled(self, picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        maps = self._run(picture[None]).reshape(-1, weights.size)
-        mean = np.einsum("cp,p->c", maps, weights.ravel())
-        variance = np.einsum("cp,p->c", np.square(maps - mean[:, None]), weights.ravel())
+    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        maps = output.reshape(-1, len(weights))
+        mean = np.einsum("cp,p->c", maps, weights)
+        variance = np.einsum("cp,p->c", np.square(maps - mean[:, None]), weights)
         return np.sqrt(np.concatenate([mean, np.sqrt(variance)]))
 
 
-class DinoV2(Encoder):
-    """The class token, and the mean of the patches' tokens over the defect."""
+class DinoV2(_Pretrained):
+    """The mean of the patches' tokens. The class token would describe the surroundings too."""
 
     name = "dinov2"
-    SIDE = 168
+    SIDE, STRIDE = 126, 14
     PUBLISHED = Published(
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
     )
 
-    def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
-        tokens = self._run(standardised(pixels, self.SIDE)[None])
-        weights = coverage(region, self.SIDE // 14).ravel()
-        return np.concatenate([tokens[0], np.einsum("p,pc->c", weights, tokens[1:])])
+    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.einsum("p,pc->c", weights, output[1:])
 
 
 class OnnxFile(Encoder):
@@ -114,7 +126,7 @@ class OnnxFile(Encoder):
         return output[0] if output.ndim == 2 else output.ravel()
 
 
-_BUILT_IN: dict[str, type[ResNet18 | DinoV2]] = {kind.name: kind for kind in (ResNet18, DinoV2)}
+_BUILT_IN: dict[str, type[_Pretrained]] = {kind.name: kind for kind in (ResNet18, DinoV2)}
 
 
 def load_encoder(source: str) -> Encoder:

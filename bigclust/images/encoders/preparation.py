@@ -17,15 +17,14 @@ def resized(pixels: np.ndarray, width: int, height: int) -> Image.Image:
     return as_image(pixels).resize((width, height), Image.Resampling.BICUBIC)
 
 
-def standardised(pixels: np.ndarray, side: int) -> np.ndarray:
+def standardised(pixels: np.ndarray, side: int) -> Image.Image:
     """Square RGB of one brightness and contrast, since those follow the lamp and exposure, not the defect."""
-    if pixels.ndim == 3 and (pixels[..., 1:] == pixels[..., :2]).all():
-        pixels = pixels[..., 0]
-    counts, levels = np.bincount(pixels.ravel()), np.linspace(0, 255, np.iinfo(pixels.dtype).max + 1)
-    mean = np.average(levels[: len(counts)], weights=counts)
-    deviation = np.average((levels[: len(counts)] - mean) ** 2, weights=counts) ** 0.5
-    table = np.rint((levels - mean) * _CONTRAST / (deviation + _NOISE) + MIDDLE_GREY).clip(0, 255)
-    return np.asarray(resized(table.astype(np.uint8).take(pixels), side, side).convert("RGB"))
+    levels = np.linspace(0, 255, np.iinfo(pixels.dtype).max + 1)
+    shares = np.bincount(pixels.ravel(), minlength=len(levels)) / pixels.size
+    levels -= (levels * shares).sum()
+    deviation = (levels**2 * shares).sum() ** 0.5
+    table = np.rint(levels * _CONTRAST / (deviation + _NOISE) + MIDDLE_GREY).clip(0, 255)
+    return resized(table.astype(np.uint8).take(pixels), side, side).convert("RGB")
 
 
 def coverage(region: np.ndarray | None, cells: int) -> np.ndarray:

@@ -1,0 +1,95 @@
+import io
+import os
+import tarfile
+
+import fsspec
+import numpy as np
+import pytest
+from pictures import features, noise, save
+from PIL import Image
+
+import bigclust
+from bigclust.engine.progress import Watcher, watched_by
+from bigclust.errors import InputError
+from bigclust.images import describing, views
+from bigclust.images.describer import Describer
+from bigclust.images.descriptors import describe_pixels
+from bigclust.ingest.images import holds_images, ingest_images
+
+EXPECTED = [describe_pixels(noise(seed)) for seed in range(4)]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for seed in range(4):
+        save(tmp_path / "in" / f"{seed}.png", noise(seed))
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def described(monkeypatch):
+    """Grows by one for each picture that is described."""
+    calls, describe = [], Describer.describe
+    monkeypatch.setattr(Describer, "describe", lambda *given: calls.append(1) or describe(*given))
+    return calls
+
+
+@pytest.mark.parametrize("source", ["shards", "shards/*.tar.gz", "bucket", "bucket/shards"])
+def test_tar_shards_and_object_stores_give_the_same_rows(folder, tmp_path, source):
+    (tmp_path / "shards").mkdir()
+    for name, mode, seeds in [
+        ("0.tar.gz" if "*" in source else "0.tar", "w:gz" if "*" in source else "w", (1, 0)),
+        ("1.tar.gz", "w:gz", (2, 3)),
+    ]:
+        with tarfile.open(tmp_path / "shards" / name, mode) as tar:
+            for seed in seeds:
+                tar.add(folder / f"{seed}.png", f"./{seed}.png")
+    place = str(tmp_path / source)
+    if source.startswith("bucket"):
+        place = f"memory://{tmp_path.name}"
+        fsspec.filesystem("memory").put(
+            f"{folder if source == 'bucket' else tmp_path / 'shards'}/", place, True
+        )
+    assert holds_images(place)
+    store = ingest_images(place, tmp_path / "out")
+    np.testing.assert_array_equal(features(store), EXPECTED)
+    assert store.ids[:][3] == ("3.png" if source == "bucket" else "1.tar.gz/3.png")
+    assert Image.open(io.BytesIO(views.thumbnail(store.kept["file"][:][3]))).size == (32, 24)
+
+
+def test_an_append_describes_only_what_is_new_or_touched(folder, tmp_path, described):
+    ingest_images(folder, tmp_path / "out")
+    save(folder / "new.png", noise(9))
+    os.utime(folder / "1.png", (0, 0))
+    described.clear()
+    assert (ingest_images(folder, tmp_path / "out", append=True).rows, len(described)) == (5, 2)
+
+
+def test_an_interrupted_ingest_goes_on_where_it_stopped(folder, tmp_path, described, monkeypatch):
+    monkeypatch.setattr(describing, "FRAMES_PER_TASK", 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "bigclust.ingest.images.duplicate_groups", lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
+        ingest_images(folder, tmp_path / "out")
+    save(folder / "2.png", noise(0))
+    described.clear()
+
+    class Progress(Watcher):
+        def advance(self, stage, fraction):
+            fractions.append(fraction)
+
+    fractions = []
+    with watched_by(Progress()):
+        store = ingest_images(folder, tmp_path / "out")
+    assert len(described) == 1 and fractions == sorted(fractions) and (fractions[0], fractions[-1]) == (0, 1)
+    np.testing.assert_array_equal(features(store), [EXPECTED[seed] for seed in (0, 1, 0, 3)])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+@pytest.mark.parametrize("table", ["name,kind\nx.png,dent\ny.png,hole\n", "path,label\nx.png,dent\n"])
+def test_a_faulty_truth_is_found_before_any_image_is_described(folder, tmp_path, described, table):
+    (tmp_path / "truth.csv").write_text(table)
+    with pytest.raises(InputError, match="truth"):
+        bigclust.run(folder, tmp_path / "run", k=2, truth=str(tmp_path / "truth.csv"))
+    assert not described
