@@ -4,11 +4,12 @@ import itertools
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from bigclust.data.packing import Packing
 from bigclust.errors import InputError
 
 _BLOCK_BYTES = 16 << 20
@@ -93,6 +94,11 @@ class Stored(Source):
 class NpyFile(Stored):
     path: str
 
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "NpyFile":
+        array = _map_npy(absolute(path))
+        return cls(array.shape, array.dtype, None, absolute(path))
+
     def read(self, start: int, stop: int) -> np.ndarray:
         return np.array(_map_npy(self.path)[start:stop], order="C")
 
@@ -117,6 +123,23 @@ class SomeColumns(Stored):
         return np.concatenate([self.whole.read(*span).take(self.positions, axis=1) for span in spans])
 
 
+@dataclass(frozen=True)
+class Unpacked(Stored):
+    """Stored numbers with their fill values as NaN, and their scale applied."""
+
+    whole: Stored
+    packing: Packing
+
+    def chunk_edges(self) -> np.ndarray | None:
+        return self.whole.chunk_edges()
+
+    def values_decoded(self, start: int, stop: int) -> int:
+        return self.whole.values_decoded(start, stop)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.packing.unpack(self.whole.read(start, stop))
+
+
 def _map_npy(path: str) -> np.ndarray:
     try:
         return np.load(path, mmap_mode="r")
@@ -134,29 +157,11 @@ def is_path(data: Any) -> bool:
 
 def absolute(path: str | os.PathLike[str]) -> str:
     """Workers have other working folders."""
-    text = os.fspath(path)
+    text = os.fspath(path).removeprefix("file://")
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
 
 
-def out_of_core(data: Any, allow_absent_chunks: bool = False) -> Source | None:
-    """The source for a path, a Zarr array or a Dask collection; None for whatever is in memory."""
-    if isinstance(data, Source):
-        return data
-    if is_path(data) and os.fspath(data).lower().endswith(".npy"):
-        array = _map_npy(path := absolute(data))
-        return NpyFile(array.shape, array.dtype, None, path)
-    package = type(data).__module__.partition(".")[0]
-    if is_path(data) or package == "zarr":
-        from bigclust.data.zarr_source import open_zarr
+def out_of_core(data: Any) -> Source | None:
+    from bigclust.data.inputs import open_array
 
-        return open_zarr(data, allow_absent_chunks)
-    if package == "xarray" and hasattr(data, "data"):
-        return out_of_core(data.data)
-    if hasattr(data, "to_dask_array"):
-        source = out_of_core(data.to_dask_array(lengths=True))
-        assert source is not None
-        return replace(source, names=tuple(map(str, data.columns)) if data.ndim == 2 else None)
-    if hasattr(data, "compute_chunk_sizes"):
-        array = data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
-        return Lazy(array.shape, array.dtype, None, array)
-    return None
+    return open_array(data)

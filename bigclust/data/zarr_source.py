@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,12 @@ from zarr.storage import StorePath, WrapperStore
 
 from bigclust.data.feature_store import RECORD, FeatureStore
 from bigclust.data.locations import public_name
+from bigclust.data.packing import Packing
 from bigclust.data.plain_chunks import PlainChunks
 from bigclust.data.source import Stored, absolute, is_path
 from bigclust.errors import ChunkError, InputError
 
-_CF_ENCODINGS = ("scale_factor", "add_offset", "missing_value", "_FillValue")
+_IRREGULAR = "{} has chunks of unequal sizes (rectilinear). Write it again with chunks of one size."
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,26 @@ class ZarrArray(Stored):
         if plain := PlainChunks.of(self.array):
             values = np.empty((min(stop, self.n_rows) - start, *self.shape[1:]), self.dtype)
             with suppress(OSError, ValueError, RuntimeError):
-                plain.fill(values, start, self._chunks(start, start + len(values)))
+                plain.fill(values, start, self._chunks((slice(start, stop),)))
                 return values
+        return self._read_by_zarr((slice(start, min(stop, self.n_rows)),))
+
+    def read_region(self, region: tuple[slice, ...]) -> np.ndarray:
+        """`region` has a slice for each of the first axes."""
+        return (
+            self.read(*region[0].indices(self.n_rows)[:2]) if len(region) == 1 else self._read_by_zarr(region)
+        )
+
+    def _read_by_zarr(self, wanted: tuple[slice, ...]) -> np.ndarray:
         try:
-            values = np.asarray(self.array[start:stop])
-            if not self.allow_absent_chunks:
-                self._refuse_absent_chunks(values, start, stop)
+            values = np.asarray(self.array[wanted])
+            if not self.allow_absent_chunks and values.size:
+                self._refuse_absent_chunks(values, wanted)
             return values
         except (MemoryError, ChunkError):
             raise
         except Exception:
-            for chunk, region in self._chunks(start, stop):
+            for chunk, region in self._chunks(wanted):
                 try:
                     self.array[region]
                 except Exception as error:
@@ -55,13 +65,14 @@ class ZarrArray(Stored):
                     ) from None
             raise
 
-    def _refuse_absent_chunks(self, values: np.ndarray, start: int, stop: int) -> None:
+    def _refuse_absent_chunks(self, values: np.ndarray, wanted: tuple[slice, ...]) -> None:
         """A chunk is absent if its content follows the fill value. This holds inside shards too."""
         is_text = self.dtype.kind in "OTU"
         fill = self.array.fill_value or ("" if is_text else 0)
-        for chunk, region in self._chunks(start, stop):
+        origin = [low for low, _ in self._spans(wanted)]
+        for chunk, region in self._chunks(wanted):
             corner = tuple(part.start for part in region)
-            value = values[(corner[0] - start, *corner[1:])]
+            value = values[*np.subtract(corner, origin)]
             if value == fill or (value != value and fill != fill):
                 other = f"{fill}?" if is_text else self.dtype.type(fill != 1).item()
                 if _reopened(self.array, fill_value=other)[corner] == other:
@@ -73,14 +84,17 @@ class ZarrArray(Stored):
                         "allow_absent_chunks=True) in Python)",
                     )
 
-    def _chunks(self, start: int, stop: int) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
-        spans = [(start, stop), *((0, size) for size in self.shape[1:])]
+    def _spans(self, wanted: tuple[slice, ...]) -> list[tuple[int, int]]:
+        axes = itertools.zip_longest(wanted, self.shape, fillvalue=slice(None))
+        return [part.indices(size)[:2] for part, size in axes]  # type: ignore[union-attr]
+
+    def _chunks(self, wanted: tuple[slice, ...]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
         axes = [
             [
                 (i, slice(max(low, i * size), min(high, (i + 1) * size)))
                 for i in range(low // size, -(-high // size))
             ]
-            for (low, high), size in zip(spans, self.array.chunks, strict=True)
+            for (low, high), size in zip(self._spans(wanted), self.array.chunks, strict=True)
         ]
         for cell in itertools.product(*axes):
             yield tuple(i for i, _ in cell), tuple(part for _, part in cell)
@@ -112,32 +126,39 @@ def _reopened(array: zarr.Array, store: Any = None, **changes: Any) -> zarr.Arra
     return zarr.Array.from_dict(StorePath(store or array.store, array.path), metadata)
 
 
-def open_zarr(data: Any, allow_absent_chunks: bool) -> ZarrArray:
-    node = _open(absolute(data)) if is_path(data) else data
+def open_zarr(data: Any, allow_absent_chunks: bool = False) -> ZarrArray:
+    """The stored numbers of an array, of a group's only matrix, or of a feature store."""
+    node = open_node(absolute(data)) if is_path(data) else data
     if isinstance(node, zarr.Group) and RECORD in node.attrs:
         store = FeatureStore.open(data if is_path(data) else str(node.store_path).removeprefix("file://"))
         return from_array(store.features, allow_absent_chunks, store.rows, store.columns)
-    array = node if isinstance(node, zarr.Array) else _only_matrix(node)
-    if encodings := [name for name in _CF_ENCODINGS if _is_encoded(array, name)]:
-        raise InputError(
-            f"{public_name(str(array.store_path))} holds encoded values ({', '.join(encodings)}). "
-            "Decode them with `bigclust ingest` on its group, or pass the array that xarray gives."
-        )
-    return from_array(array, allow_absent_chunks)
+    return from_array(node if isinstance(node, zarr.Array) else _only_matrix(node), allow_absent_chunks)
 
 
-def _is_encoded(array: zarr.Array, name: str) -> bool:
-    # xarray marks every float array with a NaN fill value (in base64), which needs no decoding.
-    return array.attrs.get(name) not in (None, "NaN", "AAAAAAAA+H8=")
+def dimensions_of(array: zarr.Array) -> tuple[str, ...]:
+    """The names of the axes, as xarray writes them in Zarr's formats 3 and 2, or none."""
+    names: Any = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS", ())
+    return tuple(names) if all(names) else ()
+
+
+def packing_of(array: zarr.Array) -> Packing | None:
+    attributes = dict(array.attrs)
+    if array.metadata.zarr_format == 2 and dimensions_of(array) and array.metadata.fill_value is not None:
+        attributes.setdefault("_FillValue", array.fill_value)  # That is where xarray keeps it.
+    # A lone column may be labels, among which a fill of -1 is a value like any other.
+    return Packing.of(attributes, array.dtype, array.fill_value if array.ndim > 1 else None)
 
 
 def from_array(
     array: zarr.Array,
-    allow_absent_chunks: bool,
+    allow_absent_chunks: bool = False,
     rows: int | None = None,
     names: tuple[str, ...] | None = None,
 ) -> ZarrArray:
-    store = array.store
+    try:
+        store, _ = array.store, array.chunks
+    except NotImplementedError:
+        raise InputError(_IRREGULAR.format(public_name(str(array.store_path)))) from None
     if isinstance(store, zarr.storage.LocalStore) and not store.root.is_absolute():
         array = _reopened(array, zarr.storage.LocalStore(store.root.absolute(), read_only=True))
     if not array.shards and any("blosc" in type(codec).__name__.lower() for codec in array.compressors[-1:]):
@@ -146,14 +167,29 @@ def from_array(
     return ZarrArray(shape, array.dtype, names, array, allow_absent_chunks)
 
 
-def _open(path: str) -> zarr.Array | zarr.Group:
-    try:
+def open_node(path: str) -> zarr.Array | zarr.Group:
+    with _opening(path):
         try:
             return zarr.open_array(path, mode="r")
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, zarr.errors.NodeTypeValidationError, zarr.errors.ContainsGroupError):
             # Consolidated metadata can be stale.
             return zarr.open_group(path, mode="r", use_consolidated=False)
+
+
+def arrays_under(group: zarr.Group) -> dict[str, zarr.Array]:
+    """By their paths below the group, in order."""
+    with _opening(str(group.store_path)):
+        members = sorted(group.members(max_depth=None), key=lambda member: member[0])
+    return {name: node for name, node in members if isinstance(node, zarr.Array)}
+
+
+@contextmanager
+def _opening(path: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as error:
+        if "rectilinear" in str(error).lower():
+            raise InputError(_IRREGULAR.format(public_name(path))) from None
         problem = "there is none" if isinstance(error, FileNotFoundError) else public_name(str(error))
         raise InputError(
             f"Cannot open a Zarr store at {public_name(path)}: {problem}. Check the path."
@@ -161,7 +197,7 @@ def _open(path: str) -> zarr.Array | zarr.Group:
 
 
 def _only_matrix(group: zarr.Group) -> zarr.Array:
-    arrays = dict(group.arrays())
+    arrays = {name: array for name, array in arrays_under(group).items() if "/" not in name}
     matrices = [array for array in arrays.values() if array.ndim == 2]
     if len(matrices) != 1:
         raise InputError(
@@ -172,15 +208,15 @@ def _only_matrix(group: zarr.Group) -> zarr.Array:
 
 
 def read_whole(location: str) -> np.ndarray:
-    source = open_zarr(location, allow_absent_chunks=False)
+    source = open_zarr(location)
     return source.read(0, source.n_rows)
 
 
 def is_lone_array(location: str) -> bool:
-    """Whether this is a Zarr array, or a group of just one, that needs no decoding."""
+    """Whether this is a Zarr array of plain values, or a group of just one."""
     try:
-        node = _open(location)
+        node = open_node(location)
+        arrays = {"": node} if isinstance(node, zarr.Array) else arrays_under(node)
     except InputError:
         return False
-    arrays = [node] if isinstance(node, zarr.Array) else list(node.array_values())
-    return len(arrays) == 1 and not any(_is_encoded(arrays[0], name) for name in _CF_ENCODINGS)
+    return len(arrays) == 1 and all("/" not in name and not each.dtype.names for name, each in arrays.items())

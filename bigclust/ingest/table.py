@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +16,9 @@ from bigclust.errors import InputError
 from bigclust.ingest.cells import is_list, is_numeric, tidy
 from bigclust.ingest.format_options import FileFormat
 
-HEAD_ROWS, HEAD_CELLS = 1000, 100_000
-BATCH_BYTES = 8 << 20
+# The first rows tell what each column holds. Rows that are wide or large show it in fewer.
+HEAD_ROWS, HEAD_CELLS, HEAD_BYTES = 1000, 100_000, 32 << 20
+BATCH_BYTES = 8 << 20  # large enough to hide Python's cost, while several are under way at once
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +27,13 @@ class ReadOptions(FileFormat):
 
     expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
     has_ids: bool = False  # without ids a row is known by its position, so a row of blank cells must stay
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding!r} is unknown. Try utf-8 or cp1252.") from None
 
 
 def Reading(
@@ -86,6 +97,55 @@ def fields_of(head: pa.RecordBatch) -> list[Field]:
         else:
             fields.append(Field(name, column))
     return fields
+
+
+def table_of(name: str, opened: Callable[[], AbstractContextManager[pa.RecordBatchReader]]) -> Table:
+    """The table of an Arrow stream that can be opened again and again."""
+
+    def batches(_: object) -> Iterator[pa.RecordBatch]:
+        with opened() as reader:
+            yield from in_batches(reader)
+
+    with opened() as reader:
+        schema = reader.schema
+        check_width(len(schema))
+        head = first_rows(chain([no_rows(schema)], reader))
+    return Table(name, fields_of(head), head, batches, context=saved_context(schema))
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, column.type) for column in schema], schema=schema)
+
+
+def first_rows(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    """The head of these batches, of which there is at least one. It ends early where their types change."""
+    taken: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        if rows and batch.schema != taken[0].schema:
+            break
+        batch = batch[: HEAD_ROWS - rows]
+        taken = [*taken, batch] if rows else [batch]
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows == HEAD_ROWS or size > HEAD_BYTES:
+            break
+    return pa.concat_batches(taken) if len(taken) > 1 else taken[0]
+
+
+def in_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, in batches that are not much larger than BATCH_BYTES once they are floats."""
+    for batch in filter(len, batches):
+        step = batch_rows(max(batch.num_columns, batch.nbytes // len(batch) // 8))
+        yield from (batch[start : start + step] for start in range(0, len(batch), step))
+
+
+def saved_context(schema: pa.Schema) -> frozenset[str]:
+    """The columns that pandas or Dask saved as an index or as categories."""
+    saved = schema.pandas_metadata or {}
+    indexes = [name for name in saved.get("index_columns", ()) if isinstance(name, str)]
+    columns = saved.get("columns", ())
+    categories = [str(each["name"]) for each in columns if each.get("pandas_type") == "categorical"]
+    return frozenset(map(tidy, [*indexes, *categories]))
 
 
 def positions(width: int) -> Sequence[str]:

@@ -182,7 +182,7 @@ def test_the_shortcut_reads_what_zarr_wrote(stored, shape, chunks, dtype, compre
     values = np.random.default_rng(start).choice([0, 0xA5, 0x5A, 7], shape).astype(dtype)
     source, start = bigclust.open_features(stored(values, chunks, compressors=compressors)), start % shape[0]
     out = np.empty_like(values[start:])
-    PlainChunks.of(source.array).fill(out, start, source._chunks(start, shape[0]))
+    PlainChunks.of(source.array).fill(out, start, source._chunks((slice(start, None),)))
     assert np.array_equal(out, values[start:])
 
 

@@ -1,3 +1,4 @@
+import bz2
 import csv
 import gzip
 
@@ -50,6 +51,10 @@ SAVED_AS = {
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "whole lines in quotes": "".join(f'"{line}"\n' for line in CLEAN.splitlines()),
+    "a row of units": f"{HEADER}\n,mm,px,,\n{BODY}",
+    "units in brackets": f"{HEADER}\n[-],[furlong],[acre],[-],[-]\n{BODY}",
+    "a ruler": f"{HEADER}\n--,-----,----,----,-----\n{BODY}",
+    "bzip2": bz2.compress(CLEAN.encode()),
     "gzipped": gzip.compress(CLEAN.encode()),
 }
 
@@ -95,7 +100,7 @@ def test_headers_separators_and_spellings(load, content, options, names, rows):
 REFUSED = {
     "line 3: 'oops' in column 'width'": CLEAN.replace("2.25", "oops"),
     "line 3,005: 'low' in column 'b'": "Title\n" + LONG + 'x,1,2,"two\nlines"\nx,1,low,ok\n',
-    "line 2: 'mm' in column 'width'": f"{HEADER}\n,mm,px,,\n{BODY}",
+    "line 2: 'wide' in column 'width'": f"{HEADER}\n,wide,big,,\n{BODY}",
     "line 2: 'broken' in column 'a'": "id,a\n" + "x,broken\n" * 9 + "x,1.5\nx,2.5\n",
     "'1.350' in column 'area'.*thousands": EUROPEAN.replace("-1350", "1.350"),
     "'1,200.5' in column 'a'.*thousands": 'id,a\nx,"1,200.5"\ny,"2,200.5"\n',

@@ -1,107 +1,260 @@
-"""Arrays as tables: .npy, .npz, HDF5, Zarr, and feature stores themselves.
+"""Named arrays as one table: each has a value, a vector or a record for every row.
 
-In a file of several arrays, each 1-D array is a column and each 2-D array an embedding. A lone 2-D array is
-a bare matrix, whose columns go by position.
+A lone 2-D array is a bare matrix, whose columns go by position.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import zarr
 
 from bigclust.data.feature_store import FeatureStore, Roles, check_width
+from bigclust.data.packing import as_text, unmasked
+from bigclust.data.source import Stored
 from bigclust.data.zarr_source import from_array
-from bigclust.errors import InputError
-from bigclust.ingest.cells import to_text
-from bigclust.ingest.readers.columnar import from_pandas
+from bigclust.errors import MAX_COLUMNS, InputError
+from bigclust.ingest.cells import is_numeric
+from bigclust.ingest.readers.frames import from_pandas
 from bigclust.ingest.table import HEAD_ROWS, Field, Table, batch_rows, fields_of, positions
 from bigclust.text import listed
 
-Arrays = Mapping[str, Any]  # anything with a shape and a dtype, whose rows can be sliced
-
-_MOST_VALUES_A_READ = 1 << 24
-
-
-class _Strict:
-    """A Zarr array whose absent or damaged chunks are errors."""
-
-    def __init__(self, array: zarr.Array, allow_absent_chunks: bool) -> None:
-        self.shape, self.dtype, self.chunks = array.shape, array.dtype, array.chunks
-        self._source = from_array(array, allow_absent_chunks)
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return self._source.read(rows.start, rows.stop)
+_MOST_VALUES_A_READ = 1 << 23  # 64 MB of floats: past that, a chunk is decoded twice rather than held whole
+_MOST_SETTINGS = 100  # A shorter array of another length is a list of classes or settings, and no column.
 
 
-def _foreign(array: Any, allow_absent_chunks: bool) -> Any:
-    """A lone column may be sorted labels, whose chunks of zeros Zarr leaves out by default."""
-    return _Strict(array, allow_absent_chunks or array.ndim == 1) if isinstance(array, zarr.Array) else array
+@dataclass(frozen=True)
+class Variable:
+    """An array in a container, which is read when it is needed."""
 
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[tuple[slice, ...]], Any]  # takes slices of the first axes; fill values come as NaN
+    chunks: tuple[int, ...] | None = None
+    dimensions: tuple[str, ...] = ()  # where the format names the axes
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
-def open_array(source: str, array: Any, allow_absent_chunks: bool = False) -> Table:
-    return _table(source, {"features": _foreign(array, allow_absent_chunks)})
+    @classmethod
+    def of(cls, array: Any) -> Variable:
+        if isinstance(array, Stored):
+            edges = array.chunk_edges()
+            chunks = None if edges is None or len(edges) < 2 else (int(edges[1]),)
+            return cls(array.shape, array.dtype, lambda at: array.read(at[0].start, at[0].stop), chunks)
+        return cls(array.shape, array.dtype, array.__getitem__)
 
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape[1:])
 
-def open_npz(path: Path, key: str | None) -> Table:
-    with np.load(path) as archive:
-        chosen = _chosen(path, archive.files, key)
-        return _table(str(path), {label: archive[name] for label, name in chosen.items()})
+    def along(self, dimension: str) -> Variable:
+        """With this axis first."""
+        axis = self.dimensions.index(dimension)
 
+        def moved(each: Any) -> Any:
+            return each and (each[axis], *each[:axis], *each[axis + 1 :])
 
-def open_hdf5(path: Path, key: str | None) -> Table:
-    import h5py
+        def read(region: tuple[slice, ...]) -> np.ndarray:
+            return np.moveaxis(unmasked(self.read((*[slice(None)] * axis, region[0]))), axis, 0)
 
-    file = h5py.File(path, "r")
-    nodes: dict[str, Any] = {}
-    file.visititems(nodes.__setitem__)
-    if any("pandas_type" in node.attrs for node in nodes.values()):
-        raise InputError(
-            f"{path} is in pandas' own layout. Convert it: pandas.read_hdf(...).to_parquet(...)."
+        if axis == 0:
+            return self
+        return Variable(
+            moved(self.shape), self.dtype, read, moved(self.chunks), moved(self.dimensions), self.attributes
         )
-    names = [name for name, node in nodes.items() if isinstance(node, h5py.Dataset) and node.shape]
-    arrays = {label: nodes[name] for label, name in _chosen(path, names, key).items()}
-    for name, array in arrays.items():
-        packed = {"scale_factor", "add_offset"} & set(array.attrs)
-        if packed or not np.isnan(array.attrs.get("_FillValue", np.nan)).all():
-            raise InputError(
-                f"{name!r} in {path} is packed NetCDF. Convert it: xarray.open_dataset(...).to_zarr(...)."
-            )
-    return _table(str(path), arrays)
 
 
-def open_zarr(location: str, key: str | None, allow_absent_chunks: bool) -> Table:
-    root = zarr.open(location, mode="r")
-    if isinstance(root, zarr.Array):
-        return open_array(location, root, allow_absent_chunks)
-    root = zarr.open_group(location, mode="r", use_consolidated=False)
-    nodes = {name: node for name, node in root.members(max_depth=None) if isinstance(node, zarr.Array)}
-    chosen = _chosen(location, sorted(nodes), key)
-    folders = {name.rpartition("/")[0] for name in chosen.values()}
-    if len(folders) != 1 or not all(_names_its_dimensions(nodes[name]) for name in chosen.values()):
-        arrays = {label: _foreign(nodes[name], allow_absent_chunks) for label, name in chosen.items()}
-        return _table(location, arrays)
-    for node in (nodes[name] for name in chosen.values()):
-        # xarray reads for itself. Where the fill value is NaN, an absent chunk shows as missing values.
-        if node.ndim == 2 and node.fill_value == node.fill_value and node.nchunks_initialized < node.nchunks:
-            for start in range(0, node.shape[0], node.chunks[0]):
-                _Strict(node, allow_absent_chunks)[start : start + 1]
+def table_of_arrays(source: str, variables: Mapping[str, Variable]) -> Table:
+    """The largest array says how many rows there are. Coordinates are kept, and are no features."""
+    variables = {name: each for name, each in variables.items() if each.shape}
+    coordinates = _coordinates(variables)
+    data = {name: each for name, each in variables.items() if name not in coordinates} or variables
+    largest = max(
+        data.values(), key=lambda each: (each.dtype.kind != "S", math.prod(each.shape)), default=None
+    )
+    if largest is None or (len(variables) == 1 and sum(size > 1 for size in largest.shape[1:]) > 1):
+        shapes = listed(f"{name} {each.shape}" for name, each in variables.items()) or "nothing"
+        raise InputError(f"{source} holds {shapes}. Give a 2-D array with one row for each defect.")
+    notes = []
+    if largest.dimensions:
+        row = _row_dimension(largest, variables)
+        if row != largest.dimensions[0]:
+            notes.append(f"{source}: a row is one entry along {row!r}, the dimension that its arrays share.")
+        columns = {
+            name: each.along(row)
+            for name, each in variables.items()
+            if row in each.dimensions
+            or (not each.dimensions and each.shape[0] == largest.along(row).shape[0])
+        }
+        # NetCDF stores only as much of an unlimited dimension as was written to each variable.
+        rows = max(each.shape[0] for each in columns.values())
+    else:
+        rows = largest.shape[0]
+        columns = {name: each for name, each in variables.items() if each.shape[0] == rows}
+    others = {name: each for name, each in data.items() if name not in columns}
+    _refuse_other_lengths(source, others, columns, rows)
+    others |= {name: each for name, each in columns.items() if name in coordinates and _is_vector(each)}
+    if others:
+        notes.append(f"{source}: left out {listed(others)}, without one value or vector for each row.")
+    columns = {name: each for name, each in columns.items() if name not in others}
+    table = replace(
+        stream_arrays(source, columns, rows), notes=notes, context=frozenset(coordinates & {*columns})
+    )
+    if len(columns) == 1 and not largest.dtype.names and table.fields[0].kind == "embedding":
+        fields = [
+            Field(name, 0, at, "matrix", "matrix") for at, name in enumerate(positions(len(table.fields)))
+        ]
+        return replace(table, fields=fields, has_header=False)
+    return table
 
-    import xarray as xr
 
-    data = xr.open_zarr(location, group=folders.pop() or None, chunks=None, consolidated=False)
-    variables = {name: data.variables[name] for name in chosen}
-    row = max(variables.values(), key=lambda variable: (variable.ndim in (1, 2), variable.size)).dims[:1]
-    arrays = {
-        str(name): each.transpose(*row, ...) for name, each in variables.items() if set(row) & set(each.dims)
+def _is_vector(variable: Variable) -> bool:
+    return len(variable.shape) > 1 and variable.dtype.kind != "S"
+
+
+def _coordinates(variables: Mapping[str, Variable]) -> set[str]:
+    """The arrays that, by the CF conventions, say where or when a value is, or are flags."""
+    own = {
+        name
+        for name, each in variables.items()
+        if each.dimensions == (_leaf(name),) or {"cf_role", "flag_meanings"} & set(each.attributes)
     }
-    return _table(location, arrays, labels=[str(name) for name in data.coords])
+    lists = (each.attributes.get(key, "") for each in variables.values() for key in ("coordinates", "bounds"))
+    named = {_leaf(word) for words in lists for word in as_text(words).split()}
+    return own | {name for name in variables if _leaf(name) in named}
+
+
+def _leaf(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _row_dimension(largest: Variable, variables: Mapping[str, Variable]) -> str:
+    """The largest array's first axis, unless more of the other arrays lie along a longer one."""
+
+    def sharers(dimension: str) -> int:
+        return sum(
+            dimension in each.dimensions for name, each in variables.items() if _leaf(name) != dimension
+        )
+
+    sizes = zip(largest.dimensions, largest.shape, strict=True)
+    return max((dimension for dimension, size in sizes if size >= largest.shape[0]), key=sharers)
+
+
+def _refuse_other_lengths(
+    source: str, others: Mapping[str, Variable], columns: Mapping[str, Variable], rows: int
+) -> None:
+    widths = {size for each in columns.values() for size in each.shape[1:]}
+
+    def is_data(variable: Variable) -> bool:
+        if variable.dtype.kind in "OSTU" or set(variable.shape) <= widths:
+            return False
+        return len(variable.shape) > 1 or variable.shape[0] > min(_MOST_SETTINGS, rows // 2)
+
+    if rivals := [f"{name} {each.shape}" for name, each in others.items() if is_data(each)]:
+        raise InputError(
+            f"The arrays in {source} differ in length: {listed(rivals)} should have {rows:,} rows. "
+            "Choose arrays or a group with --key, as in --key features,labels."
+        )
+
+
+def chosen(source: object, names: Collection[str], key: str | None) -> dict[str, str]:
+    """The full names of the arrays at or under `key`, by their names below it. Commas separate several."""
+    if not key:
+        return {name: name for name in names}
+    path = key.strip().strip("/")
+    if path in names:
+        return {_leaf(path): path}
+    if below := {name.removeprefix(f"{path}/"): name for name in names if name.startswith(f"{path}/")}:
+        return below
+    if "," in path:
+        paths = [
+            name
+            for each in filter(str.strip, path.split(","))
+            for name in chosen(source, names, each).values()
+        ]
+        return {name: name for name in paths}
+    raise InputError(f"--key: {source} has no {path!r}. It holds {listed(names)}.")
+
+
+def stream_arrays(source: str, arrays: Mapping[str, Any], rows: int) -> Table:
+    """A table of the first `rows` rows of these arrays, each a Variable, a Stored source or a NumPy array."""
+    variables = {
+        name: each if isinstance(each, Variable) else Variable.of(each) for name, each in arrays.items()
+    }
+    # Pictures beside the features are too wide to be features. They are not read, and may be dropped.
+    unread = {name for name, each in variables.items() if len(each.shape) > 2 and each.width > MAX_COLUMNS}
+
+    def read(start: int, stop: int) -> pa.RecordBatch:
+        columns, count = {}, min(stop, rows) - start
+        for name, variable in variables.items():
+            if name in unread:
+                columns[name] = pa.nulls(count, pa.list_(pa.list_(pa.float64())))
+                continue
+            end = min(stop, rows, variable.shape[0])
+            block = _with_times(unmasked(variable.read((slice(min(start, end), end),))), variable.attributes)
+            for member in block.dtype.names or [None]:
+                column = _to_arrow(source, name, block[member] if member else block)
+                label = name if member is None else member if len(variables) == 1 else f"{name}/{member}"
+                padding = pa.nulls(count - len(column), column.type)
+                columns[label] = pa.concat_arrays([column, padding]) if len(padding) else column
+        return pa.record_batch(columns)
+
+    in_use = [each for name, each in variables.items() if name not in unread]
+    check_width(width := sum(each.width if _is_vector(each) else 1 for each in in_use))
+    head = read(0, min(HEAD_ROWS, batch_rows(width)))
+    fields = fields_of(head)
+    step = batch_rows(len(fields))
+    if in_use and (chunks := max(in_use, key=lambda each: each.width).chunks):
+        step = min(math.ceil(step / chunks[0]) * chunks[0], max(step, _MOST_VALUES_A_READ // len(fields)))
+
+    def batches(_: object) -> Iterator[pa.RecordBatch]:
+        return (read(start, start + step) for start in range(0, rows, step))
+
+    return Table(source, fields, head, batches, rows)
+
+
+def _with_times(block: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
+    """Numbers in units like "days since 2024-01-01" are times."""
+    units, calendar = (as_text(attributes.get(key, "")) for key in ("units", "calendar"))
+    is_usual = calendar.lower() in ("", "standard", "gregorian", "proleptic_gregorian")
+    if " since " not in units or not is_usual or block.dtype.kind not in "iuf" or block.ndim > 1:
+        return block
+    from xarray.coding.times import decode_cf_datetime
+
+    if not len(block) or np.isnan(block).all():
+        return np.full(len(block), "NaT", "M8[ns]")
+    try:
+        return decode_cf_datetime(block, units, calendar or None, use_cftime=False)
+    except (ValueError, OverflowError):  # such as "metres since the weld"
+        return block
+
+
+def _to_arrow(source: str, name: str, block: np.ndarray) -> pa.Array:
+    if block.dtype == "S1" and block.ndim == 2 and block.shape[1]:  # NetCDF's text, a character at a time
+        block = np.ascontiguousarray(block).view(f"S{block.shape[1]}")[:, 0]
+    kind, width = block.dtype.kind, math.prod(block.shape[1:])
+    if kind in "cV" or not width:
+        raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
+    if kind in "OTmM":
+        import pandas as pd
+
+        flat = block.ravel()
+        values = from_pandas(
+            pd.Series(flat) if kind in "mM" else pd.Series(flat.astype(object), dtype=object)
+        )
+    else:
+        dtype = np.float64 if block.dtype == np.longdouble else block.dtype.newbyteorder("=")
+        values = pa.array(np.ascontiguousarray(block, dtype).ravel())
+    if pa.types.is_binary(values.type):
+        values = values.cast(pa.string())
+    if block.ndim == 1 or (width == 1 and kind not in "biuf"):
+        return values
+    if kind not in "biuf" and not is_numeric(values.type):
+        raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
+    return pa.FixedSizeListArray.from_arrays(values, width)
 
 
 def open_store(store: FeatureStore) -> Table:
@@ -115,92 +268,6 @@ def open_store(store: FeatureStore) -> Table:
     groups = {at: group for group in store.groups for at in group.columns}
     fields = [Field(name, 0, at, groups[at].name, groups[at].kind) for at, name in enumerate(store.columns)]
     fields += [Field(name, at + 1) for at, name in enumerate(texts)]
-    arrays = {name: _Strict(array, False) for name, array in {"": store.features, **texts}.items()}
-    table = _stream(store.path, arrays, store.rows, texts)
-    return replace(table, fields=fields, roles=Roles(roles.id, truth, roles.by))
-
-
-def _names_its_dimensions(array: zarr.Array) -> bool:
-    named = getattr(array.metadata, "dimension_names", None) or "_ARRAY_DIMENSIONS" in array.attrs
-    return bool(named) or not array.ndim
-
-
-def _chosen(source: object, names: Collection[str], key: str | None) -> dict[str, str]:
-    """The full names of the arrays at or under `key`, by their names below it."""
-    if not key:
-        return {name: name for name in names}
-    key = key.strip("/")
-    if key in names:
-        return {key.rpartition("/")[2]: key}
-    if below := {name.removeprefix(f"{key}/"): name for name in names if name.startswith(f"{key}/")}:
-        return below
-    raise InputError(f"--key: {source} has no {key!r}. It holds {listed(names)}.")
-
-
-def _table(source: str, arrays: Arrays, labels: Collection[str] = ()) -> Table:
-    """The largest array says how many rows there are. `labels` are arrays that are never features."""
-    usable = {name: array for name, array in arrays.items() if len(array.shape) in (1, 2)}
-    if not usable:
-        shapes = listed(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
-        raise InputError(f"{source} holds {shapes}. Give a 2-D array with one row for each defect.")
-    rows = max(usable.values(), key=lambda array: math.prod(array.shape)).shape[0]
-    others = [name for name in arrays if name not in usable or usable[name].shape[0] != rows]
-    if rivals := [name for name in others if name in usable and len(usable[name].shape) == 2]:
-        raise InputError(
-            f"The matrices in {source} differ in length: {listed(rivals)} should have {rows:,} rows. "
-            "Choose an array or a group with --key."
-        )
-    usable = {name: array for name, array in usable.items() if name not in others}
-    table = _stream(source, usable, rows, labels)
-    if others:
-        table.notes.append(f"{source}: left out {listed(others)}, without one value or vector for each row.")
-    first = next(iter(usable.values()))
-    if len(usable) == 1 and not first.dtype.names and table.fields[0].kind == "embedding":
-        names = positions(len(table.fields))
-        fields = [Field(name, 0, at, "matrix", "matrix") for at, name in enumerate(names)]
-        return replace(table, fields=fields, has_header=False)
-    return table
-
-
-def _stream(source: str, arrays: Arrays, rows: int, labels: Collection[str]) -> Table:
-    def read(start: int, stop: int) -> pa.RecordBatch:
-        columns = {}
-        for name, array in arrays.items():
-            block = array[start : min(stop, rows)]
-            is_masked = np.ma.isMaskedArray(block) and block.dtype.kind in "biuf"
-            block = np.where(block.mask, np.float32(np.nan), block.data) if is_masked else np.asarray(block)
-            for member in block.dtype.names or [None]:
-                column = _to_arrow(source, name, block[member] if member else block)
-                label = name if member is None else member if len(arrays) == 1 else f"{name}/{member}"
-                columns[label] = to_text(column).dictionary_encode() if name in labels else column
-        return pa.record_batch(columns)
-
-    widest = max(arrays.values(), key=lambda array: math.prod(array.shape[1:]))
-    check_width(math.prod(widest.shape[1:]))
-    head = read(0, min(HEAD_ROWS, batch_rows(math.prod(widest.shape[1:]))))
-    fields = fields_of(head)
-    step = batch_rows(len(fields))
-    # Whole chunks, so that none is decoded twice.
-    chunks = getattr(widest, "chunks", None) or getattr(widest, "encoding", {}).get("chunks") or (1,)
-    if isinstance(chunks[0], int):
-        step = min(math.ceil(step / chunks[0]) * chunks[0], max(step, _MOST_VALUES_A_READ // len(fields)))
-
-    def batches(_: object) -> Iterator[pa.RecordBatch]:
-        return (read(start, start + step) for start in range(0, rows, step))
-
-    return Table(source, fields, head, batches, rows)
-
-
-def _to_arrow(source: str, name: str, block: np.ndarray) -> pa.Array:
-    kind = block.dtype.kind
-    if kind in "cV" or (block.ndim > 1 and (kind not in "biuf" or not block.shape[1] or block.ndim > 2)):
-        raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
-    if kind in "OT":
-        import pandas as pd
-
-        values = from_pandas(pd.Series(block.astype(object), dtype=object))
-    else:
-        values = pa.array(np.ascontiguousarray(block, block.dtype.newbyteorder("=")).ravel())
-    if pa.types.is_binary(values.type):
-        return values.cast(pa.string())
-    return pa.FixedSizeListArray.from_arrays(values, block.shape[1]) if block.ndim == 2 else values
+    arrays = {name: from_array(array) for name, array in {"": store.features, **texts}.items()}
+    table = stream_arrays(store.path, arrays, store.rows)
+    return replace(table, fields=fields, roles=Roles(roles.id, truth, roles.by), context=frozenset(texts))

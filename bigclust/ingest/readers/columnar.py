@@ -1,81 +1,122 @@
-"""Parquet files and DataFrames: tables whose columns have types."""
+"""Parquet, Arrow and Delta Lake: stored tables whose columns have types."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from bigclust.data.feature_store import check_width
-from bigclust.ingest.cells import to_text
-from bigclust.ingest.table import HEAD_ROWS, Table, batch_rows, fields_of
-
-if TYPE_CHECKING:
-    import pandas as pd
+from bigclust.data.locations import not_installed, public_name
+from bigclust.errors import InputError
+from bigclust.ingest.places import File, Place
+from bigclust.ingest.table import (
+    HEAD_ROWS,
+    ReadOptions,
+    Table,
+    batch_rows,
+    fields_of,
+    no_rows,
+    saved_context,
+    table_of,
+)
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PROBED_ROWS = 16  # enough to see how large a row is, and few enough if each holds a picture
 
 
-def open_parquet(path: Path) -> Table:
+def read_parquet(file: File, _: ReadOptions) -> Table:
     """Folders named like line=A on the way to the file are text columns, as Hive and Spark write them."""
     import pyarrow.parquet as pq
 
-    def open_file() -> pq.ParquetFile:
+    @contextmanager
+    def opened() -> Iterator[pq.ParquetFile]:
         # Without a buffer size, Arrow reads a whole row group's column at once, however large.
-        return pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        with file.stream() as content:
+            yield pq.ParquetFile(
+                content, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
 
-    with open_file() as file:
-        schema, rows = file.schema_arrow, file.metadata.num_rows
+    with opened() as parquet:
+        schema, metadata = parquet.schema_arrow, parquet.metadata
     check_width(len(schema))
-    partitions: dict[str, str] = {}
-    for folder in path.absolute().parents:
-        name, equals, value = map(unquote, folder.name.partition("="))
-        if not equals:
-            break
-        if name not in schema.names:
-            partitions = {name: "" if value == _HIVE_NULL else value} | partitions
+    partitions = {name: value for name, value in _partitions(file).items() if name not in schema.names}
 
     def read(step: int) -> Iterator[pa.RecordBatch]:
-        with open_file() as file:
-            empty = [pa.RecordBatch.from_pylist([], schema)]
-            for batch in file.iter_batches(step, use_threads=False) if rows else empty:
+        with opened() as parquet:
+            empty = [no_rows(schema)]
+            for batch in parquet.iter_batches(step, use_threads=False) if metadata.num_rows else empty:
                 for name, value in partitions.items():
                     batch = batch.append_column(name, pa.repeat(value, len(batch)).dictionary_encode())
                 yield batch
 
-    head = next(read(HEAD_ROWS))
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    stored = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+    probe = next(read(_PROBED_ROWS))
+    row_bytes = max(stored, probe.nbytes // max(len(probe), 1))
+    head = next(read(min(HEAD_ROWS, 4 * batch_rows(row_bytes // 8))))
     fields = fields_of(head)
-    return Table(str(path), fields, head, lambda _: read(batch_rows(len(fields))), rows)
+    step = batch_rows(max(len(fields), row_bytes // 8))
+    return Table(
+        str(file), fields, head, lambda _: read(step), metadata.num_rows, context=saved_context(schema)
+    )
 
 
-def open_frame(frame: pd.DataFrame) -> Table:
-    """An index that has a name, or holds text or dates, is a text column."""
-    check_width(frame.shape[1])
-    names = [str(name) for name in frame.columns]
-    columns = [from_pandas(frame.iloc[:, at]) for at in range(frame.shape[1])]
-    for level, name in enumerate(frame.index.names):
-        values = frame.index.get_level_values(level)
-        label = "index" if name is None else str(name)
-        if label not in names and (name is not None or values.dtype.kind != "i"):
-            names.append(label)
-            columns.append(to_text(from_pandas(values.to_series())).dictionary_encode())
-    whole = pa.RecordBatch.from_arrays(columns, names)
-    fields = fields_of(whole[:HEAD_ROWS])
-    step = batch_rows(len(fields))
-
-    def batches(_: object) -> Iterator[pa.RecordBatch]:
-        return (whole[start : start + step] for start in range(0, len(whole), step))
-
-    return Table("the DataFrame", fields, whole[:HEAD_ROWS], batches, len(whole))
+def _partitions(file: File) -> dict[str, str]:
+    partitions: dict[str, str] = {}
+    for folder in file.path.parents:
+        name, equals, value = map(unquote, folder.name.partition("="))
+        if not equals:
+            break
+        partitions = {name: "" if value == _HIVE_NULL else value} | partitions
+    return partitions
 
 
-def from_pandas(series: pd.Series) -> pa.Array:
+def read_arrow(file: File, _: ReadOptions) -> Table:
+    """Arrow's own file or stream format. Feather 2 is the first."""
+
+    @contextmanager
+    def opened() -> Iterator[pa.RecordBatchReader]:
+        with file.stream() as content:
+            if not file.start.startswith(b"ARROW1"):
+                yield pa.ipc.open_stream(content)
+                return
+            reader = pa.ipc.open_file(content)
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+            yield pa.RecordBatchReader.from_batches(reader.schema, batches)
+
+    return table_of(str(file), opened)
+
+
+def read_delta(place: Place, _: ReadOptions) -> Table:
+    """The rows of the version that is current when the table is opened."""
+    name = public_name(str(place))
     try:
-        values = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
-        # Words among numbers: as text, they meet the same rules as in a CSV file.
-        values = pa.array([str(value) for value in series], pa.string(), mask=series.isna().to_numpy())
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        import deltalake
+    except ImportError:
+        raise not_installed(f"The Delta table {name}", "deltalake") from None
+
+    @contextmanager
+    def blaming() -> Iterator[None]:
+        try:
+            yield
+        except deltalake.exceptions.DeltaError as error:
+            raise InputError(f"Cannot read the Delta table {name}: {public_name(str(error))}") from None
+
+    with blaming():
+        delta: Any = deltalake.DeltaTable(place)
+
+    @contextmanager
+    def opened() -> Iterator[pa.RecordBatchReader]:
+        with blaming():
+            # With one partition the rows come in the same order every time.
+            scan = delta.scan(session_config={"datafusion.execution.target_partitions": 1})
+            yield pa.RecordBatchReader.from_stream(scan)
+
+    return replace(
+        table_of(name, opened), context=frozenset(delta.metadata().partition_columns), is_live=True
+    )

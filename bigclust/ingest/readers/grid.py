@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigclust.errors import InputError
-from bigclust.ingest.cells import content_of, is_word, looks_numeric, to_text
-from bigclust.ingest.table import HEAD_ROWS, ReadOptions, positions
+from bigclust.ingest.cells import content_of, is_text, is_word, looks_numeric, to_text
+from bigclust.ingest.table import HEAD_ROWS, ReadOptions, batch_rows, positions
 
 Row = Sequence[str]
 
 _TOTALS = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|mean|average|合计|合計):?", re.IGNORECASE)
+_UNIT = re.compile(
+    r"\[.*\]|\(.*\)|units?|[nµμumckM]?(m|s|g|V|A|W|N|Pa|Hz|rad)(\^?[23²³])?(/\w{1,3})?|px[2²]?|pixels?|"
+    r"inch(es)?|in|mils?|°[CF]?|deg(rees?|C)?|K|dB|%|ppm|a\.?u\.?|counts?|DN|h|min|sec"
+)
+_FEWEST_ROWS_FOR_A_RANGE = 10  # Fewer say little about which values are unusual.
+_FEWEST_SORTED_NAMES = 8  # Fewer numbers are in order by chance more than once in 20,000 rows.
 
 
 @dataclass(frozen=True)
@@ -32,37 +40,60 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def find_heading(source: str, rows: Sequence[Row], reading: ReadOptions) -> Heading:
+def is_ruler(row: Row) -> bool:
+    """Whether this is a line of dashes, as databases and Markdown print under a header."""
+    line = "".join(row)
+    return ("---" in line or "===" in line) and not line.strip("-=+:| ")
+
+
+def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Heading:
     """`rows` are the first rows that are not blank, with trimmed cells."""
     if not rows:
         raise InputError(f"{source} is empty. Export it again.")
     width = usual_width(rows[len(rows) // 2 :])
-    filled = [sum(map(bool, row)) for row in rows]
+    filled = [0 if is_ruler(row) else sum(map(bool, row)) for row in rows]
     usual_fill = sorted(filled)[len(rows) // 2]
-    top = next(at for at, count in enumerate(filled) if 2 * count > usual_fill)
+    top = next((at for at, count in enumerate(filled) if 2 * count > usual_fill), 0)
     body = [row for row in rows[max(top + 1, min(20, len(rows) // 2)) :][:200] if len(row) == width]
     numeric = [at for at, cells in enumerate(zip(*body, strict=True)) if content_of(cells) == "numbers"]
 
+    def over_numbers(row: Row) -> list[str]:
+        return [row[at] for at in numeric if at < len(row) and row[at]]
+
     def is_wordy(row: Row) -> bool:
-        cells = [row[at] for at in numeric if at < len(row) and row[at]]
-        return 2 * sum(map(is_word, cells)) > len(cells)
+        return 2 * sum(map(is_word, over_numbers(row))) > len(over_numbers(row))
+
+    def is_units(row: Row) -> bool:
+        cells = [cell for cell in over_numbers(row) if is_word(cell)]
+        has_values = any(looks_numeric(cell) and cell != "1" for cell in over_numbers(row))
+        return len(row) == width and not has_values and 2 * sum(map(_is_unit, cells)) > len(cells)
+
+    def is_pandas_header(row: Row) -> bool:
+        """It names every column but the index."""
+        return len(row) == width and not row[0] and len({*row}) == width
 
     # A fuller line of words further down is the real header, under a title or the names of groups.
     for at in range(top + 1, len(rows)):
+        if is_pandas_header(rows[top]) or (2 * filled[top] > width and is_units(rows[at])):
+            break
         if is_wordy(rows[at]) and filled[at] > filled[top]:
             top = at
         elif len(rows[at]) == width and not is_wordy(rows[at]) and filled[at] >= usual_fill:
             break
 
-    has_header = reading.header
+    has_header = options.header
+    below = rows[top + 1] if top + 1 < len(rows) else ()
     if has_header is None:
         has_header = (
             is_wordy(rows[top])
             or (not numeric and any(map(is_word, rows[top])))
-            or not {name.casefold() for name in reading.expected if is_word(name)}.isdisjoint(
+            or not {name.casefold() for name in options.expected if is_word(name)}.isdisjoint(
                 cell.casefold() for cell in rows[top]
             )
             or _has_numbered_header(source, rows[top], body, numeric)
+            or _has_measured_header(
+                source, rows[top], [row for row in rows[top + 1 :] if len(row) == width], numeric
+            )
         )
     if not has_header:
         top = next((at for at in range(top) if any(map(looks_numeric, rows[at]))), top)
@@ -70,8 +101,11 @@ def find_heading(source: str, rows: Sequence[Row], reading: ReadOptions) -> Head
     if not has_header:
         return Heading(positions(width), False, top, notes)
 
-    if any(len(row) == len(rows[top]) for row in rows[top + 1 :]):
-        return Heading(rows[top], True, top + 1, notes)
+    first_data = top + 2 if is_ruler(below) or is_units(below) else top + 1
+    if is_units(below):
+        notes.append(f"{source}: passed over a row of units ({', '.join(over_numbers(below)[:4])}).")
+    if any(len(row) == len(rows[top]) for row in rows[first_data:]):
+        return Heading(rows[top], True, first_data, notes)
     # A separator at the end of the header alone, or of every line but the header, does no harm.
     names = [*rows[top], *[""] * width][:width]
     if any(rows[top][width:]) or any(any(row[len(rows[top]) :]) for row in body):
@@ -79,7 +113,11 @@ def find_heading(source: str, rows: Sequence[Row], reading: ReadOptions) -> Head
             f"The header of {source} has {len(rows[top])} names, but its lines have {width} values. "
             "Give each column a name, and put quotes around values that hold the separator."
         )
-    return Heading(names, True, top + 1, notes)
+    return Heading(names, True, first_data, notes)
+
+
+def _is_unit(cell: str) -> bool:
+    return _UNIT.fullmatch(cell) is not None
 
 
 def _has_numbered_header(source: str, first: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
@@ -97,7 +135,42 @@ def _has_numbered_header(source: str, first: Row, body: Sequence[Row], numeric: 
     cells = [row[at] for row in body for at in numeric]
     if 2 * sum(cell.lstrip("-").isdecimal() for cell in cells) < len(cells):
         return True
-    raise InputError(
+    raise _undecided(source, first)
+
+
+def _has_measured_header(source: str, first: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether the first row is wavelengths, depths or the like: numbers in order, unlike those below them."""
+    columns = [at for at in numeric[:200] if at < len(first) and looks_numeric(first[at])]
+    if len(body) < _FEWEST_ROWS_FOR_A_RANGE or len(columns) < 2:
+        return False
+    names, *values = np.array([[_as_float(row[at]) for at in columns] for row in (first, *body[:500])])
+
+    def is_sorted(row: np.ndarray) -> bool:
+        return bool((np.diff(row) > 0).all() or (np.diff(row) < 0).all())
+
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    is_far = np.mean((names < 2 * low - high) | (names > 2 * high - low)) > 0.5
+    is_labelled = any(is_word(first[at]) for at in numeric if at < len(first))
+    if is_sorted(names) and len(columns) >= _FEWEST_SORTED_NAMES:
+        if is_far or not any(map(is_sorted, values)):
+            return True
+    elif is_far and (is_labelled or not first[0]):
+        return True
+    if (is_far or is_labelled) and len(set(names)) == len(names):
+        raise _undecided(source, first)
+    return False
+
+
+def _as_float(cell: str) -> float:
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return np.nan
+    return number if abs(number) < 1e300 else np.nan
+
+
+def _undecided(source: str, first: Row) -> InputError:
+    return InputError(
         f"The first line of {source} ({', '.join(first[:4])}, ...) could be data or the columns' names. "
         "Say which with --header or --no-header."
     )
@@ -125,9 +198,31 @@ def find_decimal_mark(source: str, rows: Sequence[Row], separator: str = "") -> 
     return "."
 
 
-def as_batch(names: Sequence[str], rows: Sequence[Row]) -> pa.RecordBatch:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.RecordBatch.from_arrays([pa.array(cells, pa.string()) for cells in columns], list(names))
+def without_blank_rows(batches: Iterable[pa.RecordBatch], has_ids: bool) -> Iterator[pa.RecordBatch]:
+    """Without those at the end. Others go only beside ids: without, a row is known by its position."""
+    waiting = 0
+    for batch in filter(len, batches):
+        blank = _blank_rows(batch)
+        if has_ids:
+            yield batch.filter(~blank) if blank.any() else batch
+        elif blank.all():
+            waiting += len(batch)
+        else:
+            step = batch_rows(batch.num_columns)
+            for start in range(0, waiting, step):
+                yield batch.take(pa.nulls(min(step, waiting - start), pa.int32()))
+            waiting = int(blank[::-1].argmin())
+            yield batch[: len(batch) - waiting]
+
+
+def _blank_rows(batch: pa.RecordBatch) -> np.ndarray:
+    blank = pa.scalar(True)
+    # Numbers first: they settle it without a look at any text.
+    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
+        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
+        if not blank.true_count:
+            break
+    return blank.to_numpy(zero_copy_only=False)
 
 
 def refuse_totals(source: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

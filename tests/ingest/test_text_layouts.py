@@ -1,0 +1,176 @@
+"""Blank rows, words for missing, headers of numbers, aligned columns and vectors in text."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from reading import CLEAN, HOLED, KIND, RANDOM, X, assert_features, stored
+
+import bigclust
+from bigclust.errors import InputError
+from bigclust.ingest.readers import delimited
+from bigclust.ingest.sources import open_table
+from bigclust.ingest.table import ReadOptions
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (path := tmp_path / "table.txt").write_text(text, encoding="utf-8")
+        return path
+
+    return save
+
+
+def cells(path, **options):
+    table = open_table(path, ReadOptions(**options))
+    rows = [row for batch in table.batches(()) for row in zip(*batch.to_pydict().values(), strict=True)]
+    return table.head.schema.names, [[cell or "" for cell in row] for row in rows]
+
+
+def test_the_usual_words_are_missing(saved, tmp_path):
+    words = ["NA", "N/A", "#N/A", "NULL", "None", "<NA>", "\\N", "?", ".", "-", "#DIV/0!", "-1.#IND", " na "]
+    lines = "".join(f"{word},{at}.5\n" for at, word in enumerate(["1.25", *words]))
+    expected = np.c_[[1.25, *[np.nan] * len(words)], np.arange(len(words) + 1) + 0.5]
+    assert_features(saved("a,b\n" + lines), tmp_path, expected)
+
+
+def test_a_blank_row_keeps_its_place_and_changes_no_cluster(saved, tmp_path):
+    holed = CLEAN.drop(5).reindex(CLEAN.index)
+    bigclust.run(saved(holed.to_csv(index=False) + ",,\n\n"), tmp_path / "out", 3)
+    bigclust.export(tmp_path / "out", tmp_path / "rows.csv")
+    clusters = pd.read_csv(tmp_path / "rows.csv")["cluster"].to_numpy()
+    assert (len(clusters), clusters[5]) == (len(X), -1)
+    assert len(set(zip(np.delete(clusters, 5), np.delete(KIND, 5), strict=True))) == 3
+
+
+@given(st.lists(st.sampled_from(["1.5,2.5", ",", "", " , ", "  "]), max_size=60), st.booleans())
+def test_blank_rows_against_a_plain_loop(tmp_path, monkeypatch, lines, has_ids):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
+    (path := tmp_path / "t.csv").write_text("\n".join(["a,b", *lines, "3.5,4.5", ",", ""]))
+    rows = [line for line in lines if "5" in line or ("," in line and not has_ids)]
+    found = cells(path, has_ids=has_ids)[1]
+    assert [row[0].strip() for row in found] == [*(row.split(",")[0].strip() for row in rows), "3.5"]
+
+
+def test_a_fault_below_a_blank_row_names_its_own_line(saved, tmp_path):
+    with pytest.raises(InputError, match="line 6: 'x'"):
+        stored(saved("a,b\n1.5,2\n,\n\n2.5,3\nx,4\n"), tmp_path)
+
+
+def test_an_empty_row_of_a_sheet_keeps_its_place(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], [None, "a\n(mm)", "b"], [None, 1.5, 2], [], [None, 2.5, "#N/A"]]:
+        book.active.append(row)
+    book.save(tmp_path / "b.xlsx")
+    store = assert_features(tmp_path / "b.xlsx", tmp_path, [[1.5, 2], [np.nan, np.nan], [2.5, np.nan]])
+    assert store.columns == ("a\n(mm)", "b")
+
+
+@pytest.mark.parametrize(
+    ("names", "index"),
+    [
+        (np.linspace(400, 1000, 20).round(2), "sample"),
+        (np.linspace(4000, 650, 20).round(1), None),
+        (np.geomspace(0.1, 0.9, 20).round(3), False),
+        ([405, 532.5, 785], ""),
+    ],
+)
+def test_a_header_of_numbers(saved, tmp_path, names, index):
+    spectra = pd.DataFrame(RANDOM.random((len(X), len(names))).round(4), columns=names)
+    if index:
+        spectra.index = [f"S{at}" for at in spectra.index]
+    text = spectra.to_csv(index=index is not False, index_label=index or None)
+    assert_features(saved(text), tmp_path, spectra.to_numpy())
+
+
+def test_a_first_line_far_from_the_others_is_not_guessed_at(saved, tmp_path):
+    with pytest.raises(InputError, match="--header or --no-header"):
+        stored(saved("5500,4000,7000\n" + CLEAN.to_csv(index=False, header=False)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "values", [X, np.sort(RANDOM.random((50, 12)).round(4), axis=1), X[X[:, 0].argsort()]]
+)
+def test_a_first_line_like_the_others_is_data(saved, tmp_path, values):
+    assert_features(saved(pd.DataFrame(values).to_csv(index=False, header=False)), tmp_path, values)
+
+
+@pytest.mark.parametrize("units", ["unit,mm,µm,DN", ",mm,mm,-", "-,[mm],[px],[1]"])
+def test_units_under_the_header_of_pandas(saved, tmp_path, units):
+    header, body = CLEAN.to_csv().split("\n", 1)
+    assert assert_features(saved(f"{header}\n{units}\n{body}"), tmp_path, X).columns == tuple(CLEAN)
+
+
+WORDY = CLEAN.assign(line=np.where(KIND, "hot mill 2", "pickling")).rename(
+    columns={"grey": "mean grey level"}
+)
+SPACED = {
+    "pandas": (CLEAN.to_string(index=False), X),
+    "with its index": (CLEAN.to_string(), X),
+    "blank cells": (pd.DataFrame(HOLED, columns=CLEAN.columns).to_string(index=False, na_rep=""), HOLED),
+    "spaces in cells": (WORDY.to_string(index=False), X),
+    "times": (CLEAN.assign(seen=pd.date_range("2024", periods=120, freq="7min")).to_string(index=False), X),
+    "a title and a ruler": ("Defects\n" + CLEAN.to_string(index=False).replace("\n", "\n---- ----\n", 1), X),
+    "numpy": ("# length width grey\n" + CLEAN.to_csv(sep=" ", index=False, header=False), X),
+    "R": (
+        '"length" "width" "grey"\n' + "".join(f'"r {at}" {a} {b} {c}\n' for at, (a, b, c) in enumerate(X)),
+        X,
+    ),
+    "decimal commas": (CLEAN.to_csv(sep=" ", decimal=",", index=False, float_format="%.4f"), X),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), SPACED.values(), ids=SPACED)
+def test_columns_between_spaces(saved, tmp_path, text, expected):
+    store = assert_features(saved(text + "\n"), tmp_path, expected)
+    assert store.columns[:2] == ("length", "width")
+
+
+def test_names_and_cells_keep_their_spaces(saved):
+    assert cells(saved(WORDY.to_string(index=False)))[0] == list(WORDY)
+    assert [row[3] for row in cells(saved(WORDY.to_string(index=False)))[1]] == WORDY["line"].tolist()
+
+
+VECTORS = {
+    "list": lambda row: str(row.tolist()),
+    "tuple": lambda row: str(tuple(row)),
+    "numpy": lambda row: np.array2string(row, max_line_width=12),
+    "repr": lambda row: f"tensor([{row[0]},\n {row[1]}, {row[2]}], dtype=torch.float64)",
+    "postgres": lambda row: "{" + ",".join(map(str, row)) + "}",
+    "bare": lambda row: " ".join(map(str, row)),
+    "spark": lambda row: f"(3,[0,1,2],{row.tolist()})",
+}
+
+
+@pytest.mark.parametrize("write", VECTORS.values(), ids=VECTORS)
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_a_vector_as_text_is_the_features(saved, tmp_path, write, separator):
+    frame = pd.DataFrame({"score": X[:, 0], "vector": [None, *map(write, X[1:])]})
+    expected = np.c_[X[:, 0], np.r_[[[np.nan] * 3], X[1:]]]
+    store = assert_features(saved(frame.to_csv(index=False, sep=separator)), tmp_path, expected)
+    assert [group.kind for group in store.groups] == ["scalars", "embedding"]
+
+
+def test_a_file_of_vectors_alone(saved, tmp_path):
+    assert_features(saved(pd.DataFrame({"vector": X.tolist()}).to_csv(index=False)), tmp_path, X)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("[1 2 ... 9]", "'vector' were saved with '...'"), ("[1, x, 3]", "line 5: 'x' in the vector 'vector'")],
+)
+def test_a_vector_that_cannot_be_used_is_refused_unless_dropped(saved, tmp_path, last, message):
+    path = saved(
+        pd.DataFrame({"a": X[:4, 0], "vector": [*map(str, X[:3].tolist()), last]}).to_csv(index=False)
+    )
+    with pytest.raises(InputError, match=message):
+        stored(path, tmp_path)
+    assert_features(path, tmp_path, X[:4, :1], drop="vector")
+
+
+def test_text_with_numbers_in_it_is_no_vector(saved, tmp_path):
+    text = {"day": "2024.01.31", "host": "10.0.0.1", "phone": "555 123 456", "tags": "[a, b]"}
+    assert_features(saved(CLEAN.assign(**text).to_csv(index=False)), tmp_path, X)
