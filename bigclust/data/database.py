@@ -26,7 +26,7 @@ _OTHER_SERVERS = ("mysql", "mariadb", "mssql", "sqlserver", "oracle", "db2", "sn
 # SQLAlchemy's URLs name a driver too, as in postgresql+psycopg://.
 _URL = re.compile(r"(\w+)(?:\+\w+)?://(.*)", re.DOTALL)
 # People type passwords as they are, with @, / or ? in them. Digits and a slash after the colon are a port.
-_USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+/)([^?]*|.*)@(.*)", re.DOTALL)
+_USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+/)(.*?)@([^?@]*(?:\?\w+=.*)?)", re.DOTALL)
 _CONNECT_SECONDS = 20  # libpq would wait for minutes on a host that does not answer
 _DUCKDB_SETTINGS = {"memory_limit": "512MB", "autoinstall_known_extensions": False}
 

@@ -15,7 +15,7 @@ from bigclust.data.zarr_source import open_node
 from bigclust.errors import InputError
 from bigclust.ingest.places import PARQUET_SUFFIXES, File, is_delta, is_zarr
 from bigclust.ingest.readers import columnar, containers, delimited, frames, klarf, spreadsheet, sql
-from bigclust.ingest.readers.arrays import open_store
+from bigclust.ingest.stored import open_store
 from bigclust.ingest.table import ReadOptions, Table
 
 

@@ -20,8 +20,8 @@ from bigclust.data.locations import is_remote, public_name, reaching
 from bigclust.data.source import NpyFile, absolute, is_path
 from bigclust.data.zarr_source import is_lone_array
 from bigclust.errors import InputError
-from bigclust.ingest.places import is_zarr, places_named
 from bigclust.ingest.formats import ARRAY, ZARR_ARRAY, recognise
+from bigclust.ingest.places import is_zarr, places_named
 from bigclust.ingest.readers.plain_columns import with_plain_columns
 from bigclust.ingest.table import ReadOptions, Table
 

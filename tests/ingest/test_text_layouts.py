@@ -172,5 +172,5 @@ def test_a_vector_that_cannot_be_used_is_refused_unless_dropped(saved, tmp_path,
 
 
 def test_text_with_numbers_in_it_is_no_vector(saved, tmp_path):
-    text = {"day": "2024.01.31", "host": "10.0.0.1", "phone": "555 123 456", "tags": "[a, b]"}
+    text = {"day": "2024.01.31", "host": "10.0.0.1", "size": "3 x 4.5", "tags": "[a, b]"}
     assert_features(saved(CLEAN.assign(**text).to_csv(index=False)), tmp_path, X)

@@ -13,6 +13,7 @@ import zarr
 
 from bigclust.errors import InputError
 from bigclust.ingest import table
+from bigclust.ingest.stored import context_of
 from bigclust.ingest.tables import ingest
 
 ROWS = 150
@@ -102,7 +103,7 @@ def test_zarr_is_decoded_as_xarray_would(tmp_path):
     )
     store = ingest(tmp_path / "x.zarr", tmp_path / "s.zarr", key="day")
     np.testing.assert_array_equal(store.features[:], [[10.5], [np.nan], [11]])
-    assert store.kept["seen"][1].item().startswith("2024-01-02")
+    assert context_of(store)["seen"].read(1, 2) == np.datetime64("2024-01-02")
 
 
 def test_parquet_types_partitions_and_missing_embeddings(tmp_path):
@@ -118,8 +119,9 @@ def test_parquet_types_partitions_and_missing_embeddings(tmp_path):
     store = ingest(str(tmp_path / "d/*/*.parquet"), tmp_path / "s.zarr", id="id")
     np.testing.assert_array_equal(store.features[:], [[1.25, 1, 2], [np.nan] * 3, [2, np.nan, 4]])
     assert store.ids[:].tolist() == [str(2**62 + 1), "", "3"]
-    assert {name: text[0] for name, text in store.kept.items()} == {"seen": "2024-01-31", "year": "2024"}
-    assert "thumbnail" in store.notes[-2] + store.notes[-1]
+    context = {name: column.read(0, 1)[0] for name, column in context_of(store).items()}
+    assert context == {"seen": np.datetime64("2024-01-31"), "year": "2024"}
+    assert any(note.startswith("Left out") and "thumbnail" in note for note in store.notes)
 
 
 def test_a_workbook(tmp_path):

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import FeatureStore, Roles, check_width
+from bigclust.data.feature_store import check_width
 from bigclust.data.packing import as_text, unmasked
 from bigclust.data.source import Stored
-from bigclust.data.zarr_source import from_array
 from bigclust.errors import MAX_COLUMNS, InputError
 from bigclust.ingest.cells import is_numeric
 from bigclust.ingest.readers.frames import from_pandas
@@ -255,19 +254,3 @@ def _to_arrow(source: str, name: str, block: np.ndarray) -> pa.Array:
     if kind not in "biuf" and not is_numeric(values.type):
         raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
     return pa.FixedSizeListArray.from_arrays(values, width)
-
-
-def open_store(store: FeatureStore) -> Table:
-    """A store read again, to be sampled, joined to others, or cut down to a model's columns."""
-    roles, texts = store.roles, store.kept
-    truth = roles.truth if len(roles.truth) < 2 and not roles.truth_is_external else ("truth",)
-    if roles.id is not None and store.ids is not None:
-        texts[roles.id] = store.ids
-    if store.truth is not None:
-        texts[truth[0]] = store.truth
-    groups = {at: group for group in store.groups for at in group.columns}
-    fields = [Field(name, 0, at, groups[at].name, groups[at].kind) for at, name in enumerate(store.columns)]
-    fields += [Field(name, at + 1) for at, name in enumerate(texts)]
-    arrays = {name: from_array(array) for name, array in {"": store.features, **texts}.items()}
-    table = stream_arrays(store.path, arrays, store.rows)
-    return replace(table, fields=fields, roles=Roles(roles.id, truth, roles.by), context=frozenset(texts))

@@ -180,7 +180,7 @@ def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Table:
 def _zarr_variable(array: zarr.Array, allow_absent: bool) -> Variable:
     packing, dimensions = packing_of(array), dimensions_of(array)
     # Zarr leaves out a chunk that is all fill value: as of sorted labels, or of xarray's missing values.
-    fill = np.array([array.fill_value], array.dtype) if array.dtype.kind in "iuf" else np.zeros(1)
+    fill = np.array([array.fill_value or 0], array.dtype) if array.dtype.kind in "iuf" else np.zeros(1)
     fill_is_missing = np.isnan(packing.unpack(fill) if packing else fill)[0]
     strict = from_array(array, allow_absent or array.ndim < 2 or bool(dimensions and fill_is_missing))
 

@@ -65,7 +65,13 @@ def read(file: File, options: ReadOptions) -> Table:
 
     head = first_rows(read_rows(HEAD_ROWS) if lists else [pa.record_batch({"defect": pa.nulls(0)})])
     names = head.schema.names
-    roles = {"id": "defect", "truth": ("class",) if "class" in names else (), "by": _NAMES[:2]}
+    roles = Roles(
+        id="defect",
+        truth=("class",) if "class" in names else (),
+        by=_NAMES[:2],
+        time="ResultTimestamp",
+        position=("X", "Y") if {"X", "Y"} <= set(names) else (),
+    )
     return Table(
         str(file),
         fields_of(head),
@@ -73,7 +79,7 @@ def read(file: File, options: ReadOptions) -> Table:
         lambda _: read_rows(batch_rows(8 * len(names))),
         sum(count for _, count in counts),
         lambda row: f"line {next(islice(_Parser(text).rows(), row, None))[1]:,}",
-        roles=Roles(**roles),
+        roles=roles,
         context=frozenset(name for name in names if name not in columns or _NO_MEASUREMENT.fullmatch(name)),
     )
 

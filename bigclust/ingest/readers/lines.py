@@ -184,10 +184,8 @@ def _cuts(lines: Sequence[str]) -> list[int | None]:
         is_last = at + 2 == len(spans) or spans[at + 2][0] - spans[at + 1][1] > 1
         is_tail = is_last and not (is_filled[at + 1] and is_named[at + 1])
         if start - stop > 1 or not (is_fragment or is_tail):
-            # Numbers are aligned to the right and grow to the left; text, the other way.
-            is_right = sum(line[start] == " " for line in lines) > 0 and all(
-                line[stop - 1] != " " for line in body
-            )
+            # Further down, a value may be longer. One that is aligned to the right grows to the left.
+            is_right = all(line[stop - 1] != " " or line[spans[at][0] : stop].isspace() for line in body)
             cuts.append(stop + 1 if is_right else start)
     cuts.append(None)
     cells = (line[start:stop].split() for line in body for start, stop in pairwise(cuts))

@@ -53,7 +53,8 @@ def with_plain_columns(table: Table, named: Collection[str]) -> Table:
             except BadCell as bad:
                 if at in needed:
                     raise _refusal(table.place(start + bad.row), column.name, bad.value) from None
-                arrays.append(pa.nulls(len(batch), pa.list_(pa.float64())))
+                rest = pa.nulls(len(batch) - bad.row, pa.large_list(pa.float64()))
+                arrays.append(pa.concat_arrays([column.of(batch[: bad.row]), rest]))
         return pa.RecordBatch.from_arrays(arrays, [column.name for column in columns])
 
     # A sparse vector grows when it is made dense, so one row shows first how many may be taken at once.
