@@ -43,11 +43,11 @@ class Packing:
         missing = [*numbers("_FillValue"), *numbers("missing_value"), *numbers("_nodata"), *numbers("nodata")]
         if fill is not None and fill not in (0, 1) and dtype.itemsize > 1:
             missing.append(np.asarray(fill).item())
-        limits = numbers("valid_range") or [None, None]
+        limits = numbers("valid_range")
         packing = cls(
             tuple(dict.fromkeys(value for value in missing if value == value)),
-            next(iter(numbers("valid_min")), limits[0]),
-            next(iter(numbers("valid_max")), limits[-1]),
+            next(iter(numbers("valid_min") + limits[:1]), None),
+            next(iter(numbers("valid_max") + limits[1:]), None),
             next(iter(numbers("scale_factor")), 1),
             next(iter(numbers("add_offset")), 0),
             dtype.kind == "i" and as_text(attributes.get("_Unsigned", "")).lower() == "true",
@@ -92,7 +92,7 @@ def unmasked(values: Any) -> np.ndarray:
     if not np.ma.isMaskedArray(values):
         return np.asarray(values)
     if values.dtype.kind in "biuf":
-        return values.astype(float_type(values.dtype)).filled(np.nan)
+        return np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
     return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]
 
 

@@ -85,8 +85,8 @@ class ZarrArray(Stored):
                     )
 
     def _spans(self, wanted: tuple[slice, ...]) -> list[tuple[int, int]]:
-        axes = itertools.zip_longest(wanted, self.shape, fillvalue=slice(None))
-        return [part.indices(size)[:2] for part, size in axes]  # type: ignore[union-attr]
+        parts = [*wanted, *[slice(None)] * (len(self.shape) - len(wanted))]
+        return [part.indices(size)[:2] for part, size in zip(parts, self.shape, strict=True)]
 
     def _chunks(self, wanted: tuple[slice, ...]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
         axes = [

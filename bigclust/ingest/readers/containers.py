@@ -72,7 +72,7 @@ def read_npz(file: File, options: ReadOptions) -> Table:
                         "astype(str) or astype(float), or choose the other arrays with --key."
                     )
                 if is_small or members[name].file_size < 1024:
-                    return Variable.of(np.lib.format.read_array(member))  # type: ignore[arg-type]
+                    return Variable.of(np.lib.format.read_array(member))
                 with (path := file.scratch / f"{number}.npy").open("wb") as copy:
                     shutil.copyfileobj(member, copy)
             return Variable.of(NpyFile.at(path))

@@ -124,10 +124,12 @@ def _stream(
         decimal_point=decimal,
     )
     if text.rewrite:
-        contents = map(pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block))
+        contents: Iterable[pa.NativeFile] = map(
+            pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block)
+        )
     else:
         read.skip_rows, read.encoding = skipped, text.encoding
-        contents = iter([text.stream()])
+        contents = [text.stream()]
     for content in contents:
         for batch in pyarrow.csv.open_csv(content, read, parse, convert):
             for at in set(wordy).difference(numbers):

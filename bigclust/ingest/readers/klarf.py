@@ -121,7 +121,7 @@ def _batch(file: File, source: _DefectList, rows: Sequence[_Row], names: Sequenc
     for at, axis in enumerate("XY"):
         if {f"{axis}REL", f"{axis}INDEX"} <= set(own):
             pitch, centre = (
-                float([*fields.get(key, ()), 0, 0][at]) / source.units
+                float([*fields.get(key, ()), "0", "0"][at]) / source.units
                 for key in ("DiePitch", "SampleCenterLocation")
             )
             columns[axis] = pa.array(
