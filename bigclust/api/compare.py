@@ -2,12 +2,15 @@
 
 import tempfile
 
+import numpy as np
+
 from bigclust.api.options import CompareOptions
 from bigclust.api.scratch import open_with_scratch
 from bigclust.data.storage import write_bytes
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
+from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
@@ -86,7 +89,13 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
             "Check that it names the classes."
         )
     comparison = Comparison(
-        rows, classes, groups, queries=options.queries, trials=options.trials, seed=options.seed
+        rows,
+        classes,
+        groups,
+        queries=options.queries,
+        trials=options.trials,
+        seed=options.seed,
+        duplicates=_near_duplicates(dataset),
     )
     smallest, figures = comparison.smallest_sufficient(), comparison.figures
     census = rows.counted()
@@ -112,12 +121,25 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
     )
 
 
+def _near_duplicates(dataset: Dataset) -> np.ndarray | None:
+    if dataset.store is None or HASH_COLUMN not in dataset.store.kept:
+        return None
+    return duplicate_groups(
+        dataset.text(dataset.store.kept[HASH_COLUMN]).read(0, dataset.source.n_rows).tolist()
+    )
+
+
 def _notes(comparison: Comparison, skipped: int) -> list[str]:
     labelled, groups = int(comparison.sizes.sum()), len(comparison.groups)
+    copies = comparison.duplicates_left_out
     queries, pool, trials = len(comparison.queries), len(comparison.pool), len(comparison.trials)
-    unlabelled, alone = comparison.rows.n_rows - skipped - labelled, int((comparison.sizes == 1).sum())
+    unlabelled, alone = (
+        comparison.rows.n_rows - skipped - labelled - copies,
+        int((comparison.sizes == 1).sum()),
+    )
     notes = {
         f"{unlabelled:,} unlabelled rows are left out.": unlabelled,
+        f"{copies:,} near copies of other images are left out.": copies,
         f"{alone:,} class(es) of one row count as wrong, and have no curves.": alone,
         f"Accuracy and precision are estimated from {queries:,} queries, each against all {labelled:,} "
         "labelled rows.": queries < labelled,

@@ -172,22 +172,9 @@ class Search:
     def _is_new(self, name: str) -> bool:
         """Whether the example is a vector or an image from outside the data."""
         if (vector := _vector(name)) is None:
-            return self._is_new_image(name)
+            return _is_image(name)
         if len(vector) != (width := self._dataset.source.n_columns):
             raise InputError(f"The vector has {len(vector):,} values, and the data has {width:,} features.")
-        return True
-
-    def _is_new_image(self, name: str) -> bool:
-        from bigclust.images.descriptors import COLUMNS
-        from bigclust.images.files import ImageFile
-
-        file = ImageFile.at(name)
-        if not (file.is_image and (Path(name).is_file() or Path(file.root).is_file())):
-            return False
-        if not set(self._dataset.source.names or [""]) <= set(COLUMNS):
-            raise InputError(
-                f"{name!r} is an image, but the features are not bigclust's image descriptors. Name a row."
-            )
         return True
 
     def _read(self, names: dict[Example, str]) -> dict[Example, np.ndarray]:
@@ -199,13 +186,20 @@ class Search:
                 block = self._preparation.apply(example, stored[example][None].copy(), {})
             else:
                 if (vector := _vector(example)) is None:
-                    vector = _descriptors(example, source.names or ())
+                    vector = self._described(example)
                 block = self._preparation.apply(0, vector[None], {})
             if not len(block):
                 remedy = "is all zeros" if block.faults is None else "has missing values (see --missing mean)"
                 raise InputError(f"The example {name!r} {remedy}, so it has no distances. Choose another.")
             values[example] = block.values[0]
         return values
+
+    def _described(self, image: str) -> np.ndarray:
+        from bigclust.ingest.images import describe_as
+
+        if (store := self._dataset.store) is None:
+            raise InputError(f"{image!r} is an image, but the features are not bigclust's image descriptors.")
+        return describe_as(image, store.layout, self._dataset.source.names or ())
 
     def _describe(self, hits: Hits, with_unliked: bool) -> dict[str, Any]:
         rows, metric = hits.rows.tolist(), self._preparation.metric
@@ -229,11 +223,11 @@ class Search:
         return TextColumn(column, f"{store.path}/{column.array.basename}")
 
 
-def _descriptors(image: str, columns: Sequence[str]) -> np.ndarray:
-    from bigclust.images.descriptors import COLUMNS
-    from bigclust.ingest.images import describe
+def _is_image(name: str) -> bool:
+    from bigclust.images.regions import parse_reference
 
-    return describe(image)[[COLUMNS.index(column) for column in columns]]
+    file, _ = parse_reference(name)
+    return file.is_image and (Path(name.partition("#xywh")[0]).is_file() or Path(file.root).is_file())
 
 
 def _vector(name: str) -> np.ndarray | None:

@@ -3,8 +3,9 @@
 import json
 import shlex
 import shutil
+import sqlite3
 import tempfile
-from contextlib import chdir, nullcontext
+from contextlib import chdir, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -112,7 +113,7 @@ TRIALS = {
     "--correct": Trial("--correct", answers="corrections.csv"),
     "--sample": Trial("--sample 55"),
     "score --sample": Trial("--sample 55", "--labels line"),
-    "--na-values": Trial("--na-values -999", data="coded.csv"),
+    "--na-values": Trial("--na-values -7", data="coded.csv"),
     "--header": Trial("--header", data="numbers.csv", run="numbers.csv --header"),
     "--decimal": Trial("--decimal ,", data="commas.csv"),
     "--encoding": Trial("--encoding cp1252", data="cp1252.csv", answers="answers-cp1252.csv"),
@@ -120,7 +121,23 @@ TRIALS = {
     "--allow-absent-chunks": Trial("--allow-absent-chunks", data="sparse.zarr", run="matrix.npy"),
     "--masks": Trial("--masks @/masks", data="images", run="images"),
     "search --masks": Trial("--masks @/masks", "--like dent/00.png", "images"),
-    "--missing": Trial("--missing mean", "--na-values -999", "coded.csv"),
+    "--boxes": Trial("--boxes @/boxes.json", data="images", run="images"),
+    "search --boxes": Refusal("--boxes @/boxes.json", "--boxes does not apply"),
+    "--encoder": Refusal("--encoder @/absent.onnx", "--encoder"),
+    "--table": Trial("--table two", data="tables.sqlite"),
+    "--query": Trial("--query 'select * from two'", data="tables.sqlite"),
+    "--where": Trial("--where 'a > 4'"),
+    "score --where": Trial("--where 'a > 4'", "--labels line"),
+    "compare --where": Trial("--where 'a > 4'", "--truth kind"),
+    "--time": Trial("--time part"),
+    "--position": Trial("--position a,part"),
+    "predict --time": Refusal("--time absent", "absent"),
+    "predict --position": Refusal("--position absent,a", "absent"),
+    "--image": Refusal("--image absent", "absent"),
+    "--unlabelled": Trial("--unlabelled pit", "--truth kind"),
+    "score --unlabelled": Trial("--unlabelled pit", "--truth kind --indices adjusted_rand"),
+    "--keep-sentinels": Trial("--keep-sentinels", data="sentinels.csv"),
+    "--missing": Trial("--missing mean", "--na-values -7", "coded.csv"),
     "--max-skipped": Trial("--max-skipped 20%", data="gaps.csv"),
     "--scale": Trial("--scale robust"),
     "--metric": Trial("--metric cosine"),
@@ -187,7 +204,8 @@ def inputs(tmp_path_factory):
         for name, frame in {
             "table": table,
             "earlier": table_of(1),
-            "coded": table.assign(a=table.a.mask(table.index == 3, -999)),
+            "coded": table.assign(a=table.a.mask(table.index == 3, -7)),
+            "sentinels": table.assign(a=table.a.mask(table.index < 2, -9999)),
             "gaps": table.assign(a=table.a.mask(table.index < 6)),
             "numbers": pd.DataFrame(matrix, columns=[1.5, 9.25, 4.5]),
             "answers": pd.DataFrame({"name": ["D55"], "label": "pit"}),
@@ -199,6 +217,9 @@ def inputs(tmp_path_factory):
         table.to_csv("commas.csv", index=False, sep=";", decimal=",", float_format="%.3f")
         table.assign(line="é").to_csv("cp1252.csv", index=False, encoding="cp1252")
         Path("answers-cp1252.csv").write_text("name,label\nD55,rayé\n", "cp1252")
+        with closing(sqlite3.connect("tables.sqlite")) as database:
+            table_of(1).to_sql("one", database, index=False)
+            table.to_sql("two", database, index=False)
         table.to_parquet("table.parquet")
         with pd.ExcelWriter("sheets.xlsx") as workbook:
             table_of(1).to_excel(workbook, sheet_name="one", index=False)
@@ -218,6 +239,16 @@ def inputs(tmp_path_factory):
             for root, pixels in (("images", random.integers(0, 255, (16, 16))), ("masks", mask)):
                 Path(root, path).parent.mkdir(parents=True, exist_ok=True)
                 Image.fromarray(pixels.astype("u1")).save(Path(root, path))
+        boxes = {
+            "images": [
+                {"id": row, "file_name": path, "width": 16, "height": 16} for row, path in enumerate(paths)
+            ],
+            "annotations": [
+                {"id": row, "image_id": row, "category_id": 1, "bbox": [2, 2, 6, 6]} for row in range(ROWS)
+            ],
+            "categories": [{"id": 1, "name": "pit"}],
+        }
+        Path("boxes.json").write_text(json.dumps(boxes))
         Path("local.yaml").write_text("format_version: 1\nkind: local\nworkers: 5\n")
     return folder
 
