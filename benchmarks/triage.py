@@ -104,9 +104,10 @@ def unfamiliar(scratch, seeds="3"):
 
 def cost(scratch, k="2:20", rows="10000000", truth=None):
     """One run. Triage is the time in its stages, less a read that only writes the rows."""
+    from bigclust.runs.evidence import Evidence
+
     from bigclust.api import run
     from bigclust.runs import rows_store
-    from bigclust.runs.evidence import Evidence
 
     rows, spent = int(rows), Counter()
     if not (path := CACHE / f"mixture_{rows}_x_32.zarr").exists():

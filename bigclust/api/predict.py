@@ -1,92 +1,134 @@
-"""`bigclust predict`: a finished run's model applied to new rows."""
+"""`bigclust predict`: a finished folder's model and labels applied to new rows."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from bigclust.api.conclude import column_names, described, finished, identified, stored
 from bigclust.api.options import PredictOptions
-from bigclust.classes.picks import Draw, sampling_rate
-from bigclust.classes.survey import Headcount
-from bigclust.classes.vote import UNKNOWN
+from bigclust.api.results import OUTPUTS
+from bigclust.classes.new_groups import find_new_groups
+from bigclust.classes.picks import Picks, sampling_rate
+from bigclust.classes.sampling import Sampler
+from bigclust.classes.subclusters import Subclusters
 from bigclust.data import storage
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import DrawBernoulli
 from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.options import Reading
+from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.outcome import Inertia
-from bigclust.methods.catalogue import labelling_of
+from bigclust.methods.method import labelling_of
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
-from bigclust.records import plain
 from bigclust.report import text
-from bigclust.report.findings import of_prediction
-from bigclust.runs.folder import Folder
-from bigclust.runs.identity import fingerprint
-from bigclust.runs.job import FEATURES, MODEL, ROWS, carry_out, settings_of
+from bigclust.runs.finished import FinishedRun
+from bigclust.runs.first_release import VOTES
+from bigclust.runs.inheriting import named_groups
+from bigclust.runs.job import carry_out, settings_of
+from bigclust.runs.job_folder import JobFolder
+from bigclust.runs.last_read import write_and_gather
 from bigclust.runs.previous import PreviousRun
+from bigclust.runs.profiles import new_groups_of
+from bigclust.runs.record import FEATURES
 from bigclust.runs.rows_store import writing_rows
-from bigclust.runs.run_summary import PredictionSummary
+from bigclust.runs.run_summary import ClassedCluster, PredictionSummary
 from bigclust.runs.summary import Provenance, Shape
-from bigclust.runs.surveying import column_names, survey_of, writers
-from bigclust.runs.votes import VOTES, Decisions
 
 
 @takes(PredictOptions)
 def predict(options: PredictOptions) -> PredictionSummary:
-    """Write the new rows' clusters and classes to the folder `out`, and return its summary.
+    """Give new rows the clusters and classes of a run or of an earlier prediction, and find what is new.
 
-    Columns are matched by name and scaled as in the run, whose treatment of missing values also holds.
+    Columns are matched by name and scaled as in the run, whose treatment of missing values also holds. The
+    folder `out` inherits the labels, has a report and review lists, and takes labels of its own.
+
+    Returns
+    -------
+    The prediction's summary.
+
+    Examples
+    --------
+    >>> summary = bigclust.predict("out", "tonight.csv", "tonight")
+    >>> [group.size for group in summary.new_groups]
     """
-    old = PreviousRun.open(options.run, options.out)
-    options = old.completing(options)
-    X, reading, gaps = options.X, options.part(Reading), options.part(MissingValues)
-    old.check(gaps)
-    model, subclusters, decisions = old.model, old.evidence.subclusters, Decisions.load(old.location)
+    previous = PreviousRun.open(options.run, options.out)
+    options = previous.completing(options)
+    previous.check(options.part(MissingValues))
+    settings = {
+        "run": previous.fingerprint,
+        **settings_of(options.part(Reading), options.part(MissingValues)),
+    }
 
-    def work(folder: Folder) -> PredictionSummary:
-        dataset = open_dataset(X, reading, 0, lambda: folder.claim(FEATURES), like=old.layout)
-        rows = Rows(
-            dataset.source,
-            model.preparation_for(dataset.source, gaps.missing),
-            keep=False,
-            limit=SkipLimit(gaps.max_skipped),
-        )
-        labelling = labelling_of(model, rows.dtype)
-        survey = survey_of(rows, labelling, subclusters)
-        wanted: list[Any] = [
-            Inertia(labelling, rows.metric),
-            Headcount(survey),
-            Draw(sampling_rate(rows, rows.n_rows), 0),
-        ]
-        with writing_rows(folder, dataset) as group:
-            wanted += writers(group, rows, dataset, survey, ["subcluster", "unfamiliar"])
-            outcome, (sizes, far), sample, *_ = rows.reduce("labelling", wanted)
-        unfamiliar = np.bincount(subclusters.levels[0], far).astype(int)
-        clusters = [
-            line | {"unfamiliar": unfamiliar[line["cluster"]]} for line in old.shares(outcome.weights)
-        ]
-        summary: dict[str, Any] = {
-            **vars(Shape.of(dataset)),
-            **vars(Provenance.of_job(X, settings)),
-            "rows_skipped": rows.counted().skipped,
-            "k": labelling.n_clusters,
-            "inertia": outcome.inertia,
-            "clusters": clusters,
-            "unfamiliar": unfamiliar.sum(),
-            "columns": old.columns(sample, column_names(rows)),
-            "notes": [*dataset.notes, *rows.counted().notes(rows.source)],
-            "passes": rows.reads,
-        }
-        if decisions:
-            storage.write_bytes(folder.claim(VOTES), decisions.to_bytes())
-            decisions.describe(clusters, subclusters.levels[0], sizes)
-            counts = zip([*decisions.classes, UNKNOWN], decisions.predicted(sizes), strict=True)
-            summary["classes"] = [{"class": name, "predicted": count} for name, count in counts if count]
-        return PredictionSummary(**summary, findings=of_prediction(plain(summary)))
+    def work(folder: JobFolder) -> PredictionSummary:
+        return _predict(folder, options, previous, Provenance.of_job(options.X, settings))
 
-    settings = {"model": fingerprint(f"{old.location}/{MODEL}"), **settings_of(reading, gaps)}
-    settings["votes"] = decisions and fingerprint(f"{old.location}/{VOTES}")
-    summary = carry_out(
-        PredictionSummary, options.out, X, settings, (ROWS, FEATURES, VOTES), options.overwrite, work
-    )
+    summary = carry_out(PredictionSummary, options.out, options.X, settings, OUTPUTS, options.overwrite, work)
     return summary.shown_as(text.of_prediction(summary))
+
+
+def _predict(
+    folder: JobFolder, options: PredictOptions, previous: PreviousRun, provenance: Provenance
+) -> PredictionSummary:
+    parent, model, reference = previous.run, previous.model, previous.run.reference
+    dataset = open_dataset(
+        options.X, options.part(Reading), 0, lambda: folder.claim(FEATURES), like=previous.layout
+    )
+    preparation = model.preparation_for(dataset.source, options.missing)
+    rows = Rows(dataset.source, preparation, keep=False, limit=SkipLimit(options.max_skipped))
+    labelling, centres = labelling_of(model, rows.dtype), Centres.at(model.centres.astype(rows.dtype))
+    shares, embedding = reference.sizes / reference.sizes.sum(), parent.triage.embedding
+    sampler = Sampler(labelling, centres, embedding, rows.metric, shares, reference.usual_distance, 0, None)
+    alongside = (
+        Inertia(labelling, rows.metric),
+        DrawBernoulli(sampling_rate(rows, rows.n_rows), 0, "triage sample"),
+    )
+    with writing_rows(folder, dataset) as group:
+        gathered = write_and_gather(
+            group, rows, dataset, sampler, partial(_with_new_groups, parent), [], alongside
+        )
+    (outcome, sample), names, census = gathered.alongside, column_names(rows), rows.counted()
+    clusters = [
+        ClassedCluster(
+            cluster=cluster,
+            size=int(gathered.sizes[cluster]),
+            unfamiliar=int(gathered.unfamiliar[cluster]),
+            share_before=before,
+            share=share,
+            shifted=shifted,
+        )
+        for cluster, (before, share, shifted) in enumerate(previous.shares(gathered.sizes))
+    ]
+    draft = PredictionSummary.joining(
+        Shape.of(dataset),
+        provenance,
+        rows_skipped=census.skipped,
+        k=labelling.n_clusters,
+        inertia=outcome.inertia,
+        groups=previous.summary.groups,
+        clusters=clusters,
+        unfamiliar=int(gathered.unfamiliar.sum()),
+        holdout_by=previous.summary.holdout_by,
+        columns=previous.columns(sample.values, names),
+        notes=[*dataset.notes, *census.notes(rows.source)],
+        passes=rows.reads,
+    )
+    draft = identified(draft, folder, dataset, options.X, options.part(Reading), 0)
+    if parent.votes:
+        storage.write_json(folder.claim(VOTES), parent.votes)
+    run = stored(folder, draft, model, gathered, reference, parent)
+    return finished(
+        folder, run, replace(described(run, draft, gathered, names), new_groups=new_groups_of(run, names))
+    )
+
+
+def _with_new_groups(parent: FinishedRun, sample: Picks, stands_for: np.ndarray) -> Subclusters:
+    """The run's subclusters, the groups that have been given a class since, and those that are new."""
+    earlier, reference = parent.triage.subclusters, parent.reference
+    own = Subclusters(earlier.regions[: len(earlier.clusters)], earlier.clusters)
+    known = own.with_groups(named_groups(parent)[0], are_new=False)
+    odd, shares = known.locate(sample.coordinates, sample.clusters).novelty > 1, stands_for / stands_for.sum()
+    found = find_new_groups(sample.coordinates[odd], shares[odd], reference.coordinates, reference.shares)
+    return known.with_groups(found, are_new=True)

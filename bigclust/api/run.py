@@ -7,12 +7,12 @@ from bigclust.api.conclude import OUTPUTS, conclude_run, keeping_holdout_column
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, plan, preflight
 from bigclust.classes.options import ClassOptions
-from bigclust.classes.picks import Drawn, sampling_rate
+from bigclust.classes.picks import sampling_rate
 from bigclust.data.model import Model
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
-from bigclust.engine.sampling import DrawBernoulli
+from bigclust.engine.sampling import DrawBernoulli, RowSample
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.options import Reading
@@ -25,8 +25,7 @@ from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import plan_text, text
-from bigclust.runs.identity import fingerprint
-from bigclust.runs.job import FEATURES, MODEL, carry_out, settings_of
+from bigclust.runs.job import FEATURES, carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Plan
 from bigclust.runs.previous import PreviousRun
@@ -61,7 +60,7 @@ def run(options: RunOptions) -> RunSummary | Plan:
     fit = method_named(options.method).with_options(options.exact, **vars(options.part(MethodOptions)))
     settings = {
         **{name: getattr(options, name) for name in ("k", "method", "seed", "row_isolation")},
-        "from": previous and fingerprint(f"{previous.location}/{MODEL}"),
+        "from": previous and previous.fingerprint,
         **settings_of(*map(options.part, (MethodOptions, Reading, Preprocessing, Scoring, ClassOptions))),
     }
     if options.dry_run:
@@ -151,7 +150,7 @@ class _Run:
 
     def _score(
         self, rows: Rows, models: list[Model], indices: list[str], rate: float
-    ) -> tuple[SweepSummary, Drawn]:
+    ) -> tuple[SweepSummary, RowSample]:
         """Its first read also draws the sample from which the subclusters are made."""
         options = self.options
         study = study_options(options.exact, options.n_neighbors, options.seed, options.precision)

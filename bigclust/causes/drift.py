@@ -1,6 +1,7 @@
 """How new rows differ from a run's: in each column's distribution, and in the clusters' shares."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,27 @@ _FALSE_ALARMS = 0.001  # for all columns, or all clusters, together
 _LEAST_GAP, _LEAST_OUTSIDE, _LEAST_RATIO = 0.1, 0.02, 1.25
 
 
-def column_shifts(old: np.ndarray, new: np.ndarray, names: Sequence[str]) -> list[dict[str, Any]]:
-    """From a sample of each, the most shifted first. `gap` is the Kolmogorov-Smirnov distance."""
+@dataclass(frozen=True, kw_only=True)
+class ColumnShift:
+    column: str
+    shifted: bool
+    gap: float  # the Kolmogorov-Smirnov distance
+    outside: float  # the share of new values outside the old range
+    before: list[float]  # the 5th, 50th and 95th percentiles
+    after: list[float]
+
+
+def column_shifts(old: np.ndarray, new: np.ndarray, names: Sequence[str]) -> list[ColumnShift]:
+    """From a sample of each, the most shifted first."""
     if not len(new):
         return []
     doubt = np.log(6 * len(names) / _FALSE_ALARMS)
     pairs = zip(names, np.sort(old.T), np.sort(new.T), strict=True)
-    lines = [{"column": name, **_shift(before, after, doubt)} for name, before, after in pairs]
-    return sorted(lines, key=lambda line: (not line["shifted"], -line["gap"]))
+    lines = [_shift(name, before, after, doubt) for name, before, after in pairs]
+    return sorted(lines, key=lambda line: (not line.shifted, -line.gap))
 
 
-def _shift(old: np.ndarray, new: np.ndarray, doubt: float) -> dict[str, Any]:
+def _shift(name: str, old: np.ndarray, new: np.ndarray, doubt: float) -> ColumnShift:
     slack = 1e-6 * np.abs(old[[len(old) // 100, -1 - len(old) // 100]]).max()  # rounding in float32
     gap, differs = _gap(old, new, slack, doubt)
     # In a column that mostly holds one value, such as 0, only the other values show a change of unit.
@@ -28,14 +39,11 @@ def _shift(old: np.ndarray, new: np.ndarray, doubt: float) -> dict[str, Any]:
     outside = np.count_nonzero((new < old[0] - slack) | (new > old[-1] + slack))
     expected = len(new) * 2 / (len(old) + 1)
     strays = outside > max(_LEAST_OUTSIDE * len(new), expected) and _surprise(outside, expected) > doubt
-    before, after = (np.quantile(values, [0.05, 0.5, 0.95]) for values in (old, new))
-    return {
-        "shifted": bool(differs or strays),
-        "gap": gap,
-        "outside": outside / len(new),
-        "before": before,
-        "after": after,
-    }
+    before, after = (np.quantile(values, [0.05, 0.5, 0.95]).tolist() for values in (old, new))
+    shifted, share = bool(differs or strays), outside / len(new)
+    return ColumnShift(
+        column=name, shifted=shifted, gap=float(gap), outside=share, before=before, after=after
+    )
 
 
 def _gap(old: np.ndarray, new: np.ndarray, slack: float, doubt: float) -> tuple[float, bool]:
@@ -51,13 +59,11 @@ def _surprise(count: Any, expected: Any) -> Any:
     return count * np.log(np.maximum(count, 1e-9) / np.maximum(expected, 1e-9)) - count + expected
 
 
-def share_shifts(old: np.ndarray, new: np.ndarray) -> list[dict[str, Any]]:
-    """From the clusters' sizes then and now."""
+def share_shifts(old: np.ndarray, new: np.ndarray) -> list[tuple[float, float, bool]]:
+    """From the clusters' sizes then and now: each one's share then and now, and whether it has shifted."""
     before, after = old / old.sum(), new / max(1, new.sum())
     both = (old + new) / (old.sum() + new.sum())
     surprise = _surprise(old, both * old.sum()) + _surprise(new, both * new.sum())
     large = np.maximum(before, after) > _LEAST_RATIO * np.minimum(before, after)
     shifted = large & (surprise > np.log(2 * len(old) / _FALSE_ALARMS))
-    return [
-        {"share_before": b, "share": a, "shifted": s} for b, a, s in zip(before, after, shifted, strict=True)
-    ]
+    return list(zip(before.tolist(), after.tolist(), shifted.tolist(), strict=True))

@@ -1,84 +1,173 @@
-"""How well the votes classify labelled rows that they have not seen, beside three yardsticks."""
+"""How well the classifier does on labelled rows that it has not seen, beside simpler methods."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bigclust.classes.vote import chances, supported_vote
+from bigclust.classes.classifier import Training
+from bigclust.classes.decisions import Decisions
+from bigclust.classes.picks import members
+from bigclust.classes.subclusters import Located, Subclusters, nearest
+from bigclust.classes.summary import Audit, Baselines, ClassScore, HeldOut, PrecisionRecall
+from bigclust.classes.vote import vote
+from bigclust.data.randomness import generator
 from bigclust.kernels.tile import squared_distances
 
-YARDSTICK_ROWS = 2500
+FOLDS = 5
 _CURVE_POINTS = 200
+_LEAST_AUDIT = 10  # rows; fewer give an interval that says nothing
+_MOST_SKIPPED = 0.1  # of an audit's rows
+_MOST_SVM_CLASSES = 100  # It trains a machine for every pair of classes.
 
 
-def cross_validate(
-    folds: np.ndarray, levels: np.ndarray, classes: Sequence[str], serious: np.ndarray
-) -> dict[str, Any] | None:
-    """Each fold of counts is held out in turn, also from the choice of the level. None without two folds."""
-    used = np.flatnonzero(folds.any(axis=(1, 2)))
-    if len(used) < 2:
-        return None
-    confusion = np.zeros((len(classes) + 1, len(classes)), np.int64)  # by prediction; the last is unknown
-    scores = []
-    for fold in used:
-        training, held = np.delete(folds, fold, axis=0), folds[fold]
-        votes = supported_vote(training, levels)
-        np.add.at(confusion, votes.winners, held)
-        scores.append(chances(training.sum(axis=0), levels[: votes.level + 1], serious))
-    right, total = confusion.diagonal(), confusion.sum()
+def assign_folds(keys: Sequence[np.ndarray], classes: np.ndarray, seed: int) -> np.ndarray:
+    """The fold of each row. Rows that agree in any of the `keys` share one, and each class is spread out."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(classes)
+    firsts = [first[where] for _, first, where in (np.unique(key, True, True) for key in keys)]
+    ends = np.tile(np.arange(count), len(keys)), np.concatenate(firsts)
+    n_groups, groups = connected_components(coo_array((np.ones(len(ends[0])), ends), shape=(count, count)))
+    sizes, some_class = np.bincount(groups), np.zeros(n_groups, int)
+    some_class[groups] = classes
+    folds, loads = np.zeros(n_groups, int), np.zeros(FOLDS)
+    for group in np.lexsort((generator(seed, "folds").random(n_groups), some_class, -sizes)):
+        folds[group] = loads.argmin()
+        loads[folds[group]] += sizes[group]
+    return folds[groups]
+
+
+def cross_predict(
+    training: Training, folds: np.ndarray, guess: Callable[[Training, Located], Decisions]
+) -> Decisions:
+    """Each point as `guess` classifies it from the other folds. Those of fold -1 are never held out."""
+    decisions = Decisions.unknown(len(training))
+    for fold in np.unique(folds[folds >= 0]):
+        held = folds == fold
+        for name, values in vars(guess(training[~held], training[held].located)).items():
+            getattr(decisions, name)[held] = values
+    return decisions
+
+
+def rows_spoken_for(training: Training, subclusters: Subclusters, sizes: np.ndarray) -> np.ndarray:
+    """How many rows each labelled row stands for, however it came to be chosen.
+
+    A subcluster's rows are shared among its labelled rows or else go to the nearest one of its cluster.
+    """
+    places, families = training.subclusters, subclusters.families
+    counts = np.bincount(places, minlength=len(sizes))
+    weights, n_families = sizes[places] / counts[places], families[-1] + 1
+    for labelled, own in zip(
+        members(families[places], n_families), members(families, n_families), strict=True
+    ):
+        if len(labelled) and len(bare := own[counts[own] == 0]):
+            closest = nearest(subclusters.centres[bare], training.coordinates[labelled], 1)[0][:, 0]
+            np.add.at(weights, labelled[closest], sizes[bare])
+    return weights
+
+
+def held_out(
+    training: Training,
+    folds: np.ndarray,
+    guesses: Decisions,
+    classes: Sequence[str],
+    serious: np.ndarray,
+    subclusters: Subclusters,
+    sizes: np.ndarray,
+) -> HeldOut:
+    """From labelled rows alone, with their `cross_predict`."""
+    truth, weights = training.classes, rows_spoken_for(training, subclusters, sizes)
+    coverage = float(weights.sum() / max(1, sizes.sum()))
+    weights = weights if weights.any() else np.ones(len(weights))
+
+    def accuracy(predicted: np.ndarray) -> float:
+        return float(np.average(predicted == truth, weights=weights))
+
+    confusion = np.zeros((len(classes), len(classes) + 1), np.int64)
+    np.add.at(confusion, (truth, guesses.classes), 1)
+    right = confusion.diagonal()
     with np.errstate(invalid="ignore"):
-        lines = zip(classes, right / confusion.sum(axis=0), right / confusion.sum(axis=1)[:-1], strict=True)
-    held = np.concatenate(folds[used])
-    return {
-        "folds": len(used),
-        "accuracy": right.sum() / total,
-        "interval": wilson(right.sum(), total),
-        "classes": [{"class": name, "recall": r, "precision": p} for name, r, p in lines],
-        "confusion": confusion.T,
-        "yardsticks": {"largest_class": confusion.sum(axis=0).max() / total},
-        "serious": precision_recall(np.concatenate(scores), held[:, serious].sum(axis=1), held.sum(axis=1)),
-    }
+        recall, precision = right / confusion.sum(axis=1), right / confusion.sum(axis=0)[:-1]
+    effective = weights.sum() ** 2 / np.square(weights).sum()  # Kish's effective sample size
+    low, high = wilson(accuracy(guesses.classes) * effective, effective)
+    simpler = baselines(training.coordinates, subclusters.families[training.subclusters], truth, folds)
+    return HeldOut(
+        folds=len(np.unique(folds)),
+        rows=len(truth),
+        accuracy=accuracy(guesses.classes),
+        interval=(low * coverage, 1 - (1 - high) * coverage) if coverage else (low, high),
+        coverage=coverage,
+        classes=[
+            ClassScore(class_=name, recall=r, precision=p)
+            for name, r, p in zip(classes, recall.tolist(), precision.tolist(), strict=True)
+        ],
+        confusion=confusion.tolist(),
+        baselines=Baselines(
+            largest_class=float(np.bincount(truth, weights).max() / weights.sum()),
+            **{name: accuracy(predicted) for name, predicted in simpler.items()},
+        ),
+        serious=precision_recall(guesses.seriousness, serious[truth]),
+    )
 
 
-def wilson(hits: int, total: int) -> tuple[float, float]:
-    """The 95% interval of a share, for independent rows."""
-    middle, half = hits + 1.96**2 / 2, 1.96 * (hits * (1 - hits / total) + 1.96**2 / 4) ** 0.5
-    return (middle - half) / (total + 1.96**2), (middle + half) / (total + 1.96**2)
+def audit(labelled: np.ndarray, right: np.ndarray) -> Audit | None:
+    """From rows in a random order: as many of the first as are nearly all labelled.
 
-
-def precision_recall(scores: np.ndarray, hits: np.ndarray, totals: np.ndarray) -> dict[str, Any] | None:
-    """For groups of `totals` rows with one score, `hits` of which are serious. The curve is thinned."""
-    if not hits.any():
+    Those that were skipped widen the interval, as they may be the hard ones.
+    """
+    counts, lengths = np.cumsum(labelled), np.arange(1, len(labelled) + 1)
+    ends = np.flatnonzero(labelled & (counts >= _LEAST_AUDIT) & (counts >= (1 - _MOST_SKIPPED) * lengths))
+    if not len(ends):
         return None
-    thresholds, where = np.unique(-scores[totals > 0], return_inverse=True)
-    found, flagged = (np.bincount(where, counts[totals > 0]).cumsum() for counts in (hits, totals))
+    length, count = int(ends[-1]) + 1, int(counts[ends[-1]])
+    hits = int((right & labelled)[:length].sum())
+    interval = wilson(hits, length)[0], wilson(hits + length - count, length)[1]
+    return Audit(rows=count, accuracy=hits / count, interval=interval)
+
+
+def wilson(hits: float, total: float) -> tuple[float, float]:
+    """The 95% interval of a share, for independent rows."""
+    middle, half = hits + 1.96**2 / 2, 1.96 * (max(0, hits * (1 - hits / total)) + 1.96**2 / 4) ** 0.5
+    return max(0.0, (middle - half) / (total + 1.96**2)), min(1.0, (middle + half) / (total + 1.96**2))
+
+
+def precision_recall(scores: np.ndarray, serious: np.ndarray) -> PrecisionRecall | None:
+    """The curve is thinned."""
+    if not serious.any():
+        return None
+    thresholds, where = np.unique(-scores, return_inverse=True)
+    found, flagged = np.bincount(where, serious).cumsum(), np.bincount(where).cumsum()
     precision, recall = found / flagged, found / found[-1]
     shown = np.unique(np.linspace(0, len(found) - 1, _CURVE_POINTS).round().astype(int))
-    return {
-        "share": found[-1] / flagged[-1],
-        "average_precision": (np.diff(recall, prepend=0) * precision).sum(),
-        "threshold": -thresholds[shown],
-        "precision": precision[shown],
-        "recall": recall[shown],
-    }
+    return PrecisionRecall(
+        share=float(serious.mean()),
+        average_precision=float((np.diff(recall, prepend=0) * precision).sum()),
+        threshold=(-thresholds[shown]).tolist(),
+        precision=precision[shown].tolist(),
+        recall=recall[shown].tolist(),
+    )
 
 
-def yardsticks(values: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> dict[str, Any]:
-    """The held-out accuracy of the nearest neighbour and of scikit-learn's SVC with its defaults."""
-    if len(np.unique(folds)) < 2:
-        return {}
+def baselines(
+    values: np.ndarray, clusters: np.ndarray, classes: np.ndarray, folds: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Held-out classes by each cluster's majority, the nearest neighbour, and scikit-learn's SVC."""
     from sklearn.svm import SVC
 
     squares = squared_distances(values, values).astype(float, copy=False)
     # The default kernel, computed once for all folds.
     kernel = np.exp(squares / -(values.shape[1] * values.var(dtype=float) or 1))
-    nearest, svm = np.full((2, len(classes)), -1)
+    clusters = np.unique(clusters, return_inverse=True)[1]
+    majority, closest, svm = np.full((3, len(classes)), -1)
     for fold in np.unique(folds):
         held, seen = folds == fold, np.flatnonzero(folds != fold)
-        nearest[held] = classes[seen][squares[held].take(seen, axis=1).argmin(axis=1)]
-        if 1 < len(np.unique(classes[seen])) <= len(seen) / 2:
+        counts = np.zeros((clusters.max() + 1, classes.max() + 1), np.int64)
+        np.add.at(counts, (clusters[seen], classes[seen]), 1)
+        majority[held] = vote(counts).winners[clusters[held]]
+        closest[held] = classes[seen][squares[held].take(seen, axis=1).argmin(axis=1)]
+        if 1 < len(np.unique(classes[seen])) <= min(len(seen) / 2, _MOST_SVM_CLASSES):
             machine = SVC(kernel="precomputed").fit(kernel[seen].take(seen, axis=1), classes[seen])
             svm[held] = machine.predict(kernel[held].take(seen, axis=1))
-    found = {"nearest_neighbour": (nearest == classes).mean(), "rows": len(values)}
-    return found | ({"svm": (svm == classes).mean()} if svm.min() >= 0 else {})
+    found = {"majority_vote": majority, "nearest_neighbour": closest}
+    return found | ({"svm": svm} if svm.min() >= 0 else {})

@@ -1,4 +1,4 @@
-"""Rows picked from a read: a uniform sample, each cluster's examples, and some of the labelled rows."""
+"""Rows that are picked during a read, by their lowest keys."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -8,36 +8,33 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Collection, Statistic, joined
+from bigclust.engine.sampling import bottom_k, bottom_k_by_group
+from bigclust.engine.statistic import Statistic, joined
 
+# Enough for a thousand subclusters of a dozen rows, and little enough to pass between workers.
 _SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 16 << 20
 
 
 @dataclass
-class Drawn:
-    rows: np.ndarray
-    values: np.ndarray
+class Columns:
+    """Arrays of one length, which are indexed together."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(getattr(self, fields(self)[0].name))
 
-    def __getitem__(self, which: np.ndarray) -> Self:
+    def __getitem__(self, which: np.ndarray | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
-
-    def as_block(self) -> Block:
-        return Block(0, len(self), self.values, {})
 
 
 @dataclass
-class Picks(Drawn):
-    """Rows with what the run found out about them. The class of an unlabelled row is -1."""
+class Picks(Columns):
+    """Rows with what the last read knows of them. `truth` is a class's position, or -1."""
 
+    rows: np.ndarray
+    coordinates: np.ndarray
     clusters: np.ndarray
     distances: np.ndarray
-    subclusters: np.ndarray
-    unfamiliar: np.ndarray
-    classes: np.ndarray
-    lots: np.ndarray
+    truth: np.ndarray
 
 
 @dataclass
@@ -46,31 +43,29 @@ class Ranked:
     keys: np.ndarray
 
 
-def in_sample(block: Block, rate: float, seed: int) -> np.ndarray:
-    return np.flatnonzero(block.uniform(seed, "triage sample") <= rate)
+def as_block(values: np.ndarray) -> Block:
+    return Block(0, len(values), values, {})
+
+
+def sample_rows() -> int:
+    return _SAMPLE_ROWS
 
 
 def sampling_rate(rows: Rows, usable: int) -> float:
     return min(_SAMPLE_ROWS, max(1000, _SAMPLE_BYTES // (8 * rows.n_columns))) / usable
 
 
-class Draw(Collection[Drawn]):
-    def __init__(self, rate: float, seed: int) -> None:
-        self.rate, self.seed = rate, seed
-
-    def pick(self, block: Block) -> Drawn:
-        chosen = in_sample(block, self.rate, self.seed)
-        return Drawn(block.rows[chosen], block.values[chosen])
-
-
 @dataclass(frozen=True)
 class Lowest(Statistic[Ranked]):
-    """The `count` rows with the lowest finite keys, in each cluster or overall. Ties go to the first."""
+    """The `count` rows with the lowest finite keys, in order. Ties go to the first.
+
+    With `within`, so many for each value of that field of the picks.
+    """
 
     describe: Callable[[Block], Picks]
     key: Callable[[Block], np.ndarray]
     count: int
-    per_cluster: bool
+    within: str | None = None
 
     def measure(self, block: Block) -> Ranked:
         return self._lowest(self.describe(block), self.key(block))
@@ -78,36 +73,26 @@ class Lowest(Statistic[Ranked]):
     def merge(self, parts: Sequence[Ranked]) -> Ranked:
         return self._lowest(joined([part.picks for part in parts]), joined([part.keys for part in parts]))
 
-    def finish(self, whole: Ranked) -> Picks:
-        return whole.picks
-
     def _lowest(self, picks: Picks, keys: np.ndarray) -> Ranked:
-        if self.per_cluster:
-            chosen = lowest_in_groups(keys, picks.clusters, self.count)
+        if self.within:
+            chosen = bottom_k_by_group(keys, np.maximum(getattr(picks, self.within), 0), self.count)
         else:
-            bound = np.partition(keys, self.count)[self.count] if len(keys) > self.count else np.inf
-            chosen = np.flatnonzero((keys <= bound) & (keys < np.inf))
-            chosen = chosen[np.argsort(keys[chosen], kind="stable")[: self.count]]
+            chosen = bottom_k(keys, self.count)
         return Ranked(picks[chosen], keys[chosen])
-
-
-def lowest_in_groups(keys: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The positions of each group's `count` lowest finite keys, by group and then by key."""
-    # Any `count` keys of a group bound those sought, so a few are looked at first and few need sorting.
-    chosen = _sorted_heads(np.arange(0, len(keys), 61), keys, groups, count)
-    bounds = np.full(groups.max(initial=0) + 1, np.finfo(keys.dtype).max)
-    full = np.bincount(groups[chosen], minlength=len(bounds)) == count
-    bounds[full] = keys[chosen[full[groups[chosen]]]][count - 1 :: count]
-    chosen = _sorted_heads(np.flatnonzero(keys <= bounds[groups]), keys, groups, count)
-    return chosen[keys[chosen] < np.inf]
-
-
-def _sorted_heads(some: np.ndarray, keys: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    some = some[np.lexsort((keys[some], groups[some]))]
-    return some[np.arange(len(some)) - np.searchsorted(groups[some], groups[some]) < count]
 
 
 def united(parts: Sequence[Picks]) -> Picks:
     """Each row once, in order."""
     whole = joined(parts)
     return whole[np.unique(whole.rows, return_index=True)[1]]
+
+
+def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions of each label."""
+    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")  # A radix sort, if narrow.
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` positions, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

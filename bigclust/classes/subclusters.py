@@ -1,51 +1,133 @@
-"""Small, nested parts of each cluster. They owe nothing to labels, so new labels never change them."""
+"""Small parts of each cluster, which say where rows usually lie. They owe nothing to labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bigclust.data.block import Block
+from bigclust.classes.picks import Columns, as_block, members
 from bigclust.data.randomness import generator
 from bigclust.kernels.jit import kernel
+from bigclust.kernels.tile import squared_distances
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import rough_centres
 
-_MOST, _ROWS_EACH = 768, 4
-_GROWTH = 1.4  # in the number of parts, from one level to the next
-_ROWS_FOR_VARIANCES = 100
-_LEAST_VARIANCE = 1e-3  # of the mean over all columns
+_MOST, _ROWS_EACH = 768, 4  # Every row is compared with the subclusters of its cluster.
+_ROWS_FOR_VARIANCES = 100  # Variances from fewer rows make the novelty noisy.
+_LEAST_VARIANCE = 1e-3  # of the mean over all coordinates
 UNFAMILIAR_SHARE = 0.01
+_MATRIX_ENTRIES = 1 << 21  # distances in memory at once
+
+
+@dataclass
+class Regions(Columns):
+    """Ellipsoids. A row lies in one if its squared offsets from the centre, so weighted, sum to 1 at most."""
+
+    centres: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def none(cls, width: int) -> "Regions":
+        return cls(np.zeros((0, width), np.float32), np.zeros((0, width)))
+
+    def novelty(self, coordinates: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Each row's Mahalanobis distance from the centre of its region, with the boundary at 1."""
+        squares = np.empty(len(coordinates))
+        _weigh_offsets(coordinates, places, self.centres, self.weights, squares)
+        return np.sqrt(squares).astype(np.float32)
+
+
+@dataclass
+class Located(Columns):
+    """Rows as the classifier takes them."""
+
+    coordinates: np.ndarray
+    subclusters: np.ndarray
+    novelty: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Subclusters:
-    centres: np.ndarray
-    levels: np.ndarray  # each subcluster's part at each level, ascending; the first level is the clusters
-    weights: np.ndarray  # A row is unfamiliar if its squared offsets from the centre, so weighted, pass 1.
+    """The run's own come first, by cluster. Then come groups that a prediction found, which have none.
+
+    The last `n_new` groups are new in this folder. Earlier ones have a class, and are familiar.
+    """
+
+    regions: Regions
+    clusters: np.ndarray  # of the run's own
+    n_new: int | None = None  # None in a run, which looks for none
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.regions.centres
+
+    @property
+    def first_new(self) -> int:
+        return len(self) - (self.n_new or 0)
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Each subcluster's cluster or, for a group, a number of its own after theirs."""
+        groups = np.arange(len(self) - len(self.clusters))
+        return np.append(self.clusters, self.clusters[-1] + 1 + groups)
 
     @cached_property
     def _edges(self) -> np.ndarray:
-        return np.searchsorted(self.levels[0], np.arange(self.levels[0, -1] + 2))
+        return np.searchsorted(self.clusters, np.arange(self.clusters[-1] + 2))
 
     @cached_property
     def _divided(self) -> dict[int, Centres]:
         edges = self._edges
-        return {
-            c: Centres.at(self.centres[edges[c] : edges[c + 1]])
-            for c in np.flatnonzero(np.diff(edges) > 1).tolist()
-        }
+        divided = np.flatnonzero(np.diff(edges) > 1).tolist()
+        return {c: Centres.at(self.centres[edges[c] : edges[c + 1]]) for c in divided}
 
-    def locate(self, values: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's nearest subcluster within its cluster, and whether the row is unfamiliar."""
-        found = np.empty(len(values), np.int32)
+    def with_groups(self, groups: Regions, are_new: bool) -> "Subclusters":
+        both = Regions(
+            np.concatenate([self.centres, groups.centres]),
+            np.concatenate([self.regions.weights, groups.weights]),
+        )
+        return Subclusters(both, self.clusters, len(groups) if are_new else None)
+
+    def locate(self, coordinates: np.ndarray, clusters: np.ndarray | None = None) -> Located:
+        """Each row's nearest subcluster within its cluster or, if it is unfamiliar, a group that holds it.
+
+        Without `clusters`, the nearest of all.
+        """
+        coordinates = np.ascontiguousarray(coordinates, np.float32)
+        places = self._nearest(coordinates, clusters)
+        novelty = self.regions.novelty(coordinates, places)
+        odd = np.flatnonzero(novelty > 1)
+        least = np.ones(len(odd), np.float32)
+        for group in range(len(self.clusters), len(self)):
+            within = self.regions.novelty(coordinates[odd], np.full(len(odd), group, np.int32))
+            joins = (within <= least) & (novelty[odd] > 1 if group >= self.first_new else True)
+            places[odd[joins]], least[joins] = group, within[joins]
+            if group < self.first_new:
+                novelty[odd[joins]] = within[joins]
+        return Located(coordinates, places, novelty)
+
+    def _nearest(self, coordinates: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+        if not len(coordinates):
+            return np.zeros(0, np.int32)
+        if clusters is None:
+            return Centres.at(self.centres[: len(self.clusters)]).labels(as_block(coordinates))
+        found = self._edges[clusters].astype(np.int32)
         for cluster, own in enumerate(members(clusters, len(self._edges) - 1)):
-            found[own] = self._edges[cluster]
             if len(own) and cluster in self._divided:
-                found[own] += self._divided[cluster].labels(_block(values.take(own, axis=0)))
-        oddness = np.empty(len(values))
-        _weigh_offsets(values, found, self.centres, self.weights, oddness)
-        return found, oddness > 1
+                found[own] += self._divided[cluster].labels(as_block(coordinates.take(own, axis=0)))
+        return found
+
+    def new_groups(self, places: np.ndarray) -> np.ndarray:
+        return np.where(places >= self.first_new, places - self.first_new, -1).astype(np.int32)
+
+    def parts(self, cluster: int, count: int) -> list[np.ndarray]:
+        """The cluster's subclusters, merged by Ward's method into at most `count` parts."""
+        own = np.flatnonzero(self.clusters == cluster)
+        parts = _merged(self.centres[own], count)
+        return [own[each] for each in members(parts, parts.max() + 1)]
 
 
 @kernel
@@ -60,71 +142,72 @@ def _weigh_offsets(
         out[row] = total
 
 
-def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions of each label."""
-    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")  # A radix sort, if narrow.
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
-
-
-def divide(values: np.ndarray, clusters: np.ndarray, centres: np.ndarray, seed: int) -> Subclusters:
-    """From a uniform sample. Each cluster gets subclusters in proportion to its rows, and at least one."""
-    rate = min(1 / _ROWS_EACH, _MOST / max(1, len(values)))
+def divide(
+    sample: np.ndarray, stands_for: np.ndarray, clusters: np.ndarray, centres: np.ndarray, seed: int
+) -> Subclusters:
+    """By k-means. Each cluster gets subclusters in proportion to its rows in the sample, and at least one."""
+    rate = min(1 / _ROWS_EACH, _MOST / max(1, len(sample)))
     parts = [
-        _kmeans(values[own], count, generator(seed, "subclusters", cluster))
+        _kmeans(sample[own], count, generator(seed, "subclusters", cluster))
         if (count := int(rate * len(own))) > 1
-        else centres[[cluster]].astype(values.dtype)
+        else centres[[cluster]]
         for cluster, own in enumerate(members(clusters, len(centres)))
     ]
-    levels = _levels(parts)
-    order = np.lexsort(levels[::-1])
-    renumbered = np.cumsum(np.diff(levels[:, order], axis=1, prepend=levels[:, order[:1]]) != 0, axis=1)
-    points = np.concatenate(parts)[order]
-    divided = Subclusters(points, renumbered.astype(np.int32), np.zeros(points.shape))
-    return replace(divided, weights=_weights(divided, values, divided.locate(values, clusters)[0]))
-
-
-def _block(values: np.ndarray) -> Block:
-    return Block(0, len(values), values, {})
+    points = np.concatenate(parts).astype(np.float32)
+    parents = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each) for each in parts])
+    divided = Subclusters(Regions(points, np.zeros(points.shape)), parents)
+    weights = _weights(divided, sample, stands_for, divided.locate(sample, clusters).subclusters)
+    return replace(divided, regions=Regions(points, weights))
 
 
 def _kmeans(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     points = rough_centres(values, count, random)
     # A lone row must not make its own surroundings familiar.
-    return points[np.bincount(Centres.at(points).labels(_block(values)), minlength=count) > 1]
+    return points[np.bincount(Centres.at(points).labels(as_block(values)), minlength=count) > 1]
 
 
-def _weights(divided: Subclusters, values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """One over the variance that each column has nearby, and over the sum that few of the rows exceed."""
-    squares = np.square(values - divided.centres[places], dtype=float)
-    overall, levels = squares.mean(axis=0), divided.levels
-    if not overall.any():  # All rows lie on their centres, so any other row is unfamiliar.
-        return np.full(divided.centres.shape, 1e30)
-    parts = levels[np.count_nonzero(levels[1:, -1] < len(values) / _ROWS_FOR_VARIANCES)]
-    own = members(parts[places], parts[-1] + 1)
-    counts = np.array([[len(rows)] for rows in own])
-    sums = np.array([squares[rows].sum(axis=0) for rows in own]) + overall
-    sums += _LEAST_VARIANCE * overall.mean() * (counts + 1)
-    # Each row is judged as a new one would be: without its share in the variances and in its centre.
-    at, sizes = parts[places], np.bincount(places)[places]
-    oddness = (squares * counts[at] / (sums[at] - squares)).sum(axis=1) * (
-        sizes / np.maximum(sizes - 1, 1)
-    ) ** 2
-    limit = max(1, np.quantile(oddness, 1 - UNFAMILIAR_SHARE, method="higher"))
-    return ((counts + 1) / sums / limit)[parts]
-
-
-def _levels(parts: list[np.ndarray]) -> np.ndarray:
-    """Ward's merges within each cluster, cut at heights that all clusters share."""
+def _merged(centres: np.ndarray, count: int) -> np.ndarray:
+    """The part of each centre, numbered from 0."""
+    if min(len(centres), count) < 2:
+        return np.zeros(len(centres), int)
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    trees = {c: linkage(points, "ward") for c, points in enumerate(parts) if len(points) > 1}
-    heights = np.sort(np.concatenate([[], *(tree[:, 2] for tree in trees.values())]))[::-1]
-    sizes = [len(points) for points in parts]
-    k, total, firsts = len(parts), sum(sizes), np.cumsum([0, *sizes])
-    counts = np.unique(np.geomspace(k, total, 2 + int(np.log(total / k) / np.log(_GROWTH))).round())
-    levels = np.tile(np.repeat(firsts[:-1], sizes), (len(counts), 1))
-    for level, count in zip(levels, counts.astype(int), strict=True):
-        cut = heights[count - k] if count < total else -1
-        for cluster, tree in trees.items():
-            level[firsts[cluster] : firsts[cluster + 1]] += fcluster(tree, cut, "distance") - 1
-    return levels
+    return fcluster(linkage(centres, "ward"), count, "maxclust") - 1
+
+
+def _weights(
+    divided: Subclusters, sample: np.ndarray, stands_for: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """One over the variance that each coordinate has nearby, and over the sum that few of the rows exceed."""
+    squares = np.square(sample - divided.centres[places], dtype=float)
+    overall = squares.mean(axis=0)
+    if not overall.any():  # All rows lie on their centres, so any other row is unfamiliar.
+        return np.full(divided.centres.shape, 1e30)
+    sizes, parts, n_parts = np.bincount(places, minlength=len(divided)), np.zeros(len(divided), int), 0
+    for own in members(divided.clusters, divided.clusters[-1] + 1):
+        parts[own] = n_parts + _merged(divided.centres[own], sizes[own].sum() // _ROWS_FOR_VARIANCES)
+        n_parts = parts[own].max() + 1
+    at = parts[places]
+    counts = np.bincount(at, minlength=n_parts)[:, None]
+    sums = np.array([squares[rows].sum(axis=0) for rows in members(at, n_parts)]) + overall
+    sums += _LEAST_VARIANCE * overall.mean() * (counts + 1)
+    # Each row is judged as a new one would be: without its share in the variances and in its centre.
+    apart = np.square(sizes / np.maximum(sizes - 1, 1))[places]
+    oddness = (squares * counts[at] / (sums[at] - squares)).sum(axis=1) * apart
+    limit = np.quantile(oddness, 1 - UNFAMILIAR_SHARE, method="inverted_cdf", weights=stands_for)
+    return ((counts + 1) / sums / max(1, limit))[parts]
+
+
+def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, the positions of its nearest points, in order, and their squared distances."""
+    count, found, squares = min(count, len(points)), [], []
+    height = max(1, _MATRIX_ENTRIES // len(points))
+    for start in range(0, len(queries), height):
+        matrix = squared_distances(queries[start : start + height], points)
+        some = np.argpartition(matrix, count - 1, axis=1)[:, :count]
+        some = np.take_along_axis(
+            some, np.take_along_axis(matrix, some, axis=1).argsort(kind="stable"), axis=1
+        )
+        found.append(some)
+        squares.append(np.take_along_axis(matrix, some, axis=1))
+    return np.concatenate(found), np.concatenate(squares)

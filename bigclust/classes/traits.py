@@ -1,11 +1,11 @@
 """What sets a cluster apart, and small far-away groups that have no cluster of their own."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from bigclust.classes.picks import Picks
+from bigclust.classes.summary import Trait
 from bigclust.data.preparation import Preparation
 from bigclust.kernels.tile import squared_distances
 
@@ -19,18 +19,16 @@ def in_own_units(values: np.ndarray, how: Preparation) -> np.ndarray:
 
 
 def traits(
-    centres: np.ndarray, sizes: np.ndarray, sample: np.ndarray, how: Preparation, names: Sequence[str]
-) -> list[list[dict[str, Any]]]:
-    """For each centre, the columns in which it lies the most standard deviations from the overall mean."""
-    mean = np.average(centres, axis=0, weights=sizes)
-    between = np.average(np.square(centres - mean), axis=0, weights=sizes)
-    spread = np.sqrt(np.maximum(sample.var(axis=0, dtype=float), between))
+    centres: np.ndarray, sample: np.ndarray, how: Preparation, names: Sequence[str]
+) -> list[list[Trait]]:
+    """For each centre, the columns in which it lies the most standard deviations from the sample's mean."""
+    mean, spread = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
     varies = (spread > 1e-6 * np.abs(mean)) & (spread > 0)
     deviations = np.divide(centres - mean, spread, out=np.zeros(centres.shape), where=varies)
-    own, overall = in_own_units(centres, how), in_own_units(mean, how)
+    own, overall = in_own_units(centres, how).tolist(), in_own_units(mean[None], how)[0].tolist()
     return [
         [
-            {"column": names[at], "centre": own[c, at], "overall": overall[at], "deviations": line[at]}
+            Trait(column=names[at], centre=own[c][at], overall=overall[at], deviations=float(line[at]))
             for at in np.argsort(-np.abs(line), kind="stable")[:_TRAITS]
             if line[at]
         ]
@@ -38,20 +36,19 @@ def traits(
     ]
 
 
-def far_groups(farthest: Picks, sample: Picks, centres: np.ndarray) -> list[tuple[Picks, float]]:
+def far_groups(farthest: Picks, sample: Picks, usual: float) -> list[tuple[Picks, float]]:
     """Among the rows farthest from their centres, groups that lie apart, each with its gap to the rest.
 
     A group is a branch of the single-link tree whose gap to all other rows at hand is over twice its own
-    longest link, and over the median distance of a row from its centre.
+    longest link, and over the `usual` distance of a row from its centre.
     """
     from scipy.cluster.hierarchy import linkage
 
     farthest = farthest[np.arange(min(len(farthest), len(sample) // 5))]
     if len(farthest) < _LEAST_GROUP:
         return []
-    values, others = farthest.values, sample[~np.isin(sample.rows, farthest.rows)]
-    to_rest = np.sqrt(squared_distances(others.values, values).min(axis=0))
-    usual = np.median(np.sqrt(np.square(others.values - centres[others.clusters]).sum(axis=1)))
+    values, others = farthest.coordinates, sample[~np.isin(sample.rows, farthest.rows)]
+    to_rest = np.sqrt(squared_distances(others.coordinates, values).min(axis=0))
     tree = linkage(np.sqrt(squared_distances(values, values))[np.triu_indices(len(values), 1)], "single")
     next_link = np.full(2 * len(values) - 1, np.inf)
     next_link[tree[:, :2].astype(int)] = tree[:, 2:3]

@@ -78,7 +78,7 @@ class MajorityVoteClassifier(ClassifierMixin, BaseEstimator):
             "voting", [crossing]
         )
         self.counts_ = table.dense(k, len(names))
-        votes = vote(self.counts_, np.arange(k)[None])
+        votes = vote(self.counts_)
         self.clusterer_, self.classes_, self.cluster_shares_ = clusterer, names, votes.shares
         self.cluster_classes_ = names[votes.winners]
         if (votes.winners < 0).any():
@@ -111,7 +111,7 @@ class MajorityVoteClassifier(ClassifierMixin, BaseEstimator):
         counts = np.where(self.counts_.any(axis=1, keepdims=True), self.counts_, self.counts_.sum(axis=0))
         shares = counts / counts.sum(axis=1, keepdims=True)
         # The least possible nudge makes the largest share that of the class which won a tie.
-        won = np.arange(len(shares)), vote(self.counts_, np.arange(len(shares))[None]).winners
+        won = np.arange(len(shares)), vote(self.counts_).winners
         tied = ((shares == shares[won][:, None]).sum(axis=1) > 1) & (won[1] >= 0)
         shares[won] = np.where(tied, np.nextafter(shares[won], 1), shares[won])
         return self._by_cluster(shares, X)

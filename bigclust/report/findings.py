@@ -16,7 +16,7 @@ _LARGE_MOVE = 0.25  # of a cluster's spread
 
 
 def of_run(summary: Summary) -> list[str]:
-    parts = (_clusters, _classes, _seriousness, _concentrations, _moves, _strays, _next_step)
+    parts = (_clusters, _classes, _seriousness, _moves, _strays, _next_step)
     return [sentence for part in parts for sentence in part(summary)]
 
 
@@ -33,10 +33,10 @@ def _clusters(summary: Summary) -> Iterator[str]:
 def _classes(summary: Summary) -> Iterator[str]:
     if not (results := summary["classification"]):
         return
-    labels, parts = counted(results["labels"], "labelled row"), counted(results["subclusters"], "subcluster")
-    votes, column = f"Votes among {labels} in {parts}", results["holdout_by"]
+    labels = counted(results["labels"], "labelled row")
+    votes, column = f"The {labels}", results["holdout_by"]
     if held := results["held_out"]:
-        known = held["yardsticks"]
+        known = held["baselines"]
         others = [f"{name} {percent(known[key])}" for key, name in _YARDSTICKS.items() if key in known]
         apart = f", with each {column} on one side" if column else ""
         yield (
@@ -63,26 +63,11 @@ def _seriousness(summary: Summary) -> Iterator[str]:
         yield f"About {expected:,.0f} rows are serious. The chance is highest in {', '.join(worst)}."
 
 
-def _concentrations(summary: Summary) -> Iterator[str]:
-    found = [
-        (line["rows"] * (1 - line["overall"] / line["share"]), profile["cluster"], column, line)
-        for profile in summary["profiles"]
-        for column, lines in profile["by"].items()
-        for line in lines[:1]
-        if line["over_represented"]
-    ]
-    for _, cluster, column, line in sorted(found, key=lambda each: -each[0])[:3]:
-        yield (
-            f"In cluster {cluster}, {percent(line['share'])} of the rows have {column} "
-            f"{line['value'] or '(blank)'}, against {percent(line['overall'])} overall."
-        )
-
-
 def _moves(summary: Summary) -> Iterator[str]:
     if not (moves := summary["moves"]):
         return
     far = sorted(
-        (line for line in moves["clusters"] if (line["moved"] or 0) > _LARGE_MOVE),
+        (line for line in moves["clusters"] if (line.get("moved") or 0) > _LARGE_MOVE),
         key=lambda line: -line["moved"],
     )
     reassigned = percent(moves["reassigned"])

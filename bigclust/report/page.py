@@ -1,13 +1,13 @@
 """`report.html`. Its size depends on the clusters and classes, up to a limit, and not on the rows."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 import numpy as np
 
 from bigclust import __version__
-from bigclust.classes.picks import Picks
-from bigclust.images.thumbnails import thumbnail
+from bigclust.images.views import data_url
 from bigclust.report import plots
 from bigclust.text import counted, figure, percent
 
@@ -26,10 +26,26 @@ _INDICES = {
 }
 
 
-def render(
-    summary: dict[str, Any], sample: Picks, classes: np.ndarray | None, linkage: np.ndarray | None
-) -> str:
-    """`classes` are the predictions for the sample."""
+@dataclass(frozen=True)
+class Shown:
+    values: np.ndarray
+    clusters: np.ndarray
+    classes: np.ndarray | None
+    ids: np.ndarray
+    unfamiliar: np.ndarray
+
+
+def render(summary: Any, sample: Shown, _: Any, arrays: Any, thumbnails: Any) -> str:
+    classes, linkage = sample.classes, arrays.get("linkage")
+    summary = {
+        "sweep": [],
+        "indices": {},
+        "far_groups": [],
+        "moves": None,
+        "runners_up": [],
+        "rule": "",
+        **summary,
+    }
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bigclust.report"),
         autoescape=True,
@@ -62,7 +78,7 @@ def render(
         figures=figures,
         map={"rows": len(shown), "variance": variance},
         shown_classes=sorted(np.argsort(np.negative(labelled), kind="stable")[:_MOST_CLASSES].tolist()),
-        thumbnails={file: thumbnail(file) for file in list(dict.fromkeys(files))[:_MOST_THUMBNAILS]},
+        thumbnails={file: data_url(thumbnails[file]) for file in files if file in thumbnails},
         open_cards=_OPEN_CARDS,
         version=__version__,
     )
@@ -86,7 +102,7 @@ def _clusters(summary: dict[str, Any]) -> list[dict[str, Any]]:
     """The most serious first, or else the largest."""
     profiles = {profile["cluster"]: profile for profile in summary["profiles"]}
     lines = sorted(summary["clusters"], key=lambda line: (-(line.get("seriousness") or 0), -line["size"]))
-    return [line | profiles[line["cluster"]] for line in lines[:_MOST_CLUSTERS]]
+    return [line | profiles[line["cluster"]] | {"by": {}} for line in lines[:_MOST_CLUSTERS] if line["size"]]
 
 
 def _score(score: dict[str, Any]) -> str:

@@ -66,7 +66,8 @@ def introduction(summary: dict[str, Any]) -> list[str]:
 def _clusters(summary: dict[str, Any]) -> str:
     clusters = sorted(summary["clusters"], key=lambda line: -(line.get("seriousness") or 0))
     rest = len(clusters) - _MOST_CLUSTERS_SHOWN
-    shown = table(list(clusters[0]), [list(each.values()) for each in clusters[:_MOST_CLUSTERS_SHOWN]])
+    head = list(clusters[0])
+    shown = table(head, [[each.get(name) for name in head] for each in clusters[:_MOST_CLUSTERS_SHOWN]])
     return shown + (f"\nand {rest:,} more clusters; --json lists them all." if rest > 0 else "")
 
 

@@ -11,14 +11,14 @@ from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.runs.record import LABELS, RECORD, SUMMARY, RunRecord, digest
 
-FORMAT_VERSION = 1  # of summary.json and rows.zarr
+FORMAT_VERSION, RUN_FORMAT_VERSION = 1, 2  # of other commands' summaries, and of a run's or a prediction's
 
 
 def read_summary(run: str | os.PathLike[str]) -> Any:
     """The JSON of a finished run, once its folder is known to be whole."""
     location = output_location(run)
     transaction.settle(location)
-    summary = storage.read_record(f"{location}/{SUMMARY}", FORMAT_VERSION)
+    summary = storage.read_record(f"{location}/{SUMMARY}", RUN_FORMAT_VERSION)
     if summary is None:
         raise InputError(
             f"There is no finished run at {public_name(location)}, as it has no {SUMMARY}. Check the path "

@@ -1,135 +1,184 @@
-"""`run --from`: start from an earlier run's centres and scaling, and say what moved."""
+"""The finished folder that `predict`, `--from` or `cut` starts from, and what has changed since."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from bigclust.causes.drift import column_shifts, share_shifts
-from bigclust.classes.picks import Drawn, Picks
+from bigclust.causes.drift import ColumnShift, column_shifts, share_shifts
+from bigclust.classes.decisions import names_of
+from bigclust.classes.summary import ClassChanges, Transition
 from bigclust.classes.traits import in_own_units
+from bigclust.data import files
 from bigclust.data.feature_store import Layout
+from bigclust.data.locations import output_location
 from bigclust.data.model import Model
 from bigclust.data.preparation import distance_from_squared
-from bigclust.data.source import absolute
 from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import RowSample
 from bigclust.errors import InputError
-from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.fit import Settings, refine
-from bigclust.kmeans.lloyd import Descent
-from bigclust.kmeans.minibatch import Schedule, fit_minibatch
+from bigclust.methods import NAMES, method_named
+from bigclust.methods.method import labelling_of
+from bigclust.options import Location
 from bigclust.preprocessing.options import MissingValues
-from bigclust.records import parse
-from bigclust.runs.evidence import Evidence
-from bigclust.runs.folder import read_summary
-from bigclust.runs.run_summary import RunSummary
+from bigclust.runs.census import census_batches, stands_for
+from bigclust.runs.finished import FinishedRun
+from bigclust.runs.identity import fingerprint
+from bigclust.runs.record import LABELS, MODEL
+from bigclust.runs.run_summary import ClusterMove, Concluded, Moves
+from bigclust.runs.triage import INHERITED
+from bigclust.text import and_more
 
 Given = TypeVar("Given", bound=MissingValues)
-_METHODS = ("kmeans", "minibatch")
 _FIXED = {"scale", "metric", "groups", "weights", "features", "group"}
-_SETTLED = 1e-4  # A step that gains less of the inertia than this is not worth another read.
+_LISTED = 100  # ids of rows that became serious or ceased to be, and sorts of change
 
 
 @dataclass(frozen=True)
 class PreviousRun:
-    """A finished run that new rows are measured against."""
+    """A run or prediction that new rows are measured against."""
 
-    location: str
-    summary: RunSummary
-    model: Model
-    evidence: Evidence
+    run: FinishedRun
 
     @classmethod
-    def open(cls, run: Any, out: Any) -> "PreviousRun":
-        location = absolute(run).rstrip("/")
-        if out is not None and location == absolute(out).rstrip("/"):
+    def open(cls, run: Location, out: Location | None) -> "PreviousRun":
+        if out is not None and output_location(run) == output_location(out):
             raise InputError("The output is the run's own folder. Choose another.")
-        saved, model, evidence = read_summary(run), Model.load(run), Evidence.load(location)
-        summary = parse(RunSummary, saved)
-        return cls(location, summary, model, evidence)
+        finished = FinishedRun.open(run)
+        _ = finished.triage  # What is missing is named before any work is done.
+        return cls(finished)
+
+    @property
+    def location(self) -> str:
+        return self.run.location
+
+    @property
+    def summary(self) -> Concluded:
+        return self.run.summary
+
+    @property
+    def model(self) -> Model:
+        return self.run.model
 
     @property
     def layout(self) -> Layout | None:
         return self.summary.layout
 
+    @property
+    def fingerprint(self) -> object:
+        """It changes with the model and with the labels."""
+        paths = [f"{self.location}/{name}" for name in (MODEL, LABELS, INHERITED)]
+        return fingerprint(list(filter(files.exists, paths)))
+
     def completing(self, options: Given, *names: str) -> Given:
         """The options, and else the run's own: its treatment of missing values, and those named."""
         skips = "missing" not in options.named() or options.missing == "skip"
         inherited = ("missing", "max_skipped", *names) if skips else ("missing", *names)
-        return options.defaulting_to({name: self.summary.settings[name] for name in inherited})
+        own = {
+            "metric": self.model.preparation.metric,
+            "holdout_by": self.summary.holdout_by,
+            **self.summary.settings,
+        }
+        return options.defaulting_to({name: own[name] for name in inherited})
 
-    def check(self, gaps: MissingValues) -> None:
-        gaps.refuse_idle_limit(self.model.preparation.metric)
-        if gaps.missing == "mean" and self.model.preparation.means is None:
+    def check(self, missing_values: MissingValues) -> None:
+        missing_values.refuse_idle_limit(self.model.preparation.metric)
+        if missing_values.missing == "mean" and self.model.preparation.means is None:
             raise InputError(
                 "--missing mean needs the columns' means, which this run did not keep. Use skip."
             )
 
     def check_refit(self, ks: Sequence[int], method: str, named: set[str]) -> None:
-        if name := min({self.model.method, method}.difference(_METHODS), default=None):
-            raise InputError(f"--from applies to {' and '.join(_METHODS)}, not to {name}. Make a fresh run.")
-        if list(ks) != [k := len(self.model.centres)]:
+        old, k = self.model.method, len(self.model.centres)
+        for name in (old, method):
+            if method_named(name).refit is None:
+                able = and_more([each for each in NAMES if method_named(each).refit])
+                raise InputError(f"--from applies to {able}, not to {name}. Make a fresh run.")
+        if method != old and (method_named(old).chooses_k or method_named(method).chooses_k):
+            raise InputError(f"--from keeps the earlier run's method, {old}. Omit --method.")
+        if list(ks) not in ([], [k]):
             raise InputError(f"--from keeps the earlier run's {k} clusters. Omit -k.")
         if name := min(_FIXED & named, default=None):
             raise InputError(f"--from keeps the earlier run's columns and scaling. Omit --{name}.")
 
     def refit(self, method: str, rows: Rows, _: Sequence[int], seed: int) -> list[Model]:
-        start = self.model.centres.astype(rows.dtype)
-        assert rows.preparation
-        model = Model(method, start, rows.preparation, np.nan, 0, {"random_state": seed})
-        if method == "minibatch":
-            (state,) = fit_minibatch(rows, [len(start)], Schedule(seed=seed), start)
-            return [
-                replace(
-                    model,
-                    centres=state.centres.points,
-                    n_iter=state.updates,
-                    arrays={"masses": state.masses},
-                )
-            ]
-        refine(rows, [descent := Descent(start, rows.metric == "cosine")], Settings(seed, tol=_SETTLED))
-        return [replace(model, centres=descent.points, n_iter=descent.steps)]
+        refit = method_named(method).refit
+        assert refit
+        return refit(self.model, rows, seed)
 
-    def shares(self, sizes: np.ndarray) -> list[dict[str, Any]]:
-        """A line for each cluster, from its size now."""
-        before = np.bincount(self.evidence.subclusters.levels[0], self.evidence.sizes)
-        return [
-            {"cluster": c, "size": int(sizes[c]), **line}
-            for c, line in enumerate(share_shifts(before, sizes))
-        ]
+    def shares(self, sizes: np.ndarray) -> list[tuple[float, float, bool]]:
+        """From the clusters' sizes now: each one's share then and now, and whether it has shifted."""
+        before = self.run.reference.sizes
+        return share_shifts(np.pad(before, (0, len(sizes) - len(before))), sizes)
 
-    def columns(self, sample: Drawn, names: Sequence[str]) -> list[dict[str, Any]]:
+    def columns(self, sample: np.ndarray, names: Sequence[str]) -> list[ColumnShift]:
         old, new = (
-            in_own_units(each.values, self.model.preparation) for each in (self.evidence.sample, sample)
+            in_own_units(each, self.model.preparation) for each in (self.run.reference.features, sample)
         )
         return column_shifts(old, new, names)
 
-    def moves(self, model: Model, evidence: Evidence, names: Sequence[str]) -> dict[str, Any]:
-        """`moved` is how far a centre went, over its rows' earlier mean distance from it."""
-        old, sample = self.model.centres.astype(model.centres.dtype), evidence.sample
-        steps = model.centres - old
-        lengths = distance_from_squared(np.square(steps).sum(axis=1), model.preparation.metric)
-        spreads = _mean_distances(self.evidence.sample, len(old))
-        sizes = np.bincount(evidence.subclusters.levels[0], evidence.sizes)
-        lines = zip(self.shares(sizes), lengths, spreads, np.abs(steps).argmax(axis=1), strict=True)
-        return {
-            "clusters": [
-                line
-                | {
-                    "distance": length,
-                    "moved": length / spread if spread else None,
-                    "mostly_in": names[at] if length else None,
-                }
-                for line, length, spread, at in lines
+    def moves(self, model: Model, sizes: np.ndarray, sample: RowSample, names: Sequence[str]) -> Moves:
+        """A refit's clusters beside these. It may have more."""
+        known, dtype = len(self.model.centres), sample.values.dtype
+        steps, spreads = model.centres[:known] - self.model.centres, self.run.reference.spreads.tolist()
+        lengths = distance_from_squared(np.square(steps).sum(axis=1), model.preparation.metric).tolist()
+        clusters = [
+            ClusterMove(
+                cluster=c,
+                size=int(sizes[c]),
+                share_before=before,
+                share=share,
+                shifted=shifted,
+                distance=lengths[c] if c < known else np.nan,
+                moved=lengths[c] / spreads[c] if c < known and spreads[c] else np.nan,
+                mostly_in=names[np.abs(steps[c]).argmax()] if c < known and lengths[c] else None,
+            )
+            for c, (before, share, shifted) in enumerate(self.shares(sizes))
+        ]
+        then, now = (labelling_of(each, dtype).labels(sample.as_block()) for each in (self.model, model))
+        columns = self.columns(sample.values, names)
+        return Moves(
+            clusters=clusters,
+            reassigned=float((then != now).mean()),
+            sample_rows=len(sample),
+            columns=columns,
+        )
+
+    def class_changes(self, refit: FinishedRun) -> ClassChanges | None:
+        """These rows as they were classified, and as the refit would classify them."""
+        old = self.run
+        if not (old.decider and refit.classifier):
+            return None
+        new, counts = refit.decider_of(refit.classifier), Counter[tuple[str, str]]()
+        became: list[int] = []
+        ceased: list[int] = []
+        were, are = old.serious, refit.serious
+        totals = np.zeros(3)
+        for batch in census_batches(old, len(new.classifier.points)):
+            located = old.located(batch)
+            usable = located.subclusters >= 0
+            rows, decided = old.numbers(batch)[usable], old.decide(batch)[usable]
+            guesses = new.guess(refit.triage.subclusters.locate(located.coordinates[usable]))
+            before = names_of(decided.classes, old.decider.classes)
+            after = np.where(decided.labels >= 0, before, names_of(guesses.classes, new.classes))
+            weights = stands_for(old, batch)[usable]
+            for at in np.flatnonzero(before != after):
+                counts[before[at], after[at]] += weights[at]
+            was, now = np.isin(before, were), np.isin(after, are)
+            totals += weights.sum(), weights[now & ~was].sum(), weights[was & ~now].sum()
+            became += rows[now & ~was][:_LISTED].tolist()
+            ceased += rows[was & ~now][:_LISTED].tolist()
+        return ClassChanges(
+            rows=round(totals[0]),
+            changed=round(counts.total()),
+            exact=bool((weights == 1).all()),
+            transitions=[
+                Transition(before=a, after=b, rows=round(n)) for (a, b), n in counts.most_common(_LISTED)
             ],
-            "reassigned": (Centres.at(old).labels(sample.as_block()) != sample.clusters).mean(),
-            "sample_rows": len(sample),
-            "columns": self.columns(sample, names),
-        }
-
-
-def _mean_distances(sample: Picks, k: int) -> np.ndarray:
-    return np.bincount(sample.clusters, sample.distances, k) / np.maximum(
-        np.bincount(sample.clusters, minlength=k), 1
-    )
+            became_serious=round(totals[1]),
+            ceased_to_be_serious=round(totals[2]),
+            became_serious_ids=old.ids(np.array(became[:_LISTED], np.int64)).tolist(),
+            ceased_to_be_serious_ids=old.ids(np.array(ceased[:_LISTED], np.int64)).tolist(),
+        )

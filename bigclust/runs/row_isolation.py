@@ -1,9 +1,6 @@
 """Each row's own Isolation, from the graph of all rows' neighbours."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
 from functools import partial
-from typing import Any
 
 import numpy as np
 import zarr
@@ -13,22 +10,22 @@ from bigclust.engine.output import Output, Stretch
 from bigclust.engine.rows import Rows
 from bigclust.neighbours.exact import Found
 from bigclust.neighbours.graph import all_neighbours
+from bigclust.runs.run_summary import RowIsolation
 from bigclust.validity.isolation import own_shares
+from bigclust.validity.study import StudyOptions
 
-_RECALL = 0.95
+_RECALL = 0.95  # Missed neighbours are replaced by the next nearest, which mostly share their cluster.
 
 
 def write_row_isolation(
-    group: zarr.Group, rows: Rows, labelling: Labelling, options: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Returns what the summary should say about it."""
+    group: zarr.Group, rows: Rows, labelling: Labelling, options: StudyOptions
+) -> RowIsolation:
     output = Output(group, rows.n_rows, {"isolation": np.float32})
     deliver = partial(_write, output, labelling)
-    exact, seed = options["exact"], options["seed"]
     _, recall = all_neighbours(
-        rows, options["n_neighbors"], deliver, output, _RECALL, exact, seed, [labelling]
+        rows, options.n_neighbors, deliver, output, _RECALL, options.exact, options.seed, [labelling]
     )
-    return {"row_isolation": {"kind": "estimate" if recall else "exact", "recall": recall and asdict(recall)}}
+    return RowIsolation(kind="estimate" if recall else "exact", recall=recall)
 
 
 def _write(output: Output, labelling: Labelling, piece: Block, found: Found) -> list[Stretch]:

@@ -25,7 +25,7 @@ def test_a_run_writes_its_folder(stored, tmp_path):
     out = tmp_path / "out"
     summary = bigclust.run(stored(VALUES, (64, 2)), out=out, k=range(2, 7))
     assert json.loads((out / "summary.json").read_text(), parse_constant=pytest.fail) == summary
-    assert [summary[name] for name in ("format_version", "rows", "rows_skipped", "k")] == [1, 400, 0, 4]
+    assert [summary[name] for name in ("format_version", "rows", "rows_skipped", "k")] == [2, 400, 0, 4]
     assert [line["k"] for line in summary["sweep"]] == [2, 3, 4, 5, 6]
     rows, model = rows_of(out), bigclust.load(out / "model")
     assert rows["cluster"].dtype == np.int32

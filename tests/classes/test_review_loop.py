@@ -67,10 +67,13 @@ def test_few_labels_classify_every_row_within_coarse_clusters(tmp_path, small_bl
         "defect",
         "cluster",
         "distance",
+        "label",
         "predicted_class",
         "confidence",
         "seriousness",
+        "novelty",
         "unfamiliar",
+        "coil",
     ]
     assert rows["predicted_class"].tolist() == FRAME["kind"].mask(FRAME.index == 1, "unknown").tolist()
     assert (results["labels"], results["held_out"]["accuracy"], results["never_predicted"]) == (40, 1, [])
@@ -80,11 +83,7 @@ def test_few_labels_classify_every_row_within_coarse_clusters(tmp_path, small_bl
         assert [each["id"] for each in profile["examples"]["typical"]] == own["defect"][:3].tolist()
         assert [each["id"] for each in profile["examples"]["distant"]] == own["defect"][:-4:-1].tolist()
         assert line["seriousness"] == pytest.approx(own["seriousness"].mean())
-        coils = FRAME["coil"][own.index].value_counts()
-        assert all(each["rows"] == coils[each["value"]] for each in profile["by"]["coil"])
-        assert [each["value"] for each in profile["by"]["coil"] if each["over_represented"]] == ["C9"] * (
-            "C9" in coils
-        )
+    assert ("crack", ["C9"]) in [(cause.get("class"), cause["values"]) for cause in summary["causes"]]
     with pytest.raises(bigclust.InputError, match="no row has the class 'crak'"):
         bigclust.run(frame, tmp_path / "typo", 2, truth="kind", serious="crak")
 
@@ -126,7 +125,7 @@ def test_holding_out_by_a_column_stops_the_leak(tmp_path):
     frame = FRAME.assign(lot=pd.factorize(FRAME["kind"])[0])
     summary = bigclust.run(frame, tmp_path / "out", 4, id="defect", truth="kind", holdout_by="lot", **QUICK)
     held_out = summary["classification"]["held_out"]
-    assert (summary["n_features"], held_out["accuracy"], held_out["yardsticks"]["svm"]) == (2, 0, 0)
+    assert (summary["n_features"], held_out["accuracy"], held_out["baselines"]["svm"]) == (2, 0, 0)
 
 
 def test_the_review_loop(command, out):
@@ -171,7 +170,7 @@ def test_bad_labels_are_named_and_change_nothing(out, tmp_path, lines, message):
 
 def test_more_classes_than_votes_take_are_refused(tmp_path, monkeypatch):
     unlabelled_run(tmp_path)
-    monkeypatch.setattr("bigclust.api.conclude.MOST_CLASSES", 2)
+    monkeypatch.setattr("bigclust.runs.triage.MOST_CLASSES", 2)
     with pytest.raises(bigclust.InputError, match="would be 3 classes"):
         bigclust.label(tmp_path, FRAME[:3][["defect"]].assign(label=list("abc")))
     assert not (tmp_path / "labels.json").exists()
@@ -184,7 +183,8 @@ def test_a_correction_must_be_asked_for_and_stays_on_record(tmp_path):
     with pytest.raises(bigclust.InputError, match=f"0: was {classes[0]}, now burr"):
         bigclust.label(out, labels)
     results = bigclust.label(out, labels, correct=True)["classification"]
-    assert (results["labels"], results["never_predicted"]) == (40, ["burr"])
+    assert (results["labels"], exported(out)["predicted_class"][0]) == (40, "burr")
+    assert json.loads((out / "labels.json").read_text())["acts"][0]["labels"] == ["burr"]
     other = bigclust.run(values[::-1], out, 4, overwrite=True, **QUICK)
     assert other["classification"] is None
     assert "labels.json holds labels" in other["findings"][-1]
@@ -253,4 +253,4 @@ def test_the_steel_plates_are_classified_with_nothing_but_the_truth(shared_data,
     summary = bigclust.run(shared_data / "raw/Faults.NNA", tmp_path, truth="28:34", **QUICK)
     held_out = summary["classification"]["held_out"]
     assert held_out["accuracy"] >= 0.64
-    assert held_out["yardsticks"]["svm"] == pytest.approx(0.76, abs=0.02)
+    assert held_out["baselines"]["svm"] == pytest.approx(0.76, abs=0.02)

@@ -1,0 +1,99 @@
+"""The rows that a folder keeps at hand, and how the last read picks them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.classes.embedding import Embedding
+from bigclust.classes.picks import Lowest, Picks, Ranked, sample_rows
+from bigclust.data.block import Block, Labelling
+from bigclust.data.preparation import distance_from_squared
+from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.outcome import Clustering
+
+_FARTHEST_FAVOURED = 4.0  # times the median distance; without a limit a few outliers would fill the sample
+_RAREST_FAVOURED = 1e-4  # as a cluster's share of the rows
+_EXAMPLES, _MOST_EXAMPLES = 3, 6000  # of each sort for a cluster, and for all clusters
+_FARTHEST_ROWS = 400
+AUDIT_ROWS = 400  # give the accuracy within 5 points at worst
+_LABELLED_ROWS, _LABELLED_OF_RARE_CLASSES = 2000, 500  # what the classifier fits in about a second
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """`shares` of the clusters and `usual_distance` from a centre are as expected before the read."""
+
+    labelling: Clustering
+    centres: Centres
+    embedding: Embedding
+    metric: str
+    shares: np.ndarray
+    usual_distance: float
+    seed: int
+    truth: Labelling | None
+
+    def statistics(self) -> dict[str, Lowest]:
+        each = max(1, min(_EXAMPLES, _MOST_EXAMPLES // self.centres.n_clusters))
+        rows = sample_rows()
+        wanted = {
+            "sample": Lowest(self.describe, self._priority, rows + 1),
+            "audit": Lowest(self.describe, self._audit_key, min(AUDIT_ROWS, rows)),
+            "farthest": Lowest(self.describe, self._far, min(_FARTHEST_ROWS, rows)),
+            "typical": Lowest(self.describe, self._near, each, "clusters"),
+            "borderline": Lowest(self.describe, self._margin, each, "clusters"),
+            "distant": Lowest(self.describe, self._far, each, "clusters"),
+        }
+        if self.truth:
+            of_each = max(2, _LABELLED_OF_RARE_CLASSES // self.truth.n_clusters)
+            wanted["labelled"] = Lowest(self.describe, self._key_if_labelled, min(_LABELLED_ROWS, rows))
+            wanted["of each class"] = Lowest(self.describe, self._key_if_labelled, of_each, "truth")
+        return wanted
+
+    def stored_coordinates(self, block: Block) -> np.ndarray:
+        return block.once(self.embedding, lambda: self.embedding.apply(block.values))
+
+    def describe(self, block: Block) -> Picks:
+        def compute() -> Picks:
+            clusters, squares = self.labelling.nearest(block)
+            truth = self.truth.labels(block) if self.truth else np.full(len(block), -1, np.int32)
+            distances = distance_from_squared(squares, self.metric)
+            return Picks(block.rows, self.stored_coordinates(block), clusters, distances, truth)
+
+        return block.once(self, compute)
+
+    def weighed(self, sample: Ranked) -> tuple[Picks, np.ndarray]:
+        """The priority sample (Duffield, Lund and Thorup 2007), and how many rows each row stands for."""
+        if len(sample.keys) <= sample_rows():
+            return sample.picks, np.ones(len(sample.keys))
+        picks = sample.picks[:-1]
+        return picks, np.maximum(1, 1 / (self._favour(picks) * sample.keys[-1]))
+
+    def _favour(self, picks: Picks) -> np.ndarray:
+        """Small clusters and rows far from their centre are favoured, so that rare kinds stay whole."""
+        by_cluster = 1 + 1 / (len(self.shares) * np.maximum(self.shares, _RAREST_FAVOURED))
+        far = np.minimum(picks.distances / (self.usual_distance or np.inf), _FARTHEST_FAVOURED)
+        return by_cluster[picks.clusters] * (1 + np.square(np.square(far)))
+
+    def _priority(self, block: Block) -> np.ndarray:
+        return block.uniform(self.seed, "priority sample") / self._favour(self.describe(block))
+
+    def _audit_key(self, block: Block) -> np.ndarray:
+        return block.uniform(self.seed, "audit")
+
+    def _key_if_labelled(self, block: Block) -> np.ndarray:
+        return np.where(self.describe(block).truth >= 0, self._audit_key(block), np.inf)
+
+    def _near(self, block: Block) -> np.ndarray:
+        return self.describe(block).distances
+
+    def _far(self, block: Block) -> np.ndarray:
+        return -self.describe(block).distances
+
+    def _margin(self, block: Block) -> np.ndarray:
+        """How much farther the next cluster's centre is than the row's own, as a ratio of squares."""
+        if self.centres.n_clusters == 1:
+            return np.full(len(block), np.inf)
+        clusters, squares = self.labelling.nearest(block)
+        rivals = self.centres.runners_up(block.values, clusters)
+        with np.errstate(over="ignore"):
+            return np.divide(rivals, squares, out=np.full_like(rivals, np.inf), where=squares > 0)

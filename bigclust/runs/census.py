@@ -1,0 +1,75 @@
+"""The classes of all of a folder's rows or, where classifying them would take long, of a sample."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bigclust.classes.decisions import Decisions
+from bigclust.engine.statistic import joined
+from bigclust.runs.finished import FinishedRun, Selection
+
+# Either takes a core about a second.
+_MOST_ROWS, _MOST_COMPARISONS = 1_000_000, 400_000_000
+_BATCH_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class ClassCensus:
+    """Skipped rows are left out."""
+
+    rows: np.ndarray
+    stands_for: np.ndarray
+    clusters: np.ndarray
+    subclusters: np.ndarray
+    decisions: Decisions
+    is_exact: bool
+
+    @classmethod
+    def of(cls, run: FinishedRun) -> "ClassCensus":
+        points = len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
+        batches = census_batches(run, points)
+
+        def gathered(function: Callable[[Selection], Any]) -> Any:
+            return joined([function(batch) for batch in batches])
+
+        places, weights = gathered(partial(run.entries, "subcluster")), gathered(partial(stands_for, run))
+        clusters, decisions, usable = (
+            gathered(partial(run.entries, "cluster")),
+            gathered(run.decide),
+            places >= 0,
+        )
+        rows, is_exact = gathered(run.numbers)[usable], bool(usable.sum() == run.triage.sizes.sum())
+        return cls(rows, weights[usable], clusters[usable], places[usable], decisions[usable], is_exact)
+
+    def table(self, groups: np.ndarray, n_groups: int, n_classes: int) -> np.ndarray:
+        """Rows by group and class. The last column is the unknown."""
+        cells = groups.astype(np.int64) * (n_classes + 1) + self.decisions.classes % (n_classes + 1)
+        return np.bincount(cells, self.stands_for, n_groups * (n_classes + 1)).reshape(n_groups, -1)
+
+    def classes_at(self, rows: np.ndarray, subclusters: np.ndarray, n_classes: int) -> np.ndarray:
+        """Of these rows. From a sample, each takes the commonest class of its subcluster."""
+        if self.is_exact:
+            return self.decisions.classes[np.searchsorted(self.rows, rows)]
+        table = self.table(self.subclusters, max(self.subclusters.max(), subclusters.max()) + 1, n_classes)
+        commonest = table.argmax(axis=1)
+        return np.where(table.any(axis=1) & (commonest < n_classes), commonest, -1)[subclusters]
+
+
+def census_batches(run: FinishedRun, comparisons: int) -> list[Selection]:
+    """All rows, if classifying one takes few enough `comparisons`, and else the sample."""
+    kept = run.triage.kept
+    if len(kept) < run.triage.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_COMPARISONS // comparisons):
+        return [slice(start, start + _BATCH_ROWS) for start in range(0, run.n_rows, _BATCH_ROWS)]
+    return [kept.rows if len(kept) == run.triage.sizes.sum() else kept.rows[kept.stands_for > 0]]
+
+
+def stands_for(run: FinishedRun, batch: Selection) -> np.ndarray:
+    """For the rows of such a batch. A sample is scaled to the known sizes of the subclusters."""
+    if isinstance(batch, slice) or len(batch) == run.triage.sizes.sum():
+        return np.ones(len(run.numbers(batch)))
+    sample = run.triage.kept[run.triage.kept.positions(batch)]
+    places = sample.subclusters
+    return sample.stands_for * run.triage.sizes[places] / np.bincount(places, sample.stands_for)[places]

@@ -1,0 +1,208 @@
+"""From the files that `label` is given to acts, or to a message that names every fault."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigclust.classes.decisions import names_of
+from bigclust.classes.labels import Act, undone
+from bigclust.data import files as stored_files
+from bigclust.data.locations import output_location, public_name
+from bigclust.data.source import absolute, is_path
+from bigclust.errors import InputError
+from bigclust.ingest.truth import Spellings
+from bigclust.runs import inheriting, label_log
+from bigclust.runs.finished import FinishedRun
+from bigclust.runs.label_files import Line, looks_rounded, match, read_lines, whole_number_in
+from bigclust.runs.record import LABELS, SUMMARY
+from bigclust.runs.recording import NO_ANSWER
+from bigclust.text import counted, listed
+
+
+@dataclass(frozen=True)
+class _Given:
+    number: int  # of the row, the cluster or the new group
+    line: Line
+    origin: Act  # says where it comes from and, if it was recorded before, who gave it and when
+
+
+@dataclass
+class LabelIntake:
+    """What the files say, and what is wrong with it."""
+
+    run: FinishedRun
+    encoding: str
+    given: list[_Given] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def read(self, file: Any) -> None:
+        name = public_name(str(file)) if is_path(file) else "a DataFrame"
+        if is_path(file) and name.lower().endswith(".json") and _is_record(file):
+            self._read_record(absolute(file), name)
+        elif is_path(file) and stored_files.exists(f"{absolute(file)}/{SUMMARY}"):
+            if not self._inherit(absolute(file), name):
+                raise InputError(
+                    f"{name} does not descend from the same run. To match by id, name its {LABELS}."
+                )
+        else:
+            lines = list(read_lines(file, self.run, self.encoding))
+            if not lines:
+                raise InputError(f"{_opening(name)} holds no label. Fill in its column 'label', and save it.")
+            origin = Act(kind="rows", source=name)
+            self.given += [_Given(row, line, origin) for row, line in self._rows(lines, _opening(name))]
+            for line in lines:
+                if line.about != "row":
+                    if (number := whole_number_in(line.id)) is None:
+                        raise InputError(
+                            f"{_opening(name)} has the {line.about} {line.id!r}. Give its number."
+                        )
+                    self.given.append(_Given(number, line, origin))
+
+    def _rows(self, lines: Sequence[Line], name: str, may_lack: bool = False) -> list[tuple[int, Line]]:
+        matches = match(self.run, [line for line in lines if line.about == "row"])
+        if matches.restored:
+            self.notes.append(
+                f"{name}: rounded ids were restored from the column 'key': {listed(matches.restored, 5)}."
+            )
+        unknown = matches.unknown
+        if unknown and may_lack:
+            self.notes.append(f"{name}: these ids are not in this run: {listed(unknown, 5)}.")
+            unknown = []
+        faults = {
+            "are not in the run: {}. Ids match as text, so check leading zeros and letter case": [
+                id for id in unknown if not looks_rounded(id)
+            ],
+            "look rounded by a spreadsheet: {}. Import the ids as text, or keep the column 'key'": [
+                id for id in unknown if looks_rounded(id)
+            ],
+            "belong to several rows each: {}. Label them in the review file": matches.repeated,
+            "number the rows of other data: {}. Give the file to the run that wrote it": matches.foreign,
+        }
+        self.problems += [
+            f"{name}: these ids {fault.format(listed(ids))}." for fault, ids in faults.items() if ids
+        ]
+        return matches.found
+
+    def _inherit(self, location: str, name: str) -> bool:
+        """Take over all that the other folder knows, if it is related."""
+        if output_location(location) == self.run.location or not stored_files.exists(f"{location}/{SUMMARY}"):
+            return False
+        other = FinishedRun.open(location)
+        if not other.triage.embedding.is_like(self.run.triage.embedding):
+            return False
+        self.run = self.run.with_inheritance(inheriting.merged(self.run, other))
+        self.notes.append(f"The labels of {name} are inherited.")
+        return True
+
+    def _read_record(self, location: str, name: str) -> None:
+        acts, is_related = label_log.read_acts(location), self._inherit(location.rpartition("/")[0], name)
+        void, latest = undone(acts), dict[str, tuple[str, Act]]()
+        for position, act in enumerate(acts):
+            for at, id in enumerate([] if position in void else act.ids or []):
+                latest.pop(id, None)
+                if act.labels:
+                    latest[id] = act.labels[at], act
+        if not latest and not is_related:
+            raise InputError(f"There are no labels in {name}. Check the path.")
+        if is_related and not self.run.id_name:
+            return
+        lines = [Line(id, label) for id, (label, _) in latest.items()]
+        may_lack = is_related or bool(match(self.run, lines).found)
+        self.given += [
+            _Given(row, line, latest[line.id][1]) for row, line in self._rows(lines, name, may_lack)
+        ]
+
+    def acts(self, correct: bool) -> list[Act]:
+        """One for the rows of each file, and one for each name. Labels that say nothing new are left out."""
+        new, by_origin = self._without_conflicts(self._in_one_spelling(), correct), dict[int, list[_Given]]()
+        names = []
+        for each in new:
+            if each.line.about == "row":
+                by_origin.setdefault(id(each.origin), []).append(each)
+            else:
+                make = Act.name_cluster if each.line.about == "cluster" else Act.name_new_group
+                names.append(replace(make(each.number, each.line.label), source=each.origin.source))
+        rows = np.array([each.number for each in new if each.line.about == "row"], np.int64)
+        if skipped := np.count_nonzero(self.run.entries("cluster", rows) < 0):
+            self.notes.append(f"{skipped:,} of the labelled rows were skipped by the run, and teach nothing.")
+        return names + [
+            replace(
+                own[0].origin,
+                rows=[each.number for each in own],
+                ids=[each.line.id for each in own],
+                labels=[each.line.label for each in own],
+            )
+            for own in by_origin.values()
+        ]
+
+    def _in_one_spelling(self) -> list[_Given]:
+        classes = self.run.classes
+        known = set(classes)
+        answered = [
+            each
+            for each in self.given
+            if each.line.label in known or each.line.label.lower() not in NO_ANSWER
+        ]
+        if open_count := len(self.given) - len(answered):
+            self.notes.append(f"{counted(open_count, 'row')} marked '?' or 'unknown' stay unlabelled.")
+        spellings = Spellings(classes)
+        names = spellings.unify(pa.array([each.line.label for each in answered], pa.string())).to_pylist()
+        self.notes += spellings.notes()
+        if classes and (unseen := sorted(set(names) - known)):
+            self.notes.append(f"New classes: {listed(unseen)}.")
+        return [
+            replace(each, line=replace(each.line, label=name))
+            for each, name in zip(answered, names, strict=True)
+        ]
+
+    def _without_conflicts(self, given: Sequence[_Given], correct: bool) -> list[_Given]:
+        new: dict[tuple[str, int], _Given] = {}
+        twice = [
+            f"{_subject(each.line)}: {first.line.label} and {each.line.label}"
+            for each in given
+            if (first := new.setdefault((each.line.about, each.number), each)).line.label != each.line.label
+        ]
+        if twice:
+            raise InputError(
+                f"These have conflicting labels: {listed(twice)}. Keep one each. No label was added."
+            )
+        held = self._held([number for about, number in new if about == "row"])
+        new = {key: each for key, each in new.items() if held.get(key) != each.line.label}
+        changed = [
+            f"{_subject(each.line)}: was {held[key]}, now {each.line.label}"
+            for key, each in new.items()
+            if key in held
+        ]
+        if changed and not correct:
+            raise InputError(
+                f"These labels conflict with earlier ones: {listed(changed)}. Pass --correct if the new ones "
+                "hold. No label was added."
+            )
+        return list(new.values())
+
+    def _held(self, rows: list[int]) -> dict[tuple[str, int], str]:
+        """The labels that these rows have so far, and the names that were given in this folder."""
+        labels = self.run.labels
+        truth = names_of(self.run.truth(np.array(rows, np.int64)), self.run.truth_classes, None)
+        held = {("row", row): labels.of_rows.get(row, name) for row, name in zip(rows, truth, strict=True)}
+        for place, act in labels.named_by.items():
+            if act.number is not None:
+                held["cluster" if act.kind == "cluster" else "new_group", act.number] = labels.names[place]
+        return {key: name for key, name in held.items() if name}
+
+
+def _is_record(file: Any) -> bool:
+    """Rather than a table in JSON."""
+    return not stored_files.exists(absolute(file)) or b'"format_version"' in stored_files.read(absolute(file))
+
+
+def _opening(name: str) -> str:
+    return "The DataFrame" if name == "a DataFrame" else name
+
+
+def _subject(line: Line) -> str:
+    return line.id if line.about == "row" else f"{line.about} {line.id}"

@@ -1,0 +1,76 @@
+"""`labels.json`: every act of labelling in a folder, in order. It is only ever added to."""
+
+import getpass
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from bigclust.classes.labels import Act
+from bigclust.data import files, storage
+from bigclust.data.locations import public_name, reaching
+from bigclust.errors import InputError
+
+FORMAT_VERSION = 2
+
+
+def read_acts(location: str) -> list[Act]:
+    """From the file at this location, if there is one."""
+    with reaching(location):
+        try:
+            content = files.read(location)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return []
+    try:
+        record = json.loads(content)
+        if (version := record["format_version"]) == 1:
+            return list(_from_rounds(record.get("rounds", ())))
+        if version == FORMAT_VERSION:
+            return [Act(**act) for act in record.get("acts", ())]
+    except (ValueError, KeyError, TypeError):
+        raise storage.damaged(location) from None
+    raise InputError(
+        f"{public_name(location)} has format version {version} and this bigclust reads up to version "
+        f"{FORMAT_VERSION}. Upgrade bigclust."
+    )
+
+
+def _from_rounds(rounds: Sequence[Any]) -> Iterator[Act]:
+    """Version 1 had a round for each call of `label`, with each row's number in its `key`."""
+    for each in rounds:
+        rows = [int(line["key"][1:].partition("-")[0]) for line in each["labels"]]
+        ids, labels = ([line[key] for line in each["labels"]] for key in ("id", "label"))
+        yield Act(
+            kind="rows", rows=rows, ids=ids, labels=labels, source=", ".join(each["files"]), data=each["data"]
+        )
+
+
+def to_bytes(acts: Sequence[Act]) -> bytes:
+    """An act a line, which is quick to write and easy to search."""
+    lines = [
+        json.dumps({key: value for key, value in vars(act).items() if value is not None}) for act in acts
+    ]
+    return ('{"format_version": %d, "acts": [\n%s\n]}\n' % (FORMAT_VERSION, ",\n".join(lines))).encode()  # noqa: UP031
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def user() -> str:
+    with suppress(KeyError, OSError):  # In a container a user may have no name.
+        return getpass.getuser()
+    return ""
+
+
+def key_of(row: int, id: str, data: str) -> str:
+    """A row's number and a checksum of its id and its data, in a form that spreadsheets leave alone."""
+    return f"r{row}-{zlib.crc32((data + id).encode()):08x}"
+
+
+def row_of(key: str) -> int | None:
+    match = re.fullmatch(r"r(\d{1,18})-[0-9a-f]{8}", key)
+    return int(match[1]) if match else None
