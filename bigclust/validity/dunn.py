@@ -46,23 +46,23 @@ class _State:
 
 
 @dataclass
-class _Extremes:
+class _ExtremeRows:
     points: Points
     limits: np.ndarray  # for each labelling: the least margin of all, and the margin and reach left behind
 
 
-class _GatherExtremes(Collection[_Extremes]):
+class _GatherExtremes(Collection[_ExtremeRows]):
     def __init__(self, study: Study, radii: Sequence[np.ndarray]) -> None:
         self.labellings, self.moments, self.radii = study.labellings, study.moments, radii
         size, count = study.n_rows * (study.rows.row_bytes + 4 * len(radii)), len(radii)
         self.rate = 1.0 if size <= GATHERED_WHOLE else _SOME_ROWS_BYTES / size / (2 * count)
         self.budget = np.inf if study.is_exact else _BUDGET / (study.rows.n_columns + 8) / count**1.5
 
-    def pick(self, block: Block) -> _Extremes:
+    def pick(self, block: Block) -> _ExtremeRows:
         points = Points.of(block, self.labellings)
         limits = np.tile([np.inf, np.inf, 0], (len(self.moments), 1))
         if self.rate == 1 or not len(points):
-            return _Extremes(points, limits)
+            return _ExtremeRows(points, limits)
         quota, wanted = min(int(self.rate * len(points)) + 1, len(points) - 1), np.zeros(len(points), bool)
         for n, (moments, radii) in enumerate(zip(self.moments, self.radii, strict=True)):
             labels = points.labels[:, n]
@@ -78,9 +78,9 @@ class _GatherExtremes(Collection[_Extremes]):
                 wanted[strictly[: 2 * quota + 2]] = True
                 if len(strictly) > 2 * quota + 2:  # Ties: keep what lies strictly inside the limits too.
                     wanted |= (margins < limits[n, 1]) | (reaches > limits[n, 2])
-        return _Extremes(points.take(np.flatnonzero(wanted)), limits)
+        return _ExtremeRows(points.take(np.flatnonzero(wanted)), limits)
 
-    def finish(self, whole: list[_Extremes]) -> list[_State]:
+    def finish(self, whole: list[_ExtremeRows]) -> list[_State]:
         points, limits = joined([part.points for part in whole]), np.array([part.limits for part in whole])
         calls = [(points, n, limits[:, n]) for n in range(len(self.moments))]
         return (threads_here() if len(calls) > 1 else Executor()).map("Dunn", self._search, calls)

@@ -255,8 +255,6 @@ def test_the_default_fit_finds_the_best_known_optimum(shared_data, name):
 
 
 def test_a_rare_group_beside_a_small_one_is_found():
-    from bigclust.api.demo import generated_defects
-
-    values = np.asarray(generated_defects(3000))
+    values = oracles.seven_kinds(3000)
     inertias = [KMeans(7, random_state=seed).fit(values).inertia_ for seed in range(20)]
     assert max(inertias) < 1.001 * KMeans(7, n_init=10).fit(values).inertia_
