@@ -8,8 +8,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from bigclust.classes.vote import UNKNOWN, vote
-from bigclust.data.inputs import open_column, open_features
-from bigclust.data.source import out_of_core
+from bigclust.data.inputs import open_array, open_column, open_features
 from bigclust.engine.crosstab import CrossTabulate
 from bigclust.engine.executor import current_executor
 from bigclust.engine.rows import Rows
@@ -59,7 +58,7 @@ class MajorityVoteClassifier(ClassifierMixin, BaseEstimator):
         if y is None:
             raise InputError("MajorityVoteClassifier requires y to be passed, but the target y is None.")
         n_rows, executor = open_features(X).n_rows, current_executor()
-        if out_of_core(y) is None and np.asarray(y).ndim == 2:
+        if open_array(y) is None and np.asarray(y).ndim == 2:
             y = column_or_1d(y, warn=True)
         column = open_column(y, n_rows, "y")
         names = np.sort(StoredLabels.read("y", column, executor).names)
