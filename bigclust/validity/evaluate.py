@@ -14,7 +14,6 @@ from bigclust.errors import InputError, number, whole_number
 from bigclust.neighbours.query import check_count
 from bigclust.validity import centroid
 from bigclust.validity.indices import ESTIMATED, INDICES, chosen_indices
-from bigclust.validity.indices import EXTERNAL as EXTERNAL
 from bigclust.validity.moments import MeasureMoments, Moments, Spread
 from bigclust.validity.options import Scoring
 from bigclust.validity.score import Scores

@@ -43,13 +43,6 @@ class StudyOptions:
     seed: int = 0
     precision: Mapping[str, float] = field(default_factory=dict)  # by index, where it is not the default
 
-    def keys(self) -> list[str]:
-        """Until callers pass the value itself and read its attributes."""
-        return ["options"]
-
-    def __getitem__(self, name: str) -> Any:
-        return self if name == "options" else getattr(self, name)
-
 
 @dataclass
 class Study:
