@@ -1,5 +1,6 @@
 # The public names. `__init__.py` loads each from here on first use, and editors read them here too.
 from .api.compare import compare as compare
+from .api.cut import cut as cut
 from .api.demo import demo as demo
 from .api.export import export as export
 from .api.ingest import ingest_data as ingest_data

@@ -21,6 +21,13 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     return and_more([quoted(name) for name in names], most)
 
 
+def span(numbers: Sequence[int]) -> str:
+    """Ascending numbers, as "2 to 20" if none is left out."""
+    if len(numbers) > 2 and numbers[-1] - numbers[0] + 1 == len(numbers):
+        return f"{numbers[0]} to {numbers[-1]}"
+    return and_more(list(map(str, numbers)))
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -73,7 +73,6 @@ def conclude_run(
     rows: Rows,
     model: Model,
     sample: RowSample,
-    rate: float,
     clustered: Clustered,
     previous: PreviousRun | None,
     refit: bool = True,

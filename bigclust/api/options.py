@@ -75,6 +75,18 @@ class RunOptions(MethodChoice, Reading, ClassOptions, Preprocessing, Scoring, Wr
 
 
 @dataclass(frozen=True, eq=False)
+class CutOptions(Writing):
+    """Give a run more or fewer clusters, without fitting again.
+
+    This is another level of its tree or, after a sweep, another of its values of k.
+    """
+
+    run: Annotated[Location, RUN]
+    k: Annotated[int, Option("How many clusters: one of the run's levels.", "K", least=1, flags=("-k",))]
+    out: Annotated[Location, output("The folder for the results.")]
+
+
+@dataclass(frozen=True, eq=False)
 class DemoOptions(Writing, Seeded):
     """Try the main job on a generated defect table."""
 
@@ -98,7 +110,8 @@ class PredictOptions(NewRows, MissingValues, Writing):
 class LabelOptions(LabelFiles):
     """Add an expert's labels to a run.
 
-    FILES are tables of ids and labels, such as a filled-in review.csv.
+    FILES are tables of ids and labels, such as a filled-in review.csv; tables of cluster (or new_group)
+    and label, which name whole groups; or related runs, whose labels are taken over.
     """
 
     run: Annotated[Location, RUN]

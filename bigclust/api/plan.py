@@ -31,7 +31,7 @@ from bigclust.selection.sweep import possible, values_of_k
 from bigclust.text import listed
 from bigclust.validity.indices import INDICES, chosen_indices
 
-_BYTES_OF_LABELS = 10  # cluster, subcluster, unfamiliar and lot
+_BYTES_OF_LABELS = 13  # cluster, subcluster, novelty and unfamiliar
 _BYTES_OF_AN_ID = 8  # compressed
 
 
@@ -89,6 +89,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     }
     has_ids = bool(dataset.ids or reading.id)
     per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
+    per_row += min(rows.n_columns, 48) * (4 if rows.n_columns <= 16 else 2)  # the classifier's coordinates
     if not counted:  # The table is stored too.
         per_row += rows.row_bytes
     size = rows.n_rows * rows.row_bytes

@@ -61,6 +61,7 @@ COMMANDS = [
     Command("run", api.RunOptions, "large"),
     Command("label", api.LabelOptions, "never"),
     Command("predict", api.PredictOptions, "asked"),
+    Command("cut", api.CutOptions, "asked"),
     Command("export", ExportOptions, "never"),
     Command("score", api.ScoreOptions, "large"),
     Command("ingest", api.IngestOptions, "asked", "ingest_data"),

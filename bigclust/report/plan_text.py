@@ -3,7 +3,7 @@
 from dask.utils import format_bytes
 
 from bigclust.runs.plan import Memory, Plan
-from bigclust.text import and_more, printable
+from bigclust.text import and_more, printable, span
 
 
 def of_plan(plan: Plan) -> str:
@@ -31,13 +31,7 @@ def _columns(plan: Plan) -> list[str]:
         ]
     lines += [f"Group {name}: scale {scale}." for name, scale in plan.scales.items()]
     own = "".join(f", {n} = {plan.settings[n]}" for n in ("m", "min_cluster_size") if plan.settings.get(n))
-    ks = plan.k
-    span = (
-        f"{ks[0]} to {ks[-1]}"
-        if len(ks) > 2 and len(ks) == ks[-1] - ks[0] + 1
-        else and_more(list(map(str, ks)))
-    )
-    return [*lines, f"Method {plan.method}{own}, k = {span or 'as the data shows'}."]
+    return [*lines, f"Method {plan.method}{own}, k = {span(plan.k) or 'as the data shows'}."]
 
 
 def _reads(plan: Plan) -> str:

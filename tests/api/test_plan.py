@@ -26,7 +26,9 @@ def test_the_plan_reads_no_chunk_and_predicts_reads_and_disk(
     assert array.store.chunks_read == 0
     summary = bigclust.run(array, tmp_path / "out", 4, **options)
     assert summary["passes"] == pytest.approx(sum(planned["reads"].values()), abs=1)
-    written = sum(path.stat().st_size for path in (tmp_path / "out/rows.zarr").rglob("c/*"))
+    written = sum(
+        path.stat().st_size for path in (tmp_path / "out/rows.zarr").rglob("[0-9]*") if path.is_file()
+    )
     assert written == pytest.approx(planned["disk"]["bytes"], rel=0.05)
     assert "30,000 rows by 2 features" in str(planned)
 

@@ -1,0 +1,132 @@
+"""The first half of a run or a cut: open, scale, fit and score."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from bigclust.api.conclude import OUTPUTS, conclude_run
+from bigclust.api.options import RunOptions
+from bigclust.api.plan import ks_for, preflight
+from bigclust.classes.options import ClassOptions
+from bigclust.classes.picks import sampling_rate
+from bigclust.data.model import Model
+from bigclust.data.source import InMemory
+from bigclust.engine.census import Census, SkipLimit
+from bigclust.engine.progress import watcher
+from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import DrawBernoulli, RowSample
+from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.options import Reading
+from bigclust.methods import method_named
+from bigclust.methods.method import Fit
+from bigclust.methods.options import MethodOptions
+from bigclust.preprocessing.context import set_context_aside
+from bigclust.preprocessing.options import Preprocessing
+from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
+from bigclust.records import plain
+from bigclust.report import text
+from bigclust.runs.job import FEATURES, carry_out, settings_of
+from bigclust.runs.job_folder import JobFolder
+from bigclust.runs.levels import LEVELS, save_levels
+from bigclust.runs.origin import MATRIX, keep_matrix
+from bigclust.runs.previous import PreviousRun
+from bigclust.runs.run_summary import Clustered, RunSummary
+from bigclust.runs.summary import Provenance, Shape
+from bigclust.selection.summary import SweepSummary
+from bigclust.selection.sweep import judge
+from bigclust.validity.evaluate import study_options
+from bigclust.validity.indices import chosen_indices
+from bigclust.validity.options import Scoring
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Each long stage ends in a checkpoint, and later stages see only what that holds."""
+
+    options: RunOptions
+    fit: Fit
+    previous: PreviousRun | None
+    is_cut: bool = False  # Then `fit` gives the previous run's models, and only that for `k` is used.
+
+    @cached_property
+    def settings(self) -> dict[str, object]:
+        options, previous = self.options, self.previous
+        return {
+            **{name: getattr(options, name) for name in ("k", "method", "seed", "row_isolation")},
+            "from": previous and previous.fingerprint,
+            **settings_of(*map(options.part, (MethodOptions, Reading, Preprocessing, Scoring, ClassOptions))),
+        }
+
+    def carry_out(self) -> RunSummary:
+        options, outputs = self.options, (*OUTPUTS, LEVELS, MATRIX)
+        summary = carry_out(
+            RunSummary, options.out, options.X, self.settings, outputs, options.overwrite, self._work
+        )
+        return summary.shown_as(text.of_run(summary, options.out))
+
+    def _work(self, folder: JobFolder) -> RunSummary:
+        options, like = self.options, self.previous.layout if self.previous else None
+        dataset = open_dataset(
+            options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
+        ).with_groups(options.groups)
+        dataset = set_context_aside(dataset)
+        indices = chosen_indices(options.indices, "truth" in dataset.columns)
+        ks = ks_for(options, dataset.source.n_rows)
+        preflight(Rows(dataset.source, unscaled(dataset, options), dataset.columns), ks, folder)
+
+        scaled = self._scaled(folder, dataset)
+        limit = SkipLimit(options.max_skipped, least_rows=min(ks, default=1))
+        rows = Rows(dataset.source, scaled.preparation, dataset.columns, limit=limit)
+        fitted, census = folder.checkpointed("clustering", partial(self._fitted, rows, ks), rows)
+        rows.census = census
+        models = [model for model in fitted if len(model.centres) in ks] if self.is_cut else fitted
+        rate = sampling_rate(rows, rows.n_rows - census.skipped)
+        sweep, sample = folder.checkpointed(
+            "scoring", partial(self._score, rows, models, indices, rate), rows
+        )
+        watcher().scored(plain(sweep.sweep))
+
+        model = next(model for model in models if len(model.centres) == sweep.k)
+        if self.is_cut:
+            assert self.previous and isinstance(self.previous.summary, RunSummary)
+            sweep = replace(sweep, levels=self.previous.summary.levels, rule="the level that was asked for")
+        if fitted[1:] and not method_named(options.method).cut:
+            save_levels(folder.claim(LEVELS), fitted, model)
+        if isinstance(dataset.source, InMemory):
+            keep_matrix(folder.claim(MATRIX), dataset.source)
+        summary = Clustered.joining(
+            Shape.of(dataset),
+            Provenance.of_job(options.X, self.settings),
+            sweep,
+            groups=scaled.groups,
+            rows_skipped=census.skipped,
+            notes=[*dataset.notes, *scaled.notes, *census.notes(dataset.source), *sweep.notes],
+            passes=scaled.reads,
+        )
+        model = replace(model, inertia=sweep.inertia)
+        return conclude_run(
+            folder, options, dataset, rows, model, sample, summary, self.previous, not self.is_cut
+        )
+
+    def _fitted(self, rows: Rows, ks: list[int]) -> tuple[list[Model], Census]:
+        return self.fit(rows, ks, self.options.seed), rows.counted()
+
+    def _scaled(self, folder: JobFolder, dataset: Dataset) -> Scaled:
+        options = self.options
+        if self.previous is None:
+            tames = method_named(options.method).chooses_k
+            decide = partial(decide_scaling, dataset, options, options.seed, tame_matrices=tames)
+            return folder.checkpointed("scaling", decide)
+        self.previous.check(options)
+        preparation = self.previous.model.preparation_for(dataset.source, options.missing)
+        return Scaled(preparation, self.previous.summary.groups, [])
+
+    def _score(
+        self, rows: Rows, models: list[Model], indices: list[str], rate: float
+    ) -> tuple[SweepSummary, RowSample]:
+        """Its first read also draws the sample from which the subclusters are made."""
+        options = self.options
+        study = study_options(options.exact, options.n_neighbors, options.seed, options.precision)
+        sweep, (sample,) = judge(
+            rows, models, indices, study, alongside=[DrawBernoulli(rate, options.seed, "triage sample")]
+        )
+        return sweep.summary(), sample

@@ -1,0 +1,41 @@
+"""The features that a finished run was made from, for the commands that read them again."""
+
+import zarr
+
+from bigclust.data import files, storage
+from bigclust.data.source import InMemory
+from bigclust.errors import InputError
+from bigclust.records import plain
+from bigclust.runs.finished import FinishedRun
+from bigclust.runs.identity import Input
+from bigclust.runs.record import FEATURES, RunRecord
+
+MATRIX = "matrix.zarr"
+_CHUNK_BYTES = 8 << 20
+
+
+def keep_matrix(location: str, matrix: InMemory) -> None:
+    """An array in memory would be gone by the time that `cut` wants it."""
+    height = max(1, _CHUNK_BYTES // (matrix.n_columns * matrix.dtype.itemsize))
+    files.remove(location)  # An interrupted run may have begun it.
+    group = zarr.create_group(location)
+    array = storage.create_array(group, "features", matrix.shape, matrix.dtype, height, ["row", "feature"])
+    storage.write(array, 0, matrix.array)
+
+
+def features_of(run: FinishedRun) -> str:
+    """The run's own copy, or else the store or matrix that it read in place, if that is unchanged."""
+    record, data = RunRecord.read(run.location), run.summary.data
+    for name in (FEATURES, MATRIX):
+        if record and name in record.entries:
+            if not files.exists(own := f"{run.location}/{name}"):
+                raise InputError(f"{name} was deleted from the run, and its features with it. Run again.")
+            return own
+    if not record or not data:
+        raise InputError(
+            "The run was made from an array that is not stored under a path, so its features cannot be read "
+            "again. Store the array, and run on its path."
+        )
+    if not files.exists(data) or plain(Input.of(data).fingerprint) != record.identity["data"]:
+        raise InputError(f"{data} has moved or changed since the run was made. Run again, with --from.")
+    return data
