@@ -159,9 +159,3 @@ def absolute(path: str | os.PathLike[str]) -> str:
     """Workers have other working folders."""
     text = os.fspath(path).removeprefix("file://")
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
-
-
-def out_of_core(data: Any) -> Source | None:
-    from bigclust.data.inputs import open_array
-
-    return open_array(data)
