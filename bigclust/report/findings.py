@@ -1,138 +1,208 @@
-"""What a summary amounts to, in plain words."""
+"""What a summary amounts to, in plain sentences: the kinds, what is serious and new, the causes, then trust."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-from bigclust.classes.subclusters import UNFAMILIAR_SHARE
+from bigclust.causes.drift import ColumnShift
+from bigclust.causes.summary import Cause
+from bigclust.causes.words import to_the_minute
+from bigclust.classes.summary import Baselines
+from bigclust.report.traits import plain_traits
+from bigclust.runs.run_summary import ClassedCluster, ClusterMove, Concluded, PredictionSummary, RunSummary
 from bigclust.text import and_more, counted, figure, percent
 
-Summary = dict[str, Any]
-_YARDSTICKS = {
-    "svm": "an SVM",
-    "nearest_neighbour": "the nearest neighbour",
-    "largest_class": "always the largest class",
-}
+WELL_APART, TOUCHING = 0.01, 0.05  # of two clusters' rows on the wrong side
+UNSTABLE = 0.6  # Hennig (2007) does not trust a cluster whose mean Jaccard index is lower.
+_CLEAR_SILHOUETTE = 0.5  # A lower one says little: in many columns it is low whatever the gaps.
 _LARGE_MOVE = 0.25  # of a cluster's spread
+_NEW = 0.98  # of a kind's rows after a step
+_LEADS = 3
 
 
-def of_run(summary: Summary) -> list[str]:
-    parts = (_clusters, _classes, _seriousness, _moves, _strays, _next_step)
-    return [sentence for part in parts for sentence in part(summary)]
+@dataclass(frozen=True)
+class Finding:
+    section: str  # of the report, where its grounds are
+    text: str
 
 
-def _clusters(summary: Summary) -> Iterator[str]:
-    sizes = [line["size"] for line in summary["clusters"]]
-    text = f"The {sum(sizes):,} rows form {counted(len(sizes), 'cluster')}"
-    text += f", with {min(sizes):,} to {max(sizes):,} rows each." if len(sizes) > 1 else "."
-    if (value := summary["indices"].get("silhouette", {}).get("value")) is not None:
-        verdict = "are well apart" if value > 0.5 else "touch" if value > 0.25 else "overlap a good deal"
-        text += f" They {verdict} (silhouette {value:.2f})."
+def findings_of(summary: Concluded) -> list[Finding]:
+    parts: list[tuple[str, Callable[[Concluded], Iterator[str]]]] = [
+        ("kinds", _kinds),
+        ("serious", _serious),
+        ("new", _new),
+        ("causes", _causes),
+        ("new", _changes),
+        ("trust", _accuracy),
+        ("", _next_step),
+    ]
+    return [Finding(section, text) for section, part in parts for text in part(summary)]
+
+
+def of_run(summary: Concluded) -> list[str]:
+    return [finding.text for finding in findings_of(summary)]
+
+
+of_prediction = of_run
+
+
+def is_new(cause: Cause) -> bool:
+    return cause.shape == "rise" and cause.share >= _NEW
+
+
+def named_baselines(baselines: Baselines) -> dict[str, float]:
+    shares = {
+        "an SVM": baselines.svm,
+        "the nearest labelled row": baselines.nearest_neighbour,
+        "each cluster's commonest label": baselines.majority_vote,
+        "always the largest class": baselines.largest_class,
+    }
+    return {name: share for name, share in shares.items() if share is not None}
+
+
+def _cluster(line: ClassedCluster) -> str:
+    name = line.name or line.class_
+    return f"cluster {line.cluster}" + (f" ({name})" if name else "")
+
+
+def _kinds(summary: Concluded) -> Iterator[str]:
+    sizes = [line.size for line in summary.clusters if line.size]
+    rows, clusters = counted(sum(sizes), "row"), counted(len(sizes), "cluster")
+    if not isinstance(summary, RunSummary):
+        yield f"{rows} fall into {clusters} of the run's {summary.k:,}."
+    elif len(sizes) == 1:
+        yield f"Found {clusters} in {rows}."
+    else:
+        yield f"Found {clusters} in {rows}, of {min(sizes):,} to {max(sizes):,} rows each.{_apart(summary)}"
+    if summary.classification:
+        classes = sorted(summary.classification.classes, key=lambda line: -line.predicted)
+        if counts := [f"{line.class_} ({line.predicted:,})" for line in classes if line.predicted]:
+            yield f"Predicted classes: {and_more(counts, 5)}."
+
+
+def _apart(summary: RunSummary) -> str:
+    if summary.has_structure is False:
+        return " They are slices of one cloud, not kinds."
+    if pairs := [line for line in summary.separation if line.nearest is not None and line.overlap >= 0]:
+        worst, apart = max(pairs, key=lambda line: line.overlap), sum(p.overlap < WELL_APART for p in pairs)
+        if worst.overlap < WELL_APART:
+            return " All are well apart."
+        verb = "touches" if worst.overlap < TOUCHING else "overlaps"
+        others = f" {apart:,} of them {'is' if apart == 1 else 'are'} well apart; at" if apart else " At"
+        return f"{others} the closest, cluster {worst.cluster} {verb} cluster {worst.nearest} ({percent(worst.overlap)} of their rows)."
+    if (score := summary.indices.get("silhouette")) and score.kind != "undefined":
+        if score.value > _CLEAR_SILHOUETTE:
+            return f" They are well apart (silhouette {score.value:.2f})."
+        return f" Their silhouette is {score.value:.2f}."
+    return ""
+
+
+def _serious(summary: Concluded) -> Iterator[str]:
+    results = summary.classification
+    if not results or results.serious_rows is None:
+        return
+    classes = [f"{line.class_} ({line.predicted:,})" for line in results.classes if line.serious]
+    text = f"Serious: {'' if results.exact else 'about '}{counted(results.serious_rows, 'row')}, of {and_more(classes, 5)}."
+    if worst := [line for line in most_serious(summary) if (line.seriousness or 0) >= 0.5]:
+        text += f" Look first at {and_more([f'cluster {line.cluster}' for line in worst], 3)}."
     yield text
 
 
-def _classes(summary: Summary) -> Iterator[str]:
-    if not (results := summary["classification"]):
+def most_serious(summary: Concluded) -> list[ClassedCluster]:
+    """The clusters that have rows: those that are mostly serious first, and then the largest."""
+    lines = [line for line in summary.clusters if line.size]
+    return sorted(lines, key=lambda line: (not (line.seriousness or 0) >= 0.5, -line.size))
+
+
+def _new(summary: Concluded) -> Iterator[str]:
+    lines = {line.cluster: line for line in summary.clusters}
+    arrivals = [
+        f"{_cluster(lines[cause.cluster])}, since {to_the_minute(cause.start)}"
+        for cause in summary.causes
+        if is_new(cause) and cause.cluster in lines and cause.start
+    ]
+    if arrivals:
+        yield f"New: {and_more(arrivals, 3)}."
+    if isinstance(summary, RunSummary) and summary.far_groups:
+        groups = [f"{group.size:,} rows such as {group.members[0].id}" for group in summary.far_groups]
+        yield f"Far from all others, without a cluster of their own: {and_more(groups, 2)}."
+    if isinstance(summary, PredictionSummary):
+        for group in summary.new_groups[:3]:
+            traits = ", ".join(trait.words for trait in plain_traits(group.traits)[:2])
+            name = f" ({group.name})" if group.name else ""
+            yield f"New group {group.new_group}{name}: {counted(group.size, 'similar row')} unlike the run's{traits and ', with ' + traits}."
+        share = summary.unfamiliar / max(1, summary.rows - summary.rows_skipped)
+        yield f"Unfamiliar, that is unlike the run's rows: {counted(summary.unfamiliar, 'row')} ({percent(share)})."
+
+
+def _causes(summary: Concluded) -> Iterator[str]:
+    leads = [cause for cause in summary.causes if cause.same_as_cluster is None and not is_new(cause)]
+    # One sentence for a kind, and a period before the rest, since that names a roll.
+    firsts: dict[tuple[int | None, str | None], Cause] = {}
+    for cause in leads:
+        if (kind := (cause.cluster, cause.class_)) not in firsts or (cause.period and not firsts[kind].period):
+            firsts[kind] = cause
+    lines = {line.cluster: line for line in summary.clusters}
+    for cause in list(firsts.values())[:_LEADS]:
+        subject = f"class {cause.class_}" if cause.cluster is None else _cluster(lines[cause.cluster])
+        yield f"Lead: {subject} {cause.lead} ({percent(cause.share)} of it, {percent(cause.others)} of the rest)."
+
+
+def _changes(summary: Concluded) -> Iterator[str]:
+    if isinstance(summary, PredictionSummary):
+        yield from _shifts(summary.clusters, summary.columns)
+    if not isinstance(summary, RunSummary) or not (moves := summary.moves):
         return
-    labels = counted(results["labels"], "labelled row")
-    votes, column = f"The {labels}", results["holdout_by"]
-    if held := results["held_out"]:
-        known = held["baselines"]
-        others = [f"{name} {percent(known[key])}" for key, name in _YARDSTICKS.items() if key in known]
-        apart = f", with each {column} on one side" if column else ""
+    yield f"The earlier run would put about {percent(moves.reassigned)} of these rows in another cluster."
+    far = sorted((line for line in moves.clusters if (line.moved or 0) > _LARGE_MOVE), key=lambda line: -(line.moved or 0))
+    moved = [f"cluster {c.cluster} by {c.moved:.1f} times its spread, mostly in {c.mostly_in}" for c in far]
+    yield f"Centres that moved: {and_more(moved, 5)}." if far else "No centre moved by over a quarter of its cluster's spread."
+    if changes := moves.classes:
         yield (
-            f"{votes} get {percent(held['accuracy'])} of held-out rows right{apart}. "
-            f"For comparison: {', '.join(others)}."
+            f"Of the earlier run's {counted(changes.rows, 'row')}, {'' if changes.exact else 'about '}{changes.changed:,} now have "
+            f"another class: {changes.became_serious:,} became serious, and {changes.ceased_to_be_serious:,} ceased to be."
         )
-        if results["from_expert"] > results["labels"] / 2:
-            yield "Reviewed rows are no random sample, so the accuracy on all rows may differ from this."
-    else:
-        cause = f"values of {column}" if column else "rows"
-        yield f"{votes} give the classes. Too few {cause} are labelled to measure the accuracy."
-    if never := results["never_predicted"]:
-        yield f"These classes win no vote, and are never predicted: {and_more(never, 12)}."
-    if unknown := results["unknown"]:
-        yield f"The class of {counted(unknown, 'row')} is unknown, because their cluster has no label."
+    yield from _shifts(moves.clusters, moves.columns)
 
 
-def _seriousness(summary: Summary) -> Iterator[str]:
-    clusters = [line for line in summary["clusters"] if line.get("seriousness") is not None]
-    if clusters:
-        clusters.sort(key=lambda line: -line["seriousness"])
-        worst = [f"cluster {line['cluster']} ({percent(line['seriousness'])})" for line in clusters[:3]]
-        expected = sum(line["seriousness"] * line["size"] for line in clusters)
-        yield f"About {expected:,.0f} rows are serious. The chance is highest in {', '.join(worst)}."
-
-
-def _moves(summary: Summary) -> Iterator[str]:
-    if not (moves := summary["moves"]):
-        return
-    far = sorted(
-        (line for line in moves["clusters"] if (line.get("moved") or 0) > _LARGE_MOVE),
-        key=lambda line: -line["moved"],
-    )
-    reassigned = percent(moves["reassigned"])
-    yield f"The earlier run's centres would put about {reassigned} of these rows in another cluster."
-    lines = [
-        f"cluster {line['cluster']} by {line['moved']:.1f} times its spread, mostly in {line['mostly_in']}"
-        for line in far
-    ]
-    yield (
-        f"Centres that moved: {and_more(lines, 5)}."
-        if far
-        else "No centre moved by over a quarter of its cluster's spread."
-    )
-    yield from _shifts(moves["clusters"], moves["columns"])
-
-
-def _shifts(clusters: Sequence[Summary], columns: Sequence[Summary]) -> Iterator[str]:
-    shifted = sorted(
-        (c for c in clusters if c["shifted"]), key=lambda c: -abs(c["share"] - c["share_before"])
-    )
-    shares = [
-        f"cluster {c['cluster']} from {percent(c['share_before'])} to {percent(c['share'])}" for c in shifted
-    ]
-    yield (
-        f"Shares that shifted: {and_more(shares, 5)}."
-        if shares
-        else "No cluster's share has clearly shifted."
-    )
-    changed = [line for line in columns if line["shifted"]]
+def _shifts(clusters: Sequence[ClassedCluster | ClusterMove], columns: Sequence[ColumnShift]) -> Iterator[str]:
+    shifted = sorted((c for c in clusters if c.shifted), key=lambda c: -abs((c.share or 0) - (c.share_before or 0)))
+    shares = [f"cluster {c.cluster} from {percent(c.share_before)} to {percent(c.share)}" for c in shifted]
+    yield f"Shares that shifted: {and_more(shares, 5)}." if shares else "No cluster's share has clearly shifted."
+    changed = [line for line in columns if line.shifted]
     for line in changed[:5]:
-        now, then = (
-            "{1} (90% from {0} to {2})".format(*map(figure, line[when])) for when in ("after", "before")
-        )
-        yield f"The distribution of {line['column']} has shifted: its median is {now}, and was {then}."
+        now, then = ("{1} (90% from {0} to {2})".format(*map(figure, when)) for when in (line.after, line.before))
+        yield f"The distribution of {line.column} has shifted: its median is {now}, and was {then}."
     if changed[5:]:
-        yield f"These columns have shifted too: {and_more([line['column'] for line in changed[5:]], 20)}."
-    yield (
-        "If a column's unit or sensor has changed, do not trust these results."
-        if changed
-        else "No column has clearly shifted."
-    )
+        yield f"These columns have shifted too: {and_more([line.column for line in changed[5:]], 20)}."
+    yield "If a column's unit or sensor has changed, do not trust these results." if changed else "No column has clearly shifted."
 
 
-def _strays(summary: Summary) -> Iterator[str]:
-    if groups := summary["far_groups"]:
-        lines = [f"{group['size']:,} rows such as {group['members'][0]['id']}" for group in groups]
-        yield f"Small groups that lie far away, without a cluster of their own: {and_more(lines, 3)}."
+def _accuracy(summary: Concluded) -> Iterator[str]:
+    if isinstance(summary, RunSummary) and summary.k > 1:
+        unstable = [f"cluster {line.cluster}" for line in summary.separation if line.stability < UNSTABLE]
+        if unstable:
+            yield f"Another sample of the rows would group these differently: {and_more(unstable, 5)}."
+    if not (results := summary.classification):
+        return
+    labels = counted(results.labels, "label")
+    if audit := results.audit:
+        low, high = map(percent, audit.interval)
+        yield f"The classes are right for {percent(audit.accuracy)} ({low} to {high}) of {counted(audit.rows, 'row')} checked at random."
+    if held := results.held_out:
+        apart = f", with each {results.holdout_by} on one side" if results.holdout_by else ""
+        name, share = max(named_baselines(held.baselines).items(), key=lambda pair: pair[1])
+        yield f"From {labels}, {percent(held.accuracy)} of held-out rows get the right class{apart} ({name}: {percent(share)})."
+    elif len(results.classes) > 1:
+        too_few = f"values of {results.holdout_by}" if results.holdout_by else "rows"
+        yield f"The classes come from {labels}. Too few {too_few} are labelled to measure the accuracy."
+    if results.never_predicted:
+        yield f"These classes are never predicted: {and_more(results.never_predicted, 12)}."
+    if results.unknown:
+        yield f"The class of {counted(results.unknown, 'row')} is unknown, because no row like them has a label."
+    if results.suspects:
+        yield f"The other labels contradict those of {and_more([each.id for each in results.suspects], 3)}."
 
 
-def _next_step(summary: Summary) -> Iterator[str]:
-    if count := summary["review"]["rows"]:
-        rows, file = counted(count, "row"), summary["review"]["file"]
-        yield f"Next: fill in the labels of the {rows} in {file}, and pass it to 'bigclust label'."
-
-
-def of_prediction(summary: Summary) -> list[str]:
-    count, usable = summary["unfamiliar"], max(1, summary["rows"] - summary["rows_skipped"])
-    sentences = [
-        f"Unlike anything in their cluster: {counted(count, 'row')} ({percent(count / usable)}). "
-        f"Among rows like the run's, expect about {UNFAMILIAR_SHARE:.0%}."
-    ]
-    if classes := sorted(summary.get("classes", ()), key=lambda line: -line["predicted"]):
-        sentences.append(
-            "Predicted classes: "
-            + and_more([f"{c['class']} ({c['predicted']:,})" for c in classes], 10)
-            + "."
-        )
-    return [*sentences, *_seriousness(summary), *_shifts(summary["clusters"], summary["columns"])]
+def _next_step(summary: Concluded) -> Iterator[str]:
+    if (review := summary.review) and review.rows:
+        yield f"Next: label the {counted(review.rows, 'row')} in {review.file}, and pass it to 'bigclust label'."

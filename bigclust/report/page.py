@@ -1,114 +1,130 @@
 """`report.html`. Its size depends on the clusters and classes, up to a limit, and not on the rows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import jinja2
 import numpy as np
 
 from bigclust import __version__
+from bigclust.causes.sample import ContextSample
+from bigclust.classes.summary import Classification, Example
 from bigclust.images.views import data_url
-from bigclust.report import plots
-from bigclust.text import counted, figure, percent
+from bigclust.methods.auto.levels import branches, by_size
+from bigclust.report import findings, plots
+from bigclust.report.kinds import Kind, classes_of, kinds_of
+from bigclust.report.maps import Shown, map_of, places_of
+from bigclust.report.markup import environment
+from bigclust.report.traits import plain_traits
+from bigclust.runs.run_summary import Concluded, PredictionSummary, RunSummary
+from bigclust.validity.indices import INDICES, Index
+from bigclust.validity.score import Score
 
-_MOST_CLUSTERS, _MOST_THUMBNAILS, _MOST_CLASSES, _OPEN_CARDS = 2000, 450, 30, 24
-_INDICES = {
-    "silhouette": ("Silhouette", "higher"),
-    "davies_bouldin": ("Davies-Bouldin", "lower"),
-    "calinski_harabasz": ("Calinski-Harabasz", "higher"),
-    "dunn": ("Dunn", "higher"),
-    "c_index": ("C index", "lower"),
-    "isolation": ("Isolation", "higher"),
-    "generalized_dunn": ("Generalized Dunn", "higher"),
-    "majority_vote": ("Majority vote", "higher"),
-    "adjusted_rand": ("Adjusted Rand", "higher"),
-    "normalized_mutual_info": ("Mutual information", "higher"),
-}
+__all__ = ["Shown", "render"]
+
+_MOST_CLUSTERS, _MOST_BRANCHES, _MOST_SERIOUS = 2000, 60, 24
 
 
-@dataclass(frozen=True)
-class Shown:
-    values: np.ndarray
-    clusters: np.ndarray
-    classes: np.ndarray | None
-    ids: np.ndarray
-    unfamiliar: np.ndarray
-
-
-def render(summary: Any, sample: Shown, _: Any, arrays: Any, thumbnails: Any) -> str:
-    classes, linkage = sample.classes, arrays.get("linkage")
-    summary = {
-        "sweep": [],
-        "indices": {},
-        "far_groups": [],
-        "moves": None,
-        "runners_up": [],
-        "rule": "",
-        **summary,
-    }
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bigclust.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        percent=percent, figure=figure, counted=counted, score=_score, colour=plots.colour
-    )
-    environment.filters["whole"] = "{:,}".format
-    results = summary["classification"]
-    held = results and results["held_out"]
-    shown, points, variance = plots.projected(sample.values)
-    figures = {
-        "indices": _indices(summary),
-        "map": plots.scatter(points, sample.clusters[shown], numbered=True),
-        "class_map": None if classes is None else plots.scatter(points, classes[shown], numbered=False),
-        "curve": held and held["serious"] and plots.precision_recall(held["serious"]),
-        "tree": plots.dendrogram(linkage, summary["k"]) if linkage is not None and len(linkage) else None,
-    }
-    clusters = _clusters(summary)
-    files = [e["file"] for c in clusters for own in c["examples"].values() for e in own if "file" in e]
-    labelled = [line["labels"] for line in results["classes"]] if results else []
-    return environment.get_template("report.html").render(
+def render(
+    summary: Concluded,
+    shown: Shown,
+    context: ContextSample | None,
+    arrays: Mapping[str, np.ndarray],
+    thumbnails: Mapping[str, bytes],
+) -> str:
+    """The page of a run or a prediction. `arrays` are the model's, and `thumbnails` the examples' JPEGs."""
+    run = summary if isinstance(summary, RunSummary) else None
+    kinds, classes, results = kinds_of(summary)[:_MOST_CLUSTERS], classes_of(summary), summary.classification
+    held = results.held_out if results else None
+    cards = [kind.cluster for kind in kinds if kind.cluster is not None]
+    template = environment().get_template("report.html")
+    return template.render(
         summary=summary,
+        run=run,
+        prediction=summary if isinstance(summary, PredictionSummary) else None,
+        usable=max(1, summary.rows - summary.rows_skipped),
+        findings=findings.findings_of(summary),
+        kinds=kinds,
+        by_cluster=dict(zip(cards, kinds, strict=True)),
+        classes=classes,
+        by_class={kind.name: kind for kind in classes},
+        leads=[cause for cause in summary.causes if cause.same_as_cluster is None],
+        arrivals=[kind for kind in kinds if kind.course in ("new", "rising")],
+        serious_rows=_most_serious_rows([*kinds, *classes], results),
+        separation={line.cluster: line for line in run.separation} if run else {},
         results=results,
         held=held,
-        clusters=clusters,
-        figures=figures,
-        map={"rows": len(shown), "variance": variance},
-        shown_classes=sorted(np.argsort(np.negative(labelled), kind="stable")[:_MOST_CLASSES].tolist()),
-        thumbnails={file: data_url(thumbnails[file]) for file in files if file in thumbnails},
-        open_cards=_OPEN_CARDS,
+        baselines=findings.named_baselines(held.baselines) if held else {},
+        mix_ups=_mix_ups(results) if results else {},
+        curve=plots.precision_recall(held.serious) if held and held.serious else None,
+        indices=_indices(run) if run else [],
+        tree=_tree(run, arrays) if run else None,
+        map=map_of(shown) if len(shown.values) else None,
+        places=places_of(context, cards) if context and len(context.rows) else None,
+        has_context=context is not None,
+        pictures={file: data_url(jpeg) for file, jpeg in thumbnails.items()},
+        unfamiliar={profile.cluster: profile.unfamiliar for profile in summary.profiles},
+        plain_traits=plain_traits,
+        bars=plots.bars,
+        ink=plots.INK,
+        limits=findings,
         version=__version__,
     )
 
 
-def _indices(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    sweep, ks = summary["sweep"], [line["k"] for line in summary["sweep"]]
+def _most_serious_rows(kinds: Sequence[Kind], results: Classification | None) -> list[Example]:
+    """Class by class in turn, so that a common serious class does not crowd out a rare one."""
+    serious = {line.class_ for line in results.classes if line.serious} if results else set()
+    examples = {each.row: each for kind in kinds for own in kind.examples.values() for each in own}
+    ordered = sorted(examples.values(), key=lambda each: -(each.seriousness or 0))
+    turns = [
+        (turn, each)
+        for name in sorted(serious)
+        for turn, each in enumerate(each for each in ordered if each.predicted_class == name)
+    ]
+    return [each for _, each in sorted(turns, key=lambda pair: pair[0])[:_MOST_SERIOUS]]
+
+
+def _mix_ups(results: Classification) -> dict[str, list[tuple[str, int]]]:
+    """For each class, all that its held-out rows were wrongly taken for, the commonest first."""
+    if not (held := results.held_out):
+        return {}
+    names = [*(line.class_ for line in held.classes), "unknown"]
+    return {
+        names[true]: [(names[at], line[at]) for at in np.argsort(np.negative(line), kind="stable")[: np.count_nonzero(line)] if at != true]
+        for true, line in enumerate(held.confusion)
+    }
+
+
+@dataclass(frozen=True)
+class _IndexLine:
+    name: str
+    index: Index | None  # None for a method's own figure
+    score: Score
+    plot: plots.Plot | None
+
+
+def _indices(run: RunSummary) -> list[_IndexLine]:
+    ks = [line.k for line in run.sweep]
     return [
-        {
-            "name": name,
-            "title": _INDICES[name][0] if name in _INDICES else name,
-            "better": _INDICES[name][1] if name in _INDICES else None,
-            "plot": len(ks) > 1 and plots.by_k(ks, [line["indices"][name] for line in sweep], summary["k"]),
-        }
-        for name in dict.fromkeys([*_INDICES, *summary["indices"]])
-        if name in summary["indices"]
+        _IndexLine(
+            name,
+            INDICES.get(name),
+            score,
+            plots.by_k(ks, [line.indices[name] for line in run.sweep], run.k) if len(ks) > 1 else None,
+        )
+        for name, score in run.indices.items()
     ]
 
 
-def _clusters(summary: dict[str, Any]) -> list[dict[str, Any]]:
-    """The most serious first, or else the largest."""
-    profiles = {profile["cluster"]: profile for profile in summary["profiles"]}
-    lines = sorted(summary["clusters"], key=lambda line: (-(line.get("seriousness") or 0), -line["size"]))
-    return [line | profiles[line["cluster"]] | {"by": {}} for line in lines[:_MOST_CLUSTERS] if line["size"]]
-
-
-def _score(score: dict[str, Any]) -> str:
-    if score["kind"] == "undefined":
-        return "undefined"
-    low, value, high = ("∞" if score[end] is None else figure(score[end]) for end in ("low", "value", "high"))
-    return {"exact": value, "estimate": f"{value} ({low} to {high})", "bounds": f"between {low} and {high}"}[
-        score["kind"]
-    ]
+def _tree(run: RunSummary, arrays: Mapping[str, np.ndarray]) -> plots.Plot | None:
+    sizes = {line.cluster: line.size for line in run.clusters if line.size}
+    if "linkage" not in arrays or len(sizes) < 2 or len(arrays["linkage"]) + 1 < len(sizes):
+        return None
+    linkage, weights, clusters = arrays["linkage"], arrays["leaf_sizes"], arrays["clusters"]
+    leaves_are_points = "leaf_means" in arrays or ("rows" in arrays and len(clusters) == len(weights))
+    if not leaves_are_points:  # Such a tree's clusters are numbered by size.
+        clusters = branches(linkage, len(sizes))
+        clusters = by_size(clusters, weights)[clusters]
+    largest = sorted(sizes, key=lambda cluster: -sizes[cluster])[:_MOST_BRANCHES]
+    leaves = {int(np.where(clusters == c, weights, -1).argmax()): c for c in largest if (clusters == c).any()}
+    return plots.dendrogram(linkage, leaves, sizes)

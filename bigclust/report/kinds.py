@@ -1,0 +1,84 @@
+"""All that a summary says of each cluster and each class, gathered for its card or its line."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from bigclust.causes.summary import Cause, Trend
+from bigclust.classes.summary import Example
+from bigclust.report.findings import is_new, most_serious
+from bigclust.report.traits import PlainTrait, plain_traits
+from bigclust.runs.run_summary import ClassedCluster, Concluded
+
+_COURSES = {"rise": "rising", "fall": "falling", "burst": "burst"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    anchor: str  # of its card
+    cluster: int | None = None  # None for a class
+    name: str | None  # its class
+    size: int
+    is_serious: bool
+    seriousness: float | None = None
+    examples: dict[str, list[Example]]
+    traits: list[PlainTrait] = field(default_factory=list)
+    causes: list[Cause]  # the leading one first
+    trend: Trend | None
+    line: ClassedCluster | None = None
+
+    @property
+    def course(self) -> str | None:
+        """In a word, how it changed over time, if it clearly did."""
+        words = ("new" if is_new(cause) else _COURSES.get(cause.shape) for cause in self.causes)
+        return next(filter(None, words), None)
+
+
+_Key = tuple[int | None, str | None]
+
+
+def _by_kind(summary: Concluded) -> tuple[dict[_Key, list[Cause]], dict[_Key, Trend]]:
+    causes = defaultdict(list)
+    # A period leads, since it names a roll, where a set of coils only says where to look.
+    for cause in sorted(summary.causes, key=lambda cause: (cause.period is None, -cause.effect)):
+        causes[cause.cluster, cause.class_].append(cause)
+    trends = summary.timeline.trends if summary.timeline else []
+    return causes, {(trend.cluster, trend.class_): trend for trend in trends}
+
+
+def kinds_of(summary: Concluded) -> list[Kind]:
+    """The clusters: the serious ones first, and then the largest."""
+    (causes, trends), profiles = _by_kind(summary), {each.cluster: each for each in summary.profiles}
+    return [
+        Kind(
+            anchor=f"cluster-{line.cluster}",
+            cluster=line.cluster,
+            name=line.name or line.class_,
+            size=line.size,
+            is_serious=(line.seriousness or 0) >= 0.5,
+            seriousness=line.seriousness,
+            examples=profiles[line.cluster].examples if line.cluster in profiles else {},
+            traits=plain_traits(profiles[line.cluster].traits) if line.cluster in profiles else [],
+            causes=causes[line.cluster, None],
+            trend=trends.get((line.cluster, None)),
+            line=line,
+        )
+        for line in most_serious(summary)
+    ]
+
+
+def classes_of(summary: Concluded) -> list[Kind]:
+    """In the same order. A class's anchor has its position in the summary, as its name may be anything."""
+    causes, trends = _by_kind(summary)
+    kinds = [
+        Kind(
+            anchor=f"class-{at}",
+            name=line.class_,
+            size=line.predicted,
+            is_serious=line.serious,
+            examples={"typical": line.examples},
+            causes=causes[None, line.class_],
+            trend=trends.get((None, line.class_)),
+        )
+        for at, line in enumerate(summary.classification.classes if summary.classification else [])
+    ]
+    return sorted(kinds, key=lambda kind: (not kind.is_serious, -kind.size))

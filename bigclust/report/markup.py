@@ -1,0 +1,46 @@
+"""The templates' environment, in which users' text stays text and shows as it was typed."""
+
+import functools
+import re
+from collections.abc import Collection
+
+import jinja2
+from markupsafe import Markup, escape
+
+from bigclust.causes.words import to_the_minute, values_of
+from bigclust.report.plots import colour
+from bigclust.text import counted, figure, percent
+
+# Hebrew, Arabic and their kin, and the marks that turn the direction of what follows.
+_TURNED = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u200f\u202a-\u202e\U00010800-\U00010fff\U0001e800-\U0001efff"
+_TURNED_RUN = re.compile(f"[{_TURNED}](?:[ _\u200c\u200d-]*[{_TURNED}])*")
+_CLUSTER = re.compile(r"\b[Cc]luster (\d{1,9})\b")
+
+
+def prose(text: str, cards: Collection[int] = ()) -> Markup:
+    """A sentence whose clusters link to their cards, and whose right-to-left words leave the figures in place."""
+
+    def link(found: re.Match[str]) -> str:
+        return f'<a href="#cluster-{found[1]}">{found[0]}</a>' if int(found[1]) in cards else found[0]
+
+    return Markup(_CLUSTER.sub(link, _TURNED_RUN.sub(r"<bdi>\g<0></bdi>", str(escape(text)))))
+
+
+def typed(name: object) -> Markup:
+    """A name or an id, whole and in its own direction."""
+    return Markup('<bdi class="typed">{}</bdi>').format(name)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.PackageLoader("bigclust.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    made.filters.update(percent=percent, figure=figure, counted=counted, whole="{:,}".format, colour=colour)
+    made.filters.update(prose=prose, typed=typed, minute=to_the_minute, values_of=values_of)
+    made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return made
