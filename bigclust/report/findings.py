@@ -139,7 +139,9 @@ def _causes(summary: Concluded) -> Iterator[str]:
     # One sentence for a kind, and a period before the rest, since that names a roll.
     firsts: dict[tuple[int | None, str | None], Cause] = {}
     for cause in leads:
-        if (kind := (cause.cluster, cause.class_)) not in firsts or (cause.period and not firsts[kind].period):
+        if (kind := (cause.cluster, cause.class_)) not in firsts or (
+            cause.period and not firsts[kind].period
+        ):
             firsts[kind] = cause
     lines = {line.cluster: line for line in summary.clusters}
     for cause in list(firsts.values())[:_LEADS]:
@@ -153,9 +155,16 @@ def _changes(summary: Concluded) -> Iterator[str]:
     if not isinstance(summary, RunSummary) or not (moves := summary.moves):
         return
     yield f"The earlier run would put about {percent(moves.reassigned)} of these rows in another cluster."
-    far = sorted((line for line in moves.clusters if (line.moved or 0) > _LARGE_MOVE), key=lambda line: -(line.moved or 0))
+    far = sorted(
+        (line for line in moves.clusters if (line.moved or 0) > _LARGE_MOVE),
+        key=lambda line: -(line.moved or 0),
+    )
     moved = [f"cluster {c.cluster} by {c.moved:.1f} times its spread, mostly in {c.mostly_in}" for c in far]
-    yield f"Centres that moved: {and_more(moved, 5)}." if far else "No centre moved by over a quarter of its cluster's spread."
+    yield (
+        f"Centres that moved: {and_more(moved, 5)}."
+        if far
+        else "No centre moved by over a quarter of its cluster's spread."
+    )
     if changes := moves.classes:
         yield (
             f"Of the earlier run's {counted(changes.rows, 'row')}, {'' if changes.exact else 'about '}{changes.changed:,} now have "
@@ -164,17 +173,31 @@ def _changes(summary: Concluded) -> Iterator[str]:
     yield from _shifts(moves.clusters, moves.columns)
 
 
-def _shifts(clusters: Sequence[ClassedCluster | ClusterMove], columns: Sequence[ColumnShift]) -> Iterator[str]:
-    shifted = sorted((c for c in clusters if c.shifted), key=lambda c: -abs((c.share or 0) - (c.share_before or 0)))
+def _shifts(
+    clusters: Sequence[ClassedCluster | ClusterMove], columns: Sequence[ColumnShift]
+) -> Iterator[str]:
+    shifted = sorted(
+        (c for c in clusters if c.shifted), key=lambda c: -abs((c.share or 0) - (c.share_before or 0))
+    )
     shares = [f"cluster {c.cluster} from {percent(c.share_before)} to {percent(c.share)}" for c in shifted]
-    yield f"Shares that shifted: {and_more(shares, 5)}." if shares else "No cluster's share has clearly shifted."
+    yield (
+        f"Shares that shifted: {and_more(shares, 5)}."
+        if shares
+        else "No cluster's share has clearly shifted."
+    )
     changed = [line for line in columns if line.shifted]
     for line in changed[:5]:
-        now, then = ("{1} (90% from {0} to {2})".format(*map(figure, when)) for when in (line.after, line.before))
+        now, then = (
+            "{1} (90% from {0} to {2})".format(*map(figure, when)) for when in (line.after, line.before)
+        )
         yield f"The distribution of {line.column} has shifted: its median is {now}, and was {then}."
     if changed[5:]:
         yield f"These columns have shifted too: {and_more([line.column for line in changed[5:]], 20)}."
-    yield "If a column's unit or sensor has changed, do not trust these results." if changed else "No column has clearly shifted."
+    yield (
+        "If a column's unit or sensor has changed, do not trust these results."
+        if changed
+        else "No column has clearly shifted."
+    )
 
 
 def _accuracy(summary: Concluded) -> Iterator[str]:

@@ -41,7 +41,9 @@ def map_of(shown: Shown) -> Map:
     rates = sampling_rates(np.bincount(shown.clusters), MOST_ROWS)
     rows = random.permutation(np.flatnonzero(random.random(len(shown.clusters)) < rates[shown.clusters]))
     points, clusters = Embedding.fit(shown.values[rows]).points, shown.clusters[rows]
-    plot = Plot(_WIDTH, _HEIGHT, Axis(*_extent(points[:, 0]), 0, _WIDTH), Axis(*_extent(points[:, 1]), _HEIGHT, 0))
+    plot = Plot(
+        _WIDTH, _HEIGHT, Axis(*_extent(points[:, 0]), 0, _WIDTH), Axis(*_extent(points[:, 1]), _HEIGHT, 0)
+    )
     shades, width = clusters % len(PALETTE), float(np.clip(32 / len(points) ** 0.25, 4, 8).round(1))
     for start in range(0, len(points), _DOTS_A_LAYER):  # In layers, so that no colour hides the others.
         layer = slice(start, start + _DOTS_A_LAYER)
@@ -52,7 +54,9 @@ def map_of(shown: Shown) -> Map:
     _number(plot, pixels, clusters)
     classes = np.full(len(rows), -1) if shown.classes is None else shown.classes[rows]
     columns = (*pixels.T, clusters, classes, shown.ids[rows].astype(object), shown.unfamiliar[rows])
-    lines = [(x, y, a, b, str(id), c) for x, y, a, b, id, c in zip(*(c.tolist() for c in columns), strict=True)]
+    lines = [
+        (x, y, a, b, str(id), c) for x, y, a, b, id, c in zip(*(c.tolist() for c in columns), strict=True)
+    ]
     return Map(plot, lines, shown.values.shape[1] <= 2)
 
 
@@ -95,7 +99,10 @@ def places_of(sample: ContextSample, clusters: Sequence[int]) -> Places | None:
         return None
     known = known[np.argsort(sample.keys[known])]
     height = 220 if context.is_part else 130
-    x, y = Axis(*_extent(xs[known]), 46, 264, most_ticks=4), Axis(*_extent(ys[known]), height + 2, 4, most_ticks=4)
+    x, y = (
+        Axis(*_extent(xs[known]), 46, 264, most_ticks=4),
+        Axis(*_extent(ys[known]), height + 2, 4, most_ticks=4),
+    )
     plots = {}
     for cluster in clusters[:_MOST_PLACES]:
         own = known[sample.clusters[known] == cluster][:_PLACE_ROWS]

@@ -12,7 +12,9 @@ from bigclust.report.plots import colour
 from bigclust.text import counted, figure, percent
 
 # Hebrew, Arabic and their kin, and the marks that turn the direction of what follows.
-_TURNED = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u200f\u202a-\u202e\U00010800-\U00010fff\U0001e800-\U0001efff"
+_TURNED = (
+    "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u200f\u202a-\u202e\U00010800-\U00010fff\U0001e800-\U0001efff"
+)
 _TURNED_RUN = re.compile(f"[{_TURNED}](?:[ _\u200c\u200d-]*[{_TURNED}])*")
 _CLUSTER = re.compile(r"\b[Cc]luster (\d{1,9})\b")
 

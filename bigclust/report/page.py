@@ -9,7 +9,8 @@ from bigclust import __version__
 from bigclust.causes.sample import ContextSample
 from bigclust.classes.summary import Classification, Example
 from bigclust.images.views import data_url
-from bigclust.methods.auto.levels import branches, by_size
+from bigclust.methods.auto.levels import by_size
+from bigclust.methods.auto.tree import branches
 from bigclust.report import findings, plots
 from bigclust.report.kinds import Kind, classes_of, kinds_of
 from bigclust.report.maps import Shown, map_of, places_of
@@ -90,7 +91,11 @@ def _mix_ups(results: Classification) -> dict[str, list[tuple[str, int]]]:
         return {}
     names = [*(line.class_ for line in held.classes), "unknown"]
     return {
-        names[true]: [(names[at], line[at]) for at in np.argsort(np.negative(line), kind="stable")[: np.count_nonzero(line)] if at != true]
+        names[true]: [
+            (names[at], line[at])
+            for at in np.argsort(np.negative(line), kind="stable")[: np.count_nonzero(line)]
+            if at != true
+        ]
         for true, line in enumerate(held.confusion)
     }
 

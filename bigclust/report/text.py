@@ -25,7 +25,9 @@ def _room() -> int:
 
 def _width(text: str) -> int:
     """In a terminal's cells: two for a Chinese character, none for an accent."""
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    return sum(
+        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
+    )
 
 
 def table(head: Sequence[str], lines: Sequence[Sequence[Any]], left: Collection[str] = ()) -> str:
@@ -60,7 +62,10 @@ def introduction(summary: Summary | StoreSummary, groups: Sequence[GroupScaling]
     if len(groups) == 1 and groups[0].name in ("scalars", "features"):  # Nobody chose these names.
         size += f", scale {groups[0].scale}"
     elif groups:
-        each = [f"{g.name} ({g.columns:,} columns, scale {g.scale}, {g.share:.0%} of the variance)" for g in groups]
+        each = [
+            f"{g.name} ({g.columns:,} columns, scale {g.scale}, {g.share:.0%} of the variance)"
+            for g in groups
+        ]
         size += f": {and_more(each)}"
     return [printable(line) for line in (f"{size}.", *summary.notes)]
 
@@ -103,22 +108,35 @@ def _choice(summary: RunSummary) -> list[str]:
     names = sorted(summary.indices, key=lambda name: name not in VOTERS)[:_MOST_INDICES]
     names = [name for name in summary.indices if name in names]
     if len(summary.sweep) == 1 or summary.separation:
-        scores = [f"{INDICES[name].title if name in INDICES else name} {summary.indices[name]}" for name in names]
+        scores = [
+            f"{INDICES[name].title if name in INDICES else name} {summary.indices[name]}" for name in names
+        ]
         return [", ".join(scores) + "."] if scores else []
     best = (summary.k, *summary.runners_up)
     shown = [line for line in summary.sweep if len(summary.sweep) <= _MOST_KS or line.k in best]
     lines = [
-        [f"* {line.k}" if line.k == summary.k else line.k, line.inertia, *(line.indices[name] for name in names)]
+        [
+            f"* {line.k}" if line.k == summary.k else line.k,
+            line.inertia,
+            *(line.indices[name] for name in names),
+        ]
         for line in shown
     ]
     verdict = f"* k = {summary.k}: {summary.rule}."
     if len(shown) < len(summary.sweep):
         verdict += f" The report has all {len(summary.sweep)} values of k."
-    return ["", " ".join([verdict, *_legend([line.indices[name] for line in shown for name in names])]), table(["k", "inertia", *names], lines)]
+    return [
+        "",
+        " ".join([verdict, *_legend([line.indices[name] for line in shown for name in names])]),
+        table(["k", "inertia", *names], lines),
+    ]
 
 
 def _legend(scores: Sequence[Score]) -> list[str]:
-    meanings = {"estimate": "± marks an estimate and its 95% interval.", "bounds": "A range is certain bounds."}
+    meanings = {
+        "estimate": "± marks an estimate and its 95% interval.",
+        "bounds": "A range is certain bounds.",
+    }
     return [text for kind, text in meanings.items() if any(score.kind == kind for score in scores)]
 
 
@@ -154,7 +172,9 @@ def _classes(summary: Concluded) -> list[str]:
 
 def of_scores(summary: ScoreSummary) -> str:
     head = [name for name, value in vars(summary.clusters[0]).items() if value is not None]
-    clusters = table(head, [[getattr(line, name) for name in head] for line in summary.clusters[:_MOST_SCORED]])
+    clusters = table(
+        head, [[getattr(line, name) for name in head] for line in summary.clusters[:_MOST_SCORED]]
+    )
     if (rest := len(summary.clusters) - _MOST_SCORED) > 0:
         clusters += f"\nand {counted(rest, 'more cluster')}; --json lists them all."
     scores = table(["index", "value", "kind"], [[name, s, s.kind] for name, s in summary.indices.items()])
