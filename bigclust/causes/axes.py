@@ -53,18 +53,22 @@ class Axis:
         raise NotImplementedError
 
 
+@dataclass(frozen=True, eq=False)
 class Time(Axis):
+    is_clock: bool = True  # or else a plain number, such as the hours since a campaign began
     wraps = False
 
     def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
-        start, end = moment(self.values[rows].min()), moment(self.values[rows].max())
+        ends = self.values[rows].min(), self.values[rows].max()
+        start, end = (moment(each) if self.is_clock else f"{each:.10g}" for each in ends)
+        since, until = (to_the_minute(t) if self.is_clock else f"{self.columns[0]} {t}" for t in (start, end))
         first, last = _ends(chosen)
         if last + 1 >= (1 - _END) * self.n_bins:
-            shape, lead = "rise", f"has been commoner since {to_the_minute(start)}"
+            shape, lead = "rise", f"has been commoner since {since}"
         elif first <= _END * self.n_bins:
-            shape, lead = "fall", f"was commoner until {to_the_minute(end)}"
+            shape, lead = "fall", f"was commoner until {until}"
         else:
-            shape, lead = "burst", f"came in a burst from {to_the_minute(start)} to {to_the_minute(end)}"
+            shape, lead = "burst", f"came in a burst from {since} to {until}"
         return Pattern(kind="time", column=self.columns[0], shape=shape, lead=lead, start=start, end=end)
 
 
@@ -145,7 +149,9 @@ def zone(x: Axis, y: Axis, rows: np.ndarray) -> Pattern:
 
 def axes_of(context: Context) -> Iterator[Axis]:
     for name, times in context.times.items():
-        yield Time((name,), times, *quantile_bins(times))
+        yield Time((name,), times, *quantile_bins(times), name in context.clocks)
+        if name not in context.clocks:
+            continue
         days = np.ptp(np.nanquantile(times, [0.01, 0.99])) / DAY
         if days >= _LEAST_CYCLES:
             yield HourOfDay((name,), times, np.nan_to_num(times // HOUR % 24, nan=-1).astype(int), 24)

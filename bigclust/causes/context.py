@@ -29,11 +29,12 @@ class Categories:
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """The sample's columns by what they are. Times are seconds since 1970, and NaN is missing."""
+    """The sample's columns by what they are. NaN is missing."""
 
     weights: np.ndarray
     categories: list[Categories]
     times: dict[str, np.ndarray]
+    clocks: frozenset[str]  # the times that are dates, held as seconds since 1970
     positions: dict[str, np.ndarray]
     plane: tuple[str, ...]  # the two positions that span a strip or a part, or none
 
@@ -44,6 +45,9 @@ class Context:
             for name, column in sample.columns.items()
             if column.values.dtype.kind == "M"
         }
+        clocks = frozenset(times)
+        if sample.time in sample.columns.keys() - clocks and not sample.columns[sample.time].is_text:
+            times[sample.time] = _finite(sample.columns[sample.time].values)
         orders = [sample.rows, *(np.nan_to_num(time) for time in times.values())]
         categories, positions = [], {}
         for name, column in sample.columns.items():
@@ -52,12 +56,12 @@ class Context:
             if name not in sample.position and (found := _categories(name, column, sample, orders)):
                 categories.append(found)
             elif not column.is_text:
-                positions[name] = np.where(np.isfinite(column.values), column.values, np.nan)
+                positions[name] = _finite(column.values)
         times, positions = (
             {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
         )
         plane = tuple(name for name in sample.position or positions if name in positions)
-        return cls(sample.weights, categories, times, positions, plane if len(plane) == 2 else ())
+        return cls(sample.weights, categories, times, clocks, positions, plane if len(plane) == 2 else ())
 
     @cached_property
     def lots(self) -> Categories | None:
@@ -82,6 +86,10 @@ class Context:
             return False
         spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
         return bool(max(spans) < 1.1 * min(spans))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _varies(values: np.ndarray) -> bool:

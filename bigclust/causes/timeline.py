@@ -17,7 +17,7 @@ _MOST_STEPS = 62  # two months of days
 def timeline_of(
     sample: ContextSample, context: Context, clusters: Groups, classes: Groups | None, names: Sequence[str]
 ) -> Timeline | None:
-    if sample.time is None or (times := context.times.get(sample.time)) is None:
+    if sample.time not in context.clocks or (times := context.times.get(sample.time)) is None:
         return None
     # A clock that was never set must not squeeze the month into one step.
     low, high = np.nanquantile(times, [0.01, 0.99])

@@ -1,4 +1,4 @@
-"""What a summary amounts to, in plain sentences: the kinds, what is serious and new, the causes, then trust."""
+"""A summary in plain sentences: the kinds, what is serious and new, the causes, and how far to trust it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -88,7 +88,8 @@ def _apart(summary: RunSummary) -> str:
             return " All are well apart."
         verb = "touches" if worst.overlap < TOUCHING else "overlaps"
         others = f" {apart:,} of them {'is' if apart == 1 else 'are'} well apart; at" if apart else " At"
-        return f"{others} the closest, cluster {worst.cluster} {verb} cluster {worst.nearest} ({percent(worst.overlap)} of their rows)."
+        pair = f"cluster {worst.cluster} {verb} cluster {worst.nearest}"
+        return f"{others} the closest, {pair} ({percent(worst.overlap)} of their rows)."
     if (score := summary.indices.get("silhouette")) and score.kind != "undefined":
         if score.value > _CLEAR_SILHOUETTE:
             return f" They are well apart (silhouette {score.value:.2f})."
@@ -101,7 +102,8 @@ def _serious(summary: Concluded) -> Iterator[str]:
     if not results or results.serious_rows is None:
         return
     classes = [f"{line.class_} ({line.predicted:,})" for line in results.classes if line.serious]
-    text = f"Serious: {'' if results.exact else 'about '}{counted(results.serious_rows, 'row')}, of {and_more(classes, 5)}."
+    about = "" if results.exact else "about "
+    text = f"Serious: {about}{counted(results.serious_rows, 'row')}, of {and_more(classes, 5)}."
     if worst := [line for line in most_serious(summary) if (line.seriousness or 0) >= 0.5]:
         text += f" Look first at {and_more([f'cluster {line.cluster}' for line in worst], 3)}."
     yield text
@@ -129,9 +131,10 @@ def _new(summary: Concluded) -> Iterator[str]:
         for group in summary.new_groups[:3]:
             traits = ", ".join(trait.words for trait in plain_traits(group.traits)[:2])
             name = f" ({group.name})" if group.name else ""
-            yield f"New group {group.new_group}{name}: {counted(group.size, 'similar row')} unlike the run's{traits and ', with ' + traits}."
+            rows = f"{counted(group.size, 'similar row')} unlike the run's"
+            yield f"New group {group.new_group}{name}: {rows}{f' ({traits})' if traits else ''}."
         share = summary.unfamiliar / max(1, summary.rows - summary.rows_skipped)
-        yield f"Unfamiliar, that is unlike the run's rows: {counted(summary.unfamiliar, 'row')} ({percent(share)})."
+        yield f"Unlike anything in the run: {counted(summary.unfamiliar, 'row')} ({percent(share)})."
 
 
 def _causes(summary: Concluded) -> Iterator[str]:
@@ -146,7 +149,8 @@ def _causes(summary: Concluded) -> Iterator[str]:
     lines = {line.cluster: line for line in summary.clusters}
     for cause in list(firsts.values())[:_LEADS]:
         subject = f"class {cause.class_}" if cause.cluster is None else _cluster(lines[cause.cluster])
-        yield f"Lead: {subject} {cause.lead} ({percent(cause.share)} of it, {percent(cause.others)} of the rest)."
+        shares = f"{percent(cause.share)} of it, {percent(cause.others)} of the rest"
+        yield f"Lead: {subject} {cause.lead} ({shares})."
 
 
 def _changes(summary: Concluded) -> Iterator[str]:
@@ -167,8 +171,9 @@ def _changes(summary: Concluded) -> Iterator[str]:
     )
     if changes := moves.classes:
         yield (
-            f"Of the earlier run's {counted(changes.rows, 'row')}, {'' if changes.exact else 'about '}{changes.changed:,} now have "
-            f"another class: {changes.became_serious:,} became serious, and {changes.ceased_to_be_serious:,} ceased to be."
+            f"Of the earlier run's {counted(changes.rows, 'row')}, {'' if changes.exact else 'about '}"
+            f"{changes.changed:,} now have another class: {changes.became_serious:,} became serious, and "
+            f"{changes.ceased_to_be_serious:,} ceased to be."
         )
     yield from _shifts(moves.clusters, moves.columns)
 
@@ -210,22 +215,25 @@ def _accuracy(summary: Concluded) -> Iterator[str]:
     labels = counted(results.labels, "label")
     if audit := results.audit:
         low, high = map(percent, audit.interval)
-        yield f"The classes are right for {percent(audit.accuracy)} ({low} to {high}) of {counted(audit.rows, 'row')} checked at random."
+        rows = f"{counted(audit.rows, 'row')} checked at random"
+        yield f"The classes are right for {percent(audit.accuracy)} ({low} to {high}) of {rows}."
     if held := results.held_out:
         apart = f", with each {results.holdout_by} on one side" if results.holdout_by else ""
         name, share = max(named_baselines(held.baselines).items(), key=lambda pair: pair[1])
-        yield f"From {labels}, {percent(held.accuracy)} of held-out rows get the right class{apart} ({name}: {percent(share)})."
+        right = f"{percent(held.accuracy)} of held-out rows get the right class"
+        yield f"From {labels}, {right}{apart} ({name}: {percent(share)})."
     elif len(results.classes) > 1:
         too_few = f"values of {results.holdout_by}" if results.holdout_by else "rows"
         yield f"The classes come from {labels}. Too few {too_few} are labelled to measure the accuracy."
     if results.never_predicted:
         yield f"These classes are never predicted: {and_more(results.never_predicted, 12)}."
     if results.unknown:
-        yield f"The class of {counted(results.unknown, 'row')} is unknown, because no row like them has a label."
+        yield f"The class of {counted(results.unknown, 'row')} is unknown, as none like them has a label."
     if results.suspects:
         yield f"The other labels contradict those of {and_more([each.id for each in results.suspects], 3)}."
 
 
 def _next_step(summary: Concluded) -> Iterator[str]:
     if (review := summary.review) and review.rows:
-        yield f"Next: label the {counted(review.rows, 'row')} in {review.file}, and pass it to 'bigclust label'."
+        rows = counted(review.rows, "row")
+        yield f"Next: fill in the labels of the {rows} in {review.file}, and pass it to 'bigclust label'."

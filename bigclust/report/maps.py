@@ -68,7 +68,7 @@ def _extent(values: np.ndarray) -> tuple[float, float]:
 
 
 def _number(plot: Plot, pixels: np.ndarray, clusters: np.ndarray) -> None:
-    """Each number at its cluster's medoid, or just above a cluster that it would hide. None covers another."""
+    """Each number at its cluster's medoid, or beside a cluster that it would hide. None covers another."""
     sizes, room = np.bincount(clusters), np.array(_NUMBER_SIDES)
     for cluster in np.argsort(-sizes, kind="stable")[: min(_MOST_NUMBERS, np.count_nonzero(sizes))].tolist():
         own = pixels[clusters == cluster]

@@ -20,7 +20,7 @@ _CLUSTER = re.compile(r"\b[Cc]luster (\d{1,9})\b")
 
 
 def prose(text: str, cards: Collection[int] = ()) -> Markup:
-    """A sentence whose clusters link to their cards, and whose right-to-left words leave the figures in place."""
+    """A sentence with links to its clusters' cards, in which right-to-left words move no figure."""
 
     def link(found: re.Match[str]) -> str:
         return f'<a href="#cluster-{found[1]}">{found[0]}</a>' if int(found[1]) in cards else found[0]

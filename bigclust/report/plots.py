@@ -116,7 +116,7 @@ def precision_recall(curve: PrecisionRecall) -> Plot:
 
 
 def dendrogram(linkage: np.ndarray, leaves: Mapping[int, int], sizes: Mapping[int, int]) -> Plot:
-    """How the clusters join, one to a line. `leaves` maps one leaf of each cluster to the cluster's number."""
+    """How the clusters join, one to a line. `leaves` maps one leaf of each cluster to its number."""
     members = {leaf: [leaf] for leaf in leaves}
     forks, tops = [], {leaf: leaf for leaf in leaves}  # `tops` passes over merges that join no two clusters
     for node, (left, right, height, _) in enumerate(linkage.tolist(), len(linkage) + 1):

@@ -31,7 +31,7 @@ def _width(text: str) -> int:
 
 
 def table(head: Sequence[str], lines: Sequence[Sequence[Any]], left: Collection[str] = ()) -> str:
-    """The columns in `left` are set to the left. What is too wide goes on below, with the first column again."""
+    """Columns in `left` are set to the left. A table too wide goes on below, with its first column again."""
     cells = [[_cell(value) for value in line] for line in (head, *lines)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     parts = [[0]]

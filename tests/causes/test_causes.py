@@ -100,6 +100,13 @@ def test_steps_and_weeks(shape, days):
     assert shape != "weekly" or cause.start == cause.end == "Saturday"
 
 
+def test_a_time_may_be_a_plain_number():
+    frame = strip()
+    frame["seen"] = (frame["seen"] - START) // pd.Timedelta(hours=1)
+    (cause,) = causes_of(thinned(frame, 0, frame["seen"] >= 500, 20), **ROLES)
+    assert (cause.kind, cause.shape, float(cause.start)) == ("time", "rise", pytest.approx(500, abs=6))
+
+
 def test_two_rolls_and_a_slipping_strip():
     frame = with_marks(with_marks(strip(), 0, 1.885, seed=1)[0], 0, 4.4, noise=0.03, seed=2)[0]
     periods = sorted(cause.period for cause in causes_of(frame, **ROLES) if cause.kind == "period")
