@@ -120,9 +120,7 @@ def cost(rows=10_000_000):
         without, none = timed(store)
     seconds, leads = timed(store)
     assert leads > none == 0
-    print(
-        f"{rows:,} rows: {without:.1f} s without, {seconds:.1f} s with {leads} leads: {seconds / without - 1:+.1%}"
-    )
+    print(f"{without:.1f} s without, {seconds:.1f} s with {leads} leads: {seconds / without - 1:+.1%}")
 
 
 def map_quality():
