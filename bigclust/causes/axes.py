@@ -16,6 +16,7 @@ HOUR, DAY = 3600, 86_400
 _MOST_BINS, _LEAST_BINS, _BIN_ROWS = 256, 8, 20  # A month in steps of under three hours.
 _LEAST_CYCLES = 3  # With fewer, a cycle cannot be told from a burst.
 _END = 0.02  # A range within this share of an end reaches it.
+_NEW = 0.98  # of a kind's rows after a step. The rest may be strays from other kinds.
 _LEAST_LOT_ROWS = 20  # to tell a lot's width within about a tenth
 _WIDTHS_DIFFER = 1.15  # between the quartiles of the lots' widths
 
@@ -48,8 +49,8 @@ class Axis:
     def admits(self, chosen: np.ndarray) -> bool:
         return True
 
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
-        """From the range's bins, and the mask of the kind's rows in it."""
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
+        """From the range's bins, the mask of the kind's rows in it, and their share of the kind."""
         raise NotImplementedError
 
 
@@ -58,12 +59,15 @@ class Time(Axis):
     is_clock: bool = True  # or else a plain number, such as the hours since a campaign began
     wraps = False
 
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         ends = self.values[rows].min(), self.values[rows].max()
         start, end = (moment(each) if self.is_clock else f"{each:.10g}" for each in ends)
         since, until = (to_the_minute(t) if self.is_clock else f"{self.columns[0]} {t}" for t in (start, end))
         first, last = _ends(chosen)
-        if last + 1 >= (1 - _END) * self.n_bins:
+        is_lasting = last + 1 >= (1 - _END) * self.n_bins
+        if is_lasting and share >= _NEW:
+            shape, lead = "new", f"is new since {since}"
+        elif is_lasting:
             shape, lead = "rise", f"has been commoner since {since}"
         elif first <= _END * self.n_bins:
             shape, lead = "fall", f"was commoner until {until}"
@@ -73,7 +77,7 @@ class Time(Axis):
 
 
 class HourOfDay(Axis):
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         first, last = _ends(chosen)
         start, end = f"{first:02}:00", f"{(last + 1) % 24:02}:00"
         night = " at night," if chosen[2] and not chosen[8:20].any() else ""
@@ -82,7 +86,7 @@ class HourOfDay(Axis):
 
 
 class Weekday(Axis):
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         start, end = (calendar.day_name[at] for at in _ends(chosen))
         lead = f"comes on {start}s" if start == end else f"comes from {start} to {end} each week"
         return Pattern(kind="time", column=self.columns[0], shape="weekly", lead=lead, start=start, end=end)
@@ -98,7 +102,7 @@ class Position(Axis):
     def admits(self, chosen: np.ndarray) -> bool:
         return not (chosen[0] and chosen[-1]) or chosen.mean() <= 0.5
 
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         name, (first, last) = self.columns[0], _ends(chosen)
         on_scale = self.values if self.shares is None else self.shares
         start, stop = on_scale[self.bins == first].min(), on_scale[self.bins == last].max()
@@ -122,7 +126,7 @@ class Position(Axis):
 class Radius(Axis):
     wraps = False
 
-    def describe(self, chosen: np.ndarray, rows: np.ndarray) -> Pattern:
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         low, high = float(self.values[rows].min()), float(self.values[rows].max())
         inner, outer = (amount(radius, self.columns[0]) for radius in (low, high))
         if chosen[0]:
@@ -136,7 +140,7 @@ class Radius(Axis):
         )
 
 
-def zone(x: Axis, y: Axis, rows: np.ndarray) -> Pattern:
+def zone(x: Axis, y: Axis, rows: np.ndarray, share: float) -> Pattern:
     along, across = (
         Range(column=a.columns[0], low=a.values[rows].min(), high=a.values[rows].max()) for a in (x, y)
     )

@@ -162,7 +162,7 @@ class _Search:
                 continue
             if comparison.log_p() + candidate.choices > log_alpha:
                 continue
-            lead = _Lead(candidate.describe(rows), candidate.columns, comparison)
+            lead = _Lead(candidate.describe(rows, comparison.share), candidate.columns, comparison)
             if not leads or comparison.adds_to([each.comparison for each in leads]):
                 leads.append(lead)
             elif not is_told:

@@ -32,7 +32,7 @@ class Candidate:
     merit: float  # for ranking: the log-likelihood ratio, if rows were independent and none was unknown
     choices: float  # the logarithm of the number of patterns from which it was picked
     inside: Callable[[], np.ndarray]  # for each row 1, 0, or NaN if it is unknown
-    describe: Callable[[np.ndarray], Pattern]  # from the mask of the group's rows inside
+    describe: Callable[[np.ndarray, float], Pattern]  # from the group's rows inside, and their share
 
 
 def _evidence(
@@ -78,7 +78,7 @@ def scan_values(groups: Groups, each: Categories, needed: float) -> Iterator[Can
         if is_likely and stands_out(group, table @ chosen, groups.sizes):
             pattern = values_pattern(each.column, [each.names[at] for at in values])
             inside = partial(_rows_in, each.codes, chosen)
-            describe = partial(lambda pattern, _: pattern, pattern)
+            describe = partial(lambda pattern, *_: pattern, pattern)
             merit = _PLAINER * evidence[group, best]
             yield Candidate(group, (each.column,), merit, choices[best], inside, describe)
 

@@ -7,6 +7,7 @@ from bigclust.causes.drift import ColumnShift
 from bigclust.causes.summary import Cause
 from bigclust.causes.words import to_the_minute
 from bigclust.classes.summary import Baselines
+from bigclust.classes.vote import UNKNOWN
 from bigclust.report.traits import plain_traits
 from bigclust.runs.run_summary import ClassedCluster, ClusterMove, Concluded, PredictionSummary, RunSummary
 from bigclust.text import and_more, counted, figure, percent
@@ -15,7 +16,6 @@ WELL_APART, TOUCHING = 0.01, 0.05  # of two clusters' rows on the wrong side
 UNSTABLE = 0.6  # Hennig (2007) does not trust a cluster whose mean Jaccard index is lower.
 _CLEAR_SILHOUETTE = 0.5  # A lower one says little: in many columns it is low whatever the gaps.
 _LARGE_MOVE = 0.25  # of a cluster's spread
-_NEW = 0.98  # of a kind's rows after a step
 _LEADS = 3
 
 
@@ -28,6 +28,7 @@ class Finding:
 def findings_of(summary: Concluded) -> list[Finding]:
     parts: list[tuple[str, Callable[[Concluded], Iterator[str]]]] = [
         ("kinds", _kinds),
+        ("classes", _classes),
         ("serious", _serious),
         ("new", _new),
         ("causes", _causes),
@@ -45,10 +46,6 @@ def of_run(summary: Concluded) -> list[str]:
 of_prediction = of_run
 
 
-def is_new(cause: Cause) -> bool:
-    return cause.shape == "rise" and cause.share >= _NEW
-
-
 def named_baselines(baselines: Baselines) -> dict[str, float]:
     shares = {
         "an SVM": baselines.svm,
@@ -59,8 +56,12 @@ def named_baselines(baselines: Baselines) -> dict[str, float]:
     return {name: share for name, share in shares.items() if share is not None}
 
 
+def name_of(line: ClassedCluster) -> str | None:
+    return line.name or (None if line.class_ == UNKNOWN else line.class_)
+
+
 def _cluster(line: ClassedCluster) -> str:
-    name = line.name or line.class_
+    name = name_of(line)
     return f"cluster {line.cluster}" + (f" ({name})" if name else "")
 
 
@@ -73,6 +74,9 @@ def _kinds(summary: Concluded) -> Iterator[str]:
         yield f"Found {clusters} in {rows}."
     else:
         yield f"Found {clusters} in {rows}, of {min(sizes):,} to {max(sizes):,} rows each.{_apart(summary)}"
+
+
+def _classes(summary: Concluded) -> Iterator[str]:
     if summary.classification:
         classes = sorted(summary.classification.classes, key=lambda line: -line.predicted)
         if counts := [f"{line.class_} ({line.predicted:,})" for line in classes if line.predicted]:
@@ -120,7 +124,7 @@ def _new(summary: Concluded) -> Iterator[str]:
     arrivals = [
         f"{_cluster(lines[cause.cluster])}, since {to_the_minute(cause.start)}"
         for cause in summary.causes
-        if is_new(cause) and cause.cluster in lines and cause.start
+        if cause.shape == "new" and cause.cluster in lines and cause.start
     ]
     if arrivals:
         yield f"New: {and_more(arrivals, 3)}."
@@ -138,7 +142,7 @@ def _new(summary: Concluded) -> Iterator[str]:
 
 
 def _causes(summary: Concluded) -> Iterator[str]:
-    leads = [cause for cause in summary.causes if cause.same_as_cluster is None and not is_new(cause)]
+    leads = [cause for cause in summary.causes if cause.same_as_cluster is None and cause.shape != "new"]
     # One sentence for a kind, and a period before the rest, since that names a roll.
     firsts: dict[tuple[int | None, str | None], Cause] = {}
     for cause in leads:
@@ -230,7 +234,7 @@ def _accuracy(summary: Concluded) -> Iterator[str]:
     if results.unknown:
         yield f"The class of {counted(results.unknown, 'row')} is unknown, as none like them has a label."
     if results.suspects:
-        yield f"The other labels contradict those of {and_more([each.id for each in results.suspects], 3)}."
+        yield f"These rows' labels look wrong: {and_more([each.id for each in results.suspects], 3)}."
 
 
 def _next_step(summary: Concluded) -> Iterator[str]:

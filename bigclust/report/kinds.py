@@ -1,15 +1,18 @@
 """All that a summary says of each cluster and each class, gathered for its card or its line."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bigclust.causes.summary import Cause, Trend
 from bigclust.classes.summary import Example
-from bigclust.report.findings import is_new, most_serious
+from bigclust.report.findings import most_serious, name_of
 from bigclust.report.traits import PlainTrait, plain_traits
 from bigclust.runs.run_summary import ClassedCluster, Concluded
 
-_COURSES = {"rise": "rising", "fall": "falling", "burst": "burst"}
+_COURSES = {"new": "new", "rise": "rising", "fall": "falling", "burst": "burst"}
+_FACE = 3  # pictures side by side on a card
+_SOME_SERIOUS, _PURE = 0.05, 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +32,16 @@ class Kind:
     @property
     def course(self) -> str | None:
         """In a word, how it changed over time, if it clearly did."""
-        words = ("new" if is_new(cause) else _COURSES.get(cause.shape) for cause in self.causes)
-        return next(filter(None, words), None)
+        return next((_COURSES[cause.shape] for cause in self.causes if cause.shape in _COURSES), None)
+
+    def face(self, pictures: Collection[str]) -> list[Example]:
+        """The examples that show without a click: serious rows if it has a fair share, then typical pictures."""
+        serious = self.examples.get("serious", []) if (self.seriousness or 0) >= _SOME_SERIOUS else []
+        typical = [each for each in self.examples.get("typical", []) if each.file in pictures]
+        if self.line and (self.line.purity or 0) >= _PURE:  # A stray would give a false idea of it.
+            typical = [each for each in typical if each.predicted_class == self.line.class_]
+        first = serious[: _FACE - 1 if self.is_serious else 1]
+        return list(dict.fromkeys([*first, *typical, *serious]))[:_FACE]
 
 
 _Key = tuple[int | None, str | None]
@@ -52,7 +63,7 @@ def kinds_of(summary: Concluded) -> list[Kind]:
         Kind(
             anchor=f"cluster-{line.cluster}",
             cluster=line.cluster,
-            name=line.name or line.class_,
+            name=name_of(line),
             size=line.size,
             is_serious=(line.seriousness or 0) >= 0.5,
             seriousness=line.seriousness,

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import jinja2
 from markupsafe import Markup, escape
 
-from bigclust.causes.words import to_the_minute, values_of
+from bigclust.causes.words import amount, to_the_minute
 from bigclust.report.plots import colour
 from bigclust.text import counted, figure, percent
 
@@ -16,6 +16,7 @@ _TURNED = (
     "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u200f\u202a-\u202e\U00010800-\U00010fff\U0001e800-\U0001efff"
 )
 _TURNED_RUN = re.compile(f"[{_TURNED}](?:[ _\u200c\u200d-]*[{_TURNED}])*")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d")
 _CLUSTER = re.compile(r"\b[Cc]luster (\d{1,9})\b")
 
 
@@ -25,7 +26,8 @@ def prose(text: str, cards: Collection[int] = ()) -> Markup:
     def link(found: re.Match[str]) -> str:
         return f'<a href="#cluster-{found[1]}">{found[0]}</a>' if int(found[1]) in cards else found[0]
 
-    return Markup(_CLUSTER.sub(link, _TURNED_RUN.sub(r"<bdi>\g<0></bdi>", str(escape(text)))))
+    text = _TURNED_RUN.sub(r"<bdi>\g<0></bdi>", str(escape(text)))
+    return Markup(_CLUSTER.sub(link, _DATE.sub(r'<span class="whole">\g<0></span>', text)))
 
 
 def typed(name: object) -> Markup:
@@ -43,6 +45,6 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.filters.update(percent=percent, figure=figure, counted=counted, whole="{:,}".format, colour=colour)
-    made.filters.update(prose=prose, typed=typed, minute=to_the_minute, values_of=values_of)
+    made.filters.update(prose=prose, typed=typed, minute=to_the_minute, amount=amount)
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return made

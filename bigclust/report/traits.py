@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bigclust.causes.words import amount, name_and_unit
 from bigclust.classes.summary import Trait
+from bigclust.text import figure
 
 _SLIGHT = 0.5  # standard deviations. A smaller difference is not one that anybody would see.
 _EDGES = {"rising": "diagonal", "falling": "diagonal", "undirected": "ragged"}
@@ -41,7 +42,7 @@ def _plain(trait: Trait) -> PlainTrait:
     is_high = trait.deviations > 0
     if words := _of_a_picture(trait.column, is_high):
         return PlainTrait(words)
-    figures = f"{amount(trait.centre, trait.column)}, usually {amount(trait.overall, trait.column)}"
+    figures = f"{amount(trait.centre, trait.column)} (all: {figure(trait.overall)})"
     return PlainTrait(f"{'high' if is_high else 'low'} {name_and_unit(trait.column)[0]}", figures)
 
 

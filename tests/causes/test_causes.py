@@ -97,13 +97,17 @@ def test_steps_and_weeks(shape, days):
     frame = strip()
     (cause,) = causes_of(thinned(frame, 0, frame["seen"].dt.day.isin(days), 10), **ROLES)
     assert cause.shape == shape
+    assert (
+        shape != "rise"
+        or causes_of(thinned(frame, 0, frame["seen"].dt.day > 19, 1e9), **ROLES)[0].shape == "new"
+    )
     assert shape != "weekly" or cause.start == cause.end == "Saturday"
 
 
 def test_a_time_may_be_a_plain_number():
     frame = strip()
     frame["seen"] = (frame["seen"] - START) // pd.Timedelta(hours=1)
-    (cause,) = causes_of(thinned(frame, 0, frame["seen"] >= 500, 20), **ROLES)
+    (cause,) = causes_of(thinned(frame, 0, frame["seen"] >= 500, 10), **ROLES)
     assert (cause.kind, cause.shape, float(cause.start)) == ("time", "rise", pytest.approx(500, abs=6))
 
 

@@ -1,5 +1,6 @@
+"""What the page and the text say. test_in_a_browser.py holds how the page looks and behaves."""
+
 import html
-import os
 import re
 import shutil
 import subprocess
@@ -9,38 +10,76 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import blobs
+from PIL import Image
 
 import bigclust
-from bigclust.report import plots
-
-MARKUP = "<img src=x onerror=console.error(1)></script>"
-
-
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    values, classes = blobs(50)
-    frame = pd.DataFrame(
-        {
-            "id": [f"{MARKUP}{row}" for row in range(200)],
-            f"x{MARKUP}": values[:, 0],
-            "y": values[:, 1],
-            "class": np.array([MARKUP, "$a^$", "{{ 7 * 7 }}", "d"])[classes],
-            "coil": [f"{MARKUP}{each}" for each in classes],
-        }
-    )[20:]
-    out = tmp_path_factory.mktemp("report")
-    bigclust.run(
-        frame, out, [3, 4], id="id", truth="class", by="coil", serious="d", indices="silhouette", exact=False
-    )
-    return out / "report.html"
+from bigclust.classes.summary import Trait
+from bigclust.images.descriptors import COLUMNS
+from bigclust.report import plots, text
+from bigclust.report.traits import PlainTrait, plain_traits
+from bigclust.validity.score import Score
 
 
-def test_users_text_stays_text_and_nothing_is_fetched(page):
-    text = page.read_text()
-    assert MARKUP not in text
-    assert text.count(html.escape(MARKUP)) > 36
-    assert "{{ 7 * 7 }}" in text
-    assert all(target.startswith(("data:", "#")) for target in re.findall(r'(?:src|href)="(.*?)"', text))
+def card(page, anchor):
+    return re.search(rf'<article class="card" id="{anchor}".*?</article>', page, re.DOTALL)[0]
+
+
+def test_users_text_stays_text_nothing_is_fetched_and_every_link_leads_somewhere(awkward, names):
+    page = awkward[1].read_text()
+    assert names[0] not in page
+    assert page.count(html.escape(names[0])) > 36
+    assert names[1] in page and names[3] in page
+    targets = re.findall(r'(?:src|href)="(.*?)"', page[: page.rindex("<script>")])
+    assert all(target.startswith(("data:", "#")) for target in targets)
+    assert {target[1:] for target in targets if target[0] == "#"} <= set(re.findall(r' id="(.*?)"', page))
+
+
+def test_it_leads_with_the_kinds_and_ends_with_trust(awkward, names):
+    summary, page = awkward[0], awkward[1].read_text()
+    sections = re.findall(r'<section id="(\w+)"', page)
+    assert sections == ["findings", "kinds", "classes", "causes", "serious", "places", "map", "trust"]
+    serious = next(line.cluster for line in summary.clusters if line.class_ == names[3])
+    assert re.search(r'id="cluster-(\d+)"', page)[1] == str(serious)
+    face = card(page, f"cluster-{serious}").split("<details>")[0]
+    assert f'<small class="grave"><bdi class="typed">{names[3]}' in face
+    assert all(part in face for part in ("data:image/jpeg", "Rows over time", f"Goes with tool {names[3]}"))
+    assert all("data:image/jpeg" in card(page, f"class-{at}") for at in range(4))
+    assert page.count("<b>Majority vote</b>") == 1 and ">Majority vote<td" not in page
+
+
+def test_a_prediction_gets_the_same_page_with_what_is_new(awkward, tmp_path):
+    _, page, frame = awkward
+    frame = frame.drop(columns="class").assign(length_mm=frame["length_mm"] + 90 * (frame.index % 4 == 0))
+    summary = bigclust.predict(page.parent, frame, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert {"kinds", "causes", "new", "map"} <= set(re.findall(r'<section id="(\w+)"', page))
+    assert "high length" in card(page, f"new-group-{summary.new_groups[0].new_group}")
+    assert repr(summary).startswith("180 rows fall into") and "New group" in repr(summary)
+
+
+def test_a_runs_text_fits_a_screen_and_begins_with_what_was_found(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    values = np.random.default_rng(0).normal(size=(400, 3))
+    lines = repr(bigclust.run(values, tmp_path, range(20, 30))).splitlines()
+    assert lines[0].startswith("Found ") and lines[2].split()[:2] == ["cluster", "rows"]
+    assert sum(len(line) // 101 + 1 for line in lines) <= 40
+
+
+def test_chinese_names_keep_a_tables_columns_straight():
+    assert text.table(["class", "n"], [["裂纹", 1]], left=["class"]) == "class  n\n裂纹   1"
+
+
+def test_every_descriptor_has_plain_words():
+    for sign in (-1, 1):
+        plain = plain_traits([Trait(column=name, centre=1, overall=0, deviations=sign) for name in COLUMNS])
+        assert all(re.fullmatch("[a-z ]+", each.words) and not each.figures for each in plain)
+    traits = [
+        Trait(column=name, centre=9, overall=2, deviations=3) for name in ("area_mm2", "edges_row3_vertical")
+    ]
+    assert plain_traits(traits) == [
+        PlainTrait("high area", "9 mm² (all: 2)"),
+        PlainTrait("many vertical edges"),
+    ]
 
 
 def test_the_size_does_not_grow_with_the_rows(tmp_path):
@@ -51,11 +90,11 @@ def test_the_size_does_not_grow_with_the_rows(tmp_path):
     assert sizes[1] < 1.2 * sizes[0]
 
 
-@pytest.mark.parametrize("values", [[None] * 3, [0, 0, 0], [1, 1 + 1e-15, None], [1e-300, 2, 1e300]])
+@pytest.mark.parametrize("values", [[np.nan] * 3, [0, 0, 0], [1, 1 + 1e-15, np.nan], [1e-300, 2, 1e300]])
 def test_any_scores_are_drawn_inside_their_plot(values):
-    plot = plots.by_k([2, 3, 9], [{"value": each, "low": each, "high": None} for each in values], 3)
+    plot = plots.by_k([2, 3, 9], [Score(each, each, np.inf, "bounds") for each in values], 3)
     dots = np.array(re.findall(r"M(.*?),(.*?)h0", plot.strokes[-1]["d"]), float).reshape(-1, 2)
-    assert len(dots) == 3 - values.count(None)
+    assert len(dots) == np.isfinite(values).sum()
     assert ((dots > 0) & (dots < [plot.width, plot.height])).all()
     assert [text for _, text in plot.x.ticks()] == ["2", "4", "6", "8"]
     assert len({text for _, text in plot.y.ticks()}) == len(plot.y.ticks()) > 1
@@ -66,47 +105,49 @@ def test_a_run_on_a_table_imports_no_dear_library(tmp_path):
     values, classes = blobs(20)
     pd.DataFrame({"a": values[:, 0], "b": values[:, 1], "kind": classes}).to_csv(tmp_path / "t.csv")
     code = """import sys, bigclust
-assert "svm" in bigclust.run("t.csv", "out", 4, truth="kind")["classification"]["held_out"]["yardsticks"]
+assert bigclust.run("t.csv", "out", 4, truth="kind").classification.held_out.baselines.svm
 print(*{"matplotlib", "xarray"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "\n"
 
 
-def test_a_hierarchy_is_drawn(tmp_path):
-    bigclust.run(blobs(20)[0], tmp_path, 4, method="ward", indices="davies_bouldin")
-    assert 'aria-label="Dendrogram"' in (tmp_path / "report.html").read_text()
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "ward"}, {"method": "ward", "exact": False}, {"method": "single"}, {"method": "auto"}],
+    ids=str,
+)
+def test_the_dendrogram_has_each_clusters_number_colour_and_size(tmp_path, options):
+    sizes = [500, 400, 300, 200]
+    values = np.repeat([0, 100, 10, 112], sizes)[:, None] + np.random.default_rng(0).random((1400, 2))
+    bigclust.run(values, tmp_path, 4, indices="davies_bouldin", **options)
+    page = (tmp_path / "report.html").read_text()
+    tree = re.search(r'aria-label="Dendrogram">.*?</svg>', page, re.DOTALL)[0]
+    order = [int(number) for number in re.findall(r'href="#cluster-(\d)"', tree)]
+    assert {frozenset(order[:2]), frozenset(order[2:])} == {frozenset({0, 2}), frozenset({1, 3})}
+    assert re.findall(r"(\d+) rows", tree) == [str(sizes[cluster]) for cluster in order]
+    assert all(f'stroke="{plots.colour(cluster)}" stroke-width' in tree for cluster in order)
 
 
-def test_examples_of_images_have_thumbnails_while_the_images_last(tmp_path):
-    image, random = pytest.importorskip("PIL.Image"), np.random.default_rng(0)
+def test_pictures_stay_when_the_images_are_gone(tmp_path):
+    random = np.random.default_rng(0)
     (tmp_path / "images").mkdir()
     for number in range(6):
-        image.fromarray(random.integers(0, 40 * number + 9, (32, 32), "u1")).save(
+        Image.fromarray(random.integers(0, 40 * number + 9, (32, 32), "u1")).save(
             tmp_path / f"images/{number}.png"
         )
     bigclust.run(tmp_path / "images", out := tmp_path / "out", 1, indices="davies_bouldin")
-    assert (out / "report.html").read_text().count("data:image/jpeg") == 6
+    pictures = set(re.findall(r'"data:image/jpeg.*?"', (out / "report.html").read_text()))
+    assert len(pictures) == 6
     shutil.rmtree(tmp_path / "images")
     bigclust.label(out, pd.DataFrame({"path": ["0.png"], "label": ["dark"]}))
-    assert "data:image/jpeg" not in (out / "report.html").read_text()
+    assert set(re.findall(r'"data:image/jpeg.*?"', (out / "report.html").read_text())) == pictures
 
 
 @pytest.mark.slow
-def test_chromium_opens_and_sorts_it_without_an_error(page, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH")
-    probe = """<script>addEventListener("load", () => {
-      const table = document.querySelector("#clusters table");
-      const sizes = () => [...table.tBodies[0].rows].map(row => row.cells[1].dataset.value).join();
-      const orders = [1, 2].map(() => (table.tHead.rows[0].cells[1].click(), sizes()));
-      const broken = [...document.images].filter(image => !image.naturalWidth).length;
-      console.log("PROBE", ...orders, broken, document.querySelector("dd code").textContent);
-    })</script>"""
-    (probed := tmp_path / "probed.html").write_text(page.read_text() + probe)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --enable-logging=stderr --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    offline, profile = "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"
-    arguments = [chromium, *flags.split(), offline, profile, probed.as_uri()]
-    log = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=True).stderr
-    (message,) = [line for line in log.splitlines() if ":CONSOLE" in line]
-    assert f"PROBE 50,50,50,30 30,50,50,50 0 {MARKUP}" in message
+def test_each_of_300_clusters_has_a_picture(awkward, tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 3)), columns=["a", "b", "c"])
+    frame["picture"] = [
+        str(shutil.copy(awkward[2]["picture"][0], tmp_path / f"{row}.png")) for row in range(1500)
+    ]
+    bigclust.run(frame, tmp_path / "out", 300, image="picture", indices="davies_bouldin")
+    page = (tmp_path / "out/report.html").read_text()
+    assert all("data:image/jpeg" in card(page, f"cluster-{at}").split("<details>")[0] for at in range(300))
