@@ -127,7 +127,7 @@ def map_quality():
     """The share of each row's ten nearest on the map that have its class."""
     import umap
 
-    from bigclust.neighbours.embedding import MOST_ROWS, Embedding
+    from bigclust.neighbours.neighbour_map import MOST_ROWS, NeighbourMap
 
     def agreement(points, classes):
         return f"{np.mean(classes[KDTree(points).query(points, 11)[1][:, 1:]] == classes[:, None]):.3f}"
@@ -139,7 +139,7 @@ def map_quality():
         values, classes = data["X"][rows].astype("f4"), data["labels"][rows]
         if name in ("neu_hist48", "wdbc"):
             values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-9)
-        maps = Embedding.fit(values).points, umap.UMAP(random_state=0).fit_transform(values)
+        maps = NeighbourMap.fit(values).points, umap.UMAP(random_state=0).fit_transform(values)
         table_row(name, *(agreement(points, classes) for points in maps))
 
 

@@ -39,7 +39,7 @@ def _ends(chosen: np.ndarray) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class ScanAxis:
     columns: tuple[str, ...]
     values: np.ndarray
     bins: np.ndarray
@@ -55,7 +55,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Time(Axis):
+class Time(ScanAxis):
     is_clock: bool = True  # or else a plain number, such as the hours since a campaign began
     wraps = False
 
@@ -76,7 +76,7 @@ class Time(Axis):
         return Pattern(kind="time", column=self.columns[0], shape=shape, lead=lead, start=start, end=end)
 
 
-class HourOfDay(Axis):
+class HourOfDay(ScanAxis):
     def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         first, last = _ends(chosen)
         start, end = f"{first:02}:00", f"{(last + 1) % 24:02}:00"
@@ -85,7 +85,7 @@ class HourOfDay(Axis):
         return Pattern(kind="time", column=self.columns[0], shape="daily", lead=lead, start=start, end=end)
 
 
-class Weekday(Axis):
+class Weekday(ScanAxis):
     def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         start, end = (calendar.day_name[at] for at in _ends(chosen))
         lead = f"comes on {start}s" if start == end else f"comes from {start} to {end} each week"
@@ -93,7 +93,7 @@ class Weekday(Axis):
 
 
 @dataclass(frozen=True, eq=False)
-class Position(Axis):
+class Position(ScanAxis):
     """A range that wraps around is both edges. With `shares`, the bins are of each lot's own width."""
 
     shares: np.ndarray | None = None
@@ -123,7 +123,7 @@ class Position(Axis):
         return Pattern(kind="position", column=name, shape=shape, lead=lead, low=low, high=high)
 
 
-class Radius(Axis):
+class Radius(ScanAxis):
     wraps = False
 
     def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
@@ -140,7 +140,7 @@ class Radius(Axis):
         )
 
 
-def zone(x: Axis, y: Axis, rows: np.ndarray, share: float) -> Pattern:
+def zone(x: ScanAxis, y: ScanAxis, rows: np.ndarray, share: float) -> Pattern:
     along, across = (
         Range(column=a.columns[0], low=a.values[rows].min(), high=a.values[rows].max()) for a in (x, y)
     )
@@ -151,7 +151,7 @@ def zone(x: Axis, y: Axis, rows: np.ndarray, share: float) -> Pattern:
     return Pattern(kind="position", shape="zone", lead=lead, across=across, **vars(along))
 
 
-def axes_of(context: Context) -> Iterator[Axis]:
+def axes_of(context: Context) -> Iterator[ScanAxis]:
     for name, times in context.times.items():
         yield Time((name,), times, *quantile_bins(times), name in context.clocks)
         if name not in context.clocks:

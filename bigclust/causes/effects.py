@@ -72,7 +72,7 @@ def stands_out(group: int, inside: np.ndarray, totals: np.ndarray) -> bool:
     )
 
 
-class Comparison:
+class Contrast:
     """One group against the other rows, inside and outside a pattern. `inside` is NaN where it is unknown."""
 
     def __init__(self, groups: Groups, group: int, inside: np.ndarray, units: Sequence[np.ndarray]) -> None:
@@ -128,7 +128,7 @@ class Comparison:
         residuals = weights * (self.inside - share) if 0 < share < 1 else weights
         return max(1, np.square(np.bincount(units, residuals)).sum() / np.square(residuals).sum())
 
-    def adds_to(self, others: Sequence["Comparison"]) -> bool:
+    def adds_to(self, others: Sequence["Contrast"]) -> bool:
         """Whether the excess remains among rows that are alike in these other patterns."""
         strata = 1 + sum(other.inside << at for at, other in enumerate(others))
         is_known = np.all([other.weights > 0 for other in others], axis=0)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.causes.axes import Axis, Position, axes_of
+from bigclust.causes.axes import Position, ScanAxis, axes_of
 from bigclust.causes.context import Context
-from bigclust.causes.effects import LEAST_EFFECT, Comparison, Groups, stands_out
+from bigclust.causes.effects import LEAST_EFFECT, Contrast, Groups, stands_out
 from bigclust.causes.lots import counts_by_lot, outlying_lots, strata_of_lots
 from bigclust.causes.repeats import Track
 from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
@@ -83,20 +83,20 @@ def _twins(classes: Groups, clusters: Groups) -> list[int]:
 class _Lead:
     pattern: Pattern
     columns: tuple[str, ...]
-    comparison: Comparison
+    contrast: Contrast
     also: list[Pattern] = field(default_factory=list)
 
     @cached_property
     def rows(self) -> np.ndarray:
         """The kind's rows in the pattern."""
-        return self.comparison.own & self.comparison.inside
+        return self.contrast.own & self.contrast.inside
 
     def share_in(self, other: "_Lead") -> float:
         return np.count_nonzero(self.rows & other.rows) / np.count_nonzero(self.rows)
 
     def as_cause(self, cluster: int | None = None, class_: str | None = None) -> Cause:
         subject = f"Cluster {cluster}" if class_ is None else f"Class {class_}"
-        figures = self.comparison
+        figures = self.contrast
         also = "".join(f" (and so {pattern.lead})" for pattern in self.also[:1])
         shares = f"{percent(figures.share)} of its defects, against {percent(figures.others)} of the others"
         return Cause(
@@ -115,7 +115,7 @@ class _Lead:
 class _Search:
     def __init__(self, context: Context, clusters: np.ndarray, along: Sequence[str]) -> None:
         self.context, self.clusters = context, clusters
-        self.axes: list[Axis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
+        self.axes: list[ScanAxis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
         self.lots = [each for each in context.categories if each.are_lots]
         # Marks repeat along a strip, and on a part in either direction.
         tracked = [name for name in context.positions if not along or name in along or context.is_part]
@@ -153,21 +153,21 @@ class _Search:
         leads: list[_Lead] = []
         for candidate in sorted(candidates, key=lambda each: each.choices - each.merit):
             units = self.context.units(but=candidate.columns[0])
-            comparison = Comparison(groups, candidate.group, candidate.inside(), units)
-            rows = comparison.own & comparison.inside
+            contrast = Contrast(groups, candidate.group, candidate.inside(), units)
+            rows = contrast.own & contrast.inside
             told = [lead.rows for lead in leads if set(lead.columns) & set(candidate.columns)]
             is_told = told and np.any(told, axis=0)[rows].mean() > 0.5
             # A kind may be new and also come at night, so a column of time can tell of the same rows twice.
             if is_told and candidate.columns[0] not in self.context.times:
                 continue
-            if comparison.log_p() + candidate.choices > log_alpha:
+            if contrast.log_p() + candidate.choices > log_alpha:
                 continue
-            lead = _Lead(candidate.describe(rows, comparison.share), candidate.columns, comparison)
-            if not leads or comparison.adds_to([each.comparison for each in leads]):
+            lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
+            if not leads or contrast.adds_to([each.contrast for each in leads]):
                 leads.append(lead)
             elif not is_told:
                 nearest = max(
-                    leads, key=lambda each: np.corrcoef(each.comparison.inside, comparison.inside)[0, 1]
+                    leads, key=lambda each: np.corrcoef(each.contrast.inside, contrast.inside)[0, 1]
                 )
                 if lead.share_in(nearest) >= 0.5 and all(
                     p.column != lead.pattern.column for p in nearest.also
@@ -180,16 +180,16 @@ class _Search:
     def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
         """A set of lots that the other leads do not explain. It takes over those that it explains itself."""
         for lots in sorted(self.lots, key=lambda each: len(each.names)):
-            strata = strata_of_lots(lots, [lead.comparison.inside for lead in leads])
+            strata = strata_of_lots(lots, [lead.contrast.inside for lead in leads])
             members = outlying_lots(*counts_by_lot(lots, groups, group, self.clusters), strata, log_alpha)
             if not len(members):
                 continue
             inside = np.isin(lots.codes, members).astype(np.float32)
-            comparison = Comparison(groups, group, inside, ())
-            if comparison.others == 1 or comparison.effect < LEAST_EFFECT:
+            contrast = Contrast(groups, group, inside, ())
+            if contrast.others == 1 or contrast.effect < LEAST_EFFECT:
                 continue
             pattern = values_pattern(lots.column, [lots.names[at] for at in members], "lots")
-            found = _Lead(pattern, (lots.column,), comparison)
+            found = _Lead(pattern, (lots.column,), contrast)
             for lead in [each for each in leads if each.pattern.kind != "position"]:
                 if lead.share_in(found) >= _SAME:
                     found.also += [lead.pattern, *lead.also]
@@ -205,6 +205,6 @@ class _Search:
                 # One coil with a row of marks is a finding, so here the rows are the units.
                 table = groups.table(np.nan_to_num(inside, nan=-1).astype(int), 2)
                 if stands_out(group, table[:, 1], table.sum(axis=1)):
-                    comparison = Comparison(groups, group, inside, ())
-                    if comparison.log_p() < log_alpha:
-                        yield _Lead(pattern, (track.column,), comparison)
+                    contrast = Contrast(groups, group, inside, ())
+                    if contrast.log_p() < log_alpha:
+                        yield _Lead(pattern, (track.column,), contrast)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bigclust.causes.axes import Axis, zone
+from bigclust.causes.axes import ScanAxis, zone
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
 from bigclust.causes.summary import Pattern
@@ -117,7 +117,7 @@ def _fit(
     return found, most
 
 
-def scan_ranges(groups: Groups, axis: Axis, needed: float) -> Iterator[Candidate]:
+def scan_ranges(groups: Groups, axis: ScanAxis, needed: float) -> Iterator[Candidate]:
     """After the best range, the next is sought in the bins that are left."""
     table = groups.table(axis.bins, axis.n_bins)
     others, totals = table.sum(axis=0) - table, table.sum(axis=1)
@@ -146,7 +146,7 @@ def scan_ranges(groups: Groups, axis: Axis, needed: float) -> Iterator[Candidate
         left &= ~chosen
 
 
-def scan_zones(groups: Groups, x: Axis, y: Axis, needed: float) -> Iterator[Candidate]:
+def scan_zones(groups: Groups, x: ScanAxis, y: ScanAxis, needed: float) -> Iterator[Candidate]:
     """Rectangles, by fitting their two sides in turn."""
     side = min(_ZONE_BINS, x.n_bins, y.n_bins)
     across, up = (axis.bins * side // axis.n_bins for axis in (x, y))

@@ -20,12 +20,12 @@ _LEADS = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class Statement:
     section: str  # of the report, where its grounds are
     text: str
 
 
-def findings_of(summary: Concluded) -> list[Finding]:
+def findings_of(summary: Concluded) -> list[Statement]:
     parts: list[tuple[str, Callable[[Concluded], Iterator[str]]]] = [
         ("kinds", _kinds),
         ("classes", _classes),
@@ -36,7 +36,7 @@ def findings_of(summary: Concluded) -> list[Finding]:
         ("trust", _accuracy),
         ("", _next_step),
     ]
-    return [Finding(section, text) for section, part in parts for text in part(summary)]
+    return [Statement(section, text) for section, part in parts for text in part(summary)]
 
 
 def of_run(summary: Concluded) -> list[str]:

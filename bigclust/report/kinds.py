@@ -35,7 +35,7 @@ class Kind:
         return next((_COURSES[cause.shape] for cause in self.causes if cause.shape in _COURSES), None)
 
     def face(self, pictures: Collection[str]) -> list[Example]:
-        """The examples that show without a click: serious rows if it has a fair share, then typical pictures."""
+        """What shows without a click: serious rows if it has a fair share, then typical pictures."""
         serious = self.examples.get("serious", []) if (self.seriousness or 0) >= _SOME_SERIOUS else []
         typical = [each for each in self.examples.get("typical", []) if each.file in pictures]
         if self.line and (self.line.purity or 0) >= _PURE:  # A stray would give a false idea of it.

@@ -7,7 +7,7 @@ import numpy as np
 
 from bigclust.causes.context import Context
 from bigclust.causes.sample import ContextSample, sampling_rates
-from bigclust.neighbours.embedding import MOST_ROWS, Embedding
+from bigclust.neighbours.neighbour_map import MOST_ROWS, NeighbourMap
 from bigclust.report.plots import PALETTE, Axis, Plot, around, colour
 
 _WIDTH, _HEIGHT = 720, 520
@@ -40,7 +40,7 @@ def map_of(shown: Shown) -> Map:
     random = np.random.default_rng(0)
     rates = sampling_rates(np.bincount(shown.clusters), MOST_ROWS)
     rows = random.permutation(np.flatnonzero(random.random(len(shown.clusters)) < rates[shown.clusters]))
-    points, clusters = Embedding.fit(shown.values[rows]).points, shown.clusters[rows]
+    points, clusters = NeighbourMap.fit(shown.values[rows]).points, shown.clusters[rows]
     plot = Plot(
         _WIDTH, _HEIGHT, Axis(*_extent(points[:, 0]), 0, _WIDTH), Axis(*_extent(points[:, 1]), _HEIGHT, 0)
     )

@@ -44,7 +44,7 @@ def of_comparison(summary: ComparisonSummary) -> str:
     )
     by_class = [[name, own.rows, *_cells(own)] for name, own in classes[:_MOST_CLASSES_SHOWN]]
     lines = [
-        *text.introduction(summary | {"groups": summary["scaling"]}),
+        *text.introduction(summary, summary.scaling),
         "",
         f"Accuracy is that of the nearest other row, and precision that of the first {summary.results}. "
         f"Recall is after {_ROUND_SHOWN} rounds of {summary.results}. ± is a 95% interval.",

@@ -3,13 +3,13 @@
 import shutil
 import unicodedata
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from bigclust.data.locations import public_name
 from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.report.kinds import kinds_of
 from bigclust.runs.run_summary import Concluded, RunSummary
-from bigclust.runs.summary import ScoreSummary, StoreSummary, Summary
+from bigclust.runs.summary import ScoreSummary, StoreSummary
 from bigclust.text import and_more, counted, figure, percent, printable
 from bigclust.validity.indices import INDICES, VOTERS
 from bigclust.validity.score import Score
@@ -57,7 +57,16 @@ def _cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else printable(str(value))
 
 
-def introduction(summary: Summary | StoreSummary, groups: Sequence[GroupScaling] = ()) -> list[str]:
+class _Input(Protocol):
+    @property
+    def rows(self) -> int: ...
+    @property
+    def n_features(self) -> int: ...
+    @property
+    def notes(self) -> Sequence[str]: ...
+
+
+def introduction(summary: _Input, groups: Sequence[GroupScaling] = ()) -> list[str]:
     size = f"{summary.rows:,} rows by {summary.n_features:,} features"
     if len(groups) == 1 and groups[0].name in ("scalars", "features"):  # Nobody chose these names.
         size += f", scale {groups[0].scale}"

@@ -6,7 +6,7 @@ import pytest
 from planted import START, causes_of, sample_of, statistic_of, strip, thinned, wafers, with_marks
 from scipy import stats
 
-from bigclust.causes.effects import Comparison, Groups, log_likelihood_ratio
+from bigclust.causes.effects import Contrast, Groups, log_likelihood_ratio
 from bigclust.causes.find import find_causes
 from bigclust.causes.sample import ContextSample, sampling_rates
 from bigclust.causes.scan import best_runs
@@ -194,7 +194,7 @@ def test_intervals_cover_the_effect_although_lots_differ():
         rates = random.gamma(2, 0.5, (2, 200)) * np.array([np.where(lots < 50, 30, 10), np.full(200, 20)])
         cells = np.repeat(np.arange(400), random.poisson(rates).ravel())
         groups = Groups(cells // 200, 2, np.ones(len(cells)))
-        low, high = Comparison(groups, 0, (cells % 200 < 50).astype(float), [cells % 200]).interval()
+        low, high = Contrast(groups, 0, (cells % 200 < 50).astype(float), [cells % 200]).interval()
         covered += low <= 1 - 0.5 / 0.75 <= high
     assert 180 <= covered <= 198
 

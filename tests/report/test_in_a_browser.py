@@ -25,7 +25,7 @@ while (walker.nextNode()) {
   if (lines(node) > (isId ? 1 : 2 + text.length / 10)) narrow.push(text);
 }
 for (const table of document.querySelectorAll("table")) {
-  if (table.getBoundingClientRect().right > innerWidth + 1) cut.push(table.id || table.textContent.slice(0, 40));
+  if (table.getBoundingClientRect().right > innerWidth + 1) cut.push(table.textContent.slice(0, 40));
 }
 return [document.documentElement.scrollWidth, narrow, cut];
 """
@@ -137,7 +137,7 @@ def test_the_map_tells_a_dots_row_and_leads_to_its_cluster(tab, awkward):
     x, y, cluster, id = tab.run(
         """const rows = JSON.parse(document.querySelector("#map-rows").textContent);
         const [x, y, cluster, , id] = rows.reduce((a, b) => (b[0] < a[0] ? b : a));
-        const point = new DOMPoint(x - 2, y).matrixTransform(document.querySelector("#dots svg").getScreenCTM());
+        const point = new DOMPoint(x - 2, y).matrixTransform($("#dots svg").getScreenCTM());
         return [point.x, point.y, cluster, id]"""
     )
     pointing = tab.actions()
@@ -163,11 +163,12 @@ def test_tables_sort(tab, awkward):
 def test_right_to_left_names_leave_the_figures_in_place(tab, awkward, names):
     tab.open(awkward[1], 2000)
     lefts = tab.run(
-        """const line = [...document.querySelectorAll(".findings li")].find((each) => /^Predicted/.test(each.textContent));
+        """const line = $(".findings a[href='#classes']").parentNode;
         const [name, range] = [line.querySelector("bdi"), document.createRange()];
         range.setStart(name.nextSibling, 2);
         range.setEnd(name.nextSibling, 4);
-        return [name.textContent, range.toString(), name.getBoundingClientRect().right, range.getBoundingClientRect().left]"""
+        const [before, after] = [name, range].map((each) => each.getBoundingClientRect());
+        return [name.textContent, range.toString(), before.right, after.left]"""
     )
     assert lefts[0] == names[2] and lefts[1].isdigit() and lefts[2] < lefts[3]
     turned = "(s) => s.writingMode !== 'horizontal-tb' || s.rotate !== 'none'"
@@ -193,6 +194,6 @@ def test_no_class_or_mistake_is_hidden(tab, many_classes):
         """const table = document.querySelector(".confusion");
         table.closest("details").open = true;
         table.parentNode.scrollLeft = 9999;
-        return [table.parentNode.scrollLeft, table.tBodies[0].rows[0].cells[0].getBoundingClientRect().left]"""
+        return [table.parentNode.scrollLeft, table.rows[1].cells[0].getBoundingClientRect().left]"""
     )
     assert left[0] > 300 and left[1] > 0

@@ -17,7 +17,7 @@ _BATCH = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Embedding:
+class NeighbourMap:
     """Rows and their places on a map. Distances between far groups, and groups' areas, mean little.
 
     Attributes
@@ -28,8 +28,8 @@ class Embedding:
     Examples
     --------
     >>> rows = np.random.default_rng(0).normal(size=(300, 8))
-    >>> embedding = Embedding.fit(rows[:250])
-    >>> embedding.points.shape, embedding.place(rows[250:]).shape
+    >>> drawn = NeighbourMap.fit(rows[:250])
+    >>> drawn.points.shape, drawn.place(rows[250:]).shape
     ((250, 2), (50, 2))
     """
 
@@ -37,7 +37,7 @@ class Embedding:
     points: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, seed: int = 0) -> "Embedding":
+    def fit(cls, values: np.ndarray, seed: int = 0) -> "NeighbourMap":
         """Time grows with the square of the rows: give about `MOST_ROWS`, and `place` the others.
 
         Rows of one or two columns are their own map.
