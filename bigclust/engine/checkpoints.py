@@ -93,10 +93,13 @@ class Bookmark:
             return _load(f"{self._journal.location}/{self._name}")
         return otherwise
 
-    def reached(self, state: Any, final: bool) -> None:
+    def is_due(self, final: bool) -> bool:
         if not (self._journal and self._name):
-            return
-        if time.monotonic() - self._saved_at >= WORTH_SAVING or (final and self._journal.is_in_use):
+            return False
+        return time.monotonic() - self._saved_at >= WORTH_SAVING or (final and self._journal.is_in_use)
+
+    def reached(self, state: Any, final: bool) -> None:
+        if self._journal and self.is_due(final):
             _save(f"{self._journal.location}/{self._name}", state)
             self._saved_at = time.monotonic()
 

@@ -105,6 +105,10 @@ class Executor:
     def fetch(self, held: Sequence[Held]) -> list[Any]:
         return list(held)
 
+    def count_threads(self) -> int:
+        """Anew, since workers may have joined."""
+        return self.threads
+
     def spare_memory(self) -> int:
         """Bytes, over all workers, that are free for keeping data between passes."""
         return psutil.virtual_memory().available // 4
@@ -165,7 +169,11 @@ class Cluster(Executor):
 
     def __init__(self, client: "Client") -> None:
         self.client, self.can_grow = client, not worker_checks.in_one_process(client)
-        self.threads = max(1, sum(client.nthreads().values()))
+        self.count_threads()
+
+    def count_threads(self) -> int:
+        self.threads = max(1, sum(self.client.nthreads().values()))
+        return self.threads
 
     def graph(self, stage: str) -> Graph:
         return Graph(stage)

@@ -1,5 +1,6 @@
 """Work that is quadratic by nature: every row meets every block, in bounded batches of tasks."""
 
+import functools
 import itertools
 import time
 from abc import ABC, abstractmethod
@@ -13,6 +14,9 @@ from bigclust.engine.rows import Rows, opened
 from bigclust.engine.statistic import Partial, Reduction
 
 _WORTH_A_WARNING = 60  # seconds
+_BLOCKS_IN_A_GRAPH = (
+    4  # Every worker holds them all at once, and the graph has a task for each and each piece.
+)
 
 
 class PairStatistic(Reduction[Partial], ABC):
@@ -46,28 +50,32 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
         for edges in [even_edges(rows.edges[number], rows.edges[number + 1], statistic.piece_rows)]
         for start, stop in itertools.pairwise(edges)
     ]
-    batch, window = statistic.pieces_per_thread * executor.threads, max(4, 2 * executor.threads)
     bookmark, warned = Bookmark(rows, statistic), False
-    resumed, whole = bookmark.last(otherwise=(0, None))
+    resumed, saved = bookmark.last(otherwise=(0, None))
+    first, so_far = resumed, [] if saved is None else executor.put([saved])
     watching.advance(stage, 0)
     with watched_by(Watcher()):
-        for first in range(resumed, len(pieces), batch):
-            some = pieces[first : first + batch]
+        while first < len(pieces):
+            some = pieces[first : first + statistic.pieces_per_thread * executor.count_threads()]
             asked = _asked(rows, stage, statistic, some)
             states = [None] * len(some)
-            for low in range(0, rows.n_blocks, window):
-                numbers = range(low, min(low + window, rows.n_blocks))
+            for low in range(0, rows.n_blocks, _BLOCKS_IN_A_GRAPH):
+                numbers = range(low, min(low + _BLOCKS_IN_A_GRAPH, rows.n_blocks))
                 states = _carried(rows, stage, statistic, asked, states, numbers)
                 done = (first - resumed + len(some) * numbers.stop / rows.n_blocks) / (len(pieces) - resumed)
                 watching.advance(stage, done)
                 if not warned and (spent := time.monotonic() - began) > 3 and spent / done > _WORTH_A_WARNING:
                     watching.say(f"The stage '{stage}' will take about {duration(spent / done)}.")
                     warned = True
-            # One by one, so that the size of a batch has no effect on rounding.
-            for part in executor.map(stage, statistic.close, zip(asked, states, strict=True)):
-                whole = part if whole is None else statistic.merge([whole, part])
-            bookmark.reached((first + len(some), whole), final=first + batch >= len(pieces))
-    return statistic.finish(whole)
+            graph, first = executor.graph(stage), first + len(some)
+            shared = graph.share(statistic)
+            parts = graph.add_each(
+                "close", _close, [(shared, *pair) for pair in zip(asked, states, strict=True)]
+            )
+            so_far = executor.run(graph, [graph.add("merge", _merge, shared, *so_far, *parts)])
+            if bookmark.is_due(final=first == len(pieces)):
+                bookmark.reached((first, *executor.fetch(so_far)), final=True)
+        return executor.map(stage, statistic.finish, [tuple(so_far)])[0]
 
 
 def _asked(
@@ -105,3 +113,12 @@ def _offer(statistic: PairStatistic[Any], block: Any) -> Any:
 
 def _meet(statistic: PairStatistic[Any], piece: Any, state: Any, block: Any) -> Any:
     return statistic.meet(piece, block, state)
+
+
+def _close(statistic: PairStatistic[Any], piece: Any, state: Any) -> Any:
+    return statistic.close(piece, state)
+
+
+def _merge(statistic: PairStatistic[Any], *parts: Any) -> Any:
+    """One by one, so that the size of a batch has no effect on rounding."""
+    return functools.reduce(lambda whole, part: statistic.merge([whole, part]), parts)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from bigclust.engine.memory import cache_room, keeps_blocks
 from bigclust.engine.statistic import Statistic
 
 _FAN_IN = 8  # partial results that one task merges. It fixes the order of sums, and so their bits.
+_TASKS_FOR_A_THREAD = 5  # at least, so that few threads idle while the last tasks end
 _OUTPUT_CHUNK_BYTES = 64 << 20  # under Dask's default chunk size
 
 
@@ -118,18 +119,32 @@ class Rows:
         graph = self._passes.graph(stage)
         shared = graph.share(tuple(statistics))
 
+        span = self._blocks_in_a_task()
+
         def merged(parts: Iterator[Any]) -> Any:
-            groups = iter(lambda: list(itertools.islice(parts, _FAN_IN)), [])
-            level = [graph.add("merge", _merge, shared, *some) if some[1:] else some[0] for some in groups]
-            return merged(iter(level)) if level[1:] else level[0]
+            return _in_a_tree(parts, partial(graph.add, "merge", _merge, shared))
 
         def measured(numbers: range) -> Any:
-            pairs = zip(self.blocks(graph, numbers), self._caches[numbers.start : numbers.stop], strict=True)
-            return merged(graph.add_each("block", _measure, [(shared, *pair) for pair in pairs]))
+            blocks, caches = self.blocks(graph, numbers), self._caches[numbers.start : numbers.stop]
+            calls = [
+                (shared, *blocks[i : i + span], *caches[i : i + span]) for i in range(0, len(blocks), span)
+            ]
+            return merged(graph.add_each("block", _measure, calls))
 
         whole = merged(iter(in_segments(graph, self, statistics, measured)))
         results = [graph.add("finish", _finish, shared, whole, i) for i in range(len(statistics))]
         return self._passes.run(graph, results)
+
+    def _blocks_in_a_task(self) -> int:
+        """A scheduler spends about a millisecond on a task, so where blocks are many, a task takes a whole
+        branch of the merge tree. It merges them as separate tasks would, and the bits are the same."""
+        are_unread = (
+            all(isinstance(s, Stored) for s in (self.source, *self.columns.values())) and not self._kept
+        )
+        if not (self.executor.remote and are_unread):
+            return 1
+        fitting = self.n_blocks // (_TASKS_FOR_A_THREAD * self.executor.threads)
+        return max(span for span in (1, _FAN_IN, _FAN_IN**2) if span <= max(1, fitting))
 
     def in_blocks_of(self, most_bytes: int) -> "Rows":
         """The same rows with neighbouring blocks joined, and nothing kept."""
@@ -274,7 +289,19 @@ def _apply(function: Callable[[Block], Any], block: Any) -> Any:
     return function(opened(block))
 
 
-def _measure(statistics: Sequence[Statistic[Any]], unread: Any, cache: BlockCache) -> list[Any]:
+def _in_a_tree(parts: Iterator[Any], merge: Callable[..., Any]) -> Any:
+    groups = iter(lambda: list(itertools.islice(parts, _FAN_IN)), [])
+    level = [merge(*some) if some[1:] else some[0] for some in groups]
+    return _in_a_tree(iter(level), merge) if level[1:] else level[0]
+
+
+def _measure(statistics: Sequence[Statistic[Any]], *blocks_and_caches: Any) -> list[Any]:
+    count = len(blocks_and_caches) // 2
+    parts = map(partial(_measure_block, statistics), blocks_and_caches[:count], blocks_and_caches[count:])
+    return _in_a_tree(parts, partial(_merge, statistics))
+
+
+def _measure_block(statistics: Sequence[Statistic[Any]], unread: Any, cache: BlockCache) -> list[Any]:
     """Tall chunks make large blocks. Slices of them keep what the statistics need for each row small."""
     slices = opened(unread, cache).slices()
     parts = [[statistic.measure(block) for statistic in statistics] for block in slices]

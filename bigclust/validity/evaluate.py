@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.data.block import Block, Labelling
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.preparation import Preparation, working_dtype
+from bigclust.data.source import in_memory
 from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Collection
 from bigclust.errors import InputError, number, whole_number
 from bigclust.neighbours.query import check_count
 from bigclust.validity import centroid
@@ -18,6 +21,9 @@ from bigclust.validity.moments import MeasureMoments, Moments, Spread
 from bigclust.validity.options import Scoring
 from bigclust.validity.score import Scores
 from bigclust.validity.study import Study, StudyOptions
+
+# Pairs are cut from all the rows, so a few labelled ones among many are first copied together.
+_FEW_LABELLED, _GATHERED_BYTES = 0.1, 64 << 20
 
 
 def evaluate(
@@ -82,7 +88,30 @@ def score_column(rows: Rows, names: Sequence[str], options: StudyOptions) -> Sco
     moments = rows.reduce("cluster means", [MeasureMoments(labelling)]) if labelling.n_clusters else []
     if not moments or not moments[0].n_rows:
         raise InputError("No usable row has a label other than -1 or blank, so there is nothing to score.")
-    return assess(Study(rows, [labelling], moments, truth_of(rows), options), names, labelling.names)[0]
+    total, count = rows.n_rows, moments[0].n_rows
+    if count * rows.row_bytes <= _GATHERED_BYTES and count <= _FEW_LABELLED * total:
+        (few,) = rows.reduce("labelled rows", [_Labelled(labelling)])
+        columns = {name: in_memory(column) for name, column in few.columns.items()}
+        rows = Rows(in_memory(few.values), Preparation(rows.dtype, rows.metric), columns)
+        moments = rows.reduce("cluster means", [MeasureMoments(labelling)])
+    study = Study(rows, [labelling], moments, truth_of(rows), options)
+    return assess(study, names, labelling.names, total)[0]
+
+
+class _Labelled(Collection[Block]):
+    def __init__(self, labelling: Labelling) -> None:
+        self.labelling = labelling
+
+    def pick(self, block: Block) -> Block:
+        own = self.labelling.labels(block) >= 0
+        return Block(
+            0, own.sum(), block.values[own], {name: each[own] for name, each in block.columns.items()}
+        )
+
+    def finish(self, whole: list[Block]) -> Block:
+        values = np.concatenate([part.values for part in whole])
+        columns = {name: np.concatenate([part.columns[name] for part in whole]) for name in whole[0].columns}
+        return Block(0, len(values), values, columns)
 
 
 def truth_of(rows: Rows) -> Any:
@@ -114,12 +143,15 @@ def study_options(
     )
 
 
-def assess(study: Study, names: Sequence[str], cluster_names: np.ndarray | None = None) -> list[Scores]:
+def assess(
+    study: Study, names: Sequence[str], cluster_names: np.ndarray | None = None, total: int | None = None
+) -> list[Scores]:
     """The named indices, and the table of clusters, for each labelling."""
     findings = study.carry_out(
         {name: resolve_name(f"{__package__}.{INDICES[name].function}") for name in names}
     )
-    total, left_out = study.rows.n_rows, study.rows.n_rows - study.n_rows
+    total = total or study.rows.n_rows
+    left_out = total - study.n_rows
     remark = f"on {study.n_rows:,} of {total:,} rows ({left_out / total:.1%} left out)" if left_out else ""
     results = []
     for n, (moments, spread) in enumerate(zip(study.moments, study.answers(study.spreads), strict=True)):

@@ -1,0 +1,96 @@
+"""Graphs stay in proportion to the work, however many blocks and threads there are."""
+
+import numpy as np
+import pytest
+from oracles import blobs
+
+import bigclust
+from bigclust.data.preparation import Preparation
+from bigclust.engine.executor import Threads
+from bigclust.engine.pairs import PairStatistic, reduce_pairs
+from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Statistic
+
+
+class Recording(Threads):
+    """Poses as a cluster of `threads`, and notes each graph's size and what is fetched."""
+
+    remote = can_grow = True
+
+    def __init__(self, threads):
+        self.threads, self.sizes, self.fetched = threads, [], 0
+
+    def run(self, graph, outputs):
+        self.sizes.append(len(graph.tasks))
+        return Threads().run(graph, outputs)
+
+    def fetch(self, held):
+        self.fetched += len(held)
+        return list(held)
+
+
+class Sums(Statistic):
+    def measure(self, block):
+        return block.values.sum(axis=0)
+
+
+class CountPairs(PairStatistic):
+    piece_rows = 8
+
+    def ask(self, piece):
+        return len(piece)
+
+    offer = ask
+
+    def meet(self, piece, block, state):
+        return (state or 0) + piece * block
+
+    def close(self, piece, state):
+        return state
+
+
+def rows_on(executor, path):
+    return Rows(bigclust.open_features(path), Preparation(np.dtype(float)), executor=executor, keep=False)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 128)
+
+
+def test_tasks_take_several_blocks_where_threads_are_few_and_no_bit_changes(tiny_blocks, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.random.default_rng(0).lognormal(0, 9, (4096, 2)))
+    executors = [Recording(threads) for threads in (100, 10, 1)]
+    results = [rows_on(each, path).reduce("summing", [Sums()])[0].tobytes() for each in executors]
+    assert len(set(results)) == 1
+    assert [each.sizes[-1] - 2 for each in executors] == [512 + 64 + 8 + 1, 64 + 8 + 1, 8 + 1]
+
+
+def test_a_batch_of_pairs_grows_with_the_threads_and_merges_on_the_workers(tiny_blocks, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones((512, 2)))
+    few, many = Recording(2), Recording(8)
+    for executor in (few, many):
+        assert reduce_pairs(rows_on(executor, path), "pairs", CountPairs()) == 512**2
+        assert executor.fetched == 1
+    assert max(many.sizes) <= 4 * max(few.sizes)
+
+
+def test_workers_that_join_get_pairs(tiny_blocks, tmp_path):
+    np.save(path := tmp_path / "x.npy", np.ones((512, 2)))
+    fixed, growing = Recording(1), Recording(1)
+    counts = iter([1, 7])
+    growing.count_threads = lambda: next(counts)
+    for executor in (fixed, growing):
+        reduce_pairs(rows_on(executor, path), "pairs", CountPairs())
+    assert len(growing.sizes) < len(fixed.sizes) / 3
+
+
+def test_few_labelled_rows_are_scored_in_two_reads(stored, counted, nothing_kept, small_blocks):
+    values, classes = blobs(1000)
+    labels = np.where(np.arange(len(values)) % 40 == 0, classes, -1)
+    array = counted(stored(values, (500, 2)))
+    scores = bigclust.evaluate(array, labels)
+    alone = bigclust.evaluate(values[labels >= 0], labels[labels >= 0])
+    assert {n: s.value for n, s in scores.items()} == {n: s.value for n, s in alone.items()}
+    assert scores.rows_left_out == 3900
+    assert array.store.chunks_read == 2 * 8
