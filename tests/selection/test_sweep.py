@@ -59,3 +59,28 @@ def test_values_of_k():
     for bad in ("5:2", "two", "0", "2:1000000000000", 70_000, 2.5):
         with pytest.raises(bigclust.InputError, match="k is"):
             values_of_k(bad)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_many_groups_are_structure_whatever_k_was_tried():
+    values = np.repeat(6 * np.eye(30), 50, axis=0) + np.random.default_rng(0).normal(size=(1500, 30))
+    result = bigclust.sweep(values, range(2, 6), indices="davies_bouldin")
+    assert result.has_structure
+    assert any("about 30 separate groups" in note for note in result.notes)
+
+
+def test_known_classes_do_not_choose_k():
+    values, classes = blobs(30)
+    with pytest.raises(bigclust.InputError, match="no part in choosing k"):
+        bigclust.sweep(values, range(2, 6), truth=classes, indices="majority_vote")
+
+
+def test_each_cluster_of_a_tree_says_how_far_its_nearest_is():
+    classes = np.repeat(np.arange(3), [900, 700, 500])
+    values = np.random.default_rng(0).normal(size=(2100, 4))
+    values[:, 0] += np.array([0, 5, 17])[classes]
+    result = bigclust.sweep(values, range(2, 6), method="auto", indices="davies_bouldin")
+    assert (result.best_k, result.has_structure) == (3, True)
+    assert [line.nearest for line in result.separation] == [1, 0, 1]
+    assert [line.separation for line in result.separation] == pytest.approx([5, 5, 12], rel=0.08)
+    assert min(line.stability for line in result.separation) > 0.95

@@ -45,6 +45,10 @@ class Component:
         covariance = self.scatter / self.weight + _LEAST_VARIANCE * np.eye(len(self.mean))
         return self.weight * (np.linalg.slogdet(covariance)[1] / 2 - np.log(self.weight))
 
+    @property
+    def log_density(self) -> float:
+        return -self.cost / self.weight
+
     @cached_property
     def longest_axis(self) -> np.ndarray:
         return np.linalg.eigh(self.scatter)[1][:, -1]

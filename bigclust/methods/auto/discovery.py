@@ -12,7 +12,7 @@ from bigclust.kernels.sums import pooled
 from bigclust.kmeans.fit import require_rows
 from bigclust.methods.auto.graph import links_between
 from bigclust.methods.auto.labelling import Leaves
-from bigclust.methods.auto.partition import Partition, partition
+from bigclust.methods.auto.partition import SampleClusters, partition
 from bigclust.methods.auto.renumbering import continuing
 from bigclust.methods.auto.subspace import find_subspace, without_ties
 
@@ -51,7 +51,9 @@ def discover(
     )
 
 
-def _leaves_of(found: Partition, points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _leaves_of(
+    found: SampleClusters, points: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The points and clusters of the leaves: one for each community, and at least one in each cluster."""
     shared = CrossTable.of(found.communities, found.clusters).dense(
         found.communities.max() + 1, found.clusters.max() + 1

@@ -19,6 +19,11 @@ _AT_CONTACT = Valley(ratio=0.85, z=2.0)  # a second try, on few rows
 _IN_A_CHAIN = Valley(ratio=0.55, z=3.0)  # A bend shows a false dip of up to 0.64, and one dip cuts a chain.
 _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
+_EXTENDED = 8.0  # The variance along an axis that holds more than noise. Neighbours lie about 1 apart.
+_FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
+_TROUGH = 1.2  # in log density: about a third
+_NARROWER = 0.7  # A contact that holds more of the two components shows nothing new.
+_MAIN = 0.7  # A cluster is a chain unless one component has this share of it.
 _CONTACT_SHARE = 0.6  # of the edges between two components
 _RIVALS = 3  # A cluster that stands apart from so many of its best-linked neighbours is tried no further.
 _BRIDGE = 0.05  # the link that outweighs a valley between wholly cohesive groups of 100 rows
@@ -46,6 +51,11 @@ class Merging:
         means = np.array([single.mean for single in singles])
         self.contacts = self.edges + [_FAINT / (1 + np.square(means - mean).sum(axis=1)) for mean in means]
         self.links = self.contacts.copy()
+        self.is_narrow = points.shape[1] <= _FEW_AXES
+        self.is_thin = (
+            np.count_nonzero(np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T, ddof=0))) > _EXTENDED)
+            <= _FEW_AXES
+        )
         self.apart = np.zeros((count, count), bool)
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:
@@ -77,33 +87,72 @@ class Merging:
     def _doubtful_pair(self) -> tuple[int, int] | None:
         """In few axes, communities end where chance thinned the rows. So one valley must be beyond doubt."""
         pairs = np.argwhere(np.triu(self.apart)).tolist()
-        if self.points.shape[1] > _FEW_AXES or not pairs:
+        if not (self.is_narrow and pairs):
             return None
-        valleys = (self._valley(*(each.rows for each in self._touching(*pair))) for pair in pairs)
-        if any(valley.reaches(clear) for valley in valleys for clear in _BEYOND_DOUBT):
-            return None
+        for pair in pairs:
+            one, other = self._touching(*pair)
+            if (
+                not self._share_edges(*pair)
+                or self._meet_in_a_trough(*pair)
+                or self._valley(one.rows, other.rows).reaches(*_BEYOND_DOUBT)
+            ):
+                return None
         return max(map(tuple, pairs), key=lambda pair: self.links[pair])
 
     def _touching(self, first: int, second: int) -> tuple[Component, Component]:
-        pairs = itertools.product(self.clusters[first], self.clusters[second])
-        return max(pairs, key=lambda pair: self.contacts[pair[0].parts][:, pair[1].parts].sum())
+        """The two components with most contact. An edge counts for the rows that its ends stand for."""
+
+        def contact(pair: tuple[Component, Component]) -> float:
+            one, other = pair
+            edges = self.contacts[one.parts][:, other.parts].sum()
+            return edges * one.weight / len(one.rows) * other.weight / len(other.rows)
+
+        return max(itertools.product(self.clusters[first], self.clusters[second]), key=contact)
 
     def _stand_apart(self, first: int, second: int, strength: float) -> bool:
         one, other = self._touching(first, second)
-        if self.points.shape[1] <= _FEW_AXES:
-            is_chain = len(self.clusters[first]) > 1 or len(self.clusters[second]) > 1
-            return self._valley(one.rows, other.rows).reaches(_IN_A_CHAIN if is_chain else _USUAL)
+        if self._meet_in_a_trough(first, second):
+            return True
+        if self.is_narrow and not self._share_edges(first, second):
+            return True
+        if self.is_thin and (self._is_chain(first) or self._is_chain(second)):
+            return self._valley(one.rows, other.rows).reaches(_IN_A_CHAIN)
+        if self.is_narrow:
+            is_small = min(len(one.rows), len(other.rows)) < _FEW_ROWS
+            return self._valley(one.rows, other.rows).reaches(*(_BEYOND_DOUBT if is_small else [_USUAL]))
         share = self.links[[first, second]].sum() / self.links.sum()
         if strength > _BRIDGE_PER_SHARE * share and self._are_bridged(one, other, strength):
             return False
-        if self._valley(one.rows, other.rows).reaches(_USUAL):
-            return True
-        # A large, mixed component is wide enough to hide a valley, and would swallow all its neighbours.
+        return self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
+
+    def _is_chain(self, cluster: int) -> bool:
+        weights = [each.weight for each in self.clusters[cluster]]
+        return max(weights) < _MAIN * sum(weights)
+
+    def _share_edges(self, first: int, second: int) -> bool:
+        ones, others = ([part for each in self.clusters[c] for part in each.parts] for c in (first, second))
+        return bool(self.edges[ones][:, others].any())
+
+    def _meet_in_a_trough(self, first: int, second: int) -> bool:
+        """Whether they touch only through scattered rows, far sparser than the core of either."""
+        cores = [max(self.clusters[c], key=lambda each: each.weight) for c in (first, second)]
+        pairs = itertools.product(self.clusters[first], self.clusters[second])
+        touching = [(a, b) for a, b in pairs if self.edges[a.parts][:, b.parts].any()]
+        saddle = max((min(a.log_density, b.log_density) for a, b in touching), default=-np.inf)
+        depth = min(core.log_density for core in cores) - saddle
+        return depth > _TROUGH and self._valley(cores[0].rows, cores[1].rows).reaches(_IN_A_CHAIN)
+
+    def _dip_at_contact(self, one: Component, other: Component) -> bool:
+        """A large, mixed component is wide enough to hide a valley, and would swallow all its neighbours."""
+        smaller, larger = sorted((one, other), key=lambda each: each.weight)
+        if smaller.log_density < larger.log_density - _TROUGH:  # It is a tail, and rises steeply to the core.
+            return False
         near, far = self._contact(one, other), self._contact(other, one)
-        is_narrower = min(len(near), len(far)) > 0 and len(near) + len(far) < 0.7 * (
+        if not (len(near) and len(far)) or len(near) + len(far) > _NARROWER * (
             len(one.rows) + len(other.rows)
-        )
-        return is_narrower and self._valley(near, far).reaches(_AT_CONTACT)
+        ):
+            return False
+        return self._valley(near, far).reaches(_AT_CONTACT)
 
     def _valley(self, first: np.ndarray, second: np.ndarray) -> Valley:
         return valley_between(self.points, self.weights, first, second)

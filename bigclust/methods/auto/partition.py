@@ -14,7 +14,7 @@ _REFINEMENTS = 2  # steps of classification EM (Celeux and Govaert 1992); more c
 
 
 @dataclass(frozen=True)
-class Partition:
+class SampleClusters:
     graph: csr_array
     communities: np.ndarray  # of the points
     mixture: Mixture
@@ -22,12 +22,14 @@ class Partition:
     clusters: np.ndarray  # of the points
 
 
-def partition(points: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> Partition:
+def partition(points: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> SampleClusters:
     graph = neighbour_graph(points)
     return partition_of(points, weights, graph, communities(graph, random))
 
 
-def partition_of(points: np.ndarray, weights: np.ndarray, graph: csr_array, found: np.ndarray) -> Partition:
+def partition_of(
+    points: np.ndarray, weights: np.ndarray, graph: csr_array, found: np.ndarray
+) -> SampleClusters:
     components, owners = Merging(points, weights, graph, found, found).run()
     # Small communities can creep across a shallow valley one by one. Large, tidy halves show it.
     halves = halved(points, weights, fit_mixture(points, weights, components).likeliest(points))
@@ -36,4 +38,4 @@ def partition_of(points: np.ndarray, weights: np.ndarray, graph: csr_array, foun
         mixture = fit_mixture(points, weights, components)
         used, components = np.unique(mixture.likeliest(points), return_inverse=True)
         mixture, owners = mixture.take(used), np.unique(owners[used], return_inverse=True)[1]
-    return Partition(graph, found, mixture, owners, owners[components])
+    return SampleClusters(graph, found, mixture, owners, owners[components])

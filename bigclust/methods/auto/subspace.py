@@ -6,12 +6,13 @@ import numpy as np
 
 from bigclust.data.axes import principal_axes
 from bigclust.kernels.mixture import project
-from bigclust.methods.auto.graph import nearest_neighbours
+from bigclust.methods.auto.graph import NEIGHBOURS, nearest_neighbours
 
 MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.
 _QUERIES = 2000  # Their neighbours give the local covariance to a few percent.
 _RIDGE = 0.2  # of the mean local variance, so that a direction without noise is not blown up
 _LATTICE_COLUMNS = 64  # Among more, the principal axes blur the steps of rounded values.
+_STRAY = 20  # times as far from the middle as all but a handful of rows
 _FEW_DISTINCT = 8  # So few different rows are so many kinds, not a rounded cloud.
 _MANY_DISTINCT = 50  # So many can show clusters of their own.
 
@@ -27,7 +28,7 @@ class Subspace:
 
 def find_subspace(values: np.ndarray) -> Subspace:
     """Neighbours mostly share a kind, so their differences show the noise within kinds. It is made round."""
-    origin = np.median(values[:: 1 + len(values) // _QUERIES], axis=0).astype(float)
+    origin = _middle(values).astype(float)
     variances, axes = principal_axes(values - values.mean(axis=0, dtype=float), MOST_AXES)
     if not len(variances):
         return Subspace(origin, np.zeros((len(origin), 1)))
@@ -48,7 +49,8 @@ def without_ties(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Positions, values and weights of rows in which neither copies nor rounding look like clusters.
 
-    Copies of a row become one heavier row. Values that were rounded are dithered across their step.
+    Copies of a row become one heavier row. Values that were rounded are dithered across their step. Rows
+    too few for a cluster, and so far out that they would set every scale, are left out.
     """
     keys = project(values, values[0], random.normal(size=(values.shape[1], 1)))[:, 0]
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
@@ -59,7 +61,9 @@ def without_ties(
         kept = np.sort(first)
         values, weights = values[kept], np.bincount(copies, weights)[copies[kept]]
         columns = [(levels, at[kept]) for levels, at in columns]
-    values = values.astype(float)
+    usable = ~_are_stray(values)
+    kept, values, weights = kept[usable], values[usable].astype(float), weights[usable]
+    columns = [(levels, at[usable]) for levels, at in columns]
     for column, (levels, at) in enumerate(columns):
         if 1 < len(levels) <= len(values) / 2:
             gaps = np.diff(levels.astype(float), prepend=-np.inf, append=np.inf)
@@ -69,3 +73,14 @@ def without_ties(
                 steps /= 100
             values[:, column] += steps[at] * random.uniform(-0.5, 0.5, len(values))
     return kept, values, weights
+
+
+def _are_stray(values: np.ndarray) -> np.ndarray:
+    distances = np.abs(values - _middle(values)).max(axis=1)
+    if len(values) < _MANY_DISTINCT:
+        return np.zeros(len(values), bool)
+    return distances > _STRAY * (np.sort(distances)[-NEIGHBOURS // 2] or np.inf)
+
+
+def _middle(values: np.ndarray) -> np.ndarray:
+    return np.median(values[:: 1 + len(values) // _QUERIES], axis=0)

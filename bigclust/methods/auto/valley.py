@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _MOST_ROWS = 2000  # of each group: the dip is then known to about 4%
+_FEWEST_ROWS = 3  # Fewer show no spread to measure a gap by.
 _RIDGE = 0.05  # of the mean variance within the groups
 _BANDWIDTH = 0.45  # standard deviations: about Silverman's rule for a hundred rows
 _STEPS = 15  # from one median to the other
@@ -21,8 +22,9 @@ class Valley:
     ratio: float  # of the lowest density to the lower of the peaks beside it
     z: float  # the dip in standard errors
 
-    def reaches(self, shallowest: "Valley") -> bool:
-        return bool(self.ratio <= shallowest.ratio and self.z >= shallowest.z)
+    def reaches(self, *shallowest: "Valley") -> bool:
+        """Whether it is as deep and as sure as any of those."""
+        return any(self.ratio <= other.ratio and self.z >= other.z for other in shallowest)
 
 
 def discriminant_scores(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +52,7 @@ def valley_between(points: np.ndarray, weights: np.ndarray, first: np.ndarray, s
     (first, first_weights), (second, second_weights) = _thinned(first, weights), _thinned(second, weights)
     left, right = discriminant_scores(points[first], points[second])
     (low, low_spread), (high, high_spread) = _middle(left, first_weights), _middle(right, second_weights)
-    if high <= low:
+    if high <= low or min(len(left), len(right)) < _FEWEST_ROWS:
         return Valley(1.0, 0.0)
     spreads = np.maximum([low_spread, high_spread], 1e-6 * (high - low))
     places = np.r_[low - spreads[0] / 2, np.linspace(low, high, _STEPS), high + spreads[1] / 2]
