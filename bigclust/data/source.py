@@ -107,20 +107,30 @@ class NpyFile(Stored):
 class SomeColumns(Stored):
     whole: Stored
     positions: tuple[int, ...]
+    step: int  # the rows in a block of the whole
 
     @classmethod
     def of(cls, whole: Stored, positions: Sequence[int]) -> "SomeColumns":
         names = whole.names and tuple(whole.names[position] for position in positions)
-        return cls((whole.n_rows, len(positions)), whole.dtype, names, whole, tuple(positions))
+        step = int(whole.block_edges()[1]) if whole.n_rows else 1
+        return cls((whole.n_rows, len(positions)), whole.dtype, names, whole, tuple(positions), step)
 
     def chunk_edges(self) -> np.ndarray | None:
         return self.whole.chunk_edges()
 
     def read(self, start: int, stop: int) -> np.ndarray:
         # Piece by piece, because a block of few columns spans many rows of the whole.
-        edges = self.whole.block_edges().clip(start, stop)
-        spans = [(low, high) for low, high in itertools.pairwise(edges.tolist()) if low < high]
-        return np.concatenate([self.whole.read(*span).take(self.positions, axis=1) for span in spans])
+        edges = [
+            start,
+            *range(start - start % self.step + self.step, min(stop, self.n_rows), self.step),
+            stop,
+        ]
+        pieces = [self.whole.read(*span).take(self.positions, axis=1) for span in itertools.pairwise(edges)]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def values_decoded(self, start: int, stop: int) -> int:
+        """Counted in these columns, so that one read of every row is one pass."""
+        return self.whole.values_decoded(start, stop) * self.n_columns // self.whole.n_columns
 
 
 @dataclass(frozen=True)

@@ -168,6 +168,11 @@ def from_array(
 
 
 def open_node(path: str) -> zarr.Array | zarr.Group:
+    if path.startswith(("http://", "https://")) and "?" in path:
+        raise InputError(
+            f"{public_name(path)} has a query, which signs one file, and a Zarr store is many. Give the "
+            "store's own URL, like s3://..., with credentials in the environment, or download it."
+        )
     with _opening(path):
         try:
             return zarr.open_array(path, mode="r")

@@ -25,6 +25,7 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#n/a n/a", "#na", "#nv", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?"}
     | {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "nan(ind)", "-nan(ind)"}
 )
+_PADDING = " \t\n\r\v\f\0"  # Fixed-width exports pad with NUL.
 
 
 class BadCell(Exception):
@@ -35,7 +36,7 @@ class BadCell(Exception):
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip("\0").strip())
 
 
 def looks_numeric(cell: str) -> bool:
@@ -120,7 +121,7 @@ def to_text(values: pa.Array) -> pa.Array:
     text = values.cast(pa.string())
     text = text.fill_null("") if text.null_count else text
     if not pc.string_is_ascii(text).false_count:
-        return pc.ascii_trim_whitespace(text)
+        return pc.ascii_trim(text, _PADDING)
     coded = text.dictionary_encode()
     return pa.array([tidy(cell) for cell in coded.dictionary.to_pylist()], pa.string()).take(coded.indices)
 

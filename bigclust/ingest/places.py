@@ -119,8 +119,10 @@ def _remote_matches(url: str) -> dict[Place, bool]:
 
 
 def _beside(url: str, path: str, other: str) -> str:
-    """The URL of another path, with the host and the login that `url` has."""
-    return url[: url.rindex(path.strip("/"))] + other.lstrip("/")
+    """The URL of another path, with the host and the login of `url`, whose own path is `path`."""
+    path = path.rstrip("/")
+    shared = len(os.path.commonprefix([path, other]))  # noqa: RUF071 (a glob may begin inside a name)
+    return url.rstrip("/").removesuffix(path[shared:]) + other[shared:]
 
 
 def _parquet_files(folder: Place) -> list[Place]:
@@ -171,7 +173,14 @@ def _refuse_parts_of_tables(places: list[Place]) -> None:
         else:
             depth = len(_path_of(place).parts)
             folders.update(place.rstrip("/").rsplit("/", up)[0] for up in range(1, depth))
-    for table in filter(is_delta, folders):
+
+    def is_known_as_delta(folder: Place) -> bool:
+        try:
+            return is_delta(folder)
+        except InputError:  # A login may be good for one prefix alone.
+            return False
+
+    for table in filter(is_known_as_delta, folders):
         raise InputError(
             f"{public_name(str(table))} is a Delta table, whose files include deleted rows. Name that folder."
         )

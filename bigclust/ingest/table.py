@@ -36,17 +36,6 @@ class ReadOptions(FileFormat):
             raise InputError(f"--encoding {self.encoding!r} is unknown. Try utf-8 or cp1252.") from None
 
 
-def Reading(
-    header: bool | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    key: str | None = None,
-    expected: tuple[str, ...] = (),
-    allow_absent_chunks: bool = False,
-) -> ReadOptions:
-    return ReadOptions(**locals(), has_ids=True)
-
-
 @dataclass(frozen=True)
 class Field:
     """One value a row: a column of the batches, or one element of a list column."""

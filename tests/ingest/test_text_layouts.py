@@ -86,6 +86,19 @@ def test_a_header_of_numbers(saved, tmp_path, names, index):
     assert_features(saved(text), tmp_path, spectra.to_numpy())
 
 
+@pytest.mark.parametrize("rows", [4, 100])
+@pytest.mark.parametrize("index", [True, False])
+def test_wavelengths_over_rising_counts_in_their_own_range(saved, tmp_path, rows, index):
+    counts = np.sort(RANDOM.integers(0, 2000, (rows, 12)), axis=1)
+    spectra = pd.DataFrame(counts, [f"S{at}" for at in range(rows)], np.linspace(400, 1000, 12).round(2))
+    assert_features(saved(spectra.to_csv(index=index, index_label="sample")), tmp_path, counts)
+
+
+def test_repeated_names_of_groups_are_no_header(saved, tmp_path):
+    path = saved("size,size,tone\n" + CLEAN.to_csv(index=False))
+    assert assert_features(path, tmp_path, X).columns == tuple(CLEAN)
+
+
 def test_a_first_line_far_from_the_others_is_not_guessed_at(saved, tmp_path):
     with pytest.raises(InputError, match="--header or --no-header"):
         stored(saved("5500,4000,7000\n" + CLEAN.to_csv(index=False, header=False)), tmp_path)
@@ -98,7 +111,7 @@ def test_a_first_line_like_the_others_is_data(saved, tmp_path, values):
     assert_features(saved(pd.DataFrame(values).to_csv(index=False, header=False)), tmp_path, values)
 
 
-@pytest.mark.parametrize("units", ["unit,mm,µm,DN", ",mm,mm,-", "-,[mm],[px],[1]"])
+@pytest.mark.parametrize("units", ["unit,mm,µm,DN", "Units,ell,span,shade", ",mm,mm,-", "-,[mm],[px],[1]"])
 def test_units_under_the_header_of_pandas(saved, tmp_path, units):
     header, body = CLEAN.to_csv().split("\n", 1)
     assert assert_features(saved(f"{header}\n{units}\n{body}"), tmp_path, X).columns == tuple(CLEAN)
@@ -141,6 +154,8 @@ VECTORS = {
     "repr": lambda row: f"tensor([{row[0]},\n {row[1]}, {row[2]}], dtype=torch.float64)",
     "postgres": lambda row: "{" + ",".join(map(str, row)) + "}",
     "bare": lambda row: " ".join(map(str, row)),
+    "semicolons": lambda row: ";".join(map(str, row)),
+    "quoted": lambda row: str(list(map(str, row))),
     "spark": lambda row: f"(3,[0,1,2],{row.tolist()})",
 }
 

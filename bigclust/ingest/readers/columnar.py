@@ -34,11 +34,15 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
     import pyarrow.parquet as pq
 
     @contextmanager
-    def opened() -> Iterator[pq.ParquetFile]:
+    def opened(metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
         # Without a buffer size, Arrow reads a whole row group's column at once, however large.
         with file.stream() as content:
             yield pq.ParquetFile(
-                content, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+                content,
+                metadata=metadata,
+                buffer_size=1 << 20,
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
 
     with opened() as parquet:
@@ -47,7 +51,7 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
     partitions = {name: value for name, value in _partitions(file).items() if name not in schema.names}
 
     def read(step: int) -> Iterator[pa.RecordBatch]:
-        with opened() as parquet:
+        with opened(metadata) as parquet:
             empty = [no_rows(schema)]
             for batch in parquet.iter_batches(step, use_threads=False) if metadata.num_rows else empty:
                 for name, value in partitions.items():

@@ -20,7 +20,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of
 from bigclust.ingest.places import File
 from bigclust.ingest.readers.grid import find_decimal_mark, find_heading, refuse_totals, without_blank_rows
-from bigclust.ingest.readers.lines import MAX_LINE, Record, Text, find_separator
+from bigclust.ingest.readers.lines import MAX_LINE, NumberedRow, Text, find_separator
 from bigclust.ingest.table import ReadOptions, Table, fields_of, head_rows
 
 BLOCK_BYTES = 2 << 20  # Arrow reads 32 blocks ahead. Wide tables take larger ones, for enough rows a batch.
@@ -50,7 +50,7 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
     above = records[heading.first_data - 1][0] if heading.first_data else 0
     skipped = next((line - 1 for line, _ in text.records() if line > above), 0)
 
-    def data_records() -> Iterator[Record]:
+    def data_records() -> Iterator[NumberedRow]:
         for line, cells in text.records():
             if line > above and (any(cells) or (len(cells) == width and not options.has_ids)):
                 yield line, cells
@@ -86,7 +86,7 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
     )
 
 
-def _check_records(text: Text, records: Iterable[Record], width: int) -> None:
+def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> None:
     def holds_lines(cell: str) -> bool:
         return (
             "\n" in cell and cell.count(text.separator) >= max(width - 1, 1) and not cell.endswith(_CLOSING)

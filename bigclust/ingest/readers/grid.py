@@ -23,6 +23,7 @@ _UNIT = re.compile(
     r"\[.*\]|\(.*\)|units?|[nµμumckM]?(m|s|g|V|A|W|N|Pa|Hz|rad)(\^?[23²³])?(/\w{1,3})?|px[2²]?|pixels?|"
     r"inch(es)?|in|mils?|°[CF]?|deg(rees?|C)?|K|dB|%|ppm|a\.?u\.?|counts?|DN|h|min|sec"
 )
+_DIGIT = re.compile(r"\d")
 _FEWEST_ROWS_FOR_A_RANGE = 10  # Fewer say little about which values are unusual.
 _FEWEST_SORTED_NAMES = 8  # Fewer numbers are in order by chance more than once in 20,000 rows.
 
@@ -66,7 +67,9 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     def is_units(row: Row) -> bool:
         cells = [cell for cell in over_numbers(row) if is_word(cell)]
         has_values = any(looks_numeric(cell) and cell != "1" for cell in over_numbers(row))
-        return len(row) == width and not has_values and 2 * sum(map(_is_unit, cells)) > len(cells)
+        if len(row) != width or has_values or not cells:
+            return False
+        return row[0].casefold() in ("unit", "units") or 2 * sum(map(_is_unit, cells)) > len(cells)
 
     def is_pandas_header(row: Row) -> bool:
         """It names every column but the index."""
@@ -76,7 +79,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     for at in range(top + 1, len(rows)):
         if is_pandas_header(rows[top]) or (2 * filled[top] > width and is_units(rows[at])):
             break
-        if is_wordy(rows[at]) and filled[at] > filled[top]:
+        if is_wordy(rows[at]) and _fullness(rows[at]) > _fullness(rows[top]):
             top = at
         elif len(rows[at]) == width and not is_wordy(rows[at]) and filled[at] >= usual_fill:
             break
@@ -116,6 +119,11 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     return Heading(names, True, first_data, notes)
 
 
+def _fullness(row: Row) -> tuple[int, int]:
+    """The name of a group of columns is either repeated or followed by blanks."""
+    return sum(map(bool, row)), len(set(row))
+
+
 def _is_unit(cell: str) -> bool:
     return _UNIT.fullmatch(cell) is not None
 
@@ -141,24 +149,36 @@ def _has_numbered_header(source: str, first: Row, body: Sequence[Row], numeric: 
 def _has_measured_header(source: str, first: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
     """Whether the first row is wavelengths, depths or the like: numbers in order, unlike those below them."""
     columns = [at for at in numeric[:200] if at < len(first) and looks_numeric(first[at])]
-    if len(body) < _FEWEST_ROWS_FOR_A_RANGE or len(columns) < 2:
+    if len(body) < 2 or len(columns) < 2:
         return False
-    names, *values = np.array([[_as_float(row[at]) for at in columns] for row in (first, *body[:500])])
-
-    def is_sorted(row: np.ndarray) -> bool:
-        return bool((np.diff(row) > 0).all() or (np.diff(row) < 0).all())
-
+    body = body[:500]
+    names, *values = np.array([[_as_float(row[at]) for at in columns] for row in (first, *body)])
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    is_far = np.mean((names < 2 * low - high) | (names > 2 * high - low)) > 0.5
-    is_labelled = any(is_word(first[at]) for at in numeric if at < len(first))
-    if is_sorted(names) and len(columns) >= _FEWEST_SORTED_NAMES:
-        if is_far or not any(map(is_sorted, values)):
+    is_outside = (names < 2 * low - high) | (names > 2 * high - low)
+    is_far = len(body) >= _FEWEST_ROWS_FOR_A_RANGE and is_outside.mean() > 0.5
+    # Like "sample" over S1, S2 and so on.
+    is_labelled = any(
+        is_word(cell) and not _DIGIT.search(cell) and all(_DIGIT.search(row[at]) for row in body)
+        for at, cell in enumerate(first[: min(3, len(body[0]))])
+    )
+    if len(columns) >= _FEWEST_SORTED_NAMES and _is_sorted(names):
+        is_alone = not any(map(_is_sorted, values)) or (_is_even(names) and not any(map(_is_even, values)))
+        if is_far or is_labelled or is_alone:
             return True
-    elif is_far and (is_labelled or not first[0]):
+    if is_far and (is_labelled or not first[0]):
         return True
-    if (is_far or is_labelled) and len(set(names)) == len(names):
+    if (is_far or (is_labelled and _is_sorted(names))) and len(set(names)) == len(names):
         raise _undecided(source, first)
     return False
+
+
+def _is_sorted(row: np.ndarray) -> bool:
+    return bool((np.diff(row) > 0).all() or (np.diff(row) < 0).all())
+
+
+def _is_even(row: np.ndarray) -> bool:
+    """Whether the steps are equal, but for rounding."""
+    return np.allclose(np.diff(row), np.diff(row).mean(), rtol=0.05, atol=0)
 
 
 def _as_float(cell: str) -> float:

@@ -19,8 +19,9 @@ from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, looks_numeric
 from bigclust.ingest.places import File
 from bigclust.ingest.readers.grid import is_ruler, usual_width
+from bigclust.ingest.readers.text_vectors import length_of_vector
 
-Record = tuple[int, list[str]]  # its first line, and its trimmed cells
+NumberedRow = tuple[int, list[str]]  # its first line, and its trimmed cells
 
 MAX_LINE = 4 << 20  # characters; the most columns, each with all the digits of a float, take under half
 SEPARATORS = "\t;|,"
@@ -60,11 +61,11 @@ class Text:
                     yield self.rewrite(line) if self.rewrite else line
             except UnicodeError:
                 raise InputError(
-                    f"{self.file} is not {self.encoding} text. Save it as UTF-8, or name its encoding, "
-                    "as in --encoding cp1252 or --encoding utf-16."
+                    f"{self.file} is not {self.encoding} text, nor another format that bigclust reads. Save "
+                    "it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
                 ) from None
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[NumberedRow]:
         """An empty line is a record without cells."""
         size = 0
 
@@ -84,7 +85,7 @@ class Text:
         except csv.Error as error:
             raise csv.Error(f"line {line:,} may open a quote that is never closed ({error})") from None
 
-    def first_records(self, count: int) -> list[Record]:
+    def first_records(self, count: int) -> list[NumberedRow]:
         """The first that are not blank, or fewer if they are long."""
         taken, size = [], 0
         for line, cells in self.records():
@@ -136,10 +137,10 @@ def _best_separator(text: Text) -> Text | None:
         with suppress(csv.Error):
             rows = candidate.first_rows()
             if rows and (width := usual_width(rows[len(rows) // 2 :])) > 1:
-                # A split inside a vector's brackets gives numbers too, and is wrong.
-                is_whole = all(cell.count("[") == cell.count("]") for row in rows[-3:] for cell in row[:100])
-                numbers = sum(looks_numeric(cell) for row in rows for cell in row[:100])
-                scores[candidate] = (is_whole, numbers, sum(len(row) == width for row in rows))
+                numbers = sum(
+                    looks_numeric(cell) or length_of_vector(cell) for row in rows for cell in row[:100]
+                )
+                scores[candidate] = (numbers, sum(len(row) == width for row in rows))
     return max(scores, key=scores.__getitem__, default=None)
 
 

@@ -80,9 +80,10 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
 
     if isinstance(kind, pa.Bool8Type):
         return then(lambda each: each.storage.cast(pa.bool_()))
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name.startswith("pandas."):  # periods, bins
+        return then(lambda each: pa.array(each.to_pandas().astype("string")).dictionary_encode())
     if isinstance(kind, pa.BaseExtensionType):
-        is_label = isinstance(kind, pa.UuidType) or kind.extension_name.startswith("pandas.")
-        return [column] if is_label else then(lambda each: each.storage)
+        return [column] if isinstance(kind, pa.UuidType) else then(lambda each: each.storage)
     if types.is_run_end_encoded(kind):
         return then(pc.run_end_decode)
     if types.is_duration(kind) or types.is_interval(kind):

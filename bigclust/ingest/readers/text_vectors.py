@@ -13,14 +13,13 @@ from bigclust.ingest.cells import MISSING_WORDS, BadCell, looks_numeric, to_numb
 
 _CELLS_SEEN, _CHARACTERS_SEEN = 20, 400  # enough to tell, and quick for thousands of columns
 
-_NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|[-+]?inf|nan|na|null|none|\.\.\.)"
+_NUMBER = r"(?:[-+]?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d+)?|[-+]?inf|nan|na|null|none|\.\.\.)"
 # What Python, NumPy, PyTorch, R and Spark print around the numbers.
 _WRAPPING = r"\b(?:np\.\w+|array|tensor|DenseVector|c)\(|,\s*(?:dtype|device|shape|grad_fn)=.*"
-_BETWEEN = r"[\s,;|()\[\]{}]+"
-_IN_BRACKETS = re.compile(rf"[(\[{{][\s(\[{{]*{_NUMBER}(?:{_BETWEEN}{_NUMBER})*[\s,)\]}}]*", re.IGNORECASE)
-# Without brackets it takes three numbers, and a fraction among them: 1,234,567 and 12 345 678 are no vectors.
-_BARE = re.compile(rf"{_NUMBER}(?:(?:\s*[,;|]\s*|\s+){_NUMBER}){{2,}}", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?\d{1,3}([ ,]\d{3})+(\.\d+)?")
+_BETWEEN = r"[\s,;|()\[\]{}'\"]+"
+_IN_BRACKETS = re.compile(rf"(?=[(\[{{])(?:{_BETWEEN}{_NUMBER})+(?:{_BETWEEN})?", re.IGNORECASE)
+_BARE = re.compile(rf"{_NUMBER}(?:(?:\s*[,;|]\s*|\s+){_NUMBER})+", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}([ ,.]\d{3})+([.,]\d+)?")
 _SPARSE = re.compile(r"\((\d+),\s*\[([\d,\s]*)\],\s*\[([^\]]*)\]\)")  # Spark: size, indices and values
 
 
@@ -38,7 +37,16 @@ def _is_vector(cell: str) -> bool:
     if _IN_BRACKETS.fullmatch(cell):
         # (12) is how accountants write -12, and (1,234.5) too.
         return cell[0] != "(" or not (looks_numeric(cell) and " " not in cell and cell.count(".") < 2)
-    return "." in cell and bool(_BARE.fullmatch(cell)) and not _THOUSANDS.fullmatch(cell)
+    # Without brackets it takes two fractions, or four numbers: 1.234,5 and 2024 01 31 are no vectors.
+    is_long = cell.count(".") > 1 or len(re.split(_BETWEEN, cell)) > 3
+    return is_long and bool(_BARE.fullmatch(cell)) and not _THOUSANDS.fullmatch(cell)
+
+
+def length_of_vector(cell: str) -> int:
+    """How many numbers the cell holds, if it is a vector beyond doubt, unlike the middle of 1,5;2;3;4,5."""
+    if ("." in cell or cell.endswith("]")) and _is_vector(cell):
+        return len(re.findall(r"[\d.]+", cell))
+    return 0
 
 
 def parse_vectors(values: pa.Array) -> pa.Array:
@@ -63,7 +71,7 @@ def parse_vectors(values: pa.Array) -> pa.Array:
 def _with_spaces(text: pa.Array) -> pa.Array:
     """Spaces for separators and brackets. A table of bytes is many times faster than a pattern."""
     valid, offsets, content = text.buffers()
-    spaced = bytes(content or b"").translate(bytes.maketrans(b",;|()[]{}", b" " * 9))
+    spaced = bytes(content or b"").translate(bytes.maketrans(b",;|()[]{}'\"", b" " * 11))
     return pa.Array.from_buffers(
         text.type, len(text), [valid, offsets, pa.py_buffer(spaced)], offset=text.offset
     )
