@@ -23,6 +23,7 @@ def connected(where: Deployment) -> Iterator["Client"]:
     """A context in which a Dask cluster, joined or started, is the current one."""
     import distributed
 
+    from bigclust.deploy.dashboard import link_to_page
     from bigclust.deploy.files import read_cluster_file
     from bigclust.deploy.launchers import Local
 
@@ -45,18 +46,11 @@ def connected(where: Deployment) -> Iterator["Client"]:
         else:
             launcher = read_cluster_file(cluster) if cluster else Local(workers=workers, memory=memory)
             client = stack.enter_context(distributed.Client(stack.enter_context(launcher.started())))
-        watcher().say(f"Dashboard: {_dashboard(client)}/bigclust")
+        watcher().say(f"Dashboard: {link_to_page(client)}")
         if not client.nthreads():
             watcher().say("Waiting for a worker to join the scheduler.")
             client.submit(int, pure=False).result()  # An adaptive cluster starts workers only for tasks.
         yield client
-
-
-def _dashboard(client: "Client") -> str:
-    """Dask's link has the scheduler's address, at which a cluster of ours serves no dashboard."""
-    if client.cluster is None:
-        return client.dashboard_link.removesuffix("/status")
-    return f"http://127.0.0.1:{client.scheduler_info()['services']['dashboard']}"
 
 
 def _address(given: str) -> str:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from bigclust import __version__
 from bigclust.data import files
 from bigclust.data.locations import public_name
-from bigclust.deploy import dashboard
 from bigclust.engine import checkpoints, worker_checks
 from bigclust.engine.executor import current_executor
 from bigclust.engine.progress import watcher
@@ -25,6 +24,7 @@ from bigclust.runs.record import ROWS as ROWS
 from bigclust.runs.record import Identity
 
 R = TypeVar("R", bound=Result)
+_REPORT = "report.html"
 _OPTIONS_THAT_ARE_DATA = ("truth", "masks", "boxes", "encoder")
 
 
@@ -51,7 +51,8 @@ def carry_out(
     if not source.is_known and FEATURES not in outputs:  # No copy of the rows will be there to compare.
         identity["data content"] = uuid.uuid4().hex
     others = [each.input for each in settings.values() if isinstance(each, Fingerprint)]
-    with folder.locked():
+    results = f"The report is {folder.name}/{_REPORT}." if _REPORT in outputs else f"See {folder.name}."
+    with folder.locked(), supervised(folder.name, results):
         _spare_inputs([source, *others], folder.at_risk(outputs))
         try:
             folder.open_for(identity, outputs, overwrite, source.is_known or FEATURES not in outputs)
@@ -67,18 +68,17 @@ def _attempt(folder: JobFolder, source: Input, work: Callable[[JobFolder], R]) -
     if folder.is_resumed:
         watcher().say(f"Going on with the interrupted run in {folder.name}.")
     began = time.monotonic()
-    with supervised():
-        try:
-            folder.require_workers()
-            summary = work(folder)
-            source.confirm()
-        except InputError:
-            # The fault may pass, as when a store is out of reach, so work of any length is kept.
-            if not folder.is_resumed and time.monotonic() - began < checkpoints.WORTH_SAVING:
-                with suppress(OSError, InputError):
-                    folder.abandon()
-            raise
-        folder.finish(summary)
+    try:
+        folder.require_workers()
+        summary = work(folder)
+        source.confirm()
+    except InputError:
+        # The fault may pass, as when a store is out of reach, so work of any length is kept.
+        if not folder.is_resumed and time.monotonic() - began < checkpoints.WORTH_SAVING:
+            with suppress(OSError, InputError):
+                folder.abandon()
+        raise
+    folder.finish(summary)
     return summary
 
 
@@ -88,10 +88,14 @@ def _spare_inputs(inputs: Sequence[Input], at_risk: Sequence[str]) -> None:
 
 
 @contextmanager
-def supervised() -> Iterator[None]:
+def supervised(name: str = "bigclust", when_done: str = "") -> Iterator[None]:
     """On a cluster: check its workers, and show the job on its dashboard."""
-    client = getattr(current_executor(), "client", None)
-    with worker_checks.checking(client), dashboard.shown_on(client):
+    if (client := getattr(current_executor(), "client", None)) is None:
+        yield
+        return
+    from bigclust.deploy import dashboard
+
+    with dashboard.shown_on(client, name, when_done), worker_checks.checking(client):
         yield
 
 

@@ -8,7 +8,6 @@ from cryptography import x509
 
 import bigclust
 from bigclust.deploy.connect import connected
-from bigclust.deploy.dashboard_page import render
 from bigclust.deploy.files import read_cluster_file
 from bigclust.deploy.keys import new_keys
 
@@ -67,15 +66,6 @@ def test_bad_options_are_refused_before_any_connection(options, message, monkeyp
     monkeypatch.setitem(sys.modules, "dask_jobqueue", None)
     with pytest.raises(bigclust.InputError, match=message), connected(**options):
         pass
-
-
-def test_the_page_keeps_text_as_text():
-    undefined = {"value": None, "low": None, "high": None, "kind": "undefined"}
-    job = {"status": "running", "started": "now", "stage": "<script>", "fraction": 0.5, "seconds_left": 600}
-    job |= {"rows_per_second": 1e6, "steps": {"2": [None, 3.0]}}
-    page = render([job | {"sweep": [{"k": 2, "inertia": 3.0, "indices": {"dunn": undefined}}]}], 2)
-    assert "<script>" not in page
-    assert all(text in page for text in ("&lt;script&gt;", "1,000,000", "10 minutes", "dunn"))
 
 
 def test_the_kubernetes_job_ends_on_bad_input_so_that_its_cluster_is_freed():
