@@ -1,41 +1,116 @@
 """`bigclust export`: one line for each input row, in order, under the user's ids."""
 
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pyarrow.csv
-import pyarrow.parquet
+import pyarrow as pa
 
 from bigclust.api.export_options import ExportOptions
+from bigclust.data import files
+from bigclust.data.database import Database
+from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
+from bigclust.ingest.where import Condition
 from bigclust.options import takes
+from bigclust.runs.columns import RunColumns
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.folder import read_summary
-from bigclust.runs.spreadsheets import spreadsheet_safe
+from bigclust.runs.job import supervised
+from bigclust.runs.record import RECORD, ROWS, RunRecord
+from bigclust.writers.batches import Batches
+from bigclust.writers.counts import count_rows, keys_named
+from bigclust.writers.parquet_folder import write_parquet_folder
+from bigclust.writers.single_file import FORMATS, write_file
+from bigclust.writers.sql import write_table
 
-_BATCH_ROWS = 1 << 18
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @takes(ExportOptions)
-def export(options: ExportOptions) -> int:
-    """Write a CSV or Parquet file, as the name of `out` says, and return the number of rows."""
-    run, overwrite = options.run, options.overwrite
-    n_rows, path = read_summary(run)["rows"], Path(options.out)
-    writers = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
-    if (suffix := path.suffix.lower()) not in writers:
-        raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .parquet.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
-    columns = FinishedRun.open(run).columns
-    tables = (columns.read(start, start + _BATCH_ROWS) for start in range(0, n_rows, _BATCH_ROWS))
-    tables = map(spreadsheet_safe, tables) if suffix == ".csv" else tables
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial, first = path.with_name(f"{path.name}.partial"), next(tables)
+def export(options: ExportOptions) -> "int | pd.DataFrame":
+    """The results of a run or prediction, row by row: in a file, a database table or a DataFrame.
+
+    Whatever is written appears whole or not at all.
+
+    Returns
+    -------
+    The number of lines written or, without `out`, a DataFrame of them.
+
+    Examples
+    --------
+    >>> bigclust.export("out", where="unfamiliar")
+    >>> bigclust.export("out", "by-coil.xlsx", count_by="coil")
+    """
+    location = output_location(options.run)
+    record = RunRecord.read(location) or RunRecord()
+    write = _writer(options, [f"{location}/{name}" for name in (RECORD, *record.entries)])
+    columns = FinishedRun.open(location).columns
+    condition = None if options.where is None else Condition(options.where, columns.names)
+    given = [options.count_by] if isinstance(options.count_by, str) else options.count_by
+    wanted = [
+        name.strip() for entry in given for name in ([entry] if entry in columns.names else entry.split(","))
+    ]
+    keys = keys_named(wanted, columns.names, columns.time) if wanted else []
+    read = partial(
+        _read, columns, list(dict.fromkeys(key.column for key in keys)) or columns.names, condition
+    )
+    confirm = partial(_confirm, location, record)
+    batches = Batches(read(0, 1).schema, columns.n_rows, read, condition is not None, confirm)
     try:
-        with writers[suffix](partial, first.schema) as writer:
-            writer.write_table(first)
-            for table in tables:
-                writer.write_table(table)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    return n_rows
+        return write(Batches.of(count_rows(batches, keys)) if keys else batches)
+    except Exception:
+        confirm()  # If the run was replaced, that is the cause.
+        raise
+
+
+def _read(
+    columns: RunColumns, names: Sequence[str], condition: Condition | None, start: int, stop: int
+) -> pa.Table:
+    if condition is None:
+        return columns.read(start, stop, names)
+    table = columns.read(start, stop, list(dict.fromkeys([*names, *condition.columns])))
+    return table.select(names).filter(condition.holds(table))
+
+
+def _confirm(location: str, opened: RunRecord) -> None:
+    """Labels may be added meanwhile, as they were read at the start. The rows must be the same."""
+    now = RunRecord.read(location) or RunRecord()
+    if now.entries.get(ROWS) != opened.entries.get(ROWS):
+        raise InputError(f"{public_name(location)} was replaced while it was exported. Export it again.")
+
+
+def _writer(options: ExportOptions, own_files: list[str]) -> Callable[[Batches], "int | pd.DataFrame"]:
+    out, overwrite = options.out, options.overwrite
+    if out is None:
+        options.refuse(options.given() & {"table", "overwrite"}, "a DataFrame", "Name an output, or omit it.")
+        return _as_frame
+    if database := Database.at(out):
+        if not options.table:
+            raise InputError(f"{database.name} is a database. Name the table to write with --table.")
+        return partial(write_table, database=database, name=options.table, overwrite=overwrite)
+    options.refuse(
+        options.given() & {"table"}, "a file", "Name a PostgreSQL URL, a .sqlite or a .duckdb file."
+    )
+    location = output_location(out)
+    if files.first_inside([location], own_files):
+        raise InputError(f"{public_name(location)} is one of the run's own files. Choose another name.")
+    if os.fspath(out).endswith(("/", os.sep)) or (not is_remote(location) and Path(location).is_dir()):
+        return partial(_on_the_workers, location, overwrite)
+    if Path(location).suffix.lower() not in FORMATS:
+        raise InputError(
+            f"Cannot tell the format of {public_name(location)}. End its name in {', '.join(FORMATS)}, "
+            ".sqlite or .duckdb, or in / for a folder of Parquet files."
+        )
+    return partial(write_file, location=location, overwrite=overwrite)
+
+
+def _on_the_workers(location: str, overwrite: bool, batches: Batches) -> int:
+    with supervised(public_name(location)):
+        return write_parquet_folder(batches, location, overwrite)
+
+
+def _as_frame(batches: Batches) -> "pd.DataFrame":
+    return pa.concat_tables([batches.schema.empty_table(), *batches]).to_pandas(date_as_object=False)

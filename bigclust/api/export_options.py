@@ -4,14 +4,38 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from bigclust.api.options import RUN, output
-from bigclust.options import Location, Option, Options
+from bigclust.options import Location, Names, Option, Options
 
 
 @dataclass(frozen=True, eq=False)
 class ExportOptions(Options):
-    """Write one line for each row of RUN's input, with its id, cluster and class."""
+    """Write one line for each row of RUN's input, with its id, cluster, class and kept columns.
+
+    For example:
+
+    \b
+      bigclust export out -o rows.csv
+      bigclust export out -o serious.xlsx --where "seriousness > 0.5"
+      bigclust export out -o daily.csv --count-by day
+      bigclust export out -o postgresql://host/mill --table results
+    """
 
     run: Annotated[Location, RUN]
-    out: Annotated[Location, output("A name that ends in .csv or .parquet.")]
+    out: Annotated[
+        Location | None,
+        output("A .csv, .parquet or .xlsx file; a folder for Parquet files, ending in /; or a database."),
+    ] = None
     _: KW_ONLY
-    overwrite: Annotated[bool, Option("Replace the file if it exists.")] = False
+    table: Annotated[str | None, Option("The table to write in that database.", "NAME")] = None
+    where: Annotated[
+        str | None, Option("Only the rows for which this SQL condition holds.", "EXPRESSION", "all rows")
+    ] = None
+    count_by: Annotated[
+        Names,
+        Option(
+            "In place of the rows, count those of each class by these columns, or by hour, day, week or "
+            "month.",
+            "COLUMNS",
+        ),
+    ] = ()
+    overwrite: Annotated[bool, Option("Replace the file, folder or table if it exists.")] = False

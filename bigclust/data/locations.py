@@ -12,11 +12,16 @@ from bigclust.errors import InputError
 
 # A password may hold slashes, but digits and a slash after the colon are a port.
 _USER = re.compile(r"(?<=://)(?:[^/\s:]*:(?!\d+/|//)\S*|[^/\s]*)@")
+# People type a database's password as it is, even with spaces.
+_WHOLE_DATABASE_URL = re.compile(r"postgres(ql)?(\+\w+)?://", re.IGNORECASE)
+_TYPED_LOGIN = re.compile(r"(?<=://)[^/:]*:(?!\d+/).*@", re.DOTALL)
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]*")
 
 
 def public_name(text: str) -> str:
     """The text without the passwords and signed queries that its URLs may hold."""
+    if _WHOLE_DATABASE_URL.match(text):
+        text = _TYPED_LOGIN.sub("", text).partition("?")[0]
     return _QUERY.sub(r"\1", _USER.sub("", text))
 
 

@@ -48,6 +48,7 @@ def test_a_run_that_was_taken_for_dead_writes_no_more(bucket, monkeypatch):
 @given(st.text("abcXYZ09/+=:@%", max_size=12))
 def test_no_password_or_signature_is_shown(tail):
     assert public_name(f"at s3://me:x{tail}@bucket/a.zarr, or") == "at s3://bucket/a.zarr, or"
+    assert public_name(f"postgresql://me:a b{tail}@host:5432/mill") == "postgresql://host:5432/mill"
     assert public_name(f"https://host:9000/a@b.zarr?signature={tail}") == "https://host:9000/a@b.zarr"
 
 

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+from awkward_rows import ROWS, failing, in_batches
+
+from bigclust import InputError
+from bigclust.data.database import Database, quoted
+from bigclust.writers.sql import write_table
+
+pytestmark = pytest.mark.slow
+NAME = 'Results "x"; --'
+
+
+@pytest.fixture
+def database(postgres, monkeypatch):
+    monkeypatch.setattr("bigclust.writers.batches._MOST_ROWS", 2)
+    return Database.at(postgres)
+
+
+def execute(database, statement):
+    with database.transaction(write=True) as cursor:
+        cursor.execute(statement)
+
+
+def fetched(database, *table):
+    with database.transaction() as cursor:
+        cursor.execute(f"SELECT * FROM {quoted(*table)}")
+        return cursor.fetch_arrow_table()
+
+
+def test_values_come_back_as_they_were_and_views_outlast_an_overwrite(database):
+    execute(database, "CREATE SCHEMA quality")
+    assert write_table(in_batches(), database, f"quality.{NAME}", False) == 5
+    assert fetched(database, "quality", NAME).cast(ROWS.schema) == ROWS
+    execute(database, f"CREATE VIEW mine AS SELECT * FROM {quoted('quality', NAME)}")
+    with pytest.raises(InputError, match="pass --overwrite"):
+        write_table(in_batches(), database, f"quality.{NAME}", False)
+    write_table(in_batches(ROWS[:1]), database, f"quality.{NAME}", True)
+    with pytest.raises(InputError, match="depend on it"):
+        write_table(in_batches(ROWS.select([0])), database, f"quality.{NAME}", True)
+    assert fetched(database, "mine").cast(ROWS.schema) == ROWS[:1]
+
+
+def test_a_fault_halfway_leaves_the_old_table(database):
+    def cut_off():
+        others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        execute(database, f"SELECT pg_terminate_backend(pid, 5000) FROM {others}")
+
+    write_table(in_batches(), database, NAME, False)
+    for batches, message in [
+        (failing(4), "lost"),
+        (replace(in_batches(ROWS[:3]), confirm=cut_off), "Cannot write to postgresql://127.0.0.1"),
+        (in_batches(pa.table({"text": ["a", "b", "a nul \0"]})), "Cannot write"),
+        (in_batches(pa.table({"n" * 64: [1]})), "63 bytes"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            write_table(batches, database, NAME, True)
+        assert fetched(database, NAME).cast(ROWS.schema) == ROWS
+
+
+def test_a_wrong_password_is_named_and_not_shown(postgres):
+    with pytest.raises(InputError, match="password authentication failed") as caught:
+        write_table(in_batches(), Database.at(postgres.replace("s3cr", "wrong")), NAME, False)
+    assert "wrong" not in str(caught.value)
