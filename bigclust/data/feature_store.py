@@ -90,7 +90,7 @@ class Layout:
     kept: tuple[str, ...] = ()
     types: Mapping[str, ColumnType] = field(default_factory=dict)  # of the kept columns that are not text
     encoder: str = ""  # the network that described the images, if one did
-    sentinels: tuple[float, ...] = ()  # the values that a run took as missing
+    sentinels: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # that a run took as missing
 
     def __post_init__(self) -> None:
         check_width(len(self.columns))
@@ -127,6 +127,7 @@ class Commit:
     classes: tuple[str, ...] = ()  # the values of the truth, sorted, without ""
     arrays: Mapping[str, str] = field(default_factory=dict)  # of the kept columns whose type has changed
     whole: tuple[int, ...] = ()  # the features that hold only whole numbers
+    suspects: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by feature: likely sentinels
     files: tuple[str, ...] = ()  # a digest of the path, size and time of each file that was read
 
 

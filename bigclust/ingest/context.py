@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
-from bigclust.data.feature_store import TEXT, ColumnType, Layout, Roles
+from bigclust.data.feature_store import PICTURES, TEXT, ColumnType, Layout, Roles
+from bigclust.data.locations import is_remote
 from bigclust.errors import InputError
-from bigclust.images.files import SUFFIXES
+from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text, to_text
 from bigclust.ingest.column_types import REAL, CellFormat, type_of, unix_unit
 from bigclust.ingest.table import Field, Table
+from bigclust.options import Location
 
 
 def context_types(
@@ -57,25 +60,46 @@ def _time_type(head: BatchReader, field: Field, kind: ColumnType, cell_format: C
 
 
 def find_pictures(table: Table, fields: Sequence[Field]) -> str | None:
-    """The only column of image paths, if there is one."""
-    found = set()
-    for each in fields:
-        values = table.head.column(each.column)
-        if is_text(values.type):
-            filled = [cell.lower() for cell in to_text(values).to_pylist() if cell]
-            if filled and all(cell.endswith(SUFFIXES) for cell in filled):
-                found.add(each.name)
+    """The only column of images or their paths, if there is one."""
+    scalars = (each for each in fields if each.element is None)
+    found = {each.name for each in scalars if holds_pictures(table.head.column(each.column))}
     return found.pop() if len(found) == 1 else None
+
+
+def open_pictures(
+    table: Table, field: Field, store: Path, encoder: Location | None, like: Layout | None
+) -> ImageColumn:
+    """Paths are relative to the table's folder. Bytes are copied into the store, and named relative to it."""
+    if is_remote(table.name) and not table.is_live:
+        base = posixpath.dirname(table.name)
+    else:
+        file = Path(table.name).absolute()
+        folders = file.parents if os.path.exists(file) else [Path.cwd()]  # noqa: PTH110
+        base = str(_base_folder(folders, table.head.column(field.column)))
+    return ImageColumn(base, store / PICTURES, PICTURES, encoder, like, table.head.column(field.column))
+
+
+def _base_folder(folders: Sequence[Path], head: pa.Array) -> Path:
+    """A table in many parts is a folder, so its paths may start further up."""
+    first = next(filter(None, to_text(head).to_pylist()), "") if is_text(head.type) else ""
+    holders = (folder for folder in folders if os.path.exists(folder / first.replace("\\", "/")))  # noqa: PTH110
+    return next(holders, folders[0])
 
 
 class ContextReader:
     """Gives each batch's context in the layout's types, or in wider ones where those would lose something."""
 
     def __init__(
-        self, table: Table, layout: Layout, fields: Mapping[str, Field | None], insists: bool
+        self,
+        table: Table,
+        layout: Layout,
+        fields: Mapping[str, Field | None],
+        insists: bool,
+        pictures: ImageColumn | None,
     ) -> None:
         """If it `insists`, a cell of the time column that is no time is an error."""
         self._table, self._roles, self._fields, self._insists = table, layout.roles, fields, insists
+        self._pictures = pictures
         self._types = {name: layout.type_of(name) for name in fields}
 
     def read(self, cells: BatchReader) -> dict[str, pa.Array]:
@@ -85,10 +109,8 @@ class ContextReader:
         cell_format, kind = CellFormat(self._table.decimal, cells.na_values), self._types[name]
         if field is None:
             return cell_format.convert(cells.text(None), kind)
-        if name == self._roles.image:
-            folder = Path(self._table.name).absolute().parent
-            paths = cells.text(field).to_pylist()
-            return pa.array([path and os.path.join(folder, path) for path in paths], pa.string())  # noqa: PTH118
+        if name == self._roles.image and self._pictures:
+            return self._pictures.references(cells.batch.column(field.column))
         values = cell_format.convert(cells.values(field), kind)
         if type_of(values) != TEXT or kind == TEXT:
             return values

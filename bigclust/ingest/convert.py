@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from bigclust.data.feature_store import SOURCE_ROW
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import content_of
-from bigclust.ingest.context import ContextReader
+from bigclust.ingest.context import ContextReader, open_pictures
 from bigclust.ingest.guesses import guess_context
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading, values_of
@@ -54,7 +55,7 @@ class LateNumbers(Exception):
 class Converter:
     """Matches a table's columns to a layout by name. Only the features and the id must be there."""
 
-    def __init__(self, table: Table, plan: ColumnPlan, reading: Reading) -> None:
+    def __init__(self, table: Table, plan: ColumnPlan, reading: Reading, store: Path) -> None:
         layout, roles, finder = plan.layout, plan.layout.roles, Finder(table)
         self.table, self.layout = table, layout
         self.na_values = na_values = (*roles.na_values, *values_of(reading.na_values))
@@ -63,12 +64,25 @@ class Converter:
         def find(name: str) -> Field | None:
             return next(iter(finder.named(name)), None)
 
-        self.features = find_features(finder, layout.columns)
+        # The pictures are described, unless the table has their features already, as a store has.
+        image, described = (
+            find(roles.image) if roles.image else None,
+            layout.encoder and not find(layout.columns[-1]),
+        )
+        self._pictures = image and open_pictures(
+            table, image, store, reading.encoder if described else None, layout if described else None
+        )
+        describer = self._pictures and self._pictures.describer
+        theirs = {name: at for at, name in enumerate(describer.columns if describer else ())}
+        self._described = {at: theirs[name] for at, name in enumerate(layout.columns) if name in theirs}
+        own = [at for at in range(len(layout.columns)) if at not in self._described]
+        self.features = find_features(finder, [layout.columns[at] for at in own])
+        self._fields = dict(zip(own, self.features, strict=True))
         self.id = None if roles.id is None else finder.select([roles.id], "--id")[0]
         truth = () if roles.truth_is_external else roles.truth
         self.truth = finder.select(truth, "--truth") if any(map(find, truth)) else []
         kept = {name: find(name) for name in layout.kept if name != SOURCE_ROW or find(name)}
-        self._context = ContextReader(table, layout, kept, insists=not plan.time_is_guessed)
+        self._context = ContextReader(table, layout, kept, not plan.time_is_guessed, self._pictures)
         self._watched = {name: each for name in plan.empty if (each := find(name))}
 
         known = {*self.features, self.id, *self.truth, *kept.values()}
@@ -90,7 +104,7 @@ class Converter:
 
         # The features that come from each list column, and under None those that are columns of their own.
         self._from: dict[int | None, list[int]] = defaultdict(list)
-        for at, each in enumerate(self.features):
+        for at, each in self._fields.items():
             self._from[None if each.element is None else each.column].append(at)
         self._na_numbers = []
         for value in na_values:
@@ -102,13 +116,14 @@ class Converter:
         for cells in batches:
             if late := [name for name, each in self._watched.items() if self._has_numbers(cells.text(each))]:
                 raise LateNumbers(late)
-            yield StoreRows(
-                cells.rows,
-                self._matrix(cells),
-                cells.text(self.id) if self.id else None,
-                cells.classes(self.truth, self._unlabelled) if self.layout.roles.truth else None,
-                self._context.read(cells),
-            )
+            matrix, kept = self._matrix(cells), self._context.read(cells)
+            if self._pictures and self._described:
+                described = self._pictures.describe(kept[str(self.layout.roles.image)])
+                matrix[:, list(self._described)] = described[:, list(self._described.values())]
+            ids = cells.text(self.id) if self.id else None
+            truth = cells.classes(self.truth, self._unlabelled) if self.layout.roles.truth else None
+            yield StoreRows(cells.rows, matrix, ids, truth, kept)
+        self.notes += self._pictures.notes() if self._pictures else []
 
     def _refuse_extra(self, extra: Sequence[Field]) -> None:
         table = self.table
@@ -130,9 +145,9 @@ class Converter:
         return content_of(text.unique().to_pylist(), self.na_values) == "numbers"
 
     def _matrix(self, cells: BatchReader) -> np.ndarray:
-        matrix = np.empty((len(cells.batch), len(self.features)), self.layout.dtype)
+        matrix = np.empty((len(cells.batch), len(self.layout.columns)), self.layout.dtype)
         for column, places in self._from.items():
-            fields = [self.features[at] for at in places]
+            fields = [self._fields[at] for at in places]
             try:
                 with np.errstate(over="raise"):
                     if column is None:

@@ -4,7 +4,7 @@ Matrices and feature stores are read where they lie. Anything else, and any choi
 rows, is first ingested into a store. Classes from another file are then joined on.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,11 @@ from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
+from bigclust.ingest.guesses import refuse_rounded_integers
 from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.sentinels import find_sentinels, masked, sample_of, sentinel_notes
 from bigclust.ingest.sources import is_matrix
 from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.truth import outside_column
@@ -52,7 +54,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     context: dict[str, Stored] = field(default_factory=dict)
     roles: Roles = field(default_factory=Roles)
-    sentinels: tuple[float, ...] = ()
+    sentinels: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by feature
 
     @classmethod
     def of(cls, store: FeatureStore) -> "Dataset":
@@ -181,7 +183,31 @@ def open_dataset(
         files.pop("truth", None)  # It was joined as the rows were stored.
     for role, given in files.items():
         dataset = _joined(dataset, role, given, reading)
-    return dataset
+    return _screened(dataset, like, reading.keep_sentinels)
+
+
+def _screened(dataset: Dataset, like: Layout | None, keep_sentinels: bool) -> Dataset:
+    """With NaN for the sentinels: those that a sample shows, and those of the earlier run."""
+    source, store, names = dataset.source, dataset.store, dataset.source.names or ()
+    if store and store.roles.id == "path" and store.roles.image == "file":  # Descriptors of images have none.
+        return dataset
+    sample, places = sample_of(source), {name: at for at, name in enumerate(names)}
+    if sample.dtype.kind in "iu" and sample.dtype.itemsize == 8:
+        for at, ends in enumerate(zip(sample.min(axis=0).tolist(), sample.max(axis=0).tolist(), strict=True)):
+            refuse_rounded_integers(str(at + 1), *ends)
+    if keep_sentinels:
+        return dataset
+
+    def pairs(by_name: Mapping[str, tuple[float, ...]]) -> list[tuple[float, int]]:
+        return [(value, places[name]) for name in by_name.keys() & places.keys() for value in by_name[name]]
+
+    found = find_sentinels(sample, pairs(store.suspects if store else {}))
+    found = sorted({*found, *pairs(like.sentinels if like else {})})
+    if not found:
+        return dataset
+    by_name = {name: own for name, at in places.items() if (own := tuple(v for v, c in found if c == at))}
+    notes = (*dataset.notes, *sentinel_notes(source, found))
+    return replace(dataset, source=masked(source, found), sentinels=by_name, notes=notes)
 
 
 def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout | None) -> Dataset | None:
@@ -218,7 +244,7 @@ def _from_store(store: FeatureStore, named: dict[str, str], like: Layout | None)
     dataset = dataset.with_context(name for name in like.kept if name in store.columns)
     if like.columns != (names := dataset.source.names or ()):
         dataset = dataset.with_columns([names.index(name) for name in like.columns])
-    return replace(dataset, roles=_inherited(dataset, like.roles), sentinels=like.sentinels)
+    return replace(dataset, roles=_inherited(dataset, like.roles))
 
 
 def _inherited(dataset: Dataset, earlier: Roles) -> Roles:

@@ -45,7 +45,9 @@ def guess_context(
     """The reason for each of the candidates that is no feature."""
     reasons = {}
     for each in candidates:
-        if each.element is None and (reason := _why_no_feature(table, each, na_values)):
+        if each.element is not None and each.name in table.context:
+            reasons[each] = "as in the earlier run"
+        elif each.element is None and (reason := _why_no_feature(table, each, na_values)):
             reasons[each] = reason
     classes = [*truth, *(each for each in reasons if _CLASS_NAME.fullmatch(_words(each.name)))]
     numeric = [each for each in candidates if each not in reasons]

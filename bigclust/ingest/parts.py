@@ -34,7 +34,7 @@ _OWN_THREADS = 3  # One part keeps so many busy: it is read, converted and writt
 
 @dataclass
 class Part:
-    """One file's rows. `length` counts those of the source, and is known once they have all been read."""
+    """One file's rows. Its notes, and its `length` before --where, are known once they have been read."""
 
     name: str
     is_live: bool
@@ -75,16 +75,19 @@ def file_digest(source: Source, reading: Reading) -> str | None:
     return hashlib.sha256(repr((state, reading.key, reading.where, reading.header)).encode()).hexdigest()[:16]
 
 
-def read_parts(sources: Sequence[Source], plan: ColumnPlan, reading: Reading, work: Path) -> Iterator[Part]:
+def read_parts(
+    sources: Sequence[Source], plan: ColumnPlan, reading: Reading, work: Path, store: Path
+) -> Iterator[Part]:
     """Workers leave each part in the folder `work`. What they cannot or may not open is read here."""
     executor, shared = current_executor(), [each for each in sources if _may_be_sent(each)]
-    if len(shared) < 2 or (executor.threads <= _OWN_THREADS and not executor.can_grow):
-        yield from (_read(source, plan, reading) for source in sources)
+    has_no_spare_threads = executor.threads <= _OWN_THREADS and not executor.can_grow
+    if len(shared) < 2 or has_no_spare_threads or plan.layout.encoder:  # Describing uses the workers itself.
+        yield from (_read(source, plan, reading, store) for source in sources)
         return
     (folder := work / f"parts-{uuid.uuid4().hex}").mkdir()
-    spooled = executor.stream("reading files", partial(_spool, plan, reading, folder), shared)
+    spooled = executor.stream("reading files", partial(_spool, plan, reading, store, folder), shared)
     for source in sources:
-        yield (next(spooled) if _may_be_sent(source) else None) or _read(source, plan, reading)
+        yield (next(spooled) if _may_be_sent(source) else None) or _read(source, plan, reading, store)
 
 
 def _may_be_sent(source: Source) -> bool:
@@ -92,11 +95,11 @@ def _may_be_sent(source: Source) -> bool:
     return isinstance(source, Path) or (isinstance(source, str) and public_name(source) == source)
 
 
-def _read(source: Source, plan: ColumnPlan, reading: Reading) -> Part:
+def _read(source: Source, plan: ColumnPlan, reading: Reading, store: Path) -> Part:
     table = open_part(source, reading, plan.layout.roles.id is not None)
     part = Part(table.name, table.is_live, [])
     if len(table.head):
-        converter = Converter(table, plan, reading)
+        converter = Converter(table, plan, reading, store)
         part.notes, part.rows = converter.notes, _converted(part, converter, reading.where)
     return part
 
@@ -118,10 +121,10 @@ def _converted(part: Part, converter: Converter, where: str | None) -> Iterator[
         yield from stream
 
 
-def _spool(plan: ColumnPlan, reading: Reading, folder: Path, source: Source) -> Part | None:
+def _spool(plan: ColumnPlan, reading: Reading, store: Path, folder: Path, source: Source) -> Part | None:
     if not folder.exists() or (isinstance(source, Path) and not source.exists()):
         return None
-    part, path = _read(source, plan, reading), folder / f"{uuid.uuid4().hex}.arrows"
+    part, path = _read(source, plan, reading, store), folder / f"{uuid.uuid4().hex}.arrows"
     with pa.OSFile(str(path), "wb") as file:
         for rows in part.batches():  # Each is a stream of its own, since a column's type may widen.
             features = pa.FixedSizeListArray.from_arrays(rows.features.ravel(), rows.features.shape[1])

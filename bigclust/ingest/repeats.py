@@ -61,8 +61,9 @@ class StoredRows:
     """
 
     def __init__(self, store: FeatureStore, folder: Path) -> None:
+        self._image = store.roles.image
         with (folder / "keys").open("wb") as file:
-            file.writelines(_keys(rows).tobytes() for rows in _rows_of(store))
+            file.writelines(_keys(rows, self._image).tobytes() for rows in _rows_of(store))
         keys = np.memmap(folder / "keys", _KEYS, "r")
         starts = range(0, len(keys), RUN_ROWS)
 
@@ -112,7 +113,7 @@ class StoredRows:
         stream = filter(len, batches)
         while True:
             while sum(len(rows) for rows, _ in list(waiting)[1:]) < reach and (rows := next(stream, None)):
-                waiting.append((rows, _keys(rows)))
+                waiting.append((rows, _keys(rows, self._image)))
             if not waiting:
                 return
             rows, keys = waiting.popleft()
@@ -161,12 +162,13 @@ class StoredRows:
             )
 
 
-def _keys(rows: StoreRows) -> np.ndarray:
+def _keys(rows: StoreRows, image: str | None) -> np.ndarray:
+    """The reference to a row's picture is left out, as it changes when the table moves."""
     keys = np.zeros(len(rows), _KEYS)
     if rows.ids is not None:
         keys["id"] = hashes(rows.ids)
     keys["features"] = whole = mixed(row_hashes(rows.features), keys["id"])
-    context = [values for name, values in sorted(rows.kept.items()) if name != SOURCE_ROW]
+    context = [values for name, values in sorted(rows.kept.items()) if name not in (SOURCE_ROW, image)]
     for values in context if rows.truth is None else [rows.truth, *context]:
         if pa.types.is_timestamp(values.type):
             values = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pyarrow as pa
 
 from bigclust.data.feature_store import TEXT, ColumnType, FeatureGroup, GroupKind, Layout, Roles
 from bigclust.errors import InputError
+from bigclust.images.describer import Describer
 from bigclust.ingest.cells import holds_numbers, is_numeric
-from bigclust.ingest.context import context_types, find_pictures
+from bigclust.ingest.context import context_types, find_pictures, open_pictures
 from bigclust.ingest.guesses import EMPTY, UNUSABLE, guess_context, refuse_rounded_features
 from bigclust.ingest.names import Finder, as_tuple, column_names
 from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.stored import StoredTable
 from bigclust.ingest.table import Field, Table
 from bigclust.text import listed
 
@@ -53,7 +56,7 @@ def plan_columns(
     own = {*_one(finder, roles.id), *truth, *dropped}
 
     named = (
-        find_features(finder, like.columns)
+        find_features(finder, _own_columns(finder, like))
         if like
         else finder.select(reading.features, "--features", globs=False)
     )
@@ -92,7 +95,9 @@ def plan_columns(
             dropped.append(each)
             reasons[f"Left out ({guessed.get(each, 'not among the features asked for')})"].append(each)
     notes = [f"{why}: {listed(column_names(fields))}." for why, fields in reasons.items()]
-    if not features:
+    describer = None if like else _describer(table, finder, roles, reading)
+    if not features and not describer and not like:
+        notes += ["To cluster its pictures, pass --encoder descriptors."] if roles.image else []
         raise InputError(" ".join([f"{table.name} has no numeric column to cluster on.", *notes]))
     if like and not table.has_header:
         _refuse_extra_positions(table, {*features, *taken, *context})
@@ -101,19 +106,45 @@ def plan_columns(
     kept = [each for each in dict.fromkeys(context) if each not in own or each.name in asked]
     types = context_types(table, kept, roles, like)
     roles = _with_default_time(replace(roles, drop=column_names(dropped)), types)
+    columns, feature_groups = tuple(each.name for each in features), _groups(features, grouped)
+    encoder = like.encoder if like else table.encoder if isinstance(table, StoredTable) else ""
+    if describer:
+        feature_groups += describer.groups(len(columns))
+        columns, encoder = columns + describer.columns, describer.record
     layout = Layout(
-        columns=like.columns if like else tuple(each.name for each in features),
-        groups=like.groups if like else _groups(features, grouped),
+        columns=like.columns if like else columns,
+        groups=like.groups if like else feature_groups,
         dtype=dtype_of(table, features),
         roles=replace(
             roles, features_are_named=bool(like or given.features or table.roles.features_are_named)
         ),
         kept=tuple(each.name for each in kept),
         types={name: kind for name, kind in types.items() if kind != TEXT},
+        encoder=encoder,
     )
-    used = f"Features ({len(features):,}): {listed(column_names(features), 40)}."
+    pictures = [f"the pictures in {roles.image!r}"] if len(layout.columns) > len(features) else []
+    names = " and ".join(filter(None, [listed(column_names(features), 40), *pictures]))
+    used = f"Features ({len(layout.columns):,}): {names}."
     empty = tuple(each.name for each in free if guessed.get(each) == EMPTY and each in wanted)
     return ColumnPlan(layout, (used, *notes, *_role_notes(roles, given)), empty, not given.time)
+
+
+def _own_columns(finder: Finder, like: Layout) -> Sequence[str]:
+    """The earlier features that the table must have. Those of its pictures are made anew."""
+    return [name for name in like.columns if finder.named(name)] if like.encoder else like.columns
+
+
+def _describer(table: Table, finder: Finder, roles: Roles, reading: Reading) -> Describer | None:
+    if reading.encoder is None:
+        return None
+    if roles.image is None:
+        raise InputError(f"--encoder describes pictures. Name their column of {table.name} in --image.")
+    describer = open_pictures(table, finder.named(roles.image)[0], Path(), reading.encoder, None).describer
+    if describer and (twice := [name for name in describer.columns if finder.named(name)]):
+        raise InputError(
+            f"{table.name} has the pictures' features already, such as {twice[0]!r}. Omit --encoder."
+        )
+    return describer
 
 
 def _one(finder: Finder, name: str | None) -> list[Field]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import TEXT, FeatureStore
+from bigclust.data.feature_store import PICTURES, TEXT, FeatureStore
 from bigclust.data.source import SomeColumns, Stored
 from bigclust.data.zarr_source import from_array
 from bigclust.ingest.column_types import cast, from_numpy
@@ -37,6 +37,27 @@ class Recast(Stored):
         )
 
 
+@dataclass(frozen=True)
+class PictureReferences(Recast):
+    """A store names its own copies of pictures relative to itself, so that it can be moved."""
+
+    store: str
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        references = self.column.read(start, stop)
+        return np.where(
+            np.strings.startswith(references, f"{PICTURES}/"), f"{self.store}/" + references, references
+        )
+
+
+@dataclass
+class StoredTable(Table):
+    encoder: str = ""  # as in its layout
+    # Columns that only --where sees, and what gives the named ones for some rows.
+    more_names: Sequence[str] = ()
+    more: Callable[[np.ndarray, list[str]], pa.Table] | None = None
+
+
 def features_of(store: FeatureStore) -> Stored:
     return from_array(store.features, False, store.rows, store.columns)
 
@@ -46,6 +67,10 @@ def context_of(store: FeatureStore) -> dict[str, Stored]:
     for name, array in store.kept.items():
         column, kind = from_array(array, False, store.rows), store.layout.type_of(name)
         context[name] = Recast.of(column, kind.dtype) if kind.time_unit else column
+    if image := store.roles.image:
+        context[image] = PictureReferences(
+            (store.rows,), context[image].dtype, None, context[image], store.path
+        )
     return context
 
 
@@ -55,7 +80,7 @@ def feature_as_context(store: FeatureStore, name: str) -> Stored:
     return Recast.of(column, "int64" if position in store.whole else column.dtype)
 
 
-def open_store(store: FeatureStore) -> Table:
+def open_store(store: FeatureStore) -> StoredTable:
     """A store read again, to be filtered, sampled, joined to others, or given other roles."""
     roles, features = store.roles, features_of(store)
     truth = roles.truth if len(roles.truth) < 2 and not roles.truth_is_external else ("truth",)
@@ -79,6 +104,13 @@ def open_store(store: FeatureStore) -> Table:
 
     declared = replace(roles, truth=truth, truth_is_external=False, drop=())
     head = read(0, min(HEAD_ROWS, batch_rows(len(fields))))
-    return Table(
-        store.path, fields, head, batches, store.rows, roles=declared, context=frozenset(store.layout.kept)
+    return StoredTable(
+        store.path,
+        fields,
+        head,
+        batches,
+        store.rows,
+        roles=declared,
+        context=frozenset(store.layout.kept),
+        encoder=store.layout.encoder,
     )

@@ -35,7 +35,6 @@ CHECKPOINT_VALUES = 1 << 27  # About a gigabyte: a commit syncs, which should be
 
 def preview(sources: Source | list[Source], like: Layout | None = None, **options: Any) -> ColumnPlan:
     """The roles that `ingest` would give the columns, from the first rows alone. Nothing is written."""
-    options = {"group" if name == "groups" else name: value for name, value in options.items()}
     job = _Ingest(expand(sources), Reading(**options), like)
     plan = job.plan()
     return replace(plan, notes=(*plan.notes, *job.first.notes))
@@ -207,15 +206,14 @@ class _Copy:
         done = 0 if job.old else len(writer.files)  # at the checkpoint
         saved_rows, parts = (
             writer.rows,
-            read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch),
+            read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch, writer.path),
         )
         for number, part in enumerate(parts, done + 1):
-            writer.notes += [note for note in part.notes if note not in writer.notes[-20:]]
             batches = self._wanted(part)
             for rows in stored.without(batches, part.name, part.is_live) if stored else batches:
                 self._write(rows)
             self.rows_read += part.length
-            writer.notes += stored.notes(part.name) if stored else []
+            writer.notes += [*part.notes, *(stored.notes(part.name) if stored else ())]
             if (digest := job.digests[number - 1]) and not part.is_live:
                 writer.files.append(digest)
             is_due = (writer.rows - saved_rows) * len(writer.layout.columns) >= CHECKPOINT_VALUES

@@ -17,6 +17,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text
 from bigclust.ingest.column_types import CellFormat
+from bigclust.ingest.stored import StoredTable
 from bigclust.ingest.table import Table
 from bigclust.text import listed
 
@@ -111,9 +112,13 @@ class Condition:
 def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[BatchReader], BatchReader]:
     """What keeps the wanted rows of each batch. A text file's columns are given types first."""
     fields = {each.name: each for each in table.fields}
-    condition, cell_format = Condition(text, list(fields)), CellFormat(table.decimal, na_values)
+    more = table.more_names if isinstance(table, StoredTable) else ()
+    condition, cell_format = (
+        Condition(text, list(dict.fromkeys([*more, *fields]))),
+        CellFormat(table.decimal, na_values),
+    )
     head, types = BatchReader.head(table), {}
-    for name in condition.columns:
+    for name in (name for name in condition.columns if name not in more):
         later = (cells.values(fields[name]) for cells in BatchReader.of(table, table.batches(())))
         values = head.values(fields[name])
         is_blank = is_text(values.type) and not any(head.text(fields[name]).to_pylist())
@@ -128,7 +133,19 @@ def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[B
         return cell_format.convert(values, types[name] or cell_format.infer(values, measured=True))
 
     def keep(cells: BatchReader) -> BatchReader:
-        return cells.where(condition.holds(pa.table({name: typed(cells, name) for name in types})))
+        columns = {name: typed(cells, name) for name in types}
+        if (
+            isinstance(table, StoredTable)
+            and table.more
+            and (names := [n for n in condition.columns if n in more])
+        ):
+            columns |= {
+                name: column
+                for name, column in zip(
+                    names, table.more(cells.rows, names).select(names).columns, strict=True
+                )
+            }
+        return cells.where(condition.holds(pa.table(columns)))
 
     return keep
 
