@@ -24,7 +24,7 @@ from bigclust.data.feature_store import TEXT, ColumnType
 from bigclust.data.plain_chunks import encode_text, text_chunk, with_checksum
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
-from bigclust.ingest.column_types import from_numpy
+from bigclust.ingest.columns.types import from_numpy
 
 _NOT_A_TIME = np.iinfo(np.int64).min
 _CF_UNITS = {"us": "microseconds since 1970-01-01", "ns": "nanoseconds since 1970-01-01"}

@@ -15,11 +15,12 @@ from bigclust.data.feature_store import SOURCE_ROW
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import content_of
-from bigclust.ingest.context import ContextReader, open_pictures
-from bigclust.ingest.guesses import guess_context
+from bigclust.ingest.columns.context import ContextReader, open_pictures
+from bigclust.ingest.columns.features import dtype_of, find_features
+from bigclust.ingest.columns.guesses import guess_context
+from bigclust.ingest.columns.roles import ColumnPlan
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.roles import ColumnPlan, dtype_of, find_features
 from bigclust.ingest.table import Field, Table
 from bigclust.text import listed
 

@@ -25,11 +25,11 @@ from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
-from bigclust.ingest.guesses import refuse_rounded_integers
+from bigclust.ingest.columns.features import features_note
 from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.sentinels import find_sentinels, masked, sample_of, sentinel_notes
+from bigclust.ingest.sentinels import without_sentinels
 from bigclust.ingest.sources import is_matrix
 from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.truth import outside_column
@@ -140,12 +140,13 @@ class Dataset:
     def with_columns(self, positions: Sequence[int]) -> "Dataset":
         assert isinstance(self.source, Stored)
         moved = {old: new for new, old in enumerate(positions)}
-        groups = [
+        renumbered = (
             replace(g, columns=tuple(moved[at] for at in g.columns if at in moved)) for g in self.groups
-        ]
-        return replace(
-            self, source=SomeColumns.of(self.source, positions), groups=tuple(g for g in groups if g.columns)
         )
+        source, groups = SomeColumns.of(self.source, positions), tuple(g for g in renumbered if g.columns)
+        present = features_note(source.names or (), groups)
+        notes = tuple(present if note.startswith("Features (") else note for note in self.notes)
+        return replace(self, source=source, groups=groups, notes=notes)
 
 
 def _as_text(column: Stored) -> Stored:
@@ -162,11 +163,7 @@ def open_dataset(
 ) -> Dataset:
     """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run."""
     if is_path(data) and Path(data, "run.json").is_file():
-        inner = Path(data, "features.zarr")
-        remedy = (
-            f"Name its feature store, {inner}" if inner.exists() else "Name the data that it was made from"
-        )
-        raise InputError(f"{data} is a folder of results, not data. {remedy}.")
+        raise InputError(f"{data} is a folder of results. Name the data that it was made from.")
     wanted = {"truth": reading.truth, "labels": labels}
     files = {role: given for role, given in wanted.items() if _is_outside(given)}
     named = {role: given for role, given in wanted.items() if role not in files and given is not None}
@@ -183,31 +180,12 @@ def open_dataset(
         files.pop("truth", None)  # It was joined as the rows were stored.
     for role, given in files.items():
         dataset = _joined(dataset, role, given, reading)
-    return _screened(dataset, like, reading.keep_sentinels)
-
-
-def _screened(dataset: Dataset, like: Layout | None, keep_sentinels: bool) -> Dataset:
-    """With NaN for the sentinels: those that a sample shows, and those of the earlier run."""
-    source, store, names = dataset.source, dataset.store, dataset.source.names or ()
-    if store and store.roles.id == "path" and store.roles.image == "file":  # Descriptors of images have none.
+    store = dataset.store
+    if reading.keep_sentinels or (store and store.layout.kept[:2] == ("file", "unreadable")):  # images
         return dataset
-    sample, places = sample_of(source), {name: at for at, name in enumerate(names)}
-    if sample.dtype.kind in "iu" and sample.dtype.itemsize == 8:
-        for at, ends in enumerate(zip(sample.min(axis=0).tolist(), sample.max(axis=0).tolist(), strict=True)):
-            refuse_rounded_integers(str(at + 1), *ends)
-    if keep_sentinels:
-        return dataset
-
-    def pairs(by_name: Mapping[str, tuple[float, ...]]) -> list[tuple[float, int]]:
-        return [(value, places[name]) for name in by_name.keys() & places.keys() for value in by_name[name]]
-
-    found = find_sentinels(sample, pairs(store.suspects if store else {}))
-    found = sorted({*found, *pairs(like.sentinels if like else {})})
-    if not found:
-        return dataset
-    by_name = {name: own for name, at in places.items() if (own := tuple(v for v, c in found if c == at))}
-    notes = (*dataset.notes, *sentinel_notes(source, found))
-    return replace(dataset, source=masked(source, found), sentinels=by_name, notes=notes)
+    suspects, earlier = store.suspects if store else {}, like.sentinels if like else {}
+    source, sentinels, notes = without_sentinels(dataset.source, suspects, earlier)
+    return replace(dataset, source=source, sentinels=sentinels, notes=(*dataset.notes, *notes))
 
 
 def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout | None) -> Dataset | None:

@@ -19,10 +19,10 @@ from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name
 from bigclust.engine.executor import current_executor
 from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.columns.roles import ColumnPlan
 from bigclust.ingest.convert import Converter, StoreRows
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading
-from bigclust.ingest.roles import ColumnPlan
 from bigclust.ingest.sources import Source, open_table
 from bigclust.ingest.stored import open_store
 from bigclust.ingest.table import ReadOptions, Table

@@ -14,7 +14,7 @@ import pyarrow as pa
 from bigclust.data.feature_store import SOURCE_ROW, TEXT, FeatureStore
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
-from bigclust.ingest.column_types import cast, from_numpy
+from bigclust.ingest.columns.types import cast, from_numpy
 from bigclust.ingest.convert import StoreRows
 from bigclust.ingest.hashes import HashSet, hashes, mixed, row_hashes
 from bigclust.ingest.stored import context_of, features_of

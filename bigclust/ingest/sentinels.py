@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,9 +17,11 @@ import numpy as np
 from bigclust.data.preparation import working_dtype
 from bigclust.data.source import InMemory, Lazy, Source, Stored, in_memory
 from bigclust.engine.census import name_columns
+from bigclust.ingest.columns.guesses import refuse_rounded_integers
 
 Sentinels = Sequence[tuple[float, int]]
 """Each value, with a column in which it is one."""
+ByName = Mapping[str, tuple[float, ...]]
 
 _SAMPLE_VALUES, _PIECES = 1 << 22, 8  # Looking takes a few hundredths of a second.
 _MOST_DECODED = 1 << 25  # Where chunks are huge, fewer pieces are read.
@@ -30,6 +32,31 @@ _NINES = re.compile(r"-99(\.9+)?|-?(9{3,}|8{4,}|7{4,})(\.9+|\.25)?")
 _INTEGER_LIMITS = {
     sign * (2.0**bits - less) for bits in (15, 16, 31, 32) for less in (0, 1) for sign in (1, -1)
 }
+
+
+def without_sentinels(source: Source, suspects: ByName, earlier: ByName) -> tuple[Source, ByName, list[str]]:
+    """The source with NaN for its sentinels, those by feature, and notes that name them.
+
+    `suspects` were seen as the data was stored, and `earlier` were sentinels in the run before.
+    """
+    sample, places = _sample_of(source), {name: at for at, name in enumerate(source.names or ())}
+    if sample.dtype.kind in "iu":  # This is the only look at a matrix before it becomes floats.
+        for at, ends in enumerate(zip(sample.min(axis=0).tolist(), sample.max(axis=0).tolist(), strict=True)):
+            refuse_rounded_integers(str(at + 1), *ends)
+
+    def pairs(by_name: ByName) -> list[tuple[float, int]]:
+        return [(value, places[name]) for name in by_name.keys() & places.keys() for value in by_name[name]]
+
+    found = sorted({*find_sentinels(sample, pairs(suspects)), *pairs(earlier)})
+    by_name: dict[str, tuple[float, ...]] = {}
+    for value, name in ((value, source.names[at]) for value, at in found if source.names):
+        by_name[name] = (*by_name.get(name, ()), value)
+    notes = [
+        f"{value:.7g} lies far outside {name_columns(source, columns)}, and is taken as a missing value. "
+        "If it is a measurement, pass --keep-sentinels."
+        for value, columns in _columns_by_value(found).items()
+    ]
+    return _masked(source, found) if found else source, by_name, notes
 
 
 def is_conventional(value: float) -> bool:
@@ -55,7 +82,7 @@ def suspects_in(matrix: np.ndarray) -> set[tuple[float, int]]:
     return {(float(ends[at]), int(at[1])) for at in large if is_conventional(float(ends[at]))}
 
 
-def sample_of(source: Source) -> np.ndarray:
+def _sample_of(source: Source) -> np.ndarray:
     """All the rows or, of a large source, evenly spaced stretches."""
     rows, pieces = source.n_rows, 1
     if rows * source.n_columns > _SAMPLE_VALUES:
@@ -150,7 +177,7 @@ class Masked(Stored):
         return _blanked(self.sentinels, self.whole.read(start, stop))
 
 
-def masked(source: Source, sentinels: Sentinels) -> Source:
+def _masked(source: Source, sentinels: Sentinels) -> Source:
     dtype = working_dtype(source.dtype)
     if isinstance(source, InMemory):
         return in_memory(_blanked(sentinels, source.array), source.names)
@@ -175,11 +202,3 @@ def _blanked(sentinels: Sentinels, stored: np.ndarray) -> np.ndarray:
             matches = values == values.dtype.type(value)
         values[matches & np.isin(np.arange(values.shape[1]), columns)] = np.nan
     return values
-
-
-def sentinel_notes(source: Source, sentinels: Sentinels) -> list[str]:
-    return [
-        f"{value:.7g} lies far outside {name_columns(source, positions)}, and is taken as a missing value. "
-        "If it is a measurement, pass --keep-sentinels."
-        for value, positions in _columns_by_value(sentinels).items()
-    ]

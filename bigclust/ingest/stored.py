@@ -11,7 +11,7 @@ import pyarrow as pa
 from bigclust.data.feature_store import PICTURES, TEXT, FeatureStore
 from bigclust.data.source import SomeColumns, Stored
 from bigclust.data.zarr_source import from_array
-from bigclust.ingest.column_types import cast, from_numpy
+from bigclust.ingest.columns.types import cast, from_numpy
 from bigclust.ingest.table import HEAD_ROWS, Field, Table, batch_rows
 
 

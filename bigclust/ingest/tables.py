@@ -16,13 +16,13 @@ from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Locati
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.columns.roles import ColumnPlan, plan_columns
 from bigclust.ingest.convert import LateNumbers, StoreRows
 from bigclust.ingest.destination import Destination, check_destination, locked, refuse_own_input
 from bigclust.ingest.names import Finder, as_tuple
 from bigclust.ingest.options import Reading, values_of
 from bigclust.ingest.parts import Part, file_digest, open_part, read_parts
 from bigclust.ingest.repeats import RepeatedIds, StoredRows
-from bigclust.ingest.roles import ColumnPlan, plan_columns
 from bigclust.ingest.sources import Source, expand
 from bigclust.ingest.table import Table
 from bigclust.ingest.truth import Spellings, minus_one_notes, open_labels

@@ -20,7 +20,7 @@ from bigclust.engine.executor import current_executor
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import content_of, to_text
-from bigclust.ingest.column_types import from_numpy
+from bigclust.ingest.columns.types import from_numpy
 from bigclust.ingest.hashes import hashes, positions_in
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading, values_of

@@ -16,7 +16,7 @@ from bigclust.data.feature_store import column_named
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text
-from bigclust.ingest.column_types import CellFormat
+from bigclust.ingest.columns.types import CellFormat
 from bigclust.ingest.stored import StoredTable
 from bigclust.ingest.table import Table
 from bigclust.text import listed
@@ -139,12 +139,8 @@ def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[B
             and table.more
             and (names := [n for n in condition.columns if n in more])
         ):
-            columns |= {
-                name: column
-                for name, column in zip(
-                    names, table.more(cells.rows, names).select(names).columns, strict=True
-                )
-            }
+            extra = table.more(cells.rows, names)
+            columns |= {name: extra[name] for name in names}
         return cells.where(condition.holds(pa.table(columns)))
 
     return keep

@@ -26,7 +26,7 @@ from bigclust.data.feature_store import (
 )
 from bigclust.errors import InputError
 from bigclust.ingest.chunk_files import Appender, column_template, matrix_template
-from bigclust.ingest.column_types import arrow_type, cast, common_type, type_of
+from bigclust.ingest.columns.types import arrow_type, cast, common_type, type_of
 from bigclust.ingest.destination import Destination, check_destination, locked
 from bigclust.ingest.sentinels import suspects_in
 

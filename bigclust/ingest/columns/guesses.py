@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from bigclust.errors import InputError
 from bigclust.ingest.cells import MISSING_WORDS, content_of, is_numeric, is_text, to_text
-from bigclust.ingest.column_types import unix_unit
+from bigclust.ingest.columns.types import unix_unit
 from bigclust.ingest.table import Field, Table, head_rows
 
 EMPTY, TIMES, UNUSABLE = "empty", "dates or times", "neither numbers nor text"
@@ -111,23 +111,20 @@ def _why_no_feature(table: Table, each: Field, na_values: Collection[str]) -> st
     beside_x = name == "y" and any(other.group.casefold() == "x" for other in table.fields)
     if beside_x or _CLASS_NAME.fullmatch(name):
         return _CLASSES
-    return _why_identifiers(each.name, [cell for cell in filled if cell[-1].isdigit()])
+    return _why_identifiers(name, [cell for cell in filled if cell[-1].isdigit()])
 
 
-def _why_identifiers(column: str, cells: list[str]) -> str | None:
+def _why_identifiers(name: str, cells: list[str]) -> str | None:
     if not cells:
         return None
-    name, whole = _words(column), [int(cell.removesuffix(".0")) for cell in cells]
+    whole = [int(cell.removesuffix(".0")) for cell in cells]
     if len(whole) >= _NO_COINCIDENCE and all(after - before == 1 for before, after in pairwise(whole)):
         return "a row counter"
     padded = any(re.match(r"0\d", cell) for cell in cells)
     is_unique = len(set(whole)) == len(whole)
     if _ID_NAME.fullmatch(name) or (is_unique and (padded or _UNIQUE_ID_NAME.fullmatch(name))):
         return "identifiers"
-    if is_unique and _lose_their_differences(min(whole), max(whole)):
-        return "identifiers, too long for floating point"
-    refuse_rounded_integers(repr(column), min(whole), max(whole))
-    return None
+    return "integers too long for floating point" if _lose_their_differences(min(whole), max(whole)) else None
 
 
 def _has_units(cells: list[str]) -> bool:

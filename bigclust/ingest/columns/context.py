@@ -15,7 +15,7 @@ from bigclust.errors import InputError
 from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text, to_text
-from bigclust.ingest.column_types import REAL, CellFormat, type_of, unix_unit
+from bigclust.ingest.columns.types import REAL, CellFormat, type_of, unix_unit
 from bigclust.ingest.table import Field, Table
 from bigclust.options import Location
 

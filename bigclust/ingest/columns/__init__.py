@@ -1,0 +1,1 @@
+"""Which column is what: the features, and the context with its types."""
