@@ -57,6 +57,7 @@ class Roles:
     na_values: tuple[str, ...] = ()
     truth_is_external: bool = False  # it came from a separate table or array
     unlabelled: tuple[str, ...] = ()
+    keeps_sentinels: bool = False
     time: str | None = None
     position: tuple[str, ...] = ()  # along and across, or along alone
     image: str | None = None

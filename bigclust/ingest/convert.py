@@ -65,14 +65,13 @@ class Converter:
         def find(name: str) -> Field | None:
             return next(iter(finder.named(name)), None)
 
-        # The pictures are described, unless the table has their features already, as a store has.
-        image, described = (
-            find(roles.image) if roles.image else None,
-            layout.encoder and not find(layout.columns[-1]),
-        )
-        self._pictures = image and open_pictures(
-            table, image, store, reading.encoder if described else None, layout if described else None
-        )
+        self._pictures = None
+        if image := find(roles.image) if roles.image else None:
+            # The pictures are described, unless the table has their features already, as a store has.
+            recipe = (
+                (reading.encoder, layout) if layout.encoder and not find(layout.columns[-1]) else (None, None)
+            )
+            self._pictures = open_pictures(table, image, store, *recipe)
         describer = self._pictures and self._pictures.describer
         theirs = {name: at for at, name in enumerate(describer.columns if describer else ())}
         self._described = {at: theirs[name] for at, name in enumerate(layout.columns) if name in theirs}

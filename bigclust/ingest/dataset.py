@@ -181,7 +181,9 @@ def open_dataset(
     for role, given in files.items():
         dataset = _joined(dataset, role, given, reading)
     store = dataset.store
-    if reading.keep_sentinels or (store and store.layout.kept[:2] == ("file", "unreadable")):  # images
+    if reading.keep_sentinels or dataset.roles.keeps_sentinels or (like and like.roles.keeps_sentinels):
+        return replace(dataset, roles=replace(dataset.roles, keeps_sentinels=True))
+    if store and store.layout.kept[:2] == ("file", "unreadable"):  # The features of images have none.
         return dataset
     suspects, earlier = store.suspects if store else {}, like.sentinels if like else {}
     source, sentinels, notes = without_sentinels(dataset.source, suspects, earlier)

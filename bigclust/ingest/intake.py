@@ -1,7 +1,9 @@
 """The one way into a feature store: sources go to the reader of tables or of images."""
 
 import os
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ from bigclust.data.source import is_path
 from bigclust.data.storage import staged
 from bigclust.errors import InputError
 from bigclust.images.options import ImageOptions
+from bigclust.ingest.destination import check_destination, refuse_own_input
 from bigclust.ingest.format_options import FileFormat
 from bigclust.ingest.options import Reading
 
 _AFTERWARDS = "Run `bigclust ingest` on them first, and use it on that store."
-CHOICES_AMONG_IMAGES = {"sample", "where", "features", "drop", "group"}
+_CHOICES_AMONG_IMAGES = {"sample", "features", "drop", "group"}
 
 
 def ingest_any(
@@ -35,11 +38,24 @@ def ingest_any(
         with staged(out) as local:
             ingest_any(sources, local, reading, seed, like, check_ids=check_ids)
         return FeatureStore.open(out)
-    options = {name: getattr(reading, name) for name in reading.given() - {"keep_sentinels"}}
+    options = {name: getattr(reading, name) for name in reading.given()}
+    if reading.where and are_images(sources):  # The condition may be on their features.
+        check_destination(out, append=append, overwrite=overwrite)
+        refuse_own_input(out, sources if isinstance(sources, list | tuple) else [sources])
+        with tempfile.TemporaryDirectory(prefix="bigclust-") as folder:
+            every = ingest_any(
+                sources,
+                Path(folder, "images.zarr"),
+                replace(reading, where=None),
+                seed,
+                like,
+                check_ids=check_ids,
+            )
+            return ingest_any(every.path, out, Reading(where=reading.where), seed, None, append, overwrite)
     if are_images(sources):
         from bigclust.ingest.images import ingest_images
 
-        reading.refuse(options.keys() & CHOICES_AMONG_IMAGES, "images", _AFTERWARDS)
+        reading.refuse(options.keys() & _CHOICES_AMONG_IMAGES, "images", _AFTERWARDS)
         reading.refuse(options.keys() - {"truth"} - reading.part(ImageOptions).given(), "images")
         return ingest_images(
             sources, out, like=like, check_ids=check_ids, append=append, overwrite=overwrite, **options

@@ -64,15 +64,18 @@ def is_conventional(value: float) -> bool:
     size = abs(value)
     if not 99 <= size < np.inf:
         return False
-    is_power_of_ten = size >= 1e6 and f"{size:.5e}".startswith("1.00000e")
     digits = f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
     return (
-        is_power_of_ten
+        _is_power_of_ten(size)
         or size >= 1e30
         or size == 2.0**63
         or value in _INTEGER_LIMITS
         or bool(_NINES.fullmatch(digits))
     )
+
+
+def _is_power_of_ten(size: float) -> bool:
+    return size >= 1e6 and f"{size:.5e}".startswith("1.00000e")
 
 
 def suspects_in(matrix: np.ndarray) -> set[tuple[float, int]]:
@@ -145,7 +148,8 @@ def _is_far(value: float, others: np.ndarray, is_repeated: bool) -> bool:
     if is_negative_code and low >= 0 and (is_repeated or value <= -999):
         return True  # No size is negative, however large sizes are.
     if not is_repeated:
-        return abs(value) > 1000 and gap > _FAR * max(high - low, abs(value) / 10)
+        is_code = abs(value) > 1000 and not _is_power_of_ten(abs(value))  # A lone round number may be a typo.
+        return is_code and gap > _FAR * max(high - low, abs(value) / 10)
     return gap > _FAR_IF_REPEATED * (high - low) and gap > abs(value) / 10
 
 

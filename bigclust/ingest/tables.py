@@ -259,4 +259,4 @@ class _Copy:
             notes.append(f"A random sample of {len(self.sample[0]):,} of the {self.sample[1]:,} rows.")
         notes += [*self.spellings.notes(), *minus_one_notes(self.minus_ones, self.labelled)]
         notes += self.labels.finish(self.rows_read) if self.labels else []
-        return notes + self.ids.notes(self.writer.id_at, self.stored and self.stored.ids)
+        return notes + self.ids.notes(self.writer.id_at, self.stored.ids if self.stored else None)

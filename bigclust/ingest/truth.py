@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from bigclust.data.inputs import open_column
 from bigclust.data.source import Source, Stored, is_path
+from bigclust.data.spreadsheets import unescaped
 from bigclust.engine.executor import current_executor
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.batch_reader import BatchReader
@@ -149,7 +150,7 @@ class LabelsById:
         self._source, self._pairs = source, pairs
         codes, found = _Codes(), [(np.zeros(0, np.uint64), np.zeros(0, np.uint8))]
         for ids, classes in pairs():
-            keys, labels = hashes(ids), codes.of(classes)
+            keys, labels = _id_hashes(ids), codes.of(classes)
             found.append((keys[(keys > 0) & (labels > 0)], labels[(keys > 0) & (labels > 0)]))
         keys, labels = map(np.concatenate, zip(*found, strict=True))
         found.clear()
@@ -166,7 +167,7 @@ class LabelsById:
 
     def of(self, rows: np.ndarray, ids: pa.Array | None) -> pa.Array:
         assert ids is not None
-        found = positions_in(self._keys, hashes(ids))
+        found = positions_in(self._keys, _id_hashes(ids))
         codes = np.zeros(len(found), self._codes.dtype)
         codes[found >= 0] = self._codes[found[found >= 0]]
         self._used[found[found >= 0]] = True
@@ -199,14 +200,19 @@ class LabelsById:
         """A few of the ids that have these hashes, in quotes."""
         found: list[str] = []
         for ids, _ in self._pairs() if len(keys) else ():
-            found += ids.filter(positions_in(keys, hashes(ids)) >= 0).unique()[:5].to_pylist()
+            found += ids.filter(positions_in(keys, _id_hashes(ids)) >= 0).unique()[:5].to_pylist()
             if len(found) >= min(5, len(keys)):
                 break
         return [listed([each]) for each in found]
 
 
+def _id_hashes(ids: pa.Array) -> np.ndarray:
+    """An id that was escaped for a spreadsheet, as `export` does, is the same id."""
+    return hashes(unescaped(ids))
+
+
 def _matches(ids: Source, keys: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    places = positions_in(keys, hashes(from_numpy(_read(ids, start, stop))))
+    places = positions_in(keys, _id_hashes(from_numpy(_read(ids, start, stop))))
     rows = start + np.flatnonzero(places >= 0)
     return rows.astype(np.min_scalar_type(ids.n_rows)), places[places >= 0].astype(
         np.min_scalar_type(len(keys))
@@ -229,7 +235,11 @@ def outside_column(
         name, column = ids or (None, None)
         try:
             labels = open_labels(
-                np.asarray(given) if isinstance(given, list) else given, name, unlabelled, reading.encoding
+                np.asarray(given) if isinstance(given, list) else given,
+                name,
+                unlabelled,
+                reading.encoding,
+                "cluster" if role == "labels" else "label",
             )
             column, notes = labels.column(n_rows, column), labels.finish(n_rows)
         except InputError as error:
@@ -248,7 +258,7 @@ def _read(column: Any, start: int, stop: int) -> np.ndarray:
 
 
 def open_labels(
-    source: Any, id: str | None, unlabelled: Collection[str], encoding: str
+    source: Any, id: str | None, unlabelled: Collection[str], encoding: str, prefer: str = "label"
 ) -> LabelsById | LabelsByPosition:
     """A table that has the id column joins by id. An array, or a table of one column, goes by position."""
     source, *others = expand([source])
@@ -267,6 +277,8 @@ def open_labels(
     fields = [each for each in fields if each not in key] or table.fields[-1:]
     if len(fields) > 1 and not all(_is_flag(table, each) for each in fields):
         named = [each for each in fields if each.name.casefold() in _LABEL_NAMES]
+        if finder.named("cluster") and finder.named("distance"):  # `export` wrote it.
+            named = finder.named(prefer) or named
         if len(named) != 1:
             raise InputError(
                 f"--truth: the labels in {table.name} could be any of {listed(column_names(fields))}. "

@@ -68,7 +68,7 @@ class Condition:
             raise InputError(
                 f"--where {text[:200]!r} must depend on each row's own columns alone. {_EXAMPLE}"
             )
-        self._columns = {}
+        self._columns: dict[str, None] = {}
         for name in (".".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"):
             if (known := column_named(available, name)) is None:
                 raise InputError(

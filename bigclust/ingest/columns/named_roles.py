@@ -1,4 +1,4 @@
-"""The roles that are not guessed: those of the options, of an earlier run and of the format, in that order."""
+"""The roles that are not guessed: from the options, an earlier run and the format, in that order."""
 
 from dataclasses import replace
 
@@ -37,6 +37,7 @@ def named_roles(finder: Finder, reading: Reading, earlier: Roles | None) -> Role
         image=column("image"),
         drop=column_names(finder.select(reading.drop, "--drop")),
         na_values=values_of(reading.na_values),
+        keeps_sentinels=reading.keep_sentinels,
         unlabelled=values_of(reading.unlabelled),
     )
 
@@ -61,5 +62,6 @@ def _inherit(finder: Finder, reading: Reading, roles: Roles) -> Reading:
         image=reading.image or next(iter(present(roles.image)), None),
         drop=(*as_tuple(reading.drop), *present(*roles.drop)),
         na_values=(*roles.na_values, *values_of(reading.na_values)),
+        keep_sentinels=reading.keep_sentinels or roles.keeps_sentinels,
         unlabelled=(*roles.unlabelled, *values_of(reading.unlabelled)),
     )
