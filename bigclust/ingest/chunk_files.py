@@ -66,10 +66,14 @@ class Appender:
     def __init__(self, path: Path, template: zarr.Array, kind: ColumnType | None, rows: int = 0) -> None:
         """`kind` is None for the features. `rows` are those that the array already holds."""
         self.path, self.kind, self.rows = path, kind, rows
-        self._committed = self._synced = rows
+        self._committed = rows
         self._array = self._stored(template) if rows else template
         self._size = self._array.chunks[0]
         self._pieces = [self._encode(self.read(rows - rows % self._size, rows))] if rows % self._size else []
+
+    @property
+    def is_new(self) -> bool:
+        return not self._committed
 
     def extend(self, values: np.ndarray | pa.Array) -> None:
         while len(values):
@@ -106,13 +110,15 @@ class Appender:
         return (self.read(at, min(at + self._size, self.rows)) for at in range(0, self.rows, self._size))
 
     def publish(self) -> None:
-        """Put every row on the disk, and only then make the array that long."""
+        """Make the array as long as its rows. One that readers know grows only once they are on the disk."""
         self.flush()
-        new = list(map(self._file, range(self._synced // self._size, -(-self.rows // self._size))))
-        for path in [*new, *dict.fromkeys(file.parent for file in new), self.path / "c"]:
-            files.sync(path)
-        self._resize(self.rows)
-        self._committed = self._synced = self.rows
+        if self._committed:
+            new = list(map(self._file, range(self._committed // self._size, -(-self.rows // self._size))))
+            files.each(files.sync, {*new, *(file.parent for file in new), self.path / "c"})
+            self._resize(self.rows)
+        else:
+            (self.path / "zarr.json").write_bytes(storage.to_json(self._metadata(self.rows)))
+        self._committed = self.rows
 
     def cut(self, rows: int) -> None:
         """Undo what was written past this row."""

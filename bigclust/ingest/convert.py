@@ -179,6 +179,3 @@ def _as_index(places: list[int]) -> slice | list[int]:
     """A slice where one will do, since it copies several times faster."""
     run = range(places[0], places[-1] + 1)
     return slice(run.start, run.stop) if places == list(run) else places
-
-
-Cells = BatchReader

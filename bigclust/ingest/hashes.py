@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -69,16 +68,25 @@ def positions_in(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 class HashSet:
-    """Sorted runs of hashes, in files."""
+    """Sorted runs of hashes. Short runs are merged in memory, and long ones lie in files."""
 
-    def __init__(self, file: Path, runs: Iterable[np.ndarray]) -> None:
-        self._runs, self.size, self.repeats = [], 0, 0  # Repeats are counted within each run.
-        for number, run in enumerate(runs):
-            if len(distinct := np.unique(run)):
-                np.save(path := f"{file}-{number}.npy", distinct)
-                self._runs.append(np.load(path, mmap_mode="r"))
-            self.size += len(run)
-            self.repeats += len(run) - len(distinct)
+    def __init__(self, file: Path, longest_run: int) -> None:
+        self._file, self._longest_run = file, longest_run
+        self._runs: list[np.ndarray] = []
+        self.size = self.repeats = 0  # Repeats are counted within each run.
+
+    def add(self, values: np.ndarray) -> None:
+        self.size += len(values)
+        while self._runs and len(self._runs[-1]) <= min(2 * len(values), self._longest_run - len(values)):
+            values = np.concatenate([self._runs.pop(), values])
+        ordered = np.sort(values)
+        distinct = np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
+        self.repeats += len(values) - len(distinct)
+        if 4 * len(distinct) > self._longest_run:
+            np.save(path := f"{self._file}-{self.size}.npy", distinct)
+            distinct = np.load(path, mmap_mode="r")
+        if len(distinct):
+            self._runs.append(distinct)
 
     @property
     def chance(self) -> float:

@@ -15,8 +15,10 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import FeatureStore, is_feature_store
+from bigclust.data.database import Database
+from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
+from bigclust.data.source import is_path
 from bigclust.engine.executor import current_executor
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.columns.roles import ColumnPlan
@@ -24,7 +26,6 @@ from bigclust.ingest.convert import Converter, StoreRows
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading
 from bigclust.ingest.sources import Source, open_table
-from bigclust.ingest.stored import open_store
 from bigclust.ingest.table import ReadOptions, Table
 from bigclust.ingest.where import row_filter
 
@@ -46,11 +47,10 @@ class Part:
         return _unspooled(self.rows) if isinstance(self.rows, Path) else self.rows
 
 
-def open_part(source: Source, reading: Reading, has_ids: bool) -> Table:
+def open_part(source: Source, reading: Reading, layout: Layout | None) -> Table:
+    """`layout` is that of earlier rows, whose names help to find the header."""
     if isinstance(source, Table):
         return source
-    if isinstance(source, Path) and is_feature_store(source):
-        return open_store(FeatureStore.open(source))
     named = (
         reading.id,
         reading.truth,
@@ -63,12 +63,14 @@ def open_part(source: Source, reading: Reading, has_ids: bool) -> Table:
     expected = tuple(
         name.strip() for names in named for entry in as_tuple(names) for name in entry.split(",")
     )
+    expected += tuple(name for name in (layout.kept if layout else ()) if not name.isdecimal())
+    has_ids = bool(reading.id or (layout and layout.roles.id))
     return open_table(source, replace(reading.part(ReadOptions), expected=expected, has_ids=has_ids))
 
 
 def file_digest(source: Source, reading: Reading) -> str | None:
-    """Changes with the file, or with the rows that are asked of it. None for what is no file."""
-    if not isinstance(source, Path) or not source.is_file():
+    """Changes with the file, or with the rows that are asked of it. None for a database or a non-file."""
+    if not isinstance(source, Path) or not source.is_file() or Database.at(source):
         return None
     stat = source.stat()
     state = (source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
@@ -91,12 +93,12 @@ def read_parts(
 
 
 def _may_be_sent(source: Source) -> bool:
-    """Not data in memory, nor a URL that holds a secret."""
-    return isinstance(source, Path) or (isinstance(source, str) and public_name(source) == source)
+    """Not data in memory, nor what may hold a password."""
+    return is_path(source) and public_name(str(source)) == str(source) and not Database.at(source)
 
 
 def _read(source: Source, plan: ColumnPlan, reading: Reading, store: Path) -> Part:
-    table = open_part(source, reading, plan.layout.roles.id is not None)
+    table = open_part(source, reading, plan.layout)
     part = Part(table.name, table.is_live, [])
     if len(table.head):
         converter = Converter(table, plan, reading, store)

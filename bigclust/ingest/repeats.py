@@ -24,6 +24,7 @@ MOST_NEW = 10_000_000  # The ids of one ingest that are compared with each other
 RUN_ROWS = 1 << 22  # 32 MB of hashes are sorted at a time.
 _NO_COINCIDENCE = 10  # So many more matches than chance would give are the same rows.
 _FALSE_MATCH, _LONGEST_WINDOW = 1e-12, 32  # A window is as long as makes a chance match this rare.
+_RARE = 1e-3  # Rows that repeat more often than this cannot be known by their values alone.
 _KEYS = np.dtype([("id", np.uint64), ("features", np.uint64), ("all", np.uint64)])
 
 
@@ -61,27 +62,45 @@ class StoredRows:
     """
 
     def __init__(self, store: FeatureStore, folder: Path) -> None:
-        self._image = store.roles.image
-        with (folder / "keys").open("wb") as file:
-            file.writelines(_keys(rows, self._image).tobytes() for rows in _rows_of(store))
-        keys = np.memmap(folder / "keys", _KEYS, "r")
-        starts = range(0, len(keys), RUN_ROWS)
-
-        def runs(name: str, overlap: int = 0) -> Iterator[np.ndarray]:
-            return (np.array(keys[name][start : start + RUN_ROWS + overlap]) for start in starts)
-
-        self.ids = HashSet(folder / "ids", (run[run > 0] for run in runs("id")))
-        self._features, self._rows = (HashSet(folder / name, runs(name)) for name in ("features", "all"))
-        self._length, chance = 1, self._rows.chance
-        if chance and not self.ids.size:
-            needed = math.log(_FALSE_MATCH) / math.log(min(chance, 0.99))
-            self._length = min(_LONGEST_WINDOW, math.ceil(needed))
-            windows = (_windows(run, self._length) for run in runs("all", self._length - 1))
-            self._windows = HashSet(folder / "windows", windows)
+        self._image, self._file, self._length = store.roles.image, folder / "keys", 1
+        self.ids, self._features, self._rows, self._windows = (
+            HashSet(folder / name, RUN_ROWS) for name in ("ids", "features", "rows", "windows")
+        )
         self.passed_over = self.edited = 0  # of the last table
+        self._file.write_bytes(b"")
+        for rows in _rows_of(store):
+            self._note(_keys(rows, self._image))
+        self._take_in()
+
+    def _note(self, keys: np.ndarray) -> None:
+        with self._file.open("ab") as file:
+            file.write(keys.tobytes())
+
+    def _take_in(self) -> None:
+        """Add the rows that were noted since the last time."""
+        is_first, count = not self._rows.size, self._file.stat().st_size // _KEYS.itemsize
+
+        def runs(overlap: int = 0) -> Iterator[np.ndarray]:
+            for start in range(0, count, RUN_ROWS):
+                yield np.fromfile(self._file, _KEYS, RUN_ROWS + overlap, offset=start * _KEYS.itemsize)
+
+        for keys in runs():
+            self.ids.add(keys["id"][keys["id"] > 0])
+            self._features.add(keys["features"])
+            self._rows.add(keys["all"])
+        if is_first and self._rows.chance and not self.ids.size:
+            needed = math.log(_FALSE_MATCH) / math.log(min(self._rows.chance, 0.99))
+            self._length = min(_LONGEST_WINDOW, math.ceil(needed))
+        for keys in runs(self._length - 1) if self._length > 1 else ():
+            self._windows.add(_windows(keys["all"], self._length))
+        self._file.write_bytes(b"")
 
     def without(self, batches: Iterable[StoreRows], table: str, is_live: bool) -> Iterator[StoreRows]:
-        """The rows of one table that are not stored. Raises if it holds edited forms of stored ones."""
+        """The rows of one table that are not stored. Raises if it holds edited forms of stored ones.
+
+        The rows that were given of earlier tables count as stored.
+        """
+        self._take_in()
         self.passed_over = self.edited = 0
         for rows, keys, around, first in self._with_neighbours(batches):
             known = self._known(around)[first : first + len(rows)] & (keys["id"] == 0)
@@ -93,6 +112,7 @@ class StoredRows:
                 known, has_features = known | edited, has_features & ~edited
             self._refuse_edits(rows, keys, known, has_features, table)
             self.passed_over += int(known.sum())
+            self._note(keys[~known])
             yield rows.where(~known)
 
     def notes(self, table: str) -> list[str]:
@@ -128,8 +148,10 @@ class StoredRows:
 
     def _known(self, sequence: np.ndarray) -> np.ndarray:
         held, length = self._rows.holds(sequence), self._length
-        if length == 1:  # No stored row repeats, so only a few matches amid new rows can be chance.
-            return held & (held.sum() >= _NO_COINCIDENCE or held[0] or held[-1])
+        if length == 1:
+            # The stored rows are distinct. So matches are chance if they repeat, or are a few amid new rows.
+            is_overlap = held.sum() >= _NO_COINCIDENCE or held[0] or held[-1]
+            return held & (is_overlap and _are_distinct(sequence[held]) and self._rows.chance < _RARE)
         if len(sequence) < length:
             return held & (held.all() and self._rows.chance ** len(sequence) < 0.01)
         matched = self._windows.holds(_windows(sequence, length))
@@ -155,7 +177,10 @@ class StoredRows:
         chance = self._features.chance
         amid_stored = np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]
         count, expected = int(has_features.sum()), chance * (~known).sum()
-        if count >= _NO_COINCIDENCE + 3 * expected or (not chance and (has_features & amid_stored).any()):
+        are_too_many = count >= _NO_COINCIDENCE + 3 * expected and _are_distinct(
+            keys["features"][has_features]
+        )
+        if are_too_many or (not chance and (has_features & amid_stored).any()):
             raise InputError(
                 f"The store already holds the features of at least {count:,} row(s) of {table}, with other "
                 f"values beside them or in another order, so nothing was added. {remedy}"
@@ -175,6 +200,11 @@ def _keys(rows: StoreRows, image: str | None) -> np.ndarray:
         whole = mixed(whole, hashes(cast(values, TEXT)))  # As text, 7 and 7.0 are the same.
     keys["all"] = whole
     return keys
+
+
+def _are_distinct(values: np.ndarray) -> bool:
+    """Nearly all, since a file may list a defect twice."""
+    return len(np.unique(values)) >= 0.9 * len(values)
 
 
 def _windows(sequence: np.ndarray, length: int) -> np.ndarray:

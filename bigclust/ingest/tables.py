@@ -91,12 +91,11 @@ class _Ingest:
             )
         self.like, self.seed, self.old, self.labels = like, seed, old, None
         self.digests = [file_digest(source, reading) for source in sources]
-        earlier = old.layout if old else like
-        self.has_ids = bool(reading.id or (earlier and earlier.roles.id))
+        self.earlier = old.layout if old else like
         self.reading = replace(reading, truth=None) if _may_be_labels(reading.truth) else reading
         self.sources = list(sources)
         for at, source in enumerate(sources):
-            self.sources[at] = self.first = open_part(source, self.reading, self.has_ids)
+            self.sources[at] = self.first = open_part(source, self.reading, self.earlier)
             if len(self.first.head):
                 break
         else:
@@ -169,7 +168,7 @@ class _Ingest:
         """The places of the sample among the rows that --where keeps, and the number of those."""
         if self.reading.sample is None:
             return None
-        tables = (open_part(source, self.reading, self.has_ids) for source in self.sources)
+        tables = (open_part(source, self.reading, self.earlier) for source in self.sources)
         total = sum(self._count(table, na_values) for table in tables if len(table.head))
         random = np.random.default_rng(self.seed)
         return np.sort(random.choice(total, min(total, self.reading.sample), replace=False)), total

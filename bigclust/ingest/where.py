@@ -155,8 +155,9 @@ def _connection() -> DuckDBPyConnection:
 
 @functools.cache
 def _changing_functions() -> frozenset[str]:
-    """Such as random() and now(). With them, a finished result would not be that of the same command."""
-    query = "SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
+    """Those whose value depends on more than the row, such as max(), random() and now()."""
+    query = """SELECT function_name FROM duckdb_functions() GROUP BY ALL
+               HAVING bool_and(stability <> 'CONSISTENT') OR bool_or(function_type = 'aggregate')"""
     return frozenset(name for (name,) in _connection().cursor().execute(query).fetchall())
 
 

@@ -136,14 +136,16 @@ class StoreWriter:
         """Sync all the arrays, and then write the record that makes their rows part of the store."""
         if not self.rows:
             raise InputError("There are no rows to store. Check that the source holds data.")
+        appenders = self._appenders()
         if not self._committed_rows:
             width = len(self.layout.columns)
-            names = Appender(self.path / "feature", column_template(TEXT, width, "feature"), TEXT)
-            names.extend(pa.array(self.layout.columns))
-            names.publish()
-        for appender in self._appenders():
+            appenders.append(Appender(self.path / "feature", column_template(TEXT, width, "feature"), TEXT))
+            appenders[-1].extend(pa.array(self.layout.columns))
+        new = [appender.path for appender in appenders if appender.is_new]
+        for appender in appenders:
             appender.publish()
-        files.sync(self.path)
+        # All at once, which the disk does much sooner than one by one.
+        files.each(files.sync, [self.path, *new, *(inner for path in new for inner in path.rglob("*"))])
         usual = self.layout.kept_arrays()
         record = Commit(
             FORMAT_VERSION,

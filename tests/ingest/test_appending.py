@@ -2,7 +2,8 @@
 
 import errno
 import os
-import shutil
+import sqlite3
+from contextlib import closing
 from itertools import pairwise
 
 import dask
@@ -19,7 +20,6 @@ from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.errors import InputError
 from bigclust.ingest import parts, repeats, table, tables
 from bigclust.ingest.dataset import Dataset
-from bigclust.ingest.readers.columnar import open_frame
 from bigclust.ingest.tables import ingest
 
 RANDOM = np.random.default_rng(0)
@@ -90,6 +90,13 @@ def test_rows_that_are_equal_by_chance_are_kept(out):
         assert_holds(out, frame)
 
 
+def test_a_small_store_does_not_make_coarse_rows_look_distinct(out):
+    first = COARSE.drop_duplicates()[:12]
+    ingest(first, out)
+    ingest(COARSE[200:], out, append=True)
+    assert_holds(out, pd.concat([first, COARSE[200:]]))
+
+
 def test_stored_rows_in_another_order(out):
     shuffled = DISTINCT.sample(frac=1, random_state=0)
     ingest(DISTINCT[:300], out)
@@ -118,11 +125,11 @@ def test_repeated_ids_are_kept_and_named_but_blank_ones_are_no_repeats(out):
     assert not ingest(frame[100:120], out, append=True).notes
 
 
-def test_a_database_gives_its_new_and_late_rows(out):
+def test_a_database_gives_its_new_and_late_rows(out, tmp_path):
     def snapshot(frame):
-        source = open_frame(frame.reset_index(drop=True))
-        source.is_live = True
-        return source
+        with closing(sqlite3.connect(tmp_path / "defects.db")) as connection:
+            frame.to_sql("defects", connection, if_exists="replace", index=False)
+        return tmp_path / "defects.db"
 
     first = NAMED[:200].drop(index=50)
     ingest(snapshot(first), out, id="key", truth="kind")
@@ -287,4 +294,3 @@ def test_a_fault_at_any_step_leaves_the_old_rows_or_the_new(out, tmp_path, mode,
 def test_a_read_only_folder_is_named(out):
     state = next(failures(out.parent, lambda: ingest(DISTINCT, out), code=errno.EROFS))
     assert "Access was denied" in str(state.error)
-    shutil.rmtree(out.parent)

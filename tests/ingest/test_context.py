@@ -112,7 +112,8 @@ def test_a_time_is_never_guessed_wrong(tmp_path, cells, message):
     assert (dataset.roles.time, read(dataset, "when")[-1]) == (None, cells[-1])
 
 
-@settings(max_examples=8)
+@pytest.mark.slow
+@settings(max_examples=25)
 @given(
     st.lists(st.sampled_from(["7", "-12", "", "2.5", "007", "A1", str(2**62 + 1)]), min_size=2, max_size=3)
 )
