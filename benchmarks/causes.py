@@ -57,8 +57,9 @@ def mill(folder):
     truth, ranks, others = pd.read_parquet(Path(folder) / "truth.parquet"), {}, []
     for setting, options in SETTINGS.items():
         with tempfile.TemporaryDirectory() as out:
-            causes = bigclust.run(Path(folder) / "mill.csv", out, id="defect_id", **options).causes
-            rows = bigclust.export(out)[["defect_id", "cluster"]].merge(truth)
+            causes = bigclust.run(Path(folder) / "mill.csv", f"{out}/run", id="defect_id", **options).causes
+            bigclust.export(f"{out}/run", f"{out}/rows.parquet")
+            rows = pd.read_parquet(f"{out}/rows.parquet", columns=["defect_id", "cluster"]).merge(truth)
         kinds = pd.crosstab(rows["cluster"], rows["kind"]).idxmax(axis=1)
         matches = [
             [

@@ -55,21 +55,36 @@ def find_causes(
     search = _Search(context, sample.clusters, sample.position[:1])
     by_cluster, by_class = Groups(sample.clusters, len(sample.sizes), context.weights), None
     if earlier is None:
-        causes = [lead.as_cause(cluster=group) for group, lead in search.leads(by_cluster)]
+        causes = [
+            lead.as_cause(f"Cluster {group}", cluster=group)
+            for group, lead in search.leads(by_cluster, by_cluster.count)
+        ]
     else:
         causes = [cause for cause in earlier if cause.cluster is not None]
     if classes is not None:
         count = len(class_names)
         by_class = Groups(np.where(classes < 0, count, classes), count + 1, context.weights)
         twins, known = _twins(by_class, by_cluster), {(c.cluster, c.column, c.shape) for c in causes}
-        for group, lead in search.leads(by_class):
-            if group < count:
-                cause = lead.as_cause(class_=class_names[group])
-                is_known = (twins[group], cause.column, cause.shape) in known
-                causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
+        for group, lead in search.leads(by_class, count):
+            cause = lead.as_cause(f"Class {class_names[group]}", class_=class_names[group])
+            is_known = (twins[group], cause.column, cause.shape) in known
+            causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
     causes.sort(key=lambda cause: (cause.same_as_cluster is not None, -cause.effect))
     timeline = timeline_of(sample, context, by_cluster, by_class, class_names)
     return Causes(causes=causes, timeline=timeline, notes=notes)
+
+
+def find_causes_of_new_groups(sample: ContextSample, new_groups: np.ndarray) -> list[Cause]:
+    """What goes with a prediction's new groups. `new_groups` has each sampled row's, or -1."""
+    if not (count := new_groups.max(initial=-1) + 1):
+        return []
+    context = Context.of(sample)
+    # The other rows stay in their clusters, so that the median kind can be told.
+    codes = np.where(new_groups < 0, count + sample.clusters, new_groups)
+    groups = Groups(codes, count + len(sample.sizes), context.weights)
+    leads = _Search(context, sample.clusters, sample.position[:1]).leads(groups, count)
+    causes = [lead.as_cause(f"New group {group}", new_group=group) for group, lead in leads]
+    return sorted(causes, key=lambda cause: -cause.effect)
 
 
 def _twins(classes: Groups, clusters: Groups) -> list[int]:
@@ -94,8 +109,13 @@ class _Lead:
     def share_in(self, other: "_Lead") -> float:
         return np.count_nonzero(self.rows & other.rows) / np.count_nonzero(self.rows)
 
-    def as_cause(self, cluster: int | None = None, class_: str | None = None) -> Cause:
-        subject = f"Cluster {cluster}" if class_ is None else f"Class {class_}"
+    def as_cause(
+        self,
+        subject: str,
+        cluster: int | None = None,
+        class_: str | None = None,
+        new_group: int | None = None,
+    ) -> Cause:
         figures = self.contrast
         also = "".join(f" (and so {pattern.lead})" for pattern in self.also[:1])
         shares = f"{percent(figures.share)} of its defects, against {percent(figures.others)} of the others"
@@ -103,6 +123,7 @@ class _Lead:
             **vars(self.pattern),
             cluster=cluster,
             class_=class_,
+            new_group=new_group,
             text=f"{subject} {self.pattern.lead}{also}: {shares}.",
             effect=figures.effect,
             interval=figures.interval(),
@@ -122,7 +143,8 @@ class _Search:
         self.tracks = [Track(name, context.positions[name], context.lots) for name in tracked]
         self.families = len(self.axes) + len(context.categories) + len(self.lots) + len(self.tracks) + 1
 
-    def leads(self, groups: Groups) -> Iterator[tuple[int, _Lead]]:
+    def leads(self, groups: Groups, count: int) -> Iterator[tuple[int, _Lead]]:
+        """Of the first `count` groups. The others only serve for comparison."""
         present = np.flatnonzero(groups.sizes).tolist()
         if len(present) < 2:
             return
@@ -131,7 +153,7 @@ class _Search:
         # A chance is about a tenth of exp(-evidence), so less evidence than this cannot pass the test.
         for candidate in self._candidates(groups, needed=-log_alpha - 3):
             candidates[candidate.group].append(candidate)
-        for group in present:
+        for group in (group for group in present if group < count):
             leads = self._tested(groups, candidates[group], log_alpha)
             leads = self._with_lots(groups, group, leads, log_alpha)
             for lead in (*leads, *self._repeats(groups, group, log_alpha)):

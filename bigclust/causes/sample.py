@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 SAMPLE_ROWS = 100_000  # Thousands of rows for each of a dozen kinds, and a search of under a second.
 MOST_VALUES = 1 << 18  # Decades of coils. A column with more is an id or free text.
 MOST_COLUMNS = 32  # Keeps a partial result under about 30 MB.
-_OF_IMAGES = ("file", "unreadable", "image_hash", "image_stamp", "box_width", "box_height")
+_OF_THE_DEFECT = ("box_width", "box_height")  # Kept with boxes, but they say what it is, not where.
 _NEVER, _ALWAYS = np.iinfo(np.int64).max, np.iinfo(np.int64).min + 1
 
 
@@ -136,7 +136,7 @@ class SampleContext(Statistic[ContextSample]):
     def names(self) -> list[str]:
         """The columns that may tell of causes, those that the user named first."""
         roles = self.roles
-        passed_over = [roles.image, *(_OF_IMAGES if "unreadable" in self.context else ())]
+        passed_over = [roles.image, *_OF_THE_DEFECT]
         names = dict.fromkeys([roles.time, *roles.position, *roles.by, *self.context])
         return [name for name in names if name and name in self.context and name not in passed_over]
 

@@ -34,6 +34,7 @@ class Cause(Pattern):
 
     cluster: int | None = None
     class_: str | None = None
+    new_group: int | None = None
     text: str
     effect: float  # the attributable fraction: how much of the kind would go if the pattern were as the rest
     interval: tuple[float, float]  # of the effect, at 95%

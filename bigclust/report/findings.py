@@ -69,7 +69,7 @@ def _kinds(summary: Concluded) -> Iterator[str]:
     sizes = [line.size for line in summary.clusters if line.size]
     rows, clusters = counted(sum(sizes), "row"), counted(len(sizes), "cluster")
     if not isinstance(summary, RunSummary):
-        yield f"{rows} fall into {clusters} of the run's {summary.k:,}."
+        yield f"{rows} fall into {len(sizes):,} of the run's {counted(summary.k, 'cluster')}."
     elif len(sizes) == 1:
         yield f"Found {clusters} in {rows}."
     else:
@@ -80,18 +80,20 @@ def _classes(summary: Concluded) -> Iterator[str]:
     if summary.classification:
         classes = sorted(summary.classification.classes, key=lambda line: -line.predicted)
         if counts := [f"{line.class_} ({line.predicted:,})" for line in classes if line.predicted]:
-            yield f"Predicted classes: {and_more(counts, 5)}."
+            yield f"Predicted classes: {and_more(counts, 6)}."
 
 
 def _apart(summary: RunSummary) -> str:
     if summary.has_structure is False:
         return " They are slices of one cloud, not kinds."
     if pairs := [line for line in summary.separation if line.nearest is not None and line.overlap >= 0]:
-        worst, apart = max(pairs, key=lambda line: line.overlap), sum(p.overlap < WELL_APART for p in pairs)
+        worst = max(pairs, key=lambda line: line.overlap)
+        close = {end for line in pairs if line.overlap >= WELL_APART for end in (line.cluster, line.nearest)}
+        apart = len(pairs) - len(close)
         if worst.overlap < WELL_APART:
             return " All are well apart."
         verb = "touches" if worst.overlap < TOUCHING else "overlaps"
-        others = f" {apart:,} of them {'is' if apart == 1 else 'are'} well apart; at" if apart else " At"
+        others = f" {apart:,} of them {'is' if apart == 1 else 'are'} well apart; at" if apart > 0 else " At"
         pair = f"cluster {worst.cluster} {verb} cluster {worst.nearest}"
         return f"{others} the closest, {pair} ({percent(worst.overlap)} of their rows)."
     if (score := summary.indices.get("silhouette")) and score.kind != "undefined":

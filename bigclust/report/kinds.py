@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bigclust.causes.summary import Cause, Trend
-from bigclust.classes.summary import Example
+from bigclust.classes.summary import Example, Profile
 from bigclust.report.findings import most_serious, name_of
-from bigclust.report.traits import PlainTrait, plain_traits
+from bigclust.report.traits import PlainTrait, has_words, plain_traits
 from bigclust.runs.run_summary import ClassedCluster, Concluded
 
 _COURSES = {"new": "new", "rise": "rising", "fall": "falling", "burst": "burst"}
@@ -56,9 +56,21 @@ def _by_kind(summary: Concluded) -> tuple[dict[_Key, list[Cause]], dict[_Key, Tr
     return causes, {(trend.cluster, trend.class_): trend for trend in trends}
 
 
+def _traits(profile: Profile, unnamed: Collection[str]) -> list[PlainTrait]:
+    """A network's 37th feature means nothing to people, so where there are pictures they speak alone."""
+    has_pictures = any(each.file for each in profile.examples.get("typical", []))
+    traits = [
+        t for t in profile.traits if not (has_pictures and t.column in unnamed and not has_words(t.column))
+    ]
+    return plain_traits(traits)
+
+
 def kinds_of(summary: Concluded) -> list[Kind]:
     """The clusters: the serious ones first, and then the largest."""
     (causes, trends), profiles = _by_kind(summary), {each.cluster: each for each in summary.profiles}
+    layout = summary.layout
+    embedded = [group for group in layout.groups if group.kind == "embedding"] if layout else []
+    unnamed = {layout.columns[at] for group in embedded for at in group.columns} if layout else set()
     return [
         Kind(
             anchor=f"cluster-{line.cluster}",
@@ -68,7 +80,7 @@ def kinds_of(summary: Concluded) -> list[Kind]:
             is_serious=(line.seriousness or 0) >= 0.5,
             seriousness=line.seriousness,
             examples=profiles[line.cluster].examples if line.cluster in profiles else {},
-            traits=plain_traits(profiles[line.cluster].traits) if line.cluster in profiles else [],
+            traits=_traits(profiles[line.cluster], unnamed) if line.cluster in profiles else [],
             causes=causes[line.cluster, None],
             trend=trends.get((line.cluster, None)),
             line=line,

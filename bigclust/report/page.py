@@ -22,7 +22,7 @@ from bigclust.validity.score import Score
 
 __all__ = ["Shown", "render"]
 
-_MOST_CLUSTERS, _MOST_BRANCHES, _MOST_SERIOUS = 2000, 60, 24
+_MOST_CLUSTERS, _MOST_BRANCHES, _MOST_SERIOUS = 2000, 60, 18
 
 
 def render(
@@ -61,7 +61,7 @@ def render(
         tree=_tree(run, arrays) if run else None,
         map=map_of(shown) if len(shown.values) else None,
         places=places_of(context, cards) if context and len(context.rows) else None,
-        has_context=context is not None,
+        has_context=bool(context and context.columns),
         pictures={file: data_url(jpeg) for file, jpeg in thumbnails.items()},
         unfamiliar={profile.cluster: profile.unfamiliar for profile in summary.profiles},
         plain_traits=plain_traits,

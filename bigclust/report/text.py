@@ -149,13 +149,18 @@ def _legend(scores: Sequence[Score]) -> list[str]:
     return [text for kind, text in meanings.items() if any(score.kind == kind for score in scores)]
 
 
+def _report_in(out: Any) -> str:
+    return printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html.")
+
+
 def of_run(summary: RunSummary, out: Any) -> str:
-    where = printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html.")
-    return "\n".join([*_found(summary), where, "", *introduction(summary, summary.groups), *_choice(summary)])
+    return "\n".join(
+        [*_found(summary), _report_in(out), "", *introduction(summary, summary.groups), *_choice(summary)]
+    )
 
 
-def of_prediction(summary: Concluded) -> str:
-    return "\n".join([*_found(summary), "", *introduction(summary)])
+def of_prediction(summary: Concluded, out: Any = "OUT") -> str:
+    return "\n".join([*_found(summary), _report_in(out), "", *introduction(summary)])
 
 
 def of_labelling(summary: Concluded) -> str:

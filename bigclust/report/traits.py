@@ -38,6 +38,10 @@ def plain_traits(traits: Sequence[Trait]) -> list[PlainTrait]:
     return list(dict.fromkeys(plain))
 
 
+def has_words(column: str) -> bool:
+    return _of_a_picture(column, True) is not None
+
+
 def _plain(trait: Trait) -> PlainTrait:
     is_high = trait.deviations > 0
     if words := _of_a_picture(trait.column, is_high):

@@ -7,7 +7,7 @@ from planted import START, causes_of, sample_of, statistic_of, strip, thinned, w
 from scipy import stats
 
 from bigclust.causes.effects import Contrast, Groups, log_likelihood_ratio
-from bigclust.causes.find import find_causes
+from bigclust.causes.find import find_causes, find_causes_of_new_groups
 from bigclust.causes.sample import ContextSample, sampling_rates
 from bigclust.causes.scan import best_runs
 from bigclust.causes.summary import Causes
@@ -142,6 +142,14 @@ def test_classes_get_leads_of_their_own_and_those_of_one_cluster_come_last(plant
     assert (found.causes[-1].class_, found.causes[-1].same_as_cluster) == ("water", 0)
     assert parse(Causes, plain(found)) == found
     assert plain(found.causes[-1]).keys() >= {"class", "kind", "column", "text", "values"}
+
+
+def test_a_new_group_within_a_cluster_gets_its_own_leads(planted):
+    sample = sample_of(planted[0], **ROLES)
+    is_new = (sample.clusters == 6) & (planted[0]["line"].to_numpy()[sample.rows] == "C")
+    (cause,) = find_causes_of_new_groups(sample, np.where(is_new, 0, -1))
+    assert (cause.new_group, cause.cluster, cause.values_) == (0, None, ["C"])
+    assert find_causes_of_new_groups(sample, np.full(len(is_new), -1)) == []
 
 
 def test_the_sample_is_bounded_keeps_rare_clusters_and_does_not_depend_on_the_blocks(planted):

@@ -37,7 +37,17 @@ def test_users_text_stays_text_nothing_is_fetched_and_every_link_leads_somewhere
 def test_it_leads_with_the_kinds_and_ends_with_trust(awkward, names):
     summary, page = awkward[0], awkward[1].read_text()
     sections = re.findall(r'<section id="(\w+)"', page)
-    assert sections == ["findings", "kinds", "classes", "causes", "serious", "places", "map", "trust"]
+    assert sections == [
+        "findings",
+        "kinds",
+        "classes",
+        "causes",
+        "serious",
+        "places",
+        "map",
+        "trust",
+        "notes",
+    ]
     serious = next(line.cluster for line in summary.clusters if line.class_ == names[3])
     assert re.search(r'id="cluster-(\d+)"', page)[1] == str(serious)
     face = card(page, f"cluster-{serious}").split("<details>")[0]
