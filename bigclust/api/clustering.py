@@ -14,7 +14,7 @@ from bigclust.engine.census import Census, SkipLimit
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli, RowSample
-from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.methods import method_named
 from bigclust.methods.method import Fit
@@ -24,6 +24,7 @@ from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import text
+from bigclust.runs.as_data import open_data
 from bigclust.runs.job import FEATURES, carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.levels import LEVELS, save_levels
@@ -65,7 +66,7 @@ class Clustering:
 
     def _work(self, folder: JobFolder) -> RunSummary:
         options, like = self.options, self.previous.layout if self.previous else None
-        dataset = open_dataset(
+        dataset = open_data(
             options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
         ).with_groups(options.groups)
         dataset = set_context_aside(dataset)

@@ -55,7 +55,7 @@ def compare(options: CompareOptions) -> ComparisonSummary:
         return ComparisonSummary.joining(summary, Provenance.of_job(options.data, settings), plots=PLOTS)
 
     if options.out is None:
-        with supervised():
+        with supervised("compare"):
             summary = measure()
     else:
         settings = {"command": "compare", **settings_of(reading, options.part(Preprocessing)), **sampling}

@@ -7,13 +7,14 @@ from bigclust.ingest.intake import ingest_any, refuse_idle_formats
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.report import text
+from bigclust.runs.as_data import as_source
 from bigclust.runs.summary import StoreSummary
 
 
 @takes(IngestOptions)
 def ingest_data(options: IngestOptions) -> StoreSummary:
     """Read tables, arrays or images into the feature store `out`, and return a summary of it."""
-    sources, reading = options.sources, options.part(Reading)
+    sources, reading = as_source(options.sources), options.part(Reading)
     if options.seed and not reading.sample:
         raise InputError("--seed draws the rows of --sample, and nothing else here is random. Omit it.")
     refuse_idle_formats(sources, reading)

@@ -16,7 +16,7 @@ from bigclust.engine import worker_checks
 from bigclust.engine.memory import LIBRARIES, Need, cache_room, keeps_blocks
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
-from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.intake import are_images
 from bigclust.ingest.options import Reading
 from bigclust.kmeans.fit import coreset_size
@@ -25,6 +25,7 @@ from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.preprocessing.context import names_a_place, set_context_aside
 from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import needs_a_read, scales_of, unscaled
+from bigclust.runs.as_data import as_source, open_data
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.plan import Disk, Memory, Plan
 from bigclust.selection.sweep import possible, values_of_k
@@ -66,9 +67,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         method=method, k=ks, rows=None, n_features=None, layout=None, notes=remarks, settings=settings
     )
     try:
-        dataset = open_dataset(options.X, reading, options.seed, _refuse_to_ingest).with_groups(
-            options.groups
-        )
+        dataset = open_data(options.X, reading, options.seed, _refuse_to_ingest).with_groups(options.groups)
         dataset = set_context_aside(dataset)
         layout, counted = dataset.layout, True
         ks, has_truth = ks_for(options, dataset.source.n_rows), "truth" in dataset.columns
@@ -121,7 +120,7 @@ def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
     from bigclust.ingest.tables import preview
 
     reading.refuse(reading.given() & {"masks"}, "tables")
-    found = preview(data, **{name: getattr(reading, name) for name in reading.given()})
+    found = preview(as_source(data), **{name: getattr(reading, name) for name in reading.given()})
     notes = list(found.notes)
     if not found.layout.roles.features_are_named and (
         places := list(filter(names_a_place, found.layout.columns))

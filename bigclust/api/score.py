@@ -8,11 +8,13 @@ import numpy as np
 from bigclust.api.options import ScoreOptions
 from bigclust.api.scratch import open_with_scratch
 from bigclust.engine.census import SkipLimit
+from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.scaling import decide_scaling
+from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.job import supervised
 from bigclust.runs.summary import ScoreSummary, Shape
@@ -29,7 +31,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
     """
     scoring, seed = checked(options.part(Scoring)), options.seed
     study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
-    with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised():
+    with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised("score"):
         dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
         dataset = set_context_aside(dataset.with_groups(options.groups))
         indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
@@ -39,6 +41,8 @@ def score(options: ScoreOptions) -> ScoreSummary:
             preparation = replace(preparation, dtype=np.dtype(float))
         rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
         scores, census = score_column(rows, indices, study), rows.counted()
+        k = len(scores.columns["size"])
+        watcher().scored([{"k": k, "inertia": None, "indices": plain(scores.indices)}])
     notes = [*dataset.notes, *scaled.notes, *census.notes(dataset.source)]
     if options.truth is not None and not set(indices) & set(EXTERNAL):
         notes.append(f"Only {', '.join(EXTERNAL)} use --truth, and --indices has none of them.")
@@ -47,7 +51,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
         rows_skipped=census.skipped,
         rows_left_out=scores.rows_left_out,
         groups=scaled.groups,
-        k=len(scores.columns["size"]),
+        k=k,
         indices=scores.indices,
         clusters=scores.cluster_lines(),
         notes=notes,

@@ -3,8 +3,9 @@
 from typing import Any
 
 from bigclust.engine import worker_checks
-from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
+from bigclust.runs.as_data import open_data
 from bigclust.runs.job import FEATURES
 
 _REMEDY = (
@@ -14,7 +15,7 @@ _REMEDY = (
 
 
 def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
-    dataset = open_dataset(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
+    dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
     require_workers_to_read(dataset)
     return dataset
 

@@ -65,7 +65,7 @@ class Search:
         given = _searchable(data, seed=seed, **options)
         self._limit = SkipLimit(given.max_skipped)
         self._scratch = tempfile.TemporaryDirectory(prefix="bigclust-")
-        with supervised():
+        with supervised("search"):
             dataset = open_with_scratch(data, given.part(Reading), seed, self._scratch.name)
             self._dataset = set_context_aside(dataset.with_groups(given.groups))
             self._scaled = decide_scaling(self._dataset, given, seed, whiten=False)
@@ -94,7 +94,7 @@ class Search:
             raise InputError(
                 f"{n:,} results were asked for and the limit is {MOST_RESULTS:,}. Ask for fewer."
             )
-        with supervised():  # The cluster may have changed since the last round.
+        with supervised("search"):  # The cluster may have changed since the last round.
             require_workers_to_read(self._dataset)
             return pandas.DataFrame(self._round(_names(like), _names(unlike), n))
 

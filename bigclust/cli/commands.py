@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,12 +25,14 @@ class Command:
     options: type[Options]
     # When a Dask cluster is used: for data that is not small, only if an option asks for one, or never.
     cluster: Literal["large", "asked", "never"]
-    function: str = ""  # of `bigclust`, if it has another name
+    # By default the function of `bigclust` with the same name is called, and its result printed.
+    function: Callable[..., object] | None = None
+    has_json: bool = True
 
     def as_click(self) -> click.Command:
         declared = [*self.options.declared(), *(Deployment.declared() if self.cluster != "never" else ())]
         parameters = [parameter(each) for each in declared]
-        if self.name != "export":
+        if self.has_json:
             parameters.append(_JSON)
         help = inspect.getdoc(self.options) or ""
         return HeadedCommand(
@@ -43,28 +46,36 @@ class Command:
         data = given.get("X") or given.get("data")
         is_large = self.cluster == "large" and not given.get("dry_run") and is_worth_a_cluster(data)
         with working(deployment if deployment or is_large else None):
-            result = self._result(given)
-        click.echo(json.dumps(result, indent=1) if as_json else result)
+            result = (self.function or getattr(bigclust, self.name))(**given)
+        if result is not None:
+            click.echo(json.dumps(result, indent=1) if as_json else result)
 
-    def _result(self, given: dict[str, Any]) -> Any:
-        function = getattr(bigclust, self.function or self.name)
-        if self.name == "label":
-            return function(given.pop("run"), *given.pop("files", ()), **given)
-        if self.name == "export":
-            return f"Wrote {function(**given):,} rows to {printable(public_name(given['out']))}."
-        return function(**given)
+
+def _label(run: str, files: Sequence[str] = (), **options: Any) -> object:
+    return bigclust.label(run, *files, **options)
+
+
+def _ingest(**options: Any) -> object:
+    return bigclust.ingest_data(**options)
+
+
+def _export(**options: Any) -> str:
+    if "out" not in options:
+        raise click.UsageError("Name the output with -o.")
+    count, what = bigclust.export(**options), "lines" if "count_by" in options else "rows"
+    return f"Wrote {count:,} {what} to {printable(public_name(options['out']))}."
 
 
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as JSON, and nothing else.")
 
 COMMANDS = [
     Command("run", api.RunOptions, "large"),
-    Command("label", api.LabelOptions, "never"),
+    Command("label", api.LabelOptions, "never", _label),
     Command("predict", api.PredictOptions, "asked"),
     Command("cut", api.CutOptions, "asked"),
-    Command("export", ExportOptions, "never"),
+    Command("export", ExportOptions, "asked", _export, has_json=False),
     Command("score", api.ScoreOptions, "large"),
-    Command("ingest", api.IngestOptions, "asked", "ingest_data"),
+    Command("ingest", api.IngestOptions, "asked", _ingest),
     Command("search", api.SearchOptions, "asked"),
     Command("compare", api.CompareOptions, "large"),
     Command("demo", api.DemoOptions, "large"),

@@ -87,6 +87,9 @@ TLS = "--scheduler tls://127.0.0.1:1 --tls-ca-file @/table.csv --tls-cert @/tabl
 TRIALS = {
     "--out": Trial("-o elsewhere"),
     "export --out": Trial("-o out.parquet"),
+    "export --where": Trial("--where 'cluster = 0'"),
+    "export --table": Trial("--table other", "-o out.sqlite --table rows"),
+    "--count-by": Trial("--count-by cluster"),
     "--overwrite": Trial("--overwrite", before=""),
     "demo --overwrite": Trial("--overwrite", before="--seed 1"),
     "compare --overwrite": Trial("--overwrite", "-o out", before=""),
