@@ -1,9 +1,13 @@
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from awkward_rows import ROWS, failing, in_batches
+from oracles import blobs, same_partition
 
+import bigclust
 from bigclust import InputError
 from bigclust.data.database import Database, quoted
 from bigclust.writers.sql import write_table
@@ -63,3 +67,18 @@ def test_a_wrong_password_is_named_and_not_shown(postgres):
     with pytest.raises(InputError, match="password authentication failed") as caught:
         write_table(in_batches(), Database.at(postgres.replace("s3cr", "wrong")), NAME, False)
     assert "wrong" not in str(caught.value)
+
+
+def test_the_workflow_goes_from_the_database_to_results_in_it(database, postgres, tmp_path, monkeypatch):
+    values, kinds = blobs(50)
+    defects = pa.table({"defect": [f"{row:04}" for row in range(200)], "x": values[:, 0], "y": values[:, 1]})
+    write_table(in_batches(defects), database, "defects", False)
+    bigclust.run(postgres, tmp_path / "run", 4, id="defect", indices="davies_bouldin")
+    for first in (0, 150):
+        query = f"SELECT * FROM defects WHERE defect >= '{first:04}' ORDER BY defect"
+        monkeypatch.setattr("sys.argv", ["", str(tmp_path / "run"), postgres, query, str(tmp_path / "night")])
+        runpy.run_path(str(Path(__file__).parents[2] / "workflows/database.py"))
+        tonight = fetched(database, "tonight").sort_by("defect")
+        assert tonight["defect"] == defects["defect"][first:]
+        assert same_partition(tonight["cluster"].to_numpy(), kinds[first:])
+        assert sum(fetched(database, "tonight_counts")["count"].to_pylist()) == 200 - first
