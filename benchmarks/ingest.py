@@ -2,6 +2,7 @@
 
     python benchmarks/ingest.py csv        # 2 GB: an id, a class, a date and 32 numeric columns
     python benchmarks/ingest.py parquet    # 4 GB in 8 files: an id, a class, 8 scalars and 256-d embeddings
+    python benchmarks/ingest.py append     # 1,000 small files: their first ingest, and appending them again
 
 Every timing runs in a fresh process, after its imports, with the source in the page cache.
 """
@@ -24,6 +25,7 @@ import pyarrow.parquet as pq
 import zarr
 
 from bigclust.data.feature_store import FeatureStore
+from bigclust.data.files import sync_all
 from bigclust.ingest.tables import ingest
 
 GIGABYTES = {"csv": 2, "parquet": 4}
@@ -82,6 +84,21 @@ def write_alone(like, out):
     chunk = np.random.default_rng(0).random(array.chunks, array.dtype)
     for start in range(0, array.shape[0], len(chunk)):
         array[start : start + len(chunk)] = chunk[: array.shape[0] - start]
+    sync_all(str(out))
+
+
+def append_again(folder):
+    """Files that were touched must be read, and their rows recognised."""
+    rows, paths = batch_of("csv", 0), [folder / f"day-{number}.csv" for number in range(1000)]
+    for number, path in enumerate(paths):
+        pyarrow.csv.write_csv(rows[100 * number : 100 * (number + 1)], path)
+    for name in "first ingest", "again, unchanged", "again, all touched":
+        for path in paths if "touched" in name else ():
+            path.touch()
+        start, cpu = time.perf_counter(), time.process_time()
+        store = ingest(folder / "day-*.csv", folder / "days.zarr", id="id", truth="class", append=True)
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+        print(f"{name:20} {seconds:6.2f} s {cpu:6.2f} CPU s {store.rows:,} rows")
 
 
 def measure(job, kind, folder):
@@ -129,7 +146,7 @@ def compare(kind, folder, repeats, readers):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=GIGABYTES)
+    parser.add_argument("kind", choices=[*GIGABYTES, "append"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--readers", nargs="+", choices=["arrow", "duckdb"], default=["arrow", "duckdb"])
     parser.add_argument("--folder", type=Path, help="keep the generated source here, for another run")
@@ -137,6 +154,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.job:
         measure(arguments.job, arguments.kind, arguments.folder)
+    elif arguments.kind == "append":
+        with tempfile.TemporaryDirectory() as scratch:
+            append_again(Path(scratch))
     else:
         with tempfile.TemporaryDirectory() as scratch:
             compare(arguments.kind, arguments.folder or Path(scratch), arguments.repeats, arguments.readers)

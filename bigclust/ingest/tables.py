@@ -24,8 +24,9 @@ from bigclust.ingest.options import Reading, values_of
 from bigclust.ingest.parts import Part, file_digest, open_part, read_parts
 from bigclust.ingest.repeats import RepeatedIds, StoredRows
 from bigclust.ingest.sources import Source, expand
+from bigclust.ingest.spellings import ContextSpellings, Spellings, minus_one_notes
 from bigclust.ingest.table import Table
-from bigclust.ingest.truth import Spellings, minus_one_notes, open_labels
+from bigclust.ingest.truth import open_labels
 from bigclust.ingest.where import row_filter
 from bigclust.ingest.writer import StoreWriter, writing
 from bigclust.text import counted, listed
@@ -197,7 +198,7 @@ class _Copy:
         )
         self.spellings, self.sample = Spellings(writer.classes), job.draw_sample(na_values)
         self.stored = StoredRows(place.old, place.scratch) if place.old else None
-        self.ids = RepeatedIds(writer.rows)
+        self.ids, self.context = RepeatedIds(writer.rows), ContextSpellings()
         self.rows_read = self.rows_wanted = self.minus_ones = self.labelled = 0
 
     def run(self, checkpoint_name: str | None) -> None:
@@ -240,6 +241,7 @@ class _Copy:
         if not len(rows):
             return
         self.writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
+        self.context.add(rows.kept)
         if rows.ids is not None:
             self.ids.add(rows.ids)
         if rows.truth is not None:
@@ -256,6 +258,10 @@ class _Copy:
             notes.append(f"--where keeps {self.rows_wanted:,} of the {self.rows_read:,} rows.")
         if self.sample:
             notes.append(f"A random sample of {len(self.sample[0]):,} of the {self.sample[1]:,} rows.")
-        notes += [*self.spellings.notes(), *minus_one_notes(self.minus_ones, self.labelled)]
+        notes += [
+            *self.context.notes(),
+            *self.spellings.notes(),
+            *minus_one_notes(self.minus_ones, self.labelled),
+        ]
         notes += self.labels.finish(self.rows_read) if self.labels else []
         return notes + self.ids.notes(self.writer.id_at, self.stored.ids if self.stored else None)

@@ -1,9 +1,7 @@
-"""Known classes that come from outside the table, and one spelling for each class."""
+"""Known classes that come from outside the table."""
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,59 +16,22 @@ from bigclust.data.inputs import open_column
 from bigclust.data.source import Source, Stored, is_path
 from bigclust.data.spreadsheets import unescaped
 from bigclust.engine.executor import current_executor
-from bigclust.errors import MAX_CLUSTERS, InputError
+from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import content_of, to_text
 from bigclust.ingest.columns.types import from_numpy
 from bigclust.ingest.hashes import hashes, positions_in
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.sources import expand, is_matrix, open_table
+from bigclust.ingest.sources import expand, is_matrix, name_of, open_table
+from bigclust.ingest.spellings import Spellings, minus_one_notes
 from bigclust.ingest.table import Field, ReadOptions, Table
 from bigclust.text import and_more, listed
 
+__all__ = ["Spellings", "open_labels", "outside_column"]
+
 _LABEL_NAMES = ("truth", "label", "labels", "class")
 _ROWS_A_TASK = 1 << 18  # Their ids take some tens of megabytes as Python strings.
-
-
-class Spellings:
-    """Makes 'Scratch', 'scratch.' and 'SCRATCH' one class, and '2.0' the class '2'. The first spelling stays.
-
-    Codes of one or two characters keep their case: 'a' and 'A' may well be two classes.
-    """
-
-    def __init__(self, known: Collection[str] = ()) -> None:
-        self._first = {self._key(name): name for name in known}
-        self._merged: dict[str, str] = {}
-
-    def unify(self, classes: pa.Array) -> pa.Array:
-        encoded = classes.dictionary_encode()
-        names = [
-            self._unify(re.sub(r"^(-?\d+)\.0+$", r"\1", name)) for name in encoded.dictionary.to_pylist()
-        ]
-        if len(self._first) > MAX_CLUSTERS:
-            raise InputError(f"--truth has more than {MAX_CLUSTERS:,} classes. Check that it is not an id.")
-        return pa.array(names, pa.string()).take(encoded.indices)
-
-    def notes(self) -> list[str]:
-        return [f"The class {typed!r} is read as {first!r}." for typed, first in self._merged.items()][:20]
-
-    def _unify(self, name: str) -> str:
-        first = self._first.setdefault(self._key(name), name)
-        if first != name:
-            self._merged[name] = first
-        return first
-
-    @staticmethod
-    def _key(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().rstrip(".") if len(name) > 2 else name
-
-
-def minus_one_notes(minus_ones: int, labelled: int) -> list[str]:
-    """scikit-learn writes -1 for a row without a label."""
-    if 2 * minus_ones <= labelled:
-        return []
-    return ["Most labels are -1, which is taken as a class. If it means no label, pass --unlabelled -1."]
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,10 +222,24 @@ def open_labels(
     source: Any, id: str | None, unlabelled: Collection[str], encoding: str, prefer: str = "label"
 ) -> LabelsById | LabelsByPosition:
     """A table that has the id column joins by id. An array, or a table of one column, goes by position."""
-    source, *others = expand([source])
-    if others:
-        raise InputError(f"--truth takes one file, and {len(others) + 1} match. Join them into one.")
-    table = open_table(source, ReadOptions(encoding=encoding, expected=(id,) if id else (), has_ids=bool(id)))
+    options = ReadOptions(encoding=encoding, expected=(id,) if id else (), has_ids=bool(id))
+    tables = [open_table(each, options) for each in expand([source])]
+    tables = [table for table in tables if len(table.head)] or tables[:1]
+    columns = [_label_columns(table, id, prefer) for table in tables]
+    name = name_of(source) if is_path(source) and tables[1:] else tables[0].name
+
+    def pairs() -> Iterator[tuple[pa.Array, pa.Array]]:
+        for table, (key, fields) in zip(tables, columns, strict=True):
+            for cells in BatchReader.of(table, table.batches(())):
+                yield cells.text(key), cells.classes(fields, unlabelled)
+
+    if any(key for key, _ in columns):
+        return LabelsById(name, pairs)
+    return LabelsByPosition(name, (classes for _, classes in pairs()))
+
+
+def _label_columns(table: Table, id: str | None, prefer: str) -> tuple[Field | None, list[Field]]:
+    """That of the ids, if there is one, and those of the classes."""
     finder = Finder(table)
     fields = [each for each in table.fields if each.element is not None or _has_content(table, each)]
     is_array = all(each.kind == "matrix" for each in table.fields)
@@ -286,14 +261,7 @@ def open_labels(
             )
         fields = named
 
-    def batches() -> Iterator[BatchReader]:
-        return BatchReader.of(table, table.batches(()))
-
-    if key:
-        return LabelsById(
-            table.name, lambda: ((each.text(key[0]), each.classes(fields, unlabelled)) for each in batches())
-        )
-    return LabelsByPosition(table.name, (each.classes(fields, unlabelled) for each in batches()))
+    return key[0] if key else None, fields
 
 
 def _has_content(table: Table, field: Field) -> bool:

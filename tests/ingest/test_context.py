@@ -243,3 +243,20 @@ def test_labels_are_joined_to_a_store_piece_by_piece(tmp_path, out, monkeypatch)
     assert {row: name for row, name in enumerate(truth.read(0, ROWS)) if name} == {3: "dent", 70: "pit"}
     assert truth.read(64, 96)[6] == "pit" and len(truth.rows) == 2
     assert dataset.notes[-1] == "1 labelled id(s) are not in the data: 'B1'."
+
+
+def test_labels_may_come_in_a_folder_of_files(tmp_path, out):
+    (tmp_path / "labels").mkdir()
+    for row in 3, 70:
+        pd.DataFrame({"key": [f"A{row}"], "label": ["pit"]}).to_parquet(tmp_path / f"labels/{row}.parquet")
+    frame = pd.DataFrame({**SIZES, "key": [f"A{row}" for row in range(ROWS)]})
+    assert np.flatnonzero(ingest(frame, out, id="key", truth=tmp_path / "labels").truth[:]).tolist() == [
+        3,
+        70,
+    ]
+
+
+def test_spellings_in_the_context_are_named_and_kept(out):
+    store = ingest(pd.DataFrame({"a": [0.5, 1.5], "plant": ["Linz", "LINZ"], "seen": [45352, 45379]}), out)
+    assert (store.columns, store.kept["plant"][:].tolist()) == (("a",), ["Linz", "LINZ"])
+    assert "'Linz' and 'LINZ'" in store.notes[-1]

@@ -31,7 +31,10 @@ _CLASS_NAME = re.compile(
     r"|(defect |fault )?(type|kind)|(defect|fault)type)"
     r"( ?(id|no|nr|num|number|code))?"
 )
-_TIME_NAME = re.compile(r"(.* )?(date|datum|time|datetime|timestamp|ts|epoch|created)( .*)?|.* (at|on)")
+_TIME_NAME = re.compile(
+    r"(.* )?(date|datum|day|time|datetime|timestamp|ts|epoch|when|created|seen|detected|inspected)"
+    r"( .*)?|.* (at|on)"
+)
 # Days since 1900 as spreadsheets count them, yyyymmdd and yyyymmddhhmmss.
 _CALENDAR_RANGES = [(3.2e4, 5.5e4), (1.99e7, 2.1e7), (1.99e13, 2.1e13)]
 _WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?([^\W\d_][\w/^]{0,5}|°.?)")
