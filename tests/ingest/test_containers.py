@@ -92,6 +92,7 @@ INGESTED = {
 
 
 @pytest.mark.parametrize("write", (IN_PLACE | INGESTED).values(), ids=IN_PLACE | INGESTED)
+@pytest.mark.slow
 def test_fill_values_and_masks_are_missing_in_a_store(tmp_path, write):
     np.testing.assert_allclose(stored(write(tmp_path), tmp_path).features[:], HOLED, rtol=1e-12)
 
@@ -169,6 +170,7 @@ DATASET = xr.Dataset(
 
 
 @pytest.mark.parametrize("name", ["4.nc", "3.nc", "x.zarr", None])
+@pytest.mark.slow
 def test_dimensions_and_coordinates_are_no_features(tmp_path, name):
     writers = {
         "4.nc": netcdf4,
@@ -317,6 +319,7 @@ def test_a_format_that_is_not_read_is_named(tmp_path, content, name):
         stored(tmp_path / "data", tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", ["", "x"])
 @pytest.mark.parametrize(("fault", "message"), [("rectilinear", "chunks of one size"), ("cut", r"x\.zarr")])
 def test_zarr_metadata_that_cannot_be_read_is_named(tmp_path, inner, fault, message):
@@ -332,6 +335,7 @@ def test_zarr_metadata_that_cannot_be_read_is_named(tmp_path, inner, fault, mess
             read(tmp_path / "x.zarr")
 
 
+@pytest.mark.slow
 def test_a_file_of_records_can_be_run(tmp_path):
     np.save(tmp_path / "r.npy", CLEAN.to_records(index=False))
     assert bigclust.run(tmp_path / "r.npy", tmp_path / "out", 3)["rows"] == len(KIND)

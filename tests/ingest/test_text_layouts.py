@@ -37,6 +37,7 @@ def test_the_usual_words_are_missing(saved, tmp_path):
     assert_features(saved("a,b\n" + lines), tmp_path, expected)
 
 
+@pytest.mark.slow
 def test_a_blank_row_keeps_its_place_and_changes_no_cluster(saved, tmp_path):
     holed = CLEAN.drop(5).reindex(CLEAN.index)
     bigclust.run(saved(holed.to_csv(index=False) + ",,\n\n"), tmp_path / "out", 3)
@@ -161,7 +162,7 @@ VECTORS = {
 
 
 @pytest.mark.parametrize("write", VECTORS.values(), ids=VECTORS)
-@pytest.mark.parametrize("separator", [",", "\t"])
+@pytest.mark.parametrize("separator", [",", pytest.param("\t", marks=pytest.mark.slow)])
 def test_a_vector_as_text_is_the_features(saved, tmp_path, write, separator):
     frame = pd.DataFrame({"score": X[:, 0], "vector": [None, *map(write, X[1:])]})
     expected = np.c_[X[:, 0], np.r_[[[np.nan] * 3], X[1:]]]

@@ -132,8 +132,14 @@ def test_a_workbook(tmp_path):
     book.save(path := tmp_path / "b.xlsx")
     store = ingest(path, tmp_path / "s.zarr", id="id")
     assert (store.features[:].tolist(), store.ids[:].tolist()) == ([[0.1], [7]], ["007", "1234567890123"])
-    book.active.append(["x", "big", day])
     book.create_sheet("Notes").append(["hello"])
+    book.save(path)
+    store = ingest(path, tmp_path / "n.zarr", id="id")
+    assert store.rows == 2
+    assert any("not 'Notes'" in note for note in store.notes)
+    book.active.append(["x", "big", day])
+    for row in [["limit", 5], ["speed", 2.5]]:
+        book["Notes"].append(row)
     book.save(path)
     with pytest.raises(InputError, match=r"'Sheet', 'Notes'.*--key"):
         ingest(path, tmp_path / "t.zarr")

@@ -39,4 +39,7 @@ def read(file: File, options: ReadOptions) -> Table:
             json.loads(done.stdout) if done.stdout else done.stderr.decode(errors="replace").strip()[-200:]
         )
         raise InputError(f"Cannot read the workbook {file}: {cause}. Save it again as .xlsx.")
-    return table_of_text(Text(sheet, "utf-8", sheet_to_text.SEPARATOR, is_sheet=True), options)
+    table = table_of_text(Text(sheet, "utf-8", sheet_to_text.SEPARATOR, is_sheet=True), options)
+    if others := json.loads(done.stdout):
+        table.notes.append(f"{file}: read the only sheet that is like data, and not {listed(others)}.")
+    return table
