@@ -38,7 +38,7 @@ class ImageColumn:
     """Turns a column's values into references and, given an encoder, into features.
 
     `base` is the folder to which paths are relative. Bytes are kept as tars in the folder `copies`, which
-    will be at `final` once the store is committed. `like` is the layout of an earlier store, and `head` the
+    their references call `final`. `like` is the layout of an earlier store, and `head` the
     column's first values, from which a new store takes its camera's bit depth.
     """
 

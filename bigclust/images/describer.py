@@ -19,7 +19,6 @@ from bigclust.records import parse, plain
 DESCRIPTORS = "descriptors"
 MOST_DESCRIBED_PIXELS = 26_000_000  # A larger picture is reduced first, to stay within 1 GB.
 _MOST_ENCODED_PIXELS = 1 << 22  # A network sees far fewer.
-_SIZE_COLUMNS = ("size_log_area", "size_log_length", "size_log_width")
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,6 @@ class Recipe:
     sha256: str | None = None
     bits: int = 0  # of the camera behind 16-bit files; 0 if there were none
     crops: bool = True  # to the mask
-    sizes: bool = False  # A network sees every defect at one size, so the size is a group of its own.
 
     @classmethod
     def of(cls, layout: Layout) -> Recipe:
@@ -44,11 +42,11 @@ class Describer:
     encoder: Encoder | None = None
 
     @classmethod
-    def new(cls, encoder: Location | None, has_regions: bool = False, bits: int = 0) -> Describer:
+    def new(cls, encoder: Location | None, bits: int = 0) -> Describer:
         if encoder in (None, DESCRIPTORS):
             return cls(Recipe(bits=bits))
         network = load_encoder(os.fspath(encoder or ""))
-        return cls(Recipe(network.source, network.digest, bits, sizes=has_regions), network)
+        return cls(Recipe(network.source, network.digest, bits), network)
 
     @classmethod
     def like(cls, layout: Layout, encoder: Location | None = None) -> Describer:
@@ -75,16 +73,12 @@ class Describer:
     def columns(self) -> tuple[str, ...]:
         if self.encoder is None:
             return COLUMNS
-        own = tuple(f"{self.encoder.name}[{at}]" for at in range(self.encoder.width))
-        return own + _SIZE_COLUMNS if self.recipe.sizes else own
+        return tuple(f"{self.encoder.name}[{at}]" for at in range(self.encoder.width))
 
     def groups(self, first_column: int = 0) -> tuple[FeatureGroup, ...]:
-        groups = list(GROUPS)
+        groups = GROUPS
         if self.encoder:
-            width = self.encoder.width
-            groups = [FeatureGroup(self.encoder.name, "embedding", tuple(range(width)))]
-            if self.recipe.sizes:
-                groups.append(FeatureGroup("size", "scalars", tuple(range(width, len(self.columns)))))
+            groups = (FeatureGroup(self.encoder.name, "embedding", tuple(range(self.encoder.width))),)
         return tuple(replace(g, columns=tuple(first_column + at for at in g.columns)) for g in groups)
 
     def describe(
@@ -98,25 +92,10 @@ class Describer:
             mask[box] = True
         if mask is not None and not mask.any():
             mask = None
-        values = self.encoder.encode(*_at_most(_MOST_ENCODED_PIXELS, pixels, mask))
-        if not self.recipe.sizes:
-            return values
-        region = np.broadcast_to(True, pixels.shape[:2]) if mask is None else mask
-        return np.concatenate([values, _log_sizes(region)], dtype=np.float32)
+        return self.encoder.encode(*_at_most(_MOST_ENCODED_PIXELS, pixels, mask))
 
 
 def _at_most(most: int, pixels: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
     if mask is not None and mask.size > most:
         mask = reduced(mask.view(np.uint8) * np.uint8(255), most) > 0
     return reduced(pixels, most), mask
-
-
-def _log_sizes(region: np.ndarray) -> np.ndarray:
-    """The area, and the sides of the rectangle that has the region's second moments, in pixels."""
-    by_row, by_column = region.sum(axis=1), region.sum(axis=0)
-    area = by_row.sum()
-    y, x = (np.arange(len(n)) - np.average(np.arange(len(n)), weights=n) for n in (by_row, by_column))
-    across = np.einsum("yx,x->y", region, x) @ y
-    moments = np.array([[by_row @ y**2, across], [across, by_column @ x**2]]) / area
-    width, length = np.sqrt(12 * np.linalg.eigvalsh(moments) + 1)
-    return np.log([area, length, width])

@@ -40,7 +40,7 @@ class Described(NamedTuple):
     misplaced: np.ndarray  # whether the problem is that its box does not fit the image
 
 
-class _Row(NamedTuple):
+class _Defect(NamedTuple):
     features: np.ndarray | float = np.nan
     box: Box | None = None
     hash: str = ""
@@ -49,7 +49,7 @@ class _Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _FrameBatch:
     """Dask would look inside a bare list for tasks."""
 
     frames: Sequence[Frame]
@@ -66,7 +66,8 @@ def describe_frames(
     executor = current_executor()
     [held] = executor.put([describer])
     batches = [
-        _Batch(frames[at : at + FRAMES_PER_TASK], listed) for at in range(0, len(frames), FRAMES_PER_TASK)
+        _FrameBatch(frames[at : at + FRAMES_PER_TASK], listed)
+        for at in range(0, len(frames), FRAMES_PER_TASK)
     ]
     size = _TASKS_PER_THREAD * executor.threads
     for first in range(0, len(batches), size):
@@ -84,26 +85,26 @@ def describe_frames(
 
 
 def describe_frame(frame: Frame, describer: Describer) -> Described:
-    return _describe_batch(describer, _Batch([frame], roots_must_exist=False))
+    return _describe_batch(describer, _FrameBatch([frame], roots_must_exist=False))
 
 
 def camera_depth(files: Sequence[ImageFile]) -> int:
     """The bits that the brightest 16-bit file uses, so that a dark one stays dark. 0 without such files."""
-    depth = _deepest(_Files(files[:: 1 + len(files) // _DEPTH_SAMPLE]))
+    depth = _deepest(_FileBatch(files[:: 1 + len(files) // _DEPTH_SAMPLE]))
     if depth in (0, CAMERA_DEPTHS[-1]) or len(files) < _DEPTH_SAMPLE:
         return depth
     batches = (
-        _Files(files[at : at + 8 * FRAMES_PER_TASK]) for at in range(0, len(files), 8 * FRAMES_PER_TASK)
+        _FileBatch(files[at : at + 8 * FRAMES_PER_TASK]) for at in range(0, len(files), 8 * FRAMES_PER_TASK)
     )
     return max(current_executor().stream("find the bit depth", _deepest, batches))
 
 
 @dataclass(frozen=True)
-class _Files:
+class _FileBatch:
     files: Sequence[ImageFile]
 
 
-def _deepest(batch: _Files) -> int:
+def _deepest(batch: _FileBatch) -> int:
     return max(map(bits_used, batch.files), default=0)
 
 
@@ -118,7 +119,7 @@ class _Share(Watcher):
             self._whole.advance(stage, done)
 
 
-def _describe_batch(describer: Describer, batch: _Batch) -> Described:
+def _describe_batch(describer: Describer, batch: _FrameBatch) -> Described:
     # A worker that lacks the files must stop the job, not call its share unreadable.
     for root in {file.root for frame in batch.frames for file in (frame.file, frame.mask) if file}:
         if batch.roots_must_exist and not is_remote(root) and not Path(root).exists():
@@ -131,7 +132,7 @@ def _describe_batch(describer: Describer, batch: _Batch) -> Described:
     return Described(features, np.array([box or (0, 0, 0, 0) for box in boxes]), *map(np.array, others))
 
 
-def _rows(frame: Frame, describer: Describer) -> list[_Row]:
+def _rows(frame: Frame, describer: Describer) -> list[_Defect]:
     with reaching(frame.file.root):
         try:
             mask = _mask(frame)
@@ -140,7 +141,7 @@ def _rows(frame: Frame, describer: Describer) -> list[_Row]:
                     return [_annotated_row(pixels, each, describer) for _, each in frame.annotations]
                 return [_masked_row(pixels, mask, describer)]
         except (InputError, PermissionError) as error:
-            return [_Row(problem=as_text(str(error)))] * len(frame.ids)
+            return [_Defect(problem=as_text(str(error)))] * len(frame.ids)
 
 
 def _mask(frame: Frame) -> np.ndarray | None:
@@ -150,27 +151,27 @@ def _mask(frame: Frame) -> np.ndarray | None:
         raise InputError(f"its mask cannot be read: {error}") from None
 
 
-def _masked_row(pixels: np.ndarray, mask: np.ndarray | None, describer: Describer) -> _Row:
+def _masked_row(pixels: np.ndarray, mask: np.ndarray | None, describer: Describer) -> _Defect:
     if mask is not None and mask.shape != pixels.shape[:2]:
         raise InputError(f"its mask has shape {mask.shape} and the image {pixels.shape[:2]}")
     if mask is None or not describer.recipe.crops or (box := Box.around(mask)) is None:
-        return _Row(describer.describe(pixels, mask), None, perceptual_hash(pixels))
+        return _Defect(describer.describe(pixels, mask), None, perceptual_hash(pixels))
     crop = box.with_margin(pixels.shape)
-    return _Row(describer.describe(crop.cut(pixels), crop.cut(mask)), box, perceptual_hash(pixels))
+    return _Defect(describer.describe(crop.cut(pixels), crop.cut(mask)), box, perceptual_hash(pixels))
 
 
-def _annotated_row(pixels: np.ndarray, annotation: Annotation, describer: Describer) -> _Row:
+def _annotated_row(pixels: np.ndarray, annotation: Annotation, describer: Describer) -> _Defect:
     try:
         box = annotation.box_in(pixels.shape)
     except InputError as error:
-        return _Row(problem=str(error), misplaced=True)
+        return _Defect(problem=str(error), misplaced=True)
     crop = box.with_margin(pixels.shape)
     inside = Box(box.x - crop.x, box.y - crop.y, box.width, box.height).slices
     features = describer.describe(crop.cut(pixels), annotation.mask_in(crop, pixels.shape), inside)
-    return _Row(features, box, perceptual_hash(crop.cut(pixels)))
+    return _Defect(features, box, perceptual_hash(crop.cut(pixels)))
 
 
-def _checkpoint(folder: Path | None, describer: Describer, batch: _Batch) -> Path | None:
+def _checkpoint(folder: Path | None, describer: Describer, batch: _FrameBatch) -> Path | None:
     """Named after all that decides its content, so that a stale one is never found."""
     if folder is None:
         return None

@@ -51,7 +51,7 @@ class Frame:
 
 
 @dataclass
-class Listing:
+class FrameList:
     frames: list[Frame] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -62,11 +62,11 @@ class Listing:
 
 def list_frames(
     sources: Sequence[Location], masks: Location | None = None, boxes: Location | None = None
-) -> Listing:
+) -> FrameList:
     """The frames in their order, and notes on what was passed over."""
     if masks is not None and boxes is not None:
         raise InputError("--masks and --boxes both say where the defects are. Give one of them.")
-    listing = Listing()
+    listing = FrameList()
     given_masks = [] if masks is None else [file for file in list_files(masks) if file.is_image]
     found_masks, others = _add_pictures(listing, sources, {file.path for file in given_masks})
     for frame, folder in zip(listing.frames, folder_classes([f.name for f in listing.frames]), strict=True):
@@ -97,7 +97,7 @@ def list_frames(
 
 
 def _add_pictures(
-    listing: Listing, sources: Sequence[Location], skipped: set[str]
+    listing: FrameList, sources: Sequence[Location], skipped: set[str]
 ) -> tuple[dict[str, ImageFile], list[ImageFile]]:
     """Returns the masks that lie among them, by name, and the files that are no images."""
     shards = [shard for source in sources for shard in shards_of(source)]
@@ -125,7 +125,7 @@ def _add_pictures(
     return masks, others
 
 
-def _add_masks(listing: Listing, masks: dict[str, ImageFile]) -> bool:
+def _add_masks(listing: FrameList, masks: dict[str, ImageFile]) -> bool:
     """Returns whether any mask has an image."""
     names, frames = list(masks), listing.frames
     pairs = pair([frame.name for frame in frames], names)
@@ -141,7 +141,7 @@ def _add_masks(listing: Listing, masks: dict[str, ImageFile]) -> bool:
     return bool(pairs)
 
 
-def _add_annotations(listing: Listing, source: Location) -> set[str]:
+def _add_annotations(listing: FrameList, source: Location) -> set[str]:
     """Keeps only the frames that have boxes. Returns the paths of the annotation files."""
     annotated, faulty_files, paths = read_annotations(source)
     frames, pairs = listing.frames, dict[int, int]()

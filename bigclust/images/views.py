@@ -15,9 +15,9 @@ LARGE_SIDE = 1024
 _BOX_COLOUR = (255, 64, 0)  # Stands out on grey surfaces.
 
 
-def thumbnail(reference: str) -> bytes | None:
+def thumbnail(reference: str, side: int = THUMBNAIL_SIDE) -> bytes | None:
     """The defect with its margin, small enough for hundreds on a page."""
-    return _view(reference, THUMBNAIL_SIDE, quality=75)
+    return _view(reference, side, quality=75)
 
 
 def large_view(reference: str) -> bytes | None:

@@ -16,7 +16,7 @@ from bigclust.images.describer import Describer
 from bigclust.images.describing import Described, camera_depth, describe_frame, describe_frames
 from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
 from bigclust.images.files import ImageFile, holds_images
-from bigclust.images.frames import Frame, Listing, list_frames
+from bigclust.images.frames import Frame, FrameList, list_frames
 from bigclust.images.regions import Box, reference
 from bigclust.ingest.destination import check_destination, refuse_own_input
 from bigclust.ingest.writer import StoreWriter, write_store
@@ -48,9 +48,7 @@ def describe(
     encoder
         As `--encoder`.
     """
-    describer = (
-        Describer.like(like, encoder) if like else Describer.new(encoder, has_regions=mask is not None)
-    )
+    describer = Describer.like(like, encoder) if like else Describer.new(encoder)
     frame = replace(Frame.at(os.fspath(image)), mask=None if mask is None else ImageFile.at(mask))
     described = describe_frame(frame, describer)
     if problem := described.problems[0]:
@@ -106,7 +104,7 @@ def ingest_images(
     if like:
         describer = Describer.like(like, encoder)
     else:
-        describer = Describer.new(encoder, has_regions, camera_depth([frame.file for frame in frames]))
+        describer = Describer.new(encoder, camera_depth([frame.file for frame in frames]))
     layout = old.layout if old else _layout(describer, truth, has_regions)
 
     checkpoints = path.with_name(f".{path.name}.bigclust-described")
@@ -159,7 +157,7 @@ def _layout(describer: Describer, truth: str | None, has_regions: bool) -> Layou
     return Layout(describer.columns, describer.groups(), "float32", roles, kept, types, describer.record)
 
 
-def _write(writer: StoreWriter, listing: Listing, describer: Describer, checkpoints: Path) -> None:
+def _write(writer: StoreWriter, listing: FrameList, describer: Describer, checkpoints: Path) -> None:
     ids, hashes, unreadable, misplaced = (list[str]() for _ in range(4))
     for frames, described in describe_frames(listing.frames, describer, checkpoints):
         names = np.array([name for frame in frames for name in frame.ids], object)
@@ -213,7 +211,7 @@ def _classes(frames: Sequence[Frame], truth: str) -> np.ndarray:
     return np.array([frame.folder for frame in frames for _ in frame.ids], object)
 
 
-def _without_stored(listing: Listing, store: FeatureStore | None, describer: Describer) -> Listing:
+def _without_stored(listing: FrameList, store: FeatureStore | None, describer: Describer) -> FrameList:
     """Lets a folder that has grown be appended again, at the cost of its new images alone."""
     if store is None or store.ids is None:
         return listing
@@ -232,7 +230,7 @@ def _without_stored(listing: Listing, store: FeatureStore | None, describer: Des
         held += len(known)
     _refuse_changed(touched, store, rows, describer)
     notes = [f"Images that the store already held, not added again: {held:,}."]
-    return Listing(new, listing.notes + notes if held else listing.notes)
+    return FrameList(new, listing.notes + notes if held else listing.notes)
 
 
 def _refuse_changed(

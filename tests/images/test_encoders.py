@@ -88,7 +88,7 @@ def test_predict_and_search_use_the_encoder_of_the_run(folder, tmp_path):
 
 def test_without_the_option_nothing_is_loaded_and_it_is_suggested(folder, tmp_path, monkeypatch):
     monkeypatch.delattr("bigclust.images.describer.load_encoder")
-    assert "try --encoder resnet18" in ingest_images(folder, tmp_path / "out").notes[0]
+    assert "try --encoder resnet18" in ingest_images(folder, tmp_path / "out").notes[-1]
 
 
 def test_what_is_no_encoder_is_refused_with_a_remedy(tmp_path, monkeypatch):
@@ -120,7 +120,7 @@ def test_the_real_weights_agree_with_pytorch_and_load_from_a_folder(network, tmp
     with np.load(Path(__file__).with_name("encoder_reference.npz")) as saved:
         pictures, expected = saved["pictures"], saved[network.name].astype(float)
     found = np.array([load_encoder(network.name).encode(picture) for picture in pictures])
-    assert np.linalg.norm(found - expected) < 0.3 * np.linalg.norm(expected - expected.mean(axis=0))
+    assert np.linalg.norm(found - expected) < 0.2 * np.linalg.norm(expected - expected.mean(axis=0))
     shutil.copy(network.PUBLISHED.fetch(network.name), tmp_path)
     np.testing.assert_array_equal(load_encoder(str(tmp_path)).encode(pictures[0]), found[0])
 

@@ -1,20 +1,24 @@
 import io
 import os
+import shutil
 import tarfile
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 from pictures import features, noise, save
 from PIL import Image
 
 import bigclust
+from bigclust.data.feature_store import FeatureStore
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.errors import InputError
 from bigclust.images import describing, views
 from bigclust.images.describer import Describer
 from bigclust.images.descriptors import describe_pixels
 from bigclust.ingest.images import holds_images, ingest_images
+from bigclust.ingest.stored import context_of
 
 EXPECTED = [describe_pixels(noise(seed)) for seed in range(4)]
 
@@ -93,3 +97,24 @@ def test_a_faulty_truth_is_found_before_any_image_is_described(folder, tmp_path,
     with pytest.raises(InputError, match="truth"):
         bigclust.run(folder, tmp_path / "run", k=2, truth=str(tmp_path / "truth.csv"))
     assert not described
+
+
+@pytest.mark.parametrize("form", ["paths", "bytes", "structs"])
+def test_a_tables_pictures_join_its_measurements(folder, tmp_path, form):
+    contents = [(folder / f"{seed}.png").read_bytes() for seed in range(4)]
+    pictures = {
+        "paths": [f"in/{seed}.png" for seed in range(4)],
+        "bytes": contents,
+        "structs": [{"bytes": content, "path": "x.png"} for content in contents],
+    }[form]
+    table = pd.DataFrame({"length": [1.5, 2.5, 0.1, 7.2, 3.3], "picture": [*pictures, None]})
+    table.to_parquet(tmp_path / "table.parquet")
+    bigclust.ingest_data(tmp_path / "table.parquet", tmp_path / "out", encoder="descriptors")
+    store = FeatureStore.open(tmp_path / "out")
+    assert [group.name for group in store.groups] == ["scalars", "colour", "edges", "texture", "shape"]
+    np.testing.assert_array_equal(features(store)[:4, 1:], EXPECTED)
+    assert np.isnan(features(store)[4, 1:]).all() and features(store)[4, 0] == pytest.approx(3.3)
+    if form != "paths":
+        shutil.rmtree(folder)
+    references = context_of(store)["picture"].read(0, 5)
+    assert [bool(views.thumbnail(each)) for each in references] == [True] * 4 + [False]

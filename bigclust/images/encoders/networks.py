@@ -45,10 +45,10 @@ class Encoder:
     def _session(self) -> Session:
         return session_of(self.digest, self.graph)
 
-    def _run(self, batch: np.ndarray) -> np.ndarray:
+    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
         """One picture at a time: its values then depend on no other's, and its maps stay in the cache."""
         session = self._session
-        return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})[0][0]
+        return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})
 
 
 class _Pretrained(Encoder):
@@ -56,35 +56,36 @@ class _Pretrained(Encoder):
     right angle, so that a scratch is of one kind whichever way it runs."""
 
     SIDE: ClassVar[int]
-    STRIDE: ClassVar[int]  # pixels for each cell of the maps
+    STRIDE: ClassVar[int]  # pixels for each cell of the finest maps
     PUBLISHED: ClassVar[Published]
 
     def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
         picture, weights = standardised(pixels, self.SIDE), coverage(region, self.SIDE // self.STRIDE)
         views = (picture, weights), (picture.transpose(Image.Transpose.ROTATE_90), np.rot90(weights))
-        first, second = (self._pooled(self._run(np.asarray(view)[None]), w.ravel()) for view, w in views)
+        first, second = (self._pooled(self._run(np.asarray(view)[None]), w) for view, w in views)
         return (first + second) / 2
 
-    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
 
 class ResNet18(_Pretrained):
-    """The roots of each map's mean and deviation. The roots keep a few strong maps from ruling."""
+    """The mean of each map of the second and third stages. Their roots keep a few strong maps from ruling."""
 
     name = "resnet18"
-    SIDE, STRIDE = 160, 16
+    SIDE, STRIDE = 160, 8
     PUBLISHED = Published(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     )
 
-    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        maps = output.reshape(-1, len(weights))
-        mean = np.einsum("cp,p->c", maps, weights)
-        variance = np.einsum("cp,p->c", np.square(maps - mean[:, None]), weights)
-        return np.sqrt(np.concatenate([mean, np.sqrt(variance)]))
+    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+        coarse = weights.reshape(len(weights) // 2, 2, -1, 2).sum(axis=(1, 3))
+        means = [
+            np.einsum("cyx,yx->c", maps[0], w) for maps, w in zip(outputs, (weights, coarse), strict=True)
+        ]
+        return np.sqrt(np.concatenate(means))
 
 
 class DinoV2(_Pretrained):
@@ -98,8 +99,8 @@ class DinoV2(_Pretrained):
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
     )
 
-    def _pooled(self, output: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.einsum("p,pc->c", weights, output[1:])
+    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+        return np.einsum("p,pc->c", weights.ravel(), outputs[0][0, 1:])
 
 
 class OnnxFile(Encoder):
@@ -120,7 +121,7 @@ class OnnxFile(Encoder):
             values = values / 255 if channels == 1 else (values - IMAGENET_MEAN) / IMAGENET_DEVIATION
             values = values.astype({"tensor(float16)": "f2", "tensor(double)": "f8"}.get(given.type, "f4"))
         batch = np.repeat((values if channels_last else values.transpose(2, 0, 1))[None], count or 1, axis=0)
-        output = self._run(batch).astype(np.float32)
+        output = self._run(batch)[0][0].astype(np.float32)
         if output.ndim == 3:
             return output.mean(axis=(0, 1) if channels_last else (1, 2))
         return output[0] if output.ndim == 2 else output.ravel()

@@ -9,7 +9,7 @@ IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 MIDDLE_GREY = 114  # the mean of those means
 _CONTRAST = 40  # The standard deviation that pictures are given. Three of them fit on either side.
-_NOISE = 4  # grey levels added to a picture's own deviation, so that a blank one's noise stays faint
+_NOISE = 1  # grey level added to a picture's own deviation, so that a blank one is not divided by 0
 
 
 def resized(pixels: np.ndarray, width: int, height: int) -> Image.Image:

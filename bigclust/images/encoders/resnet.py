@@ -1,6 +1,6 @@
 """ResNet-18 (He et al. 2016) to the end of its third stage, in 8-bit integers.
 
-The third stage still responds to texture, where the fourth has learnt ImageNet's objects. Each activation's
+These stages respond to texture, where the fourth has learnt ImageNet's objects. Each activation's
 range is read off its batch normalisation (Nagel et al. 2019), so no images are needed to calibrate.
 """
 
@@ -27,7 +27,7 @@ class _Tensor(NamedTuple):
 
 
 def build(weights: Mapping[str, np.ndarray], side: int) -> bytes:
-    """A graph from pixels to the third stage's 256 maps."""
+    """A graph from pixels to the second stage's 128 maps and the third's 256."""
     return _Builder(weights, side).network()
 
 
@@ -36,7 +36,7 @@ class _Builder:
         self._weights, self._graph = weights, OnnxGraph(side)
 
     def network(self) -> bytes:
-        add = self._graph.add
+        add, outputs = self._graph.add, []
         pixels = add("Transpose", PIXELS, perm=[0, 3, 1, 2])
         x = _Tensor(pixels, _ONE, np.uint8(MIDDLE_GREY), 1 / IMAGENET_DEVIATION)
         for stage in (1, 2, 3):
@@ -47,7 +47,9 @@ class _Builder:
                 x = x._replace(name=add("MaxPool", x.name, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4))
             x = self._block(x, f"layer{stage}.0", 1 if stage == 1 else 2, units)
             x = self._block(x, f"layer{stage}.1", 1, units)
-        return self._graph.serialised(add("Mul", add("Cast", x.name, to=1), x.units[:, None, None]))
+            if stage > 1:
+                outputs.append(add("Mul", add("Cast", x.name, to=1), x.units[:, None, None]))
+        return self._graph.serialised(*outputs)
 
     def _block(self, x: _Tensor, name: str, stride: int, units: np.ndarray) -> _Tensor:
         inner = self._units(f"{name}.bn1")
