@@ -1,167 +1,214 @@
-"""How good the votes, the review rows and the unfamiliar flag are, and what they cost.
+"""How good the classes, the review lists and the new groups are, and what labelling costs.
 
-python benchmarks/triage.py accuracy|review|unfamiliar [SEEDS]
-python benchmarks/triage.py cost [K [ROWS [truth]]]
+python benchmarks/triage.py few [SEEDS [SET...]]   accuracy and calibration from few labels, beside peers
+python benchmarks/triage.py all [SEEDS [SET...]]   the same from all labels, held out
+python benchmarks/triage.py rare MILL [SEEDS]      a rare serious kind with three labels
+python benchmarks/triage.py new MILL [NIGHTS]      a new kind, and false alarms on ordinary nights
+python benchmarks/triage.py cost [ROWS]            the time that `label` takes
+
+MILL is a folder with the generated mill tables, which BIGCLUST_MILL also names for the set "mill".
 """
 
+import os
 import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-import zarr
 from datasets import CACHE, PUBLIC, mixture
+from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
 from timing import table_head, table_row
 
 import bigclust
+from bigclust.classes.decisions import names_of
+from bigclust.classes.labels import Act
+from bigclust.runs.finished import FinishedRun
+from bigclust.runs.recording import record
+from bigclust.runs.review_lists import ReviewLists
 
-# The indices that choose k. The others, and drawing the page, change no figure of quality.
-VOTERS = "silhouette,davies_bouldin,calinski_harabasz"
+TUNED_ON = ("neu", "steel_plates", "mill", "fashion_mnist_train", "letter")
+OTHERS = ("neu_hist48", "digits", "wdbc", "ecoli")
+MOST_ROWS = 5000
+QUICK = {"indices": "davies_bouldin"}  # The other indices, and drawing the page, change no figure of quality.
 without_page = mock.patch("bigclust.report.page.render", lambda *_: "")
 
 
-def labelled(name):
-    data = np.load(PUBLIC / f"{name}.npz")
-    return data["X"], data["labels"]
+def labelled(name, seed):
+    """What `run` takes, and each row's class."""
+    if name == "neu":
+        if not (store := CACHE / "neu.zarr").exists():
+            bigclust.ingest_data(PUBLIC / "raw/neu_images.zip", store)
+        import zarr
+
+        ids = pd.Series(zarr.open_array(store / "id", mode="r")[:].astype(object))
+        return store, ids.str.extract(r"([^/]*)_\d+\.jpg")[0].to_numpy(str)
+    if name == "mill":
+        mill = Path(os.environ["BIGCLUST_MILL"])
+        values = pd.read_csv(mill / "mill.csv").loc[:, "length_mm":"df_bf_ratio"].to_numpy()
+        classes = pd.read_parquet(mill / "truth.parquet").kind[: len(values)].to_numpy()
+    elif name == "digits":
+        values, classes = load_digits(return_X_y=True)
+    else:
+        values, classes = (np.load(PUBLIC / f"{name}.npz")[key] for key in ("X", "labels"))
+    rows = np.sort(np.random.default_rng(seed).permutation(len(classes))[:MOST_ROWS])
+    values, classes = values[rows].astype(float), np.char.add("class ", classes[rows].astype(str))
+    is_picture = name in ("digits", "fashion_mnist_train")
+    return values if is_picture else pd.DataFrame(values).add_prefix("feature "), classes
+
+
+def calibration_error(confidence, right):
+    """Over ten bins of equal width. Unknown rows state no confidence, and are left out."""
+    confidence, right = confidence[~np.isnan(confidence)], right[~np.isnan(confidence)]
+    bins = np.minimum(confidence * 10, 9).astype(int)
+    return np.abs(np.bincount(bins, confidence - right)).sum() / len(right)
+
+
+def margin_sampling(peer, values, classes, seed):
+    """The accuracy after 20 random labels, and 80 more by the smallest margin, 10 a round."""
+    rows = np.random.default_rng(seed).permutation(len(classes))[:20]
+    while True:
+        chances = peer.fit(values[rows], classes[rows]).predict_proba(values)
+        if len(rows) == 100:
+            predicted = peer.classes_[chances.argmax(axis=1)]
+            predicted[rows] = classes[rows]
+            return (predicted == classes).mean()
+        margins = np.diff(np.sort(chances)[:, -2:])[:, 0]
+        margins[rows] = np.inf
+        rows = np.append(rows, np.argsort(margins, kind="stable")[:10])
+
+
+def report(title, found):
+    means = pd.DataFrame(found).groupby("set", sort=False).mean()
+    for name, sets in {"mean of the first five": TUNED_ON, "mean of the others": OTHERS}.items():
+        if set(sets) <= set(means.index):
+            means.loc[name] = means.loc[list(sets)].mean()
+    table_head(title, *means)
+    for name, line in means.iterrows():
+        table_row(name, *(f"{value:.3f}" for value in line))
+
+
+@without_page
+def few(scratch, seeds="3", *sets):
+    """20 labels from the review list and then 10 a round. `unknown` counts as wrong."""
+    found = []
+    for name in sets or TUNED_ON + OTHERS:
+        for seed in range(int(seeds)):
+            data, classes = labelled(name, seed)
+            bigclust.run(data, out := scratch / f"{name}{seed}", seed=seed, **QUICK)
+            run, line = FinishedRun.open(out), {"set": name}
+            for total in range(20, 101, 10):
+                rows = ReviewLists(run).of("teach", total - len(run.labels.of_rows)).rows
+                run = record(run, [Act.label_rows(rows, classes[rows].tolist())], "benchmark")
+                run = run.with_acts(run.acts)
+                if total in (20, 50, 100):
+                    decided = run.decide(slice(None))
+                    right = names_of(decided.classes, run.classes) == classes
+                    line[f"{total} labels"] = right.mean()
+                    if total == 50:
+                        guessed = decided.labels < 0
+                        line["calibration error at 50"] = calibration_error(decided.confidence[guessed], right[guessed])
+                        line["unknown at 50"] = (decided.classes < 0).mean()
+            if not os.environ.get("WITHOUT_PEERS"):
+                values = run.triage.kept.coordinates * run.triage.embedding.unit
+                values = values / values.std(axis=0).mean()
+                peers = {"logistic, 100": LogisticRegression(max_iter=300), "extra trees, 100": ExtraTreesClassifier(random_state=seed)}
+                line |= {title: margin_sampling(peer, values, classes, seed) for title, peer in peers.items()}
+            found.append(line)
+    report("Accuracy", found)
+
+
+@without_page
+def all_labels(scratch, seeds="5", *sets):
+    """Each seed hides another fifth of the labels from the run. The peers get the run's scaled features."""
+    found = []
+    for name in sets or TUNED_ON:
+        data, classes = labelled(name, 0)
+        folds = np.random.default_rng(0).permutation(len(classes)) % 5
+        for seed in range(int(seeds)):
+            hidden, out = folds == seed % 5, scratch / f"{name}{seed}"
+            summary = bigclust.run(data, out, truth=np.where(hidden, "", classes), seed=seed, **QUICK)
+            run = FinishedRun.open(out)
+            decided, values = run.decide(np.flatnonzero(hidden)), run.triage.kept.coordinates
+            right = names_of(decided.classes, run.classes) == classes[hidden]
+            line = {"set": name, "bigclust": right.mean(), "its own estimate": summary.classification.held_out.accuracy}
+            line["calibration error"] = calibration_error(decided.confidence, right)
+            for title, peer in {"SVM": SVC(), "extra trees": ExtraTreesClassifier(random_state=seed)}.items():
+                line[title] = peer.fit(values[~hidden], classes[~hidden]).score(values[hidden], classes[hidden])
+            found.append(line)
+    report("Held-out accuracy", found)
+
+
+def kinds_of(mill, table):
+    return pd.read_parquet(Path(mill, "truth.parquet")).set_index("defect_id").kind[table.defect_id].to_numpy()
 
 
 def exported(run):
-    bigclust.export(run, run.with_suffix(".parquet"))
-    return pd.read_parquet(run.with_suffix(".parquet"))
+    columns = FinishedRun.open(run).columns
+    return columns.read(0, columns.n_rows).to_pandas()
 
 
-def mean_of(values):
-    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.3f}"
+def mill_run(mill, out, seed=0):
+    roles = {"id": "defect_id", "truth": "operator_label", "serious": "lamination,hole"}
+    return bigclust.run(Path(mill, "weeks123.csv"), out, seed=seed, **roles, **QUICK)
 
 
 @without_page
-def accuracy(scratch, seeds="20"):
-    (values, classes), found = labelled("steel_plates"), []
+def rare(scratch, mill, seeds="10"):
+    table_head("Seed", "Recall of lamination", "Precision", "Accuracy", "Calibration error", "Suspects that are wrong")
     for seed in range(int(seeds)):
-        summary = bigclust.run(
-            PUBLIC / "raw/Faults.NNA", scratch / str(seed), truth="28:34", indices=VOTERS, seed=seed
-        )
-        held_out = summary["classification"]["held_out"]
-        # As a check on the run's own figure, a fifth of the labels is kept from another run altogether.
-        hidden = np.random.default_rng(seed).random(len(classes)) < 0.2
-        out, truth = scratch / f"blind{seed}", np.where(hidden, np.nan, classes)
-        bigclust.run(values, out, summary["k"], truth=truth, scale="standard", indices=VOTERS, seed=seed)
-        blind = (exported(out)["predicted_class"] == classes.astype(str))[hidden].mean()
-        found.append({"votes": held_out["accuracy"], "on hidden labels": blind, **held_out["yardsticks"]})
-    frame = pd.DataFrame(found).drop(columns="rows")
-    table_head(*frame)
-    table_row(*(mean_of(frame[name]) for name in frame))
+        suspects = mill_run(mill, scratch / str(seed), seed).classification.suspects
+        table = exported(scratch / str(seed))
+        kinds = kinds_of(mill, table)
+        found, real, right = table.predicted_class == "lamination", kinds == "lamination", table.predicted_class == kinds
+        figures = found[real].mean(), real[found].mean(), right.mean(), calibration_error(table.confidence, right)
+        caught = f"{sum(kinds[each.row] != each.label for each in suspects)} of {len(suspects)}"
+        table_row(seed, *(f"{each:.3f}" for each in figures), f"{caught}; {(table.label.notna() & ~right).sum()} in all")
 
 
 @without_page
-def review(scratch, seeds="20"):
-    """The accuracy on the rows that neither choice labels."""
-    table_head("data", "review.csv", "100 random rows")
-    for name, scale in (("steel_plates", "standard"), ("neu_hist48", "none")):
-        (values, classes), found = labelled(name), []
-        for seed in range(int(seeds)):
-            out = scratch / f"{name}{seed}"
-            bigclust.run(values, out, scale=scale, indices=VOTERS, seed=seed)
-            chosen = pd.read_csv(out / "review.csv")["row"].to_numpy()
-            random = np.random.default_rng(seed).choice(len(values), 100, replace=False)
-            others = np.setdiff1d(np.arange(len(values)), [chosen, random])
-            for number, rows in enumerate((chosen, random)):
-                copy = shutil.copytree(out, f"{out}-{number}")
-                bigclust.label(copy, pd.DataFrame({"row": rows, "label": classes[rows]}))
-                found.append((exported(Path(copy))["predicted_class"] == classes.astype(str))[others].mean())
-        table_row(name, mean_of(found[::2]), mean_of(found[1::2]))
+def new(scratch, mill, nights="20"):
+    """An ordinary night is a twentieth of the later rows, without the new kind."""
+    mill_run(mill, scratch / "run")
+    summary = bigclust.predict(scratch / "run", Path(mill, "week4.csv"), scratch / "week4")
+    table = exported(scratch / "week4")
+    real, found = kinds_of(mill, table) == "zinc_splash", table.new_group == 0
+    print(f"Groups: {[group.size for group in summary.new_groups]}.")
+    print(f"F1 of the first against zinc_splash: {2 * (real & found).sum() / (real.sum() + found.sum()):.3f}")
+    later = pd.concat(map(pd.read_csv, [Path(mill, "week4.csv"), *sorted(Path(mill, "nights").glob("*.csv"))]))
+    ordinary, alarms = later[kinds_of(mill, later) != "zinc_splash"], 0
+    for night, rows in enumerate(np.array_split(np.arange(len(ordinary)), int(nights))):
+        alarms += bool(bigclust.predict(scratch / "run", ordinary.iloc[rows], scratch / str(night)).new_groups)
+    print(f"Ordinary nights of {len(rows):,} rows with a new group: {alarms} of {nights}")
 
 
-@without_page
-def unfamiliar(scratch, seeds="3"):
-    """A quarter of the known classes' rows are held out. The forest's threshold is set on those very rows."""
-    from sklearn.ensemble import IsolationForest
-
-    (values, classes), found = labelled("neu_hist48"), []
-    for seed, new in np.ndindex(int(seeds), 6):
-        known = np.random.default_rng((seed, new)).permutation(np.flatnonzero(classes != new))
-        held, seen = np.split(known, [len(known) // 4])
-        bigclust.run(values[seen], out := scratch / f"{seed}-{new}", indices=VOTERS, seed=seed)
-        bigclust.predict(out, values, predicted := scratch / f"{seed}-{new}-all")
-        flags = exported(predicted)["unfamiliar"].to_numpy()
-        oddness = -IsolationForest(random_state=seed).fit(values[seen]).score_samples(values)
-        rate = flags[held].mean()
-        forest = [(oddness[classes == new] > np.quantile(oddness[held], 1 - r)).mean() for r in (rate, 0.02)]
-        found.append((new, rate, flags[classes == new].mean(), *forest))
-    frame = pd.DataFrame(
-        found, columns=["left out", "known flagged", "new flagged", "forest, same rate", "forest at 2%"]
-    )
-    table_head(*frame)
-    for name, line in [*frame.groupby("left out").mean().iterrows(), ("mean", frame.mean().iloc[1:])]:
-        table_row(name, *(f"{share:.1%}" for share in line))
-    print(f"The most known rows flagged in one run: {frame['known flagged'].max():.1%}")
-
-
-def cost(scratch, k="2:20", rows="10000000", truth=None):
-    """One run. Triage is the time in its stages, less a read that only writes the rows."""
-    from bigclust.runs.evidence import Evidence
-
-    from bigclust.api import run
-    from bigclust.runs import rows_store
-
-    rows, spent = int(rows), Counter()
-    if not (path := CACHE / f"mixture_{rows}_x_32.zarr").exists():
-        array = zarr.create_array(
-            scratch / "x", shape=(rows, 32), chunks=(100_000, 32), dtype="f4", compressors=None
-        )
-        for part, start in enumerate(range(0, rows, 500_000)):
-            array[start : start + 500_000] = mixture(min(500_000, rows - start), 32, part=part)
+def cost(scratch, rows="10000000"):
+    """`label` with the 100 rows of review.csv, and with 2,000 rows in 100 and in 1,000 classes."""
+    if not (run := CACHE / f"triage-{rows}").exists():
         CACHE.mkdir(exist_ok=True)
-        shutil.move(scratch / "x", path)
-
-    def clocked(name, function):
-        def call(*arguments):
-            start = time.perf_counter()
-            result = function(*arguments)
-            spent[name] += time.perf_counter() - start
-            return result
-
-        return call
-
-    def both(group, rows, dataset, survey, *more):
-        plain = rows_store.write_clusters(
-            zarr.create_group(scratch / "plain", overwrite=True), rows, dataset, survey.labelling
-        )
-        before = rows.reads
-        clocked("plain writing", rows.reduce)("writing rows", [plain])
-        rows.reads = before
-        return surveying(group, rows, dataset, survey, *more)
-
-    surveying = clocked("write_and_survey", run.write_and_survey)
-    stages = {name: clocked(name, getattr(run, name)) for name in ("divide", "conclude")}
-    classes = truth and np.where(np.arange(rows) % 100, np.nan, np.arange(rows) % 7).astype("f4")
-    bigclust.run(mixture(30_000, 32), scratch / "warm", [2, 3], exact=False)
-    with (
-        mock.patch.multiple(run, write_and_survey=both, **stages),
-        mock.patch.object(run.Voting, "truth", clocked("listing", run.Voting.truth)),
-        mock.patch.object(Evidence, "save", clocked("save", Evidence.save)),
-    ):
-        summary = clocked("run", lambda: bigclust.run(path, scratch / "out", k, truth=classes))()
-    whole, plain = spent.pop("run"), spent.pop("plain writing")
-    without = whole - spent.total()
-    table_head("k", "passes", "without triage", "added", *spent)
-    added = spent.total() - plain
-    table_row(
-        summary["k"],
-        summary["passes"],
-        f"{without:.1f} s",
-        f"{added:.1f} s ({added / without:.0%})",
-        *(f"{s:.2f} s" for s in spent.values()),
-    )
+        np.save(scratch / "features.npy", mixture(int(rows), 32))
+        bigclust.run(scratch / "features.npy", run, 8, **QUICK)
+    random = np.random.default_rng(0)
+    review = pd.read_csv(run / "review.csv")
+    some = random.choice(int(rows), 2000, replace=False)
+    cases = {"warming up": review.assign(label=review.cluster), "100 labels of review.csv": review.assign(label=review.cluster)}
+    cases |= {f"2,000 labels in {n:,} classes": pd.DataFrame({"row": some, "label": np.arange(2000) % n}) for n in (100, 1000)}
+    table_head(f"`label` on {int(rows):,} rows", "Seconds", "CPU seconds")
+    for title, labels in cases.items():
+        out = shutil.copytree(run, scratch / title, copy_function=shutil.copy if scratch.stat().st_dev != run.stat().st_dev else os.link)
+        began = time.perf_counter(), time.process_time()
+        bigclust.label(out, labels)
+        table_row(title, f"{time.perf_counter() - began[0]:.2f}", f"{time.process_time() - began[1]:.2f}")
+        shutil.rmtree(out)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        {f.__name__: f for f in (accuracy, review, unfamiliar, cost)}[sys.argv[1]](
-            Path(folder), *sys.argv[2:]
-        )
+        commands = {"few": few, "all": all_labels, "rare": rare, "new": new, "cost": cost}
+        commands[sys.argv[1]](Path(folder), *sys.argv[2:])

@@ -39,12 +39,14 @@ _MOST_THUMBNAILS = 1200  # a report of about 10 MB
 _TRUTH_ALONE = "on the labels of --truth alone, without those that `bigclust label` added or corrected"
 
 
-def refresh(location: str | os.PathLike[str]) -> FinishedRun:
+def refresh(folder_or_run: str | os.PathLike[str] | FinishedRun) -> FinishedRun:
     """Bring a folder's classifier, summary, review lists and report up to its latest acts, and open it.
 
     The folder is locked only to read and to write, so acts can be recorded meanwhile.
     """
-    folder, run = Folder(location), FinishedRun.open(location)
+    run = folder_or_run if isinstance(folder_or_run, FinishedRun) else FinishedRun.open(folder_or_run)
+    run, location = run.with_acts(run.acts) if run.lagging else run, run.location
+    folder = Folder(location)
     folder.reopen(REVISED)
     summary, contents = conclude(folder, run, replace(run.summary, labelling=None))
     with folder.locked(WAIT):
@@ -77,8 +79,7 @@ def conclude(folder: Folder, run: FinishedRun, draft: S) -> tuple[S, dict[str, b
     summary = replace(
         summary, review=reviews.pop("review"), other_reviews=reviews, remarks=list(_remarks(run, summary))
     )
-    of_summary = findings.of_run if isinstance(summary, RunSummary) else findings.of_prediction
-    summary = replace(summary, findings=[*of_summary(summary), *summary.remarks])  # type: ignore[arg-type]
+    summary = replace(summary, findings=[*findings.of_run(summary), *summary.remarks])
 
     pictures = _thumbnails(run, summary)
     if pictures.keys() - run.thumbnails.keys():

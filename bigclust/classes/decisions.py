@@ -124,8 +124,8 @@ class RowClassifier:
         classes[named], unknown[named] = names[named], False
         confidence = chances[np.arange(len(rows)), classes].astype(float)
         seriousness = chances[:, self.serious].sum(axis=1, dtype=float).clip(max=1)
-        # Of an unknown row nothing speaks for one class more than for another.
-        classes[unknown], confidence[unknown], seriousness[unknown] = -1, np.nan, self.serious.mean()
+        base_rate = self.classifier.shares[np.append(self.serious, False)[self.translation]].sum()
+        classes[unknown], confidence[unknown], seriousness[unknown] = -1, np.nan, base_rate
         return Decisions(
             np.full(len(rows), -1), classes, confidence.round(_DECIMALS), seriousness.round(_DECIMALS)
         )

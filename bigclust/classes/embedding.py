@@ -13,6 +13,11 @@ _ROWS_FOR_AXES = 4000
 _LARGEST = 6e4  # fits float16, and its square is far from the limit of float32
 
 
+def coordinate_bytes(n_columns: int) -> int:
+    """Of one row, on disk."""
+    return min(n_columns, MOST_COORDINATES) * (4 if n_columns <= _FEW else 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Embedding:
     """Prepared features, centred and divided by `unit`.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bigclust.classes import holdout
-from bigclust.classes.classifier import Classifier, Training
+from bigclust.classes.classifier import LEAST_LABELS_TO_DOUBT, Training
 from bigclust.classes.decisions import Decisions, codes_of, names_of
 from bigclust.classes.labels import LabelledPoints
 from bigclust.classes.subclusters import Located
@@ -21,7 +21,6 @@ from bigclust.runs.run_summary import ClassedCluster
 EXAMPLES = 3
 _MOST_EXAMPLES = 1500  # of all classes together
 _SUSPECT_CONFIDENCE = 0.8  # of another class, when the label is held out
-_LEAST_LABELS_TO_DOUBT = 3  # A class with fewer is hardly known without the label in question.
 _MOST_SUSPECTS = 100
 
 
@@ -146,7 +145,7 @@ def _validated(
         return None, None, []
 
     def guess(seen: Training, rows: Located) -> Decisions:
-        return run.decider_of(Classifier.fit(seen, run.classes, triage.subclusters)).guess(rows)
+        return run.decider_of(triage.fit(seen, run.classes)).guess(rows)
 
     guesses = holdout.cross_predict(points, folds, guess)
     figures = holdout.held_out(
@@ -190,7 +189,7 @@ def _suspects(
     points: Training, origins: LabelledPoints, guesses: Decisions, classes: list[str], counts: np.ndarray
 ) -> list[SuspectLabel]:
     differs = (guesses.classes != points.classes) & (guesses.confidence >= _SUSPECT_CONFIDENCE)
-    suspect = np.flatnonzero(differs & (counts[points.classes] >= _LEAST_LABELS_TO_DOUBT))
+    suspect = np.flatnonzero(differs & (counts[points.classes] >= LEAST_LABELS_TO_DOUBT))
     return [
         SuspectLabel(
             id=origins.ids[at],

@@ -200,7 +200,7 @@ class FinishedRun:
             return array_files.load(Classifier, f"{self.location}/{CLASSIFIER}") if has_one else None
         if not 0 < len(self.classes) <= self.triage.most_classes or not len(self.training.points):
             return None
-        return Classifier.fit(self.training.points, self.classes, self.triage.subclusters)
+        return self.triage.fit(self.training.points, self.classes)
 
     @cached_property
     def decider(self) -> Decider | None:

@@ -12,6 +12,7 @@ import numpy as np
 from bigclust.classes.decisions import Decisions, RowLabels
 from bigclust.classes.embedding import Embedding
 from bigclust.classes.serious import serious_classes
+from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Regions, Subclusters
 from bigclust.data import storage
 from bigclust.data.locations import public_name
@@ -109,9 +110,11 @@ def load_triage(run: str) -> tuple[Triage, Reference]:
         np.array([str(id) for id in read("ids")], object),
     )
     classes, counts, k = read("classes").tolist(), read("ballots_counts"), parents[-1] + 1
+    subclusters = Subclusters(regions, parents)
     triage = Triage(
         embedding,
-        Subclusters(regions, parents),
+        subclusters,
+        Similarity.fit(coordinates[sampled], places[sampled], subclusters),
         sizes,
         kept,
         {IMAGE_COLUMN: read("files").astype(object)} if "files" in record["arrays"] else {},

@@ -14,6 +14,7 @@ import zarr
 from bigclust.causes.sample import ContextSample, SampleContext
 from bigclust.classes.picks import Picks, Ranked, united
 from bigclust.classes.sampling import Sampler
+from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.data.block import Block
 from bigclust.data.preparation import Preparation
@@ -48,9 +49,10 @@ def write_and_gather(
     sampler: Sampler,
     find_subclusters: FindSubclusters,
     truth_classes: list[str],
+    similarity: Similarity | None = None,
     alongside: tuple[Statistic[Any], ...] = (),
 ) -> Gathered:
-    """Fill `rows.zarr`. The statistics `alongside` share the read of the features."""
+    """Fill `rows.zarr`. A prediction passes its run's `similarity`. Statistics `alongside` share the read."""
     picking, k = sampler.statistics(), sampler.centres.n_clusters
     wanted: dict[str, Statistic[Any]] = {**picking, **_writers(group, rows, dataset, sampler)}
     wanted["labels"] = CrossTabulate(sampler.labelling.labels, partial(_truth, sampler))
@@ -73,10 +75,11 @@ def write_and_gather(
     picked = {name: each.picks for name, each in ranked.items()}
     kept = _kept(united(list(picked.values())), subclusters, dataset)
     kept.stands_for[kept.positions(sample.rows)] = stands_for
-    labels = found["labels"]
+    labels, in_sample = found["labels"], kept[kept.stands_for > 0]
     triage = Triage(
         sampler.embedding,
         subclusters,
+        similarity or Similarity.fit(in_sample.coordinates, in_sample.subclusters, subclusters),
         sizes,
         kept,
         {name: _plain(entries_at(column, kept.rows)) for name, column in kept_context(dataset).items()},

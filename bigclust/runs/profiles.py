@@ -22,7 +22,7 @@ def profiles_of(run: FinishedRun, gathered: Gathered, names: Sequence[str]) -> l
     sorts: Mapping[str, Picks] = {sort: gathered.picked[sort] for sort in ("borderline", "distant")}
     examples = {sort: _by_cluster(examples_of(run, picks.rows)) for sort, picks in sorts.items()}
     # A row with a picture is preferred only among those that are nearer to the centre than most.
-    is_typical = (kept.distances <= reference.spreads[kept.clusters]) | np.isin(
+    is_typical = (kept.distances <= 0.9 * reference.spreads[kept.clusters]) | np.isin(
         kept.rows, gathered.picked["typical"].rows
     )
     count = np.bincount(gathered.picked["typical"].clusters).max(initial=1)

@@ -33,7 +33,7 @@ OWN_COLUMNS = (
     "image",
     "key",
 )
-_CANDIDATES = 2000  # They are compared in pairs.
+_CANDIDATES = 1600  # They are compared in pairs.
 _LEAST_SERIOUSNESS = 0.01  # Below this, a hundred rows would not hold one.
 
 
@@ -84,9 +84,8 @@ class ReviewLists:
         # However small a cluster is, its most typical rows are candidates.
         typical = bottom_k_by_group(kept.novelty[sample], families[sample], 3)[:_CANDIDATES]
         pool = sample[np.union1d(evenly(len(sample), _CANDIDATES), typical)]
-        doubt = 1 - np.nan_to_num(self.of_kept.confidence[pool])
-        labelled = run.classifier.points if run.classifier and not run.votes else kept.coordinates[:0]
-        picks = pool[most_informative(kept.coordinates[pool], doubt.astype(np.float32), labelled, count)[0]]
+        classifier, triage = None if run.votes else run.classifier, run.triage
+        picks = pool[most_informative(kept.located[pool], classifier, triage.subclusters, triage.similarity, count)]
         closest = nearest(kept.coordinates[sample], kept.coordinates[picks], 1)[0][:, 0]
         stands_for = np.bincount(closest, kept.stands_for[sample], len(picks))
         return ReviewList(kept.rows[picks], stands_for.round().astype(np.int64))

@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bigclust.classes.classifier import Classifier, Training
 from bigclust.classes.embedding import Embedding
 from bigclust.classes.picks import Picks
+from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Subclusters
 
 TRIAGE, REFERENCE, INHERITED = "triage.npz", "reference.npz", "inherited.npz"
@@ -52,6 +54,7 @@ class KeptRows(Picks):
 class Triage:
     embedding: Embedding
     subclusters: Subclusters
+    similarity: Similarity
     sizes: np.ndarray  # of the subclusters
     kept: KeptRows
     context: dict[str, np.ndarray]  # of the kept rows
@@ -65,6 +68,9 @@ class Triage:
         """The same for folders with the same subclusters, so that a name given to one holds in both."""
         parts = self.subclusters
         return hashlib.sha256(parts.centres.tobytes() + parts.clusters.tobytes()).hexdigest()[:16]
+
+    def fit(self, training: Training, classes: list[str]) -> Classifier:
+        return Classifier.fit(training, classes, self.subclusters, self.similarity)
 
     @property
     def most_classes(self) -> int:

@@ -1,0 +1,142 @@
+"""How alike two rows are, as learnt from the unlabelled rows: the classifier's kernel.
+
+It is a sum of four kernels. Two compare the rows' coordinates: a Gaussian one after whitening by the spread
+among neighbours, and a Laplacian one on city-block distance, which like a forest of trees keeps to the
+columns. Two compare their subclusters: the regularised Laplacian kernel of the neighbour graph (Smola and
+Kondor 2003), which spreads a label through a dense region, and whether they share a cluster.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.classes.picks import evenly, members
+from bigclust.classes.subclusters import Subclusters
+from bigclust.data.axes import serial_blas
+from bigclust.kernels.jit import kernel
+from bigclust.kernels.tile import squared_distances
+from bigclust.methods.auto.graph import nearest_neighbours
+
+# The constants were chosen on the first five sets of `benchmarks/triage.py`, where accuracy is flat near them.
+_CITY_BLOCK_WEIGHT, _CITY_BLOCK_WIDTH = 0.5, 0.6  # beside the Gaussian kernel's 1, and of the median distance
+_GRAPH_WEIGHT, _CLUSTER_WEIGHT = 1.0, 0.2
+_HALVING_LABELS = 50  # Those two weights fade as labels come in, which then know the boundaries better.
+_LINKS, _ACROSS_CLUSTERS, _DIFFUSION = 6, 0.5, 0.99
+_RIDGE = 0.3  # of the mean local variance, so that a direction without noise is not blown up
+_LINKED_ROWS, _QUERIES, _PAIRED_ROWS = 6000, 1500, 400  # They give each estimate to a few percent.
+_MOST_NODES = 2048  # The graph's matrix is inverted. With more clusters than this, each is a small one.
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    """After `whitening`, and times `city_block_scale`, the kernels have unit width."""
+
+    whitening: np.ndarray
+    city_block_scale: float
+    links: np.ndarray  # pairs of subclusters whose rows are neighbours
+    link_weights: np.ndarray
+    n_nodes: int
+    spreads: np.ndarray  # by cluster: the mean squared distance between two of its rows, whitened
+
+    @classmethod
+    def fit(cls, sample: np.ndarray, places: np.ndarray, subclusters: Subclusters) -> "Similarity":
+        """From a sample's coordinates and subclusters."""
+        own = places < len(subclusters.clusters)
+        chosen = np.flatnonzero(own)[evenly(own.sum(), _LINKED_ROWS)] if own.any() else np.arange(len(places))
+        sample, places = sample[chosen], places[chosen].clip(max=len(subclusters.clusters) - 1)
+        paired, clusters = sample[evenly(len(sample), _PAIRED_ROWS)], subclusters.clusters[places]
+        with serial_blas():
+            whitening = _local_whitening(sample)
+            whitening /= np.sqrt(_typical(squared_distances(paired @ whitening, paired @ whitening)))
+            whitened = sample @ whitening
+        neighbours = nearest_neighbours(whitened, np.arange(len(sample)))[:, :_LINKS]
+        ends = np.stack([np.repeat(places, neighbours.shape[1]), places[neighbours].ravel()])
+        links, counts = np.unique(ends, axis=1, return_counts=True)
+        weights = counts * np.where(np.equal(*subclusters.clusters[links]), 1, _ACROSS_CLUSTERS)
+        groups = members(clusters, subclusters.clusters[-1] + 1)
+        spreads = np.array([2 * whitened[own].var(axis=0).sum() if len(own) > 2 else np.nan for own in groups])
+        spreads[np.isnan(spreads)] = 0 if np.isnan(spreads).all() else np.nanmedian(spreads)
+        scale = 1 / (_CITY_BLOCK_WIDTH * _typical(city_block_distances(paired, paired)))
+        return cls(whitening, scale, links, weights, len(subclusters.clusters), spreads)
+
+    @cached_property
+    def _diffusion(self) -> np.ndarray:
+        weights = 1e-3 * np.eye(self.n_nodes)  # so that a subcluster without links has a degree
+        np.add.at(weights, tuple(self.links), self.link_weights)
+        weights += weights.T.copy()
+        scales = weights.sum(axis=1) ** -0.5
+        with serial_blas():
+            spread = np.linalg.inv(np.eye(self.n_nodes) - _DIFFUSION * weights * scales * scales[:, None])
+        scales = np.diag(spread) ** -0.5
+        return (spread * scales * scales[:, None]).astype(np.float32)
+
+    def of_subclusters(self, left: np.ndarray, right: np.ndarray, families: np.ndarray, n_labels: int) -> np.ndarray:
+        """The part of the kernel that compares subclusters. With `of_rows`, a row's own similarity is 1."""
+        graph = (left[:, None] == right).astype(np.float32)
+        if self.n_nodes <= _MOST_NODES:
+            inside = np.flatnonzero(left < self.n_nodes), np.flatnonzero(right < self.n_nodes)
+            graph[np.ix_(*inside)] = self._diffusion[left[inside[0]]][:, right[inside[1]]]
+        graph *= _GRAPH_WEIGHT
+        graph += np.float32(_CLUSTER_WEIGHT) * (families[left][:, None] == families[right])
+        graph *= (1 - rows_share(n_labels)) / (_GRAPH_WEIGHT + _CLUSTER_WEIGHT)
+        return graph
+
+
+def rows_share(n_labels: int) -> float:
+    """How much of the kernel compares the rows' coordinates."""
+    faded = (_GRAPH_WEIGHT + _CLUSTER_WEIGHT) / (1 + n_labels / _HALVING_LABELS)
+    return (1 + _CITY_BLOCK_WEIGHT) / (1 + _CITY_BLOCK_WEIGHT + faded)
+
+
+def of_rows(
+    rows: np.ndarray, points: np.ndarray, whitening: np.ndarray, city_block_scale: float, share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The part of the kernel that compares coordinates, and each row's least squared distance, whitened."""
+    gaussian = squared_distances(rows @ whitening, points @ whitening)
+    least, laplacian = gaussian.min(axis=1), city_block_distances(rows, points)
+    weight = share / (1 + _CITY_BLOCK_WEIGHT)
+    _decay(gaussian, 1, weight)
+    gaussian += _decay(laplacian, city_block_scale, weight * _CITY_BLOCK_WEIGHT)
+    return gaussian, least
+
+
+def _decay(distances: np.ndarray, scale: float, weight: float) -> np.ndarray:
+    """In place. The exponent is bounded, because denormal numbers are slow."""
+    distances *= -scale
+    np.exp(np.maximum(distances, -30, out=distances), out=distances)
+    distances *= weight
+    return distances
+
+
+def city_block_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    distances = np.zeros((len(rows), len(points)), np.float32)
+    _add_gaps(np.ascontiguousarray(rows), np.ascontiguousarray(points.T), distances)
+    return distances
+
+
+@kernel
+def _add_gaps(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        line = out[row]
+        for column in range(len(columns)):
+            value, others = rows[row, column], columns[column]
+            for point in range(len(line)):
+                line[point] += abs(value - others[point])
+
+
+def _typical(distances: np.ndarray) -> float:
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def _local_whitening(sample: np.ndarray) -> np.ndarray:
+    """Neighbours mostly share a class, so their differences show the noise within classes."""
+    queries = evenly(len(sample), _QUERIES)
+    steps = (sample[nearest_neighbours(sample, queries)] - sample[queries, None]).reshape(-1, sample.shape[1])
+    lengths = np.linalg.norm(steps.astype(float), axis=1)
+    if not lengths.any():
+        return np.eye(sample.shape[1], dtype=np.float32)
+    longest = np.quantile(lengths[lengths > 0], 0.9)
+    steps = steps / np.maximum(lengths, longest)[:, None]  # Outliers must not set the scale.
+    variances, axes = np.linalg.eigh(steps.T @ steps)
+    return (axes / np.sqrt(variances / variances.mean() + _RIDGE)).astype(np.float32)
