@@ -113,12 +113,17 @@ def few(scratch, seeds="3", *sets):
                     line[f"{total} labels"] = right.mean()
                     if total == 50:
                         guessed = decided.labels < 0
-                        line["calibration error at 50"] = calibration_error(decided.confidence[guessed], right[guessed])
+                        line["calibration error at 50"] = calibration_error(
+                            decided.confidence[guessed], right[guessed]
+                        )
                         line["unknown at 50"] = (decided.classes < 0).mean()
             if not os.environ.get("WITHOUT_PEERS"):
                 values = run.triage.kept.coordinates * run.triage.embedding.unit
                 values = values / values.std(axis=0).mean()
-                peers = {"logistic, 100": LogisticRegression(max_iter=300), "extra trees, 100": ExtraTreesClassifier(random_state=seed)}
+                peers = {
+                    "logistic, 100": LogisticRegression(max_iter=300),
+                    "extra trees, 100": ExtraTreesClassifier(random_state=seed),
+                }
                 line |= {title: margin_sampling(peer, values, classes, seed) for title, peer in peers.items()}
             found.append(line)
     report("Accuracy", found)
@@ -137,16 +142,24 @@ def all_labels(scratch, seeds="5", *sets):
             run = FinishedRun.open(out)
             decided, values = run.decide(np.flatnonzero(hidden)), run.triage.kept.coordinates
             right = names_of(decided.classes, run.classes) == classes[hidden]
-            line = {"set": name, "bigclust": right.mean(), "its own estimate": summary.classification.held_out.accuracy}
+            line = {
+                "set": name,
+                "bigclust": right.mean(),
+                "its own estimate": summary.classification.held_out.accuracy,
+            }
             line["calibration error"] = calibration_error(decided.confidence, right)
             for title, peer in {"SVM": SVC(), "extra trees": ExtraTreesClassifier(random_state=seed)}.items():
-                line[title] = peer.fit(values[~hidden], classes[~hidden]).score(values[hidden], classes[hidden])
+                line[title] = peer.fit(values[~hidden], classes[~hidden]).score(
+                    values[hidden], classes[hidden]
+                )
             found.append(line)
     report("Held-out accuracy", found)
 
 
 def kinds_of(mill, table):
-    return pd.read_parquet(Path(mill, "truth.parquet")).set_index("defect_id").kind[table.defect_id].to_numpy()
+    return (
+        pd.read_parquet(Path(mill, "truth.parquet")).set_index("defect_id").kind[table.defect_id].to_numpy()
+    )
 
 
 def exported(run):
@@ -161,15 +174,35 @@ def mill_run(mill, out, seed=0):
 
 @without_page
 def rare(scratch, mill, seeds="10"):
-    table_head("Seed", "Recall of lamination", "Precision", "Accuracy", "Calibration error", "Suspects that are wrong")
+    table_head(
+        "Seed",
+        "Recall of lamination",
+        "Precision",
+        "Accuracy",
+        "Calibration error",
+        "Suspects that are wrong",
+    )
     for seed in range(int(seeds)):
         suspects = mill_run(mill, scratch / str(seed), seed).classification.suspects
         table = exported(scratch / str(seed))
         kinds = kinds_of(mill, table)
-        found, real, right = table.predicted_class == "lamination", kinds == "lamination", table.predicted_class == kinds
-        figures = found[real].mean(), real[found].mean(), right.mean(), calibration_error(table.confidence, right)
+        found, real, right = (
+            table.predicted_class == "lamination",
+            kinds == "lamination",
+            table.predicted_class == kinds,
+        )
+        figures = (
+            found[real].mean(),
+            real[found].mean(),
+            right.mean(),
+            calibration_error(table.confidence, right),
+        )
         caught = f"{sum(kinds[each.row] != each.label for each in suspects)} of {len(suspects)}"
-        table_row(seed, *(f"{each:.3f}" for each in figures), f"{caught}; {(table.label.notna() & ~right).sum()} in all")
+        table_row(
+            seed,
+            *(f"{each:.3f}" for each in figures),
+            f"{caught}; {(table.label.notna() & ~right).sum()} in all",
+        )
 
 
 @without_page
@@ -181,10 +214,14 @@ def new(scratch, mill, nights="20"):
     real, found = kinds_of(mill, table) == "zinc_splash", table.new_group == 0
     print(f"Groups: {[group.size for group in summary.new_groups]}.")
     print(f"F1 of the first against zinc_splash: {2 * (real & found).sum() / (real.sum() + found.sum()):.3f}")
-    later = pd.concat(map(pd.read_csv, [Path(mill, "week4.csv"), *sorted(Path(mill, "nights").glob("*.csv"))]))
+    later = pd.concat(
+        map(pd.read_csv, [Path(mill, "week4.csv"), *sorted(Path(mill, "nights").glob("*.csv"))])
+    )
     ordinary, alarms = later[kinds_of(mill, later) != "zinc_splash"], 0
     for night, rows in enumerate(np.array_split(np.arange(len(ordinary)), int(nights))):
-        alarms += bool(bigclust.predict(scratch / "run", ordinary.iloc[rows], scratch / str(night)).new_groups)
+        alarms += bool(
+            bigclust.predict(scratch / "run", ordinary.iloc[rows], scratch / str(night)).new_groups
+        )
     print(f"Ordinary nights of {len(rows):,} rows with a new group: {alarms} of {nights}")
 
 
@@ -197,11 +234,21 @@ def cost(scratch, rows="10000000"):
     random = np.random.default_rng(0)
     review = pd.read_csv(run / "review.csv")
     some = random.choice(int(rows), 2000, replace=False)
-    cases = {"warming up": review.assign(label=review.cluster), "100 labels of review.csv": review.assign(label=review.cluster)}
-    cases |= {f"2,000 labels in {n:,} classes": pd.DataFrame({"row": some, "label": np.arange(2000) % n}) for n in (100, 1000)}
+    cases = {
+        "warming up": review.assign(label=review.cluster),
+        "100 labels of review.csv": review.assign(label=review.cluster),
+    }
+    cases |= {
+        f"2,000 labels in {n:,} classes": pd.DataFrame({"row": some, "label": np.arange(2000) % n})
+        for n in (100, 1000)
+    }
     table_head(f"`label` on {int(rows):,} rows", "Seconds", "CPU seconds")
     for title, labels in cases.items():
-        out = shutil.copytree(run, scratch / title, copy_function=shutil.copy if scratch.stat().st_dev != run.stat().st_dev else os.link)
+        out = shutil.copytree(
+            run,
+            scratch / title,
+            copy_function=shutil.copy if scratch.stat().st_dev != run.stat().st_dev else os.link,
+        )
         began = time.perf_counter(), time.process_time()
         bigclust.label(out, labels)
         table_row(title, f"{time.perf_counter() - began[0]:.2f}", f"{time.process_time() - began[1]:.2f}")

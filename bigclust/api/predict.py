@@ -87,7 +87,14 @@ def _predict(
     )
     with writing_rows(folder, dataset) as group:
         gathered = write_and_gather(
-            group, rows, dataset, sampler, partial(_with_new_groups, parent), [], parent.triage.similarity, alongside
+            group,
+            rows,
+            dataset,
+            sampler,
+            partial(_with_new_groups, parent),
+            [],
+            parent.triage.similarity,
+            alongside,
         )
     (outcome, sample), names, census = gathered.alongside, column_names(rows), rows.counted()
     clusters = [

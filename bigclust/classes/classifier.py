@@ -19,7 +19,7 @@ _NOISE_OF_A_NAME = 0.3  # A cluster's name is less sure of any one place than a 
 _NOISE_OF_A_SUSPECT = 3.0  # leaves a label that the others contradict almost no say
 _SUSPECT_MARGIN = 0.6  # by which another class leads, when the label is left out
 LEAST_LABELS_TO_DOUBT = 4  # A class with fewer is hardly known without the label in question.
-_REACH = 2.0  # In an unlabelled cluster, a row is unknown beyond so many times its cluster's squared width.
+_REACH = 2.5  # In an unlabelled cluster, a row is unknown beyond so many times its cluster's squared width.
 _FAR = 3.0  # the novelty beyond which a row's cluster no longer vouches for it
 
 # The temperature's prior and discount were chosen on the first five sets of `benchmarks/triage.py`.
@@ -46,7 +46,7 @@ class Training(Columns):
 
 @dataclass(frozen=True, eq=False)
 class Classifier:
-    """A row's scores are its similarities to the points times `coefficients`, plus its subcluster's `offsets`."""
+    """A row's scores are its similarities to the points times `coefficients`, plus `offsets`."""
 
     classes: list[str]
     points: np.ndarray
@@ -99,7 +99,7 @@ class Classifier:
         )
 
     def scores(self, rows: Located) -> tuple[np.ndarray, np.ndarray]:
-        """Near 1 for a row's class and near 0 for the others; and its squared distance from the nearest point."""
+        """Near 1 for a row's class and near 0 for others; and its squared distance from any point."""
         scales = self.whitening, self.city_block_scale, self.rows_share
         similar, least = of_rows(rows.coordinates, self.points, *scales)
         return similar @ self.coefficients + self.offsets[rows.subclusters], least
@@ -124,7 +124,9 @@ def _softmax(scores: np.ndarray, sharpness: float) -> np.ndarray:
 
 
 def _majority(rows: Training, n_subclusters: int, n_classes: int) -> np.ndarray:
-    counts = np.bincount(rows.subclusters * np.int64(n_classes) + rows.classes, minlength=n_subclusters * n_classes)
+    counts = np.bincount(
+        rows.subclusters * np.int64(n_classes) + rows.classes, minlength=n_subclusters * n_classes
+    )
     counts = counts.reshape(n_subclusters, n_classes)
     most = counts.max(axis=1)
     return np.where((most >= 2) & (2 * most > counts.sum(axis=1)), counts.argmax(axis=1), -1)
@@ -148,7 +150,9 @@ def _ridge(gram: np.ndarray, targets: np.ndarray, noise: np.ndarray) -> tuple[np
     from scipy.linalg import cho_solve, cholesky
     from scipy.linalg.lapack import strtri
 
-    factor = cholesky(gram + np.diag(noise.astype(np.float32)), lower=True, overwrite_a=True, check_finite=False)
+    factor = cholesky(
+        gram + np.diag(noise.astype(np.float32)), lower=True, overwrite_a=True, check_finite=False
+    )
     coefficients = cho_solve((factor, True), targets, check_finite=False)
     inverse = strtri(factor, lower=True, overwrite_c=True)[0]
     return coefficients, targets - coefficients / np.einsum("ij,ij->j", inverse, inverse)[:, None]

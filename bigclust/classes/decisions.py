@@ -104,25 +104,30 @@ class RowClassifier:
     def guess(self, rows: Located, excluded: np.ndarray | None = None) -> Decisions:
         """Without regard to the rows' own labels."""
         names = self.names[rows.subclusters]
-        if excluded is not None:
-            names[excluded] = -1
+        excluded = np.zeros(len(rows), bool) if excluded is None else excluded
         height = max(64, _BATCH_ENTRIES // max(len(self.classifier.points), len(self.classes)))
         batches = [slice(start, start + height) for start in range(0, len(rows), height)]
-        return joined([self._guess(rows[batch], names[batch]) for batch in batches])
+        return joined([self._guess(rows[batch], names[batch], excluded[batch]) for batch in batches])
 
-    def _guess(self, rows: Located, names: np.ndarray) -> Decisions:
+    def _guess(self, rows: Located, names: np.ndarray, excluded: np.ndarray) -> Decisions:
         chances, unknown = self.classifier.probabilities(rows)
         if not np.array_equal(self.translation, np.arange(len(self.classes))):
             merged = np.zeros((len(rows), len(self.classes) + 1), chances.dtype)
             np.add.at(merged.T, self.translation, chances.T)
             chances = merged[:, :-1]
-        named = np.flatnonzero((names >= 0) & ~(unknown & self.inherited[rows.subclusters]))
+        strays = np.flatnonzero(
+            excluded & (names >= 0)
+        )  # They are anything but what their cluster is called.
+        chances[strays] /= np.maximum(1 - chances[strays, names[strays]], 1e-6)[:, None]
+        chances[strays, names[strays]] = 0
+        unknown[strays] |= chances[strays].max(axis=1) <= 0.5
+        named = np.flatnonzero((names >= 0) & ~excluded & ~(unknown & self.inherited[rows.subclusters]))
         # The name counts as much as all that the classifier knows, so it wins, and doubt still shows.
         chances[named] /= 2
         chances[named, names[named]] += 0.5
         classes = chances.argmax(axis=1)
         classes[named], unknown[named] = names[named], False
-        confidence = chances[np.arange(len(rows)), classes].astype(float)
+        confidence = chances[np.arange(len(rows)), classes].astype(float).clip(max=1)
         seriousness = chances[:, self.serious].sum(axis=1, dtype=float).clip(max=1)
         base_rate = self.classifier.shares[np.append(self.serious, False)[self.translation]].sum()
         classes[unknown], confidence[unknown], seriousness[unknown] = -1, np.nan, base_rate

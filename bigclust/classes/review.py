@@ -13,7 +13,11 @@ _DOUBT_DECAY = 4.0  # with the margin between the two best scores; accuracy is f
 
 
 def most_informative(
-    candidates: Located, classifier: Classifier | None, subclusters: Subclusters, similarity: Similarity, count: int
+    candidates: Located,
+    classifier: Classifier | None,
+    subclusters: Subclusters,
+    similarity: Similarity,
+    count: int,
 ) -> np.ndarray:
     """Positions among the candidates, the best first.
 

@@ -18,7 +18,7 @@ from bigclust.kernels.jit import kernel
 from bigclust.kernels.tile import squared_distances
 from bigclust.methods.auto.graph import nearest_neighbours
 
-# The constants were chosen on the first five sets of `benchmarks/triage.py`, where accuracy is flat near them.
+# These were chosen on the first five sets of `benchmarks/triage.py`, where accuracy is flat near them.
 _CITY_BLOCK_WEIGHT, _CITY_BLOCK_WIDTH = 0.5, 0.6  # beside the Gaussian kernel's 1, and of the median distance
 _GRAPH_WEIGHT, _CLUSTER_WEIGHT = 1.0, 0.2
 _HALVING_LABELS = 50  # Those two weights fade as labels come in, which then know the boundaries better.
@@ -55,7 +55,9 @@ class Similarity:
         links, counts = np.unique(ends, axis=1, return_counts=True)
         weights = counts * np.where(np.equal(*subclusters.clusters[links]), 1, _ACROSS_CLUSTERS)
         groups = members(clusters, subclusters.clusters[-1] + 1)
-        spreads = np.array([2 * whitened[own].var(axis=0).sum() if len(own) > 2 else np.nan for own in groups])
+        spreads = np.array(
+            [2 * whitened[own].var(axis=0).sum() if len(own) > 2 else np.nan for own in groups]
+        )
         spreads[np.isnan(spreads)] = 0 if np.isnan(spreads).all() else np.nanmedian(spreads)
         scale = 1 / (_CITY_BLOCK_WIDTH * _typical(city_block_distances(paired, paired)))
         return cls(whitening, scale, links, weights, len(subclusters.clusters), spreads)
@@ -71,7 +73,9 @@ class Similarity:
         scales = np.diag(spread) ** -0.5
         return (spread * scales * scales[:, None]).astype(np.float32)
 
-    def of_subclusters(self, left: np.ndarray, right: np.ndarray, families: np.ndarray, n_labels: int) -> np.ndarray:
+    def of_subclusters(
+        self, left: np.ndarray, right: np.ndarray, families: np.ndarray, n_labels: int
+    ) -> np.ndarray:
         """The part of the kernel that compares subclusters. With `of_rows`, a row's own similarity is 1."""
         graph = (left[:, None] == right).astype(np.float32)
         if self.n_nodes <= _MOST_NODES:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.data.spreadsheets import unescaped
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.names import Finder, column_names
@@ -61,19 +62,30 @@ def read_lines(file: Any, run: FinishedRun, encoding: str) -> Iterator[Line]:
                 f"{table.name} has the columns {listed(column_names(fields))}. It needs the classes in a "
                 f"column 'label', and the ids in a column {title!r} or whole clusters in a column 'cluster'."
             )
+        if first("stands_for") and not (id_name or first("key") or run.is_first_release):
+            raise InputError(
+                f"{table.name} is a review file without its column 'key', so it may number the rows of other "
+                "data. Keep that column or, if they are this run's rows, keep only 'row' and 'label'."
+            )
         shown = first("cluster") if first("stands_for", "predicted_class") else None
         for cells in BatchReader.of(table, table.batches(())):
-            columns = cells.text(ids), cells.classes([labels]), cells.text(first("key")), cells.text(shown)
+            columns = (
+                cells.text(ids),
+                unescaped(cells.classes([labels])),
+                cells.text(first("key")),
+                cells.text(shown),
+            )
             lines = zip(*(each.to_pylist() for each in columns), strict=True)
             for at, (id, label, key, cluster) in enumerate(lines):
                 if label and not id:
                     raise InputError(f"{cells.place(at)} has the label {label!r} but no id. Add it.")
                 if label:
-                    yield Line(id, _undefused(label), about, key, cluster)
+                    yield Line(id, label, about, key, cluster)
 
 
-def _undefused(text: str) -> str:
-    return re.sub(r"^'(?=\s*[=+\-@])", "", text)
+def _without_apostrophe(id: str) -> str:
+    """The id without the apostrophe that bigclust's own files put before what looks like a formula."""
+    return id.removeprefix("'")
 
 
 @dataclass
@@ -97,7 +109,7 @@ def match(run: FinishedRun, lines: Sequence[Line]) -> Matches:
     matches, rest = Matches(), []
     for line in lines:
         row, true = keyed.get(line.key, (-1, ""))
-        if row >= 0 and true in (line.id, _undefused(line.id)):
+        if row >= 0 and true in (line.id, _without_apostrophe(line.id)):
             matches.found.append((row, Line(true, line.label)))
         elif row >= 0 and _rounds_to(true, line.id):
             matches.restored.append(f"{line.id} for {true}")
@@ -112,10 +124,10 @@ def match(run: FinishedRun, lines: Sequence[Line]) -> Matches:
 
 
 def _match_by_id(run: FinishedRun, lines: Sequence[Line], matches: Matches) -> None:
-    spellings = {text for line in lines for text in (line.id, _undefused(line.id))}
+    spellings = {text for line in lines for text in (line.id, _without_apostrophe(line.id))}
     places = TextColumn(run.store["id"], f"{run.store.location}/id").find(spellings)
     for line in lines:
-        id = line.id if line.id in places else _undefused(line.id)
+        id = line.id if line.id in places else _without_apostrophe(line.id)
         rows = places.get(id, [])
         if len(rows) == 1:
             matches.found.append((rows[0], Line(id, line.label)))

@@ -13,11 +13,11 @@ from bigclust.classes.decisions import Decisions, names_of
 from bigclust.classes.picks import evenly
 from bigclust.classes.review import most_informative
 from bigclust.classes.subclusters import nearest
+from bigclust.data.spreadsheets import spreadsheet_safe
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
 from bigclust.runs.census import ClassCensus
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.label_log import key_of
-from bigclust.runs.spreadsheets import spreadsheet_safe
 
 Purpose = Literal["teach", "serious", "new", "audit"]
 REVIEW_ROWS = 100  # about a quarter of an hour's work
@@ -85,7 +85,9 @@ class ReviewLists:
         typical = bottom_k_by_group(kept.novelty[sample], families[sample], 3)[:_CANDIDATES]
         pool = sample[np.union1d(evenly(len(sample), _CANDIDATES), typical)]
         classifier, triage = None if run.votes else run.classifier, run.triage
-        picks = pool[most_informative(kept.located[pool], classifier, triage.subclusters, triage.similarity, count)]
+        picks = pool[
+            most_informative(kept.located[pool], classifier, triage.subclusters, triage.similarity, count)
+        ]
         closest = nearest(kept.coordinates[sample], kept.coordinates[picks], 1)[0][:, 0]
         stands_for = np.bincount(closest, kept.stands_for[sample], len(picks))
         return ReviewList(kept.rows[picks], stands_for.round().astype(np.int64))
