@@ -17,13 +17,14 @@ from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.profile import Profile, ProfileColumns
-from bigclust.preprocessing.tails import find_tails, least_spread, present
+from bigclust.preprocessing.tails import find_tails, present, spread_of
 from bigclust.preprocessing.whitening import WIDE, find_whitening
 from bigclust.text import listed
 
 _WHITENED = ("embedding", "auto")  # a kind of group, and its scale
 _SAMPLE_ROWS = {"auto": 50_000, "robust": 200_000}  # They give a quantile to 0.5% and 0.2% in rank.
 _SAMPLE_BYTES = 64 << 20
+_LEAST_VARIANCE = 1e-300
 _FEW_ROWS = 5
 
 
@@ -89,6 +90,11 @@ def decide_scaling(
     draw = DrawBernoulli(size / source.n_rows, seed, "quartiles")
     profile, sample = raw.reduce("column statistics", [ProfileColumns(), draw])
 
+    if (tiny := (profile.variances < _LEAST_VARIANCE) & (profile.powers[1] != 0)).any():
+        raise InputError(
+            f"The values of {name_columns(source, np.flatnonzero(tiny))} differ by so little that their "
+            "squares vanish. Store them in larger units, or use --drop."
+        )
     scaling, variances = _by_group(groups, scales, profile, sample.values)
     totals = np.array([variances[list(group.columns)].sum() for group in groups])
     shares = weights * (totals > 0) / ((weights * (totals > 0)).sum() or 1)
@@ -147,7 +153,7 @@ def _by_column(
             offset[at], spread[at], variances[at] = values.mean(), values.std(), values.var()
     for at in by_scale["auto"]:
         if len(values := present(sample[:, at])):
-            spread[at] = max(spread[at], least_spread(values))
+            spread[at] = spread_of(values, spread[at])
     for at in by_scale["robust"]:
         if len(values := present(sample[:, at])):
             low, offset[at], high = np.quantile(values, [0.25, 0.5, 0.75])

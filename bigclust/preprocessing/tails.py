@@ -46,10 +46,13 @@ def _centre_and_width(values: np.ndarray, deviation: float) -> tuple[float, floa
     return None
 
 
-def least_spread(values: np.ndarray) -> float:
-    """A column that is nearly always the same would be blown up by its small standard deviation."""
+def spread_of(values: np.ndarray, deviation: float) -> float:
+    """What to divide a column by: its standard deviation, or more if it is nearly always the same.
+
+    Such a column's few other values would otherwise lie far out, and outweigh the columns that vary.
+    """
     low, high = _quantiles(np.sort(values), [0.001, 0.999])
-    return (high - low) / _RANGE_IN_DEVIATIONS
+    return deviation and deviation * max(1, (high - low) / deviation / _RANGE_IN_DEVIATIONS) ** 2
 
 
 def present(column: np.ndarray) -> np.ndarray:

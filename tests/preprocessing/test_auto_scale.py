@@ -66,3 +66,9 @@ def test_a_lone_embedding_is_brought_to_one_length_beside_other_columns():
     whitened = find_whitening(values, [range(2, 66)])[0].apply(values)
     assert np.ptp(np.linalg.norm(whitened[:, 2:], axis=1)) < 1e-9
     assert np.array_equal(whitened[:, :2], values[:, :2])
+
+
+def test_a_column_too_small_to_square_is_not_called_constant(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e-170], columns=["a", "b"])
+    with pytest.raises(bigclust.InputError, match="'b' differ by so little"):
+        bigclust.run(frame, tmp_path / "out", k=2)

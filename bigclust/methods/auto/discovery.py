@@ -16,6 +16,7 @@ from bigclust.methods.auto.partition import SampleClusters, partition
 from bigclust.methods.auto.renumbering import continuing
 from bigclust.methods.auto.subspace import find_subspace, without_ties
 
+_MOST_TRIES, _TRIED_ROWS = 5, 12_000  # Few rows leave more to chance, and cost little to try again.
 _RESAMPLED_SHARE = 0.8  # as in Ben-Hur, Elisseeff and Guyon (2002)
 
 
@@ -37,7 +38,7 @@ def discover(
         kept, values, weights = without_ties(sample.values, sample.weights / sample.weights.max(), random)
         subspace = previous.subspace if previous else find_subspace(values)
         points, undithered = subspace.coordinates(values), subspace.coordinates(sample.values[kept])
-        found = partition(points, weights, random)
+        found = partition(points, weights, random, min(_MOST_TRIES, max(1, _TRIED_ROWS // len(points))))
         leaves = Leaves(
             subspace, found.mixture, found.component_clusters, *_leaves_of(found, points, weights)
         )

@@ -17,9 +17,9 @@ from bigclust.methods.auto.valley import Valley, valley_between
 _USUAL = Valley(ratio=0.9, z=1.5)
 _AT_CONTACT = Valley(ratio=0.85, z=2.0)  # a second try, on few rows
 _IN_A_CHAIN = Valley(ratio=0.55, z=3.0)  # A bend shows a false dip of up to 0.64, and one dip cuts a chain.
-_BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)
+_BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many rows, or by an empty gap
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
-_EXTENDED = 8.0  # The variance along an axis that holds more than noise. Neighbours lie about 1 apart.
+_THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
 _FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
 _TROUGH = 1.2  # in log density: about a third
 _NARROWER = 0.7  # A contact that holds more of the two components shows nothing new.
@@ -27,7 +27,7 @@ _MAIN = 0.7  # A cluster is a chain unless one component has this share of it.
 _CONTACT_SHARE = 0.6  # of the edges between two components
 _RIVALS = 3  # A cluster that stands apart from so many of its best-linked neighbours is tried no further.
 _BRIDGE = 0.05  # the link that outweighs a valley between wholly cohesive groups of 100 rows
-_LEAST_COHESION = 0.1
+_LEAST_COHESION = 0.1  # or any faint link would join two long components
 _BRIDGE_PER_SHARE = 0.06  # Between the halves of all the rows, a valley is believed up to such a link.
 _FAINT = 1e-6  # A link by distance alone lets parts that share no edge be tried too.
 
@@ -52,10 +52,8 @@ class Merging:
         self.contacts = self.edges + [_FAINT / (1 + np.square(means - mean).sum(axis=1)) for mean in means]
         self.links = self.contacts.copy()
         self.is_narrow = points.shape[1] <= _FEW_AXES
-        self.is_thin = (
-            np.count_nonzero(np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T, ddof=0))) > _EXTENDED)
-            <= _FEW_AXES
-        )
+        variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T, ddof=0)))
+        self.is_thin = variances[-_FEW_AXES:].sum() >= _THIN * variances.sum()
         self.apart = np.zeros((count, count), bool)
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from bigclust.engine.crosstab import CrossTable
 from bigclust.methods.auto.components import halved
 from bigclust.methods.auto.graph import communities, neighbour_graph
 from bigclust.methods.auto.merging import Merging
@@ -22,14 +23,22 @@ class SampleClusters:
     clusters: np.ndarray  # of the points
 
 
-def partition(points: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> SampleClusters:
-    graph = neighbour_graph(points)
-    return partition_of(points, weights, graph, communities(graph, random))
-
-
-def partition_of(
-    points: np.ndarray, weights: np.ndarray, graph: csr_array, found: np.ndarray
+def partition(
+    points: np.ndarray, weights: np.ndarray, random: np.random.Generator, tries: int = 1
 ) -> SampleClusters:
+    """Of several tries, the one that agrees best with the others."""
+    graph = neighbour_graph(points)
+    found = [_merged(points, weights, graph, communities(graph, random)) for _ in range(tries)]
+    together = np.array([[_pairs_together(a.clusters, b.clusters) for a in found] for b in found])
+    fowlkes_mallows = together / np.sqrt(np.outer(together.diagonal(), together.diagonal()))
+    return found[fowlkes_mallows.sum(axis=1).argmax()]
+
+
+def _pairs_together(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.square(CrossTable.of(first, second).counts).sum())
+
+
+def _merged(points: np.ndarray, weights: np.ndarray, graph: csr_array, found: np.ndarray) -> SampleClusters:
     components, owners = Merging(points, weights, graph, found, found).run()
     # Small communities can creep across a shallow valley one by one. Large, tidy halves show it.
     halves = halved(points, weights, fit_mixture(points, weights, components).likeliest(points))

@@ -11,7 +11,7 @@ from bigclust.methods.auto.graph import NEIGHBOURS, nearest_neighbours
 MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.
 _QUERIES = 2000  # Their neighbours give the local covariance to a few percent.
 _RIDGE = 0.2  # of the mean local variance, so that a direction without noise is not blown up
-_LATTICE_COLUMNS = 64  # Among more, the principal axes blur the steps of rounded values.
+_FINE_LATTICE = 12  # columns and values in each: neighbours then differ in several, and no step stands out
 _STRAY = 20  # times as far from the middle as all but a handful of rows
 _FEW_DISTINCT = 8  # So few different rows are so many kinds, not a rounded cloud.
 _MANY_DISTINCT = 50  # So many can show clusters of their own.
@@ -54,25 +54,32 @@ def without_ties(
     """
     keys = project(values, values[0], random.normal(size=(values.shape[1], 1)))[:, 0]
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    is_wide, many = values.shape[1] > _LATTICE_COLUMNS, len(first) >= _MANY_DISTINCT
-    columns = [] if is_wide and many else [np.unique(each, return_inverse=True) for each in values.T]
-    kept = np.arange(len(values))
-    if many and (is_wide or any(2 * len(levels) > len(first) for levels, _ in columns)):
+    kept, distinct = np.arange(len(values)), len(first)
+    # Among many columns, the principal axes blur the steps of rounded values.
+    is_wide = values.shape[1] > MOST_AXES and distinct >= _MANY_DISTINCT
+    is_continuous = is_wide or any(2 * len(np.unique(column)) > distinct for column in values.T)
+    if is_continuous and distinct >= _MANY_DISTINCT:
         kept = np.sort(first)
         values, weights = values[kept], np.bincount(copies, weights)[copies[kept]]
-        columns = [(levels, at[kept]) for levels, at in columns]
     usable = ~_are_stray(values)
     kept, values, weights = kept[usable], values[usable].astype(float), weights[usable]
-    columns = [(levels, at[usable]) for levels, at in columns]
-    for column, (levels, at) in enumerate(columns):
-        if 1 < len(levels) <= len(values) / 2:
-            gaps = np.diff(levels.astype(float), prepend=-np.inf, append=np.inf)
-            # The dither adds no more variance than the column has, so a rare flag does not turn into noise.
-            steps = np.minimum(gaps[:-1], gaps[1:]).clip(max=12**0.5 * values[:, column].std())
-            if len(first) <= _FEW_DISTINCT:
-                steps /= 100
-            values[:, column] += steps[at] * random.uniform(-0.5, 0.5, len(values))
+    if not is_wide:
+        _dither(values, 0.01 if distinct <= _FEW_DISTINCT else 1, random)
     return kept, values, weights
+
+
+def _dither(values: np.ndarray, amount: float, random: np.random.Generator) -> None:
+    columns = [np.unique(column, return_inverse=True) for column in values.T]
+    counts = np.array([len(levels) for levels, _ in columns])
+    are_rounded = counts <= len(values) / 2
+    if are_rounded.all() and np.count_nonzero(counts >= _FINE_LATTICE) >= _FINE_LATTICE:
+        return
+    for column in np.flatnonzero(are_rounded & (counts > 1)):
+        levels, at = columns[column]
+        gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+        steps = amount * np.minimum(gaps[:-1], gaps[1:])[at]
+        if steps.mean() ** 2 / 12 <= values[:, column].var():  # A rare flag would turn into noise.
+            values[:, column] += steps * random.uniform(-0.5, 0.5, len(values))
 
 
 def _are_stray(values: np.ndarray) -> np.ndarray:
