@@ -1,6 +1,6 @@
 """What each context column is: a few values, lots such as coils, a time or a position."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,8 @@ from bigclust.engine.crosstab import CrossTable
 FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are lots, whose defects come together.
 _LEAST_LOT = 3  # rows on average; below that a column numbers the rows
 _TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without lots, defects close in time are taken to come together.
+_STRETCHES = 100  # of time, over which such clumps are measured
+_LEAST_LOTS, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
 _SERIAL = 10  # Serial numbers are large beside their range, as 4100000 to 4101343 are.
 _RUN = 0.1  # A lot's rows are close in time or in the file: their spread is under this much of the whole.
 
@@ -21,10 +23,7 @@ class Categories:
     codes: np.ndarray
     names: list[str]
     table: CrossTable  # exact rows by value and cluster
-
-    @property
-    def are_lots(self) -> bool:
-        return len(self.names) > FEW_VALUES
+    are_lots: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +56,8 @@ class Context:
                 categories.append(found)
             elif not column.is_text:
                 positions[name] = _finite(column.values)
+        if not any(each.are_lots for each in categories):
+            categories = [replace(each, are_lots=_follow_in_time(each, orders[1:])) for each in categories]
         times, positions = (
             {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
         )
@@ -80,12 +81,22 @@ class Context:
         return [np.argsort(np.argsort(time, kind="stable")) // size for time in self.times.values()]
 
     @cached_property
+    def stretches(self) -> list[np.ndarray]:
+        """Without lots, longer runs of time, since a clump of unknown size may span several blocks."""
+        return [] if self.lots else [each * _STRETCHES // (each.max() + 1) for each in self._time_blocks]
+
+    @cached_property
     def is_part(self) -> bool:
         """Whether the plane is about as long as it is wide, and the same from lot to lot, as a wafer is."""
         if not self.plane:
             return False
         spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
         return bool(max(spans) < 1.1 * min(spans))
+
+
+def _follow_in_time(each: Categories, times: list[np.ndarray]) -> bool:
+    """Whether its few values come one after another, as one night's coils do."""
+    return len(each.names) >= _LEAST_LOTS and any(spread_within(t, each.codes) < _IN_TURN for t in times)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -109,12 +120,14 @@ def _categories(
     if not is_few and sample.sizes.sum() < _LEAST_LOT * len(names):
         return None
     if column.is_text:
-        return Categories(name, column.values, [each or "(blank)" for each in names], counted.table)
+        return Categories(
+            name, column.values, [each or "(blank)" for each in names], counted.table, not is_few
+        )
     codes = pd.Index(names).get_indexer(column.values)
     is_serial = np.nanmin(names) > _SERIAL * (np.nanmax(names) - np.nanmin(names))
     if is_few or is_serial or name in sample.by or any(spread_within(o, codes) < _RUN**2 for o in orders):
         texts = [str(int(each)) if np.isfinite(each) else "(blank)" for each in names.tolist()]
-        return Categories(name, codes, texts, counted.table)
+        return Categories(name, codes, texts, counted.table, not is_few)
     return None
 
 

@@ -104,10 +104,20 @@ class Contrast:
         scores = self._scores
         return [max(1, np.square(np.bincount(u, scores)).sum() / np.square(scores).sum()) for u in self.units]
 
-    def log_p(self) -> float:
+    def _overdispersion(self, stretches: np.ndarray) -> float:
+        """From the differences between neighbouring stretches, which a slow change does not inflate."""
+        sides = self.inside.astype(int)
+        rates = np.bincount(sides, self.weights * self.own) / np.bincount(sides, self.weights)
+        residuals = self.weights * (self.own - rates[sides])
+        sums = np.bincount(stretches, residuals)[np.bincount(stretches) > 0]
+        return max(1, np.square(np.diff(sums)).sum() / 2 / (np.square(residuals).sum() or 1))
+
+    def log_p(self, stretches: Sequence[np.ndarray] = ()) -> float:
         """The logarithm of the chance of so large an excess, under the least favourable units."""
         ratio = max(0, float(log_likelihood_ratio(*self._counts)))
-        chances = [special.log_ndtr(-np.sqrt(2 * ratio))]
+        chances = [
+            special.log_ndtr(-np.sqrt(2 * ratio / max(map(self._overdispersion, stretches), default=1)))
+        ]
         for units, design_effect in zip(self.units, self._design_effects, strict=True):
             chance = special.log_ndtr(-np.sqrt(2 * ratio / design_effect))
             if spread_within(self.inside, units) > 0.5:

@@ -182,7 +182,7 @@ class _Search:
             # A kind may be new and also come at night, so a column of time can tell of the same rows twice.
             if is_told and candidate.columns[0] not in self.context.times:
                 continue
-            if contrast.log_p() + candidate.choices > log_alpha:
+            if contrast.log_p(self.context.stretches) + candidate.choices > log_alpha:
                 continue
             lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
             if not leads or contrast.adds_to([each.contrast for each in leads]):
@@ -228,5 +228,6 @@ class _Search:
                 table = groups.table(np.nan_to_num(inside, nan=-1).astype(int), 2)
                 if stands_out(group, table[:, 1], table.sum(axis=1)):
                     contrast = Contrast(groups, group, inside, ())
-                    if contrast.log_p() < log_alpha:
+                    # Where most rows have such a neighbour, strips lie on top of each other: no lots are known.
+                    if contrast.others < 0.5 and contrast.log_p() < log_alpha:
                         yield _Lead(pattern, (track.column,), contrast)

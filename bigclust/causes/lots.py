@@ -10,10 +10,9 @@ from bigclust.causes.effects import Groups
 
 _LEAST_RATIO = 2.0  # of a lot's odds to the usual ones
 _FALSE_MEMBERS = 0.01  # the false discovery rate within a set
-_MEMBER_Z = 2.5  # how far a member lies above the ordinary scatter of lots
-_BULK = 0.75  # The scatter is taken at this quantile, so a set may hold up to a quarter of the lots.
-_SCATTERS = np.linspace(0, 3, 16)  # standard deviations of the log odds
-_PURE = 0.9
+_TURNS, _PLAIN_TURNS = 14, 4  # The first allow for no scatter, so that a large set is gathered whole.
+_CAUTION = 1.3  # Lots outside the set lack the scatter's own upper tail, so its estimate is low.
+_PURE = 0.9  # A class that is whole clusters to this share has their counts.
 
 
 def counts_by_lot(
@@ -44,31 +43,30 @@ def strata_of_lots(lots: Categories, patterns: Sequence[np.ndarray]) -> np.ndarr
 
 
 def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, log_alpha: float) -> np.ndarray:
-    """The set's lots, those with the most rows first. None, unless one of them passes `log_alpha`."""
-    members, known = np.zeros(len(own), bool), strata >= 0
-    for _ in range(3):  # The usual odds are those of the lots outside the set.
+    """The set's lots, those with the most rows first. None, unless one of them passes `log_alpha`.
+
+    The usual odds and their scatter are those of the lots outside the set, so the two are fitted in turn.
+    Lots that only make the long tail of the scatter drop out of the set as its estimate grows.
+    """
+    members, known, scatter = np.zeros(len(own), bool), strata >= 0, 0.0
+    for turn in range(_TURNS):
         usual = known & ~members
         sums = [np.bincount(strata[usual], side[usual], strata.max() + 1) + 0.5 for side in (own, others)]
         odds = np.where(known, (sums[0] / sums[1])[strata], (sums[0] / sums[1]).max())
-        high = np.flatnonzero((own > _LEAST_RATIO * odds * others) & (own >= 2))
-        chances = np.ones(len(own))
-        # The binomial tail, for counts that need not be whole.
-        chances[high] = special.betainc(own[high], others[high] + 1, odds[high] / (1 + odds[high]))
+        due = odds * (others + 0.5)
+        if turn >= _PLAIN_TURNS:  # The variance of a log-normal rate, from Pearson's residuals.
+            surplus = np.square(own - due) / due - (1 + odds)
+            scatter = _CAUTION * np.log1p(max(0, surplus[usual].sum() / (due[usual].sum() or 1)))
+        high = np.flatnonzero((own > _LEAST_RATIO * due) & (own >= 2))
+        a, b, chances = own[high], others[high], np.ones(len(own))
+        z = np.log((a + 0.5) / (due[high] + 0.5)) / np.sqrt(scatter + 1 / (a + 0.5) + 1 / (b + 0.5))
+        # The binomial tail, for counts that need not be whole, or else that of the scatter.
+        tail = special.betainc(a, b + 1, odds[high] / (1 + odds[high]))
+        chances[high] = np.maximum(tail, special.ndtr(-z)) if scatter else tail
         ordered = np.sort(chances[high])
         passed = ordered[ordered <= _FALSE_MEMBERS * np.arange(1, len(high) + 1) / len(own)]
         if not len(passed):
             return np.zeros(0, int)
         members = chances <= passed[-1]  # Benjamini and Hochberg's rule
-    due = odds * (others + 0.5)
-    excess, noise = np.log((own + 0.5) / (due + 0.5)), 1 / (own + 0.5) + 1 / (others + 0.5)
-    # Half a row less, or lots with a single row of a rare kind would pass for scatter.
-    corrected = np.log(np.maximum(own, 0.5) / (due + 0.5))
-    for scatter in _SCATTERS:
-        if np.mean(corrected <= special.ndtri(_BULK) * np.sqrt(scatter**2 + noise)) >= _BULK:
-            break
-    z = excess / np.sqrt(scatter**2 + noise)
-    each = log_alpha - np.log(len(own))
-    if not ((chances < np.exp(each)) & (special.log_ndtr(-z) < each)).any():
-        return np.zeros(0, int)
-    found = np.flatnonzero(members & (z > _MEMBER_Z))
+    found = np.flatnonzero(members & (chances.min() < np.exp(log_alpha) / len(own)))
     return found[np.argsort(-own[found], kind="stable")]

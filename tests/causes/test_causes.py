@@ -69,8 +69,23 @@ def test_a_shuffled_context_gives_no_lead(planted):
     assert not any(causes_of(each, **ROLES) for each in shuffled)
 
 
-def test_kinds_that_come_in_clumps_by_coil_give_no_lead():
-    assert not any(causes_of(strip(seed, scatter=1.0), **ROLES) for seed in range(8))
+@pytest.mark.parametrize("scatter", [0.5, 1.0])
+def test_kinds_that_come_in_clumps_by_coil_give_no_lead(scatter):
+    assert not any(causes_of(strip(seed, scatter=scatter), **ROLES) for seed in range(6))
+
+
+def test_clumps_in_a_few_coils_or_in_unnamed_ones_are_blamed_on_no_line_or_cycle():
+    for seed in range(3):
+        assert {cause.column for cause in causes_of(strip(seed, 500, 8, 0.8), **ROLES)} <= {"coil"}
+        unnamed = strip(seed, 1500, scatter=1).drop(columns="coil")
+        assert {cause.shape for cause in causes_of(unnamed, **ROLES)} <= {"burst", "rise", "fall"}
+
+
+def test_a_kind_that_half_the_coils_lack():
+    frame = strip(coils=40)
+    chosen = np.random.default_rng(0).choice(frame["coil"].unique(), 20, replace=False)
+    causes = causes_of(thinned(frame, 0, frame["coil"].isin(chosen), 1e9), **ROLES)
+    assert [(cause.cluster, set(cause.values_)) for cause in causes] == [(0, set(map(str, chosen)))]
 
 
 def test_zones_on_wafers():
