@@ -228,6 +228,6 @@ class _Search:
                 table = groups.table(np.nan_to_num(inside, nan=-1).astype(int), 2)
                 if stands_out(group, table[:, 1], table.sum(axis=1)):
                     contrast = Contrast(groups, group, inside, ())
-                    # Where most rows have such a neighbour, strips lie on top of each other: no lots are known.
+                    # Most rows have such a neighbour where unnamed strips lie on top of each other.
                     if contrast.others < 0.5 and contrast.log_p() < log_alpha:
                         yield _Lead(pattern, (track.column,), contrast)
