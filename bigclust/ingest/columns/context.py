@@ -110,7 +110,11 @@ class ContextReader:
         if field is None:
             return cell_format.convert(cells.text(None), kind)
         if name == self._roles.image and self._pictures:
-            return self._pictures.references(cells.batch.column(field.column))
+            pictures = cells.batch.column(field.column)
+            if pictures.type != pa.string():
+                return self._pictures.references(pictures)
+            coded = pictures.fill_null("").dictionary_encode()  # Most are blank, or name the same few frames.
+            return self._pictures.references(coded.dictionary).take(coded.indices)
         values = cell_format.convert(cells.values(field), kind)
         if type_of(values) != TEXT or kind == TEXT:
             return values
