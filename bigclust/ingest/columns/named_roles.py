@@ -1,5 +1,6 @@
 """The roles that are not guessed: from the options, an earlier run and the format, in that order."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bigclust.data.feature_store import Roles
@@ -7,13 +8,16 @@ from bigclust.errors import InputError
 from bigclust.ingest.columns.features import value_type
 from bigclust.ingest.names import Finder, as_tuple, column_names
 from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.table import Field
 from bigclust.text import listed
 
 
-def named_roles(finder: Finder, reading: Reading, earlier: Roles | None) -> Roles:
-    """Each column is under the name that it has in the table."""
+def named_roles(finder: Finder, reading: Reading, earlier: Roles | None, features: Sequence[str]) -> Roles:
+    """Each column is under the name that it has in the table. `features` are given no other role."""
+    named = {*finder.select(reading.features, "--features", globs=False)}
+    named.update(each for name in features for each in finder.named(name))
     for roles in filter(None, [earlier, finder.table.roles]):
-        reading = _inherit(finder, reading, roles)
+        reading = _inherit(finder, reading, roles, named)
 
     def columns(option: str, most: int | None = None) -> tuple[str, ...]:
         fields = finder.select(getattr(reading, option), f"--{option}")
@@ -42,9 +46,8 @@ def named_roles(finder: Finder, reading: Reading, earlier: Roles | None) -> Role
     )
 
 
-def _inherit(finder: Finder, reading: Reading, roles: Roles) -> Reading:
+def _inherit(finder: Finder, reading: Reading, roles: Roles, features: set[Field]) -> Reading:
     """Fill the options that were not given from these roles, as far as the table has their columns."""
-    features = set(finder.select(reading.features, "--features", globs=False))
 
     def present(*names: str | None) -> tuple[str, ...]:
         return tuple(name for name in names if name and set(finder.named(name)) - features)

@@ -49,7 +49,7 @@ def plan_columns(
     `numeric` are columns that are known to hold numbers.
     """
     finder = Finder(table)
-    roles = named_roles(finder, reading, like.roles if like else earlier)
+    roles = named_roles(finder, reading, like.roles if like else earlier, like.columns if like else ())
     not_kept = _fields(finder, roles.id, *roles.truth, *roles.drop)
     context = _fields(finder, *roles.by, roles.time, *roles.position, roles.image)
     context += [each for each in _fields(finder, *(like.kept if like else ())) if each not in not_kept]

@@ -111,7 +111,7 @@ class CellFormat:
         for each in (WHOLE, REAL) if kind == WHOLE else (kind,):
             if (converted := self.exactly(values, each)) is not None:
                 return converted
-        return cast(values, TEXT) if pa.types.is_timestamp(values.type) else to_text(values)
+        return to_text(values)
 
     def exactly(self, values: pa.Array, kind: ColumnType) -> pa.Array | None:
         """None if a value is not of this type. Times may come in a finer unit."""
