@@ -47,7 +47,8 @@ def set_context_aside(dataset: Dataset) -> Dataset:
         return dataset
     columns = and_more([f"{quoted(each.name)} ({each.reason})" for each in found])
     note = f"Not clustered, as they tell where and when, not what: {columns}. --features overrules this."
-    return replace(dataset.with_context([each.name for each in found]), notes=(*dataset.notes, note))
+    dataset = dataset.with_context([each.name for each in found])
+    return replace(dataset, notes=(*dataset.notes, note))
 
 
 def find_context(dataset: Dataset) -> list[ContextColumn]:
