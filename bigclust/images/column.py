@@ -3,19 +3,18 @@
 import hashlib
 import io
 import os
-import posixpath
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigclust.data.feature_store import Layout
-from bigclust.data.locations import is_remote
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import camera_depth, describe_frames
-from bigclust.images.files import SUFFIXES, ImageFile
+from bigclust.images.files import SUFFIXES
 from bigclust.images.frames import NAMED_IN_A_NOTE, Frame
 from bigclust.options import Location
 from bigclust.text import and_more, counted
@@ -28,9 +27,12 @@ def holds_pictures(values: pa.Array) -> bool:
 
     Web addresses do not count: nothing is fetched from one unless `--image` names its column.
     """
-    if not (_is_text_or_bytes(values.type) or _is_picture_struct(values.type)):
+    try:
+        paths, contents = _paths_and_bytes(values[:1000])
+    except InputError:
         return False
-    present = [each for each in map(_content, values.drop_null()[:1000].to_pylist()) if each]
+    present = [each for each in ([] if contents is None else contents.to_pylist()) if each]
+    present = present or [path.strip() for path in paths.to_pylist() if path and path.strip()]
     return bool(present) and sum(map(_is_picture, present)) >= 0.9 * len(present)
 
 
@@ -59,27 +61,19 @@ class ImageColumn:
         if like is not None and like.encoder:
             self.describer = Describer.like(like, encoder)
         elif encoder is not None:
-            paths = [each for each in map(_content, [] if head is None else head.to_pylist()) if each]
-            files = [ImageFile.at(self._resolved(each)) for each in paths if isinstance(each, str)]
+            paths = [] if head is None else self._resolved(_paths_and_bytes(head)[0]).to_pylist()
+            files = [Frame.at(path).file for path in paths if path]
             self.describer = Describer.new(encoder, bits=camera_depth(files))
 
     def references(self, values: pa.Array) -> pa.Array:
         """Text for each row, empty where it has no picture."""
-        if not (
-            _is_text_or_bytes(values.type)
-            or _is_picture_struct(values.type)
-            or values.null_count == len(values)
-        ):
-            raise InputError("--image names a column that holds neither paths nor images. Name another.")
-        contents = list(map(_content, values.to_pylist()))
-        kept = self._keep([each for each in contents if isinstance(each, bytes) and each])
-        return pa.array(
-            [
-                "" if not each else kept[each] if isinstance(each, bytes) else self._resolved(each)
-                for each in contents
-            ],
-            pa.string(),
-        )
+        paths, contents = _paths_and_bytes(values)
+        references = self._resolved(paths)
+        if contents is None:
+            return references
+        pictures = contents.to_pylist()
+        kept = self._keep(list(filter(None, pictures)))
+        return pc.coalesce(pa.array(map(kept.get, pictures), pa.string()), references)
 
     def describe(self, references: pa.Array) -> np.ndarray:
         """A row of features for each, NaN where there is no picture. Rows that share one share the work."""
@@ -109,15 +103,11 @@ class ImageColumn:
             notes.append(f"Unreadable images: {and_more(self._reasons, NAMED_IN_A_NOTE, self._unreadable)}.")
         return notes
 
-    def _resolved(self, path: str) -> str:
-        if is_remote(path):
-            return path
-        path = path.removeprefix("file://").replace("\\", "/")
-        return (
-            os.path.normpath(path)
-            if Path(path).is_absolute()
-            else posixpath.join(self.base, path.removeprefix("./"))
-        )
+    def _resolved(self, paths: pa.Array) -> pa.Array:
+        paths = pc.replace_substring(pc.utf8_trim_whitespace(paths.fill_null("")), "\\", "/")
+        paths = pc.replace_substring_regex(paths, r"^(file://|\./)", "")
+        stands_alone = pc.match_substring_regex(paths, r"^($|/|[A-Za-z][\w+]*:/)")  # also a drive or a URL
+        return pc.if_else(stands_alone, paths, pc.binary_join_element_wise(self.base.rstrip("/"), paths, "/"))
 
     def _keep(self, pictures: list[bytes]) -> dict[bytes, str]:
         """Named by their content, so that the same rows give the same references and none is overwritten."""
@@ -142,20 +132,18 @@ class ImageColumn:
         return Frame.at(f"{self._copies}{text.removeprefix(self._final)}" if is_copy else text)
 
 
-def _is_text_or_bytes(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return "string" in str(kind).split("_") or "binary" in str(kind).split("_")
-
-
-def _is_picture_struct(kind: pa.DataType) -> bool:
-    """As Hugging Face's data sets keep them."""
-    return pa.types.is_struct(kind) and {"bytes", "path"} <= {field.name for field in kind}
-
-
-def _content(value: dict[str, bytes | str] | bytes | str | None) -> bytes | str | None:
-    if isinstance(value, dict):
-        value = value["bytes"] or value["path"]
-    return value.strip() if isinstance(value, str) else value
+def _paths_and_bytes(values: pa.Array) -> tuple[pa.Array, pa.Array | None]:
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    kind, no_paths = values.type, pa.nulls(len(values), pa.string())
+    if pa.types.is_struct(kind) and {"bytes", "path"} <= {field.name for field in kind}:  # Hugging Face's
+        return pc.struct_field(values, "path").cast(pa.string()), pc.struct_field(values, "bytes")
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return values.cast(pa.string()), None
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
+        return no_paths, values
+    if values.null_count == len(values):
+        return no_paths, None
+    raise InputError("--image names a column that holds neither paths nor images. Name another.")
 
 
 def _is_picture(content: bytes | str) -> bool:

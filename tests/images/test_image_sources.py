@@ -6,6 +6,7 @@ import tarfile
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pictures import features, noise, save
 from PIL import Image
@@ -15,6 +16,7 @@ from bigclust.data.feature_store import FeatureStore
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.errors import InputError
 from bigclust.images import describing, views
+from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.images.describer import Describer
 from bigclust.images.descriptors import describe_pixels
 from bigclust.ingest.images import holds_images, ingest_images
@@ -118,3 +120,13 @@ def test_a_tables_pictures_join_its_measurements(folder, tmp_path, form):
         shutil.rmtree(folder)
     references = context_of(store)["picture"].read(0, 5)
     assert [bool(views.thumbnail(each)) for each in references] == [True] * 4 + [False]
+
+
+def test_paths_are_relative_to_the_table_and_web_addresses_no_default(tmp_path):
+    paths = pa.array([" a\\1.png", "./2.png", "/abs/3.png", "s3://b/4.png", "file:///5.png", "", None])
+    found = ImageColumn("/table", tmp_path, "copies").references(paths.dictionary_encode()).to_pylist()
+    assert found == ["/table/a/1.png", "/table/2.png", "/abs/3.png", "s3://b/4.png", "/5.png", "", ""]
+    assert holds_pictures(paths)
+    assert not any(
+        holds_pictures(pa.array([each])) for each in ("https://example.org/1.png", "dent", 1, b"x")
+    )
