@@ -1,0 +1,37 @@
+"""`bigclust review`."""
+
+import tempfile
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+
+from bigclust.app.options import ReviewOptions
+from bigclust.app.server import serving
+from bigclust.app.session import Session
+from bigclust.options import takes
+
+
+@takes(ReviewOptions)
+def review(options: ReviewOptions) -> None:
+    """Serve the review app for a run or a prediction, until interrupted.
+
+    Labels go to the folder's `labels.json`, as those of `label` do.
+
+    Examples
+    --------
+    >>> bigclust.review("out", port=8765, no_browser=True)
+    """
+    with (
+        Session(options.run) as session,
+        serving(session, options.port or 0) as address,
+        tempfile.TemporaryDirectory() as private,
+        suppress(KeyboardInterrupt),
+    ):
+        print(f"Review at {address}\nWhoever has this link can label. Ctrl-C stops the server.", flush=True)
+        if not options.no_browser:
+            # Other users can read a browser's command line, so the secret goes in a private file.
+            page = Path(private, "review.html")
+            page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
+            threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+        threading.Event().wait()

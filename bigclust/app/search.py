@@ -1,0 +1,105 @@
+""" "More like these": an exact search with feedback through every row's coordinates, in the background."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from bigclust.app.lookups import existing
+from bigclust.app.requests import SearchRequest
+from bigclust.classes.picks import evenly
+from bigclust.data.block import Block
+from bigclust.errors import InputError
+from bigclust.kernels.jit import kernel
+from bigclust.retrieval.ranking import Hits, Rank
+from bigclust.runs.finished import FinishedRun
+
+HITS = 360
+_EXAMPLES = 16  # of each sort. Every row is compared with them all.
+_THREADS = min(8, os.cpu_count() or 1)
+_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Progress:
+    searched: float
+    rows: list[int] | None  # the best first, once all are searched
+
+
+class Search:
+    """Rows that have a label are passed over, and so are the examples."""
+
+    def __init__(self, run: FinishedRun, request: SearchRequest) -> None:
+        if run.is_first_release:
+            raise InputError(
+                "This folder is from a release that kept nothing to search. Run again, with --from."
+            )
+        liked, unliked = (_examples(run, rows) for rows in (request.liked, request.unliked))
+        if not len(liked):
+            raise InputError("Select a row to search with.")
+        hidden = np.array([*request.liked, *request.unliked, *run.labels.of_rows], np.int64)
+        self._run, self._rank = run, Rank(liked, unliked, np.ones(liked.shape[1]), hidden[:0], HITS)
+        self._hidden = np.unique(hidden)
+        self._is_open = np.append(run.labels.names != request.outside, False)  # by subcluster, and skipped
+        self._searched, self._is_cancelled, self._done = 0.0, False, threading.Event()
+        self._found: list[int] | Exception = []
+        threading.Thread(target=self._search, daemon=True).start()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+
+    def progress(self, patience: float) -> Progress:
+        """After the search has ended, or so many seconds."""
+        if not self._done.wait(patience):
+            return Progress(self._searched, None)
+        if isinstance(self._found, Exception):
+            raise self._found
+        return Progress(1, self._found)
+
+    def _search(self) -> None:
+        edges = self._run.store["subcluster"].chunk_edges().tolist()
+        best: list[Hits] = []
+        try:
+            with ThreadPoolExecutor(_THREADS) as pool:
+                for stop, hits in zip(edges[1:], pool.map(self._chunk, edges, edges[1:]), strict=True):
+                    best, self._searched = (
+                        [self._rank.merge([*best, *hits])] if hits else best,
+                        stop / edges[-1],
+                    )
+            self._found = best[0].rows.tolist() if best else []
+        except Exception as error:
+            self._found = error
+        self._done.set()
+
+    def _chunk(self, start: int, stop: int) -> list[Hits]:
+        if self._is_cancelled:
+            raise InputError("Later searches have taken this one's place. Search again.")
+        run, rows = self._run, slice(start, stop)
+        is_open = self._is_open[run.entries("subcluster", rows)] & (run.truth(rows) < 0)
+        is_open[self._hidden[(start <= self._hidden) & (self._hidden < stop)] - start] = False
+        if not len(usable := np.flatnonzero(is_open)):
+            return []
+        stored = run.entries("coordinates", rows)
+        if stored.dtype == np.float16:
+            _widen(
+                stored.view(np.uint16), usable, _HALVES, values := np.empty(stored[: len(usable)].shape, "f4")
+            )
+        else:
+            values = stored.take(usable, axis=0)
+        return [self._rank.measure(Block(start, stop, values, {}, usable))]
+
+
+def _examples(run: FinishedRun, rows: list[int]) -> np.ndarray:
+    located = run.located(existing(run, rows)[evenly(len(rows), _EXAMPLES)])
+    return located.coordinates[located.subclusters >= 0]
+
+
+@kernel
+def _widen(halves: np.ndarray, rows: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+    """These rows in single precision. NumPy's own conversion would take longer than the search."""
+    for at in range(len(rows)):
+        row = halves[rows[at]]
+        for column in range(len(row)):
+            out[at, column] = table[row[column]]

@@ -1,0 +1,184 @@
+"""The page's requests and their answers. `ENDPOINTS` lists them all."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bigclust.app import requests as asked
+from bigclust.app.acts import HistoryLine, acts_for, described, history
+from bigclust.app.cards import Card, Decision, Detail, cards_of, decisions_of, detail_of
+from bigclust.app.grid import PAGE_ROWS, meets_classes, meets_context, page_of
+from bigclust.app.groups import Groups, groups_of
+from bigclust.app.lookups import existing, references_of
+from bigclust.app.measurements import Measurements
+from bigclust.app.search import Progress, Search
+from bigclust.app.session import Session
+from bigclust.app.state import About, State, about, state_of
+from bigclust.classes.picks import evenly
+from bigclust.engine.sampling import bottom_k
+from bigclust.errors import InputError
+from bigclust.images import views
+from bigclust.neighbours.neighbour_map import MOST_ROWS, NeighbourMap
+from bigclust.runs.review_lists import ReviewLists
+from bigclust.text import and_more
+
+VIEWS = {"small": views.thumbnail, "large": views.large_view, "frame": views.frame_view}
+_QUEUE_ROWS = 40  # Then the next are chosen with what these have taught.
+_SEARCHES = 4  # at once, from all tabs
+_PROGRESS_SECONDS = 0.25
+_MOST_ROWS_ASKED = 2000  # far more than a screen shows
+
+
+@dataclass(frozen=True)
+class Cards:
+    cards: list[Card]
+    next: asked.Cursor | None = None
+    searched: float = 1
+
+
+@dataclass(frozen=True)
+class Saved:
+    numbers: list[int]
+    text: str
+    state: State
+
+
+@dataclass(frozen=True)
+class Map:
+    """Of the kept rows. `classes` are positions in `names`, or -1."""
+
+    rows: np.ndarray
+    points: np.ndarray
+    families: np.ndarray
+    names: list[str]
+    classes: np.ndarray
+    confidence: np.ndarray
+    meets_filter: np.ndarray
+
+
+class Service:
+    """Its methods are called from several threads."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._measurements = session, Measurements(session.run)
+        self._searches: dict[int, Search] = {}
+        self._search_numbers, self._searches_lock = itertools.count(), threading.Lock()
+
+    def about(self, _: asked.Nothing) -> About:
+        return about(self._session.run)
+
+    def state(self, _: asked.Nothing) -> State:
+        self._session.catch_up()
+        return state_of(self._session)
+
+    def groups(self, request: asked.GroupsRequest) -> Groups:
+        return groups_of(self._session.run, request, self._measurements)
+
+    def grid(self, request: asked.GridRequest) -> Cards:
+        page = page_of(self._session.run, request)
+        return Cards(self._cards(page.rows), page.next, page.searched)
+
+    def cards(self, request: asked.RowsRequest) -> Cards:
+        return Cards(self._cards(self._rows(request)))
+
+    def decisions(self, request: asked.RowsRequest) -> list[Decision]:
+        return decisions_of(self._session.run, self._rows(request))
+
+    def detail(self, request: asked.Numbered) -> Detail:
+        run = self._session.run
+        return detail_of(run, existing(run, [request.number]), self._measurements)
+
+    def queue(self, request: asked.QueueRequest) -> Cards:
+        lists, learnt = ReviewLists(self._session.run), self._session.classification
+        if request.purpose == "suspects":
+            rows = np.array([each.row for each in learnt.suspects] if learnt else [], np.int64)
+        elif request.purpose == "doubt":
+            keys = np.where(lists.of_kept.labels < 0, np.nan_to_num(lists.of_kept.confidence), np.inf)
+            rows = lists.run.triage.kept.rows[bottom_k(keys, PAGE_ROWS)]
+        else:
+            rows = lists.of(request.purpose, _QUEUE_ROWS).rows
+        return Cards(self._cards(rows))
+
+    def search(self, request: asked.SearchRequest) -> asked.Numbered:
+        search = Search(self._session.run, request)
+        with self._searches_lock:
+            self._searches[number := next(self._search_numbers)] = search
+            if oldest := self._searches.pop(number - _SEARCHES, None):
+                oldest.cancel()
+        return asked.Numbered(number)
+
+    def progress(self, request: asked.Numbered) -> Progress:
+        if not (search := self._searches.get(request.number)):
+            raise InputError("Later searches have taken this one's place. Search again.")
+        return search.progress(_PROGRESS_SECONDS)
+
+    def map(self, request: asked.Filter) -> Map:
+        run = self._session.run
+        kept, decided = run.triage.kept, run.decide(run.triage.kept.rows)
+        meets = meets_context(run, kept.rows, request) & meets_classes(run, kept.rows, request)
+        return Map(
+            rows=kept.rows,
+            points=self._points,
+            families=run.triage.subclusters.families[kept.subclusters],
+            names=run.decider.classes if run.decider else [],
+            classes=decided.classes,
+            confidence=np.nan_to_num(decided.confidence).round(2),
+            meets_filter=meets,
+        )
+
+    def history(self, request: asked.Numbered) -> list[HistoryLine]:
+        """After the latest `number` acts."""
+        return history(self._session.run, max(0, request.number))
+
+    def act(self, request: asked.ActRequest) -> Saved:
+        numbers = self._session.record(partial(acts_for, request), request.by.strip() or None)
+        run = self._session.run
+        texts = [described(run, run.acts[number]) for number in numbers]
+        return Saved(list(numbers), and_more(texts, 2), state_of(self._session))
+
+    def picture(self, row: int, view: str) -> bytes | None:
+        """The page names a row and never a file, so it gets only the run's own pictures."""
+        run = self._session.run
+        (reference,) = references_of(run, existing(run, [row]))
+        # The folder has the report's thumbnails even when the images have moved.
+        return VIEWS[view](reference) or run.thumbnails.get(reference)
+
+    @cached_property
+    def _points(self) -> np.ndarray:
+        """Within the unit square."""
+        coordinates = self._session.run.triage.kept.coordinates
+        fitted = evenly(len(coordinates), MOST_ROWS)
+        drawn = NeighbourMap.fit(coordinates[fitted])
+        points = drawn.place(coordinates) if len(fitted) < len(coordinates) else drawn.points
+        points[fitted] = drawn.points
+        return ((points - points.min(axis=0)) / (np.ptp(points, axis=0).max() or 1)).round(5)
+
+    def _rows(self, request: asked.RowsRequest) -> np.ndarray:
+        if len(request.rows) > _MOST_ROWS_ASKED:
+            raise InputError(f"Ask for {_MOST_ROWS_ASKED:,} rows at most.")
+        return existing(self._session.run, request.rows)
+
+    def _cards(self, rows: np.ndarray) -> list[Card]:
+        return cards_of(self._session.run, rows, self._measurements)
+
+
+ENDPOINTS: dict[str, tuple[type, Callable[[Service, Any], object]]] = {
+    "about": (asked.Nothing, Service.about),
+    "state": (asked.Nothing, Service.state),
+    "groups": (asked.GroupsRequest, Service.groups),
+    "grid": (asked.GridRequest, Service.grid),
+    "cards": (asked.RowsRequest, Service.cards),
+    "decisions": (asked.RowsRequest, Service.decisions),
+    "detail": (asked.Numbered, Service.detail),
+    "queue": (asked.QueueRequest, Service.queue),
+    "search": (asked.SearchRequest, Service.search),
+    "progress": (asked.Numbered, Service.progress),
+    "map": (asked.Filter, Service.map),
+    "history": (asked.Numbered, Service.history),
+    "act": (asked.ActRequest, Service.act),
+}

@@ -1,0 +1,110 @@
+"""A folder under review: its acts, and the classifier and report that follow them in the background."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Self
+
+from bigclust.classes.labels import Act
+from bigclust.classes.summary import Classification
+from bigclust.data import files
+from bigclust.errors import InputError
+from bigclust.runs.classification import classification_of
+from bigclust.runs.finished import FinishedRun, identity_of
+from bigclust.runs.label_log import read_acts
+from bigclust.runs.record import LABELS
+from bigclust.runs.recording import record
+from bigclust.runs.review_lists import ReviewLists
+
+SOURCE = "review app"
+_QUIET_SECONDS = 10.0  # Writing the report takes seconds, so it waits for a pause in the labelling.
+_log = logging.getLogger("bigclust")
+
+
+class Session:
+    """As a context manager it keeps learning from the acts, and at the end brings the report up to them.
+
+    Attributes
+    ----------
+    run : the folder under all its acts. Its classifier may lag behind them, so that no click waits for a fit.
+    classification : the classes' sizes and the accuracy, after the first `n_learnt` acts.
+    problem : why the last work in the background failed, or "".
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.run = self._fitted = FinishedRun.open(location)
+        summary, _ = self.run.summary, self.run.labels  # A damaged folder fails now, and not in the page.
+        self.classification: Classification | None = summary.classification
+        self._n_reported = len(self.run.acts) if self.run.is_first_release else summary.n_acts
+        self.n_learnt, self.problem = self._n_reported, ""
+        self._log_size: int | None = None
+        self._lock, self._changed, self._is_closed = threading.RLock(), threading.Event(), False
+        self._learner = threading.Thread(target=self._keep_up, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._learner.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_closed = True
+        self._changed.set()
+        self._learner.join()
+        self._learn()
+        self._report()
+
+    def record(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
+        """Put acts on disk, and return their numbers. `acts_for` is given the folder as it is now."""
+        with self._lock:
+            self.catch_up()
+            acts = acts_for(self.run)
+            self.run = record(self.run, acts, SOURCE, by)
+            self._changed.set()
+            return range(len(self.run.acts) - len(acts), len(self.run.acts))
+
+    def catch_up(self) -> None:
+        """Take in the acts that other programs have added."""
+        with self._lock:
+            if identity_of(self.run.location) != self.run.identity:
+                raise InputError("The folder holds another run by now. Start `bigclust review` again.")
+            log = f"{self.run.location}/{LABELS}"
+            size = files.sizes_under(log).get("", 0)  # The log only grows.
+            if size != self._log_size:
+                acts, self._log_size = read_acts(log), size
+                if len(acts) != len(self.run.acts):
+                    self.run = self.run.with_acts(acts, refit=False)
+                    self._changed.set()
+
+    def _keep_up(self) -> None:
+        while not self._is_closed:
+            self._changed.clear()
+            try:
+                self._learn()
+                if not self._is_closed and not self._changed.wait(_QUIET_SECONDS):
+                    self._report()
+                    self.problem = ""
+                    self._changed.wait()
+            except Exception as error:  # The labels are safe, so the page goes on and says what failed.
+                self.problem = str(error) or type(error).__name__
+                _log.debug("The review app could not follow its labels", exc_info=True)
+                if not self._is_closed:
+                    self._changed.wait()
+
+    def _learn(self) -> None:
+        acts = self.run.acts
+        if self.n_learnt == len(acts):
+            return
+        fitted = self.run.with_acts(acts)
+        # Python 3.11 has one lock for all instances of a cached property, and clicks need this one.
+        vars(fitted)["classifier"] = vars(FinishedRun)["classifier"].func(fitted)
+        with self._lock:
+            self._fitted, self.run = fitted, fitted.with_acts(self.run.acts, refit=False)
+        self.classification = classification_of(ReviewLists(fitted)) if fitted.decider else None
+        self.n_learnt = len(acts)
+
+    def _report(self) -> None:
+        if self._n_reported != self.n_learnt:
+            from bigclust.api.results import refresh  # Its imports would delay the first screen.
+
+            refresh(self._fitted)
+            self._n_reported = self.n_learnt
