@@ -28,7 +28,8 @@ _URL = re.compile(r"(\w+)(?:\+\w+)?://(.*)", re.DOTALL)
 # People type passwords as they are, with @, / or ? in them. Digits and a slash after the colon are a port.
 _USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+/)(.*?)@([^?@]*(?:\?\w+=.*)?)", re.DOTALL)
 _CONNECT_SECONDS = 20  # libpq would wait for minutes on a host that does not answer
-_DUCKDB_SETTINGS = {"memory_limit": "512MB", "autoinstall_known_extensions": False}
+# DuckDB would fill most of the memory with its cache. Past the limit, a query spills to disk.
+_DUCKDB_SETTINGS = {"memory_limit": "384MB", "autoinstall_known_extensions": False}
 
 
 @dataclass(frozen=True)

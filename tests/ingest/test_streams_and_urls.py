@@ -52,6 +52,15 @@ def test_every_command_takes_a_stream(tmp_path, make):
     assert bigclust.score(make(), labels=KIND)["rows"] == len(X)
 
 
+def test_views_of_text_are_text(tmp_path):
+    words = pa.array(np.array(["pit", "dent", "hole"])[KIND], pa.string_view())
+    coded = pa.DictionaryArray.from_arrays(KIND.astype("u4"), pa.array(["A", "B", "C"], pa.string_view()))
+    table = TABLE.append_column("kind", words).append_column("line", coded)
+    store = assert_features(table, tmp_path, X, truth="kind")
+    assert store.truth[:].tolist() == words.to_pylist()
+    assert store.kept["line"][:].tolist() == coded.to_pylist()
+
+
 def test_a_reader_given_again_has_not_lost_its_rows(tmp_path):
     reader = TABLE.to_reader(7)
     with pytest.raises(InputError, match="no column"):

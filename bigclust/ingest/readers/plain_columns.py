@@ -19,6 +19,8 @@ from bigclust.ingest.table import Table, batch_rows, fields_of
 Step = Callable[[pa.Array], pa.Array]
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
+# Polars and Delta Lake give views, which few of Arrow's functions take.
+_UNVIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 _SECONDS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -84,6 +86,10 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
         return then(lambda each: pa.array(each.to_pandas().astype("string")).dictionary_encode())
     if isinstance(kind, pa.BaseExtensionType):
         return [column] if isinstance(kind, pa.UuidType) else then(lambda each: each.storage)
+    if kind in _UNVIEWED:
+        return then(lambda each: each.cast(_UNVIEWED[kind]))
+    if types.is_dictionary(kind) and kind.value_type in _UNVIEWED:
+        return then(lambda each: each.cast(pa.dictionary(pa.int32(), _UNVIEWED[kind.value_type])))
     if types.is_run_end_encoded(kind):
         return then(pc.run_end_decode)
     if types.is_duration(kind) or types.is_interval(kind):

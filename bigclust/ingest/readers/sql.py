@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from bigclust.data.database import Database, quoted
-from bigclust.data.feature_store import Roles, check_width
+from bigclust.data.feature_store import Roles
 from bigclust.errors import InputError
 from bigclust.ingest.places import File
 from bigclust.ingest.table import (
@@ -24,6 +24,8 @@ from bigclust.ingest.table import (
     no_rows,
 )
 from bigclust.text import listed
+
+_DUCKDB_ROWS = 8192  # a batch; its default of a million would take gigabytes with embeddings
 
 
 @dataclass(frozen=True)
@@ -140,14 +142,15 @@ def _columns(database: Database, cursor: Any, rows: str) -> str:
 
 def _batches(database: Database, cursor: Any, select: str) -> Iterator[pa.RecordBatch]:
     """At least one batch, which may be empty."""
-    if database.kind == "postgresql":
-        cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
-    cursor.execute(select)
-    check_width(len(cursor.description))
     if database.kind == "sqlite":
-        yield from _sqlite_batches(cursor)
+        yield from _sqlite_batches(cursor.execute(select))
         return
-    reader = cursor.fetch_record_batch() if database.kind == "postgresql" else cursor.to_arrow_reader(8192)
+    if database.kind == "duckdb":
+        reader = cursor.sql(select).to_arrow_reader(_DUCKDB_ROWS)
+    else:
+        cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(BATCH_BYTES)})
+        cursor.execute(select)
+        reader = cursor.fetch_record_batch()
     with reader:
         yield no_rows(reader.schema)
         yield from reader
