@@ -75,6 +75,15 @@ def test_counts_by_class_for_each_coil_and_day(run):
     assert counts.to_numpy().tolist() == expected.to_numpy().tolist()
 
 
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.xlsx", "rows/"])
+def test_our_own_files_read_back(run, tmp_path, name):
+    bigclust.export(run, f"{tmp_path}/{name}")
+    options = {"id": "defect", "indices": "davies_bouldin"}
+    scored, own = (bigclust.score(FRAME, labels, **options) for labels in (tmp_path / name, run))
+    assert scored["indices"] == own["indices"]
+    assert bigclust.label(shutil.copytree(run, tmp_path / "run"), tmp_path / name)["labelling"]["added"] == 0
+
+
 @pytest.mark.parametrize(
     ("out", "options", "message"),
     [

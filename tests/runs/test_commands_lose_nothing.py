@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from faults import contents, crashes, failures
+from folders import digest
 from oracles import blobs
 
 import bigclust
@@ -62,6 +64,36 @@ def test_a_lost_or_truncated_file_is_named(run, command, tmp_path, cut_short):
         assert path.relative_to(run).as_posix() in result.stderr
         path.write_bytes(content)
     assert not (tmp_path / "rows.csv").exists()
+
+
+@pytest.mark.slow
+def test_zarr_s_default_format_changes_nothing(table, finished, tmp_path):
+    with zarr.config.set({"default_zarr_format": 2}):
+        bigclust.run(table, tmp_path / "out", 4, **QUICK)
+        bigclust.load(finished).save(tmp_path / "model")
+        bigclust.neighbors(blobs(5)[0], 2, out=tmp_path / "graph.zarr")
+    assert contents(tmp_path / "out").keys() == contents(finished).keys()
+    assert not list(tmp_path.rglob(".z*"))
+
+
+@pytest.mark.slow
+def test_a_run_that_was_built_aside_has_the_bytes_of_one_built_in_place(table, finished, tmp_path):
+    bigclust.run(table, tmp_path / "out", 2, **QUICK)
+    bigclust.run(table, tmp_path / "out", 4, overwrite=True, **QUICK)
+    assert digest(tmp_path / "out") == digest(finished)
+
+
+@pytest.mark.slow
+def test_a_review_of_other_data_never_labels_these_rows(command, tmp_path):
+    for name, rows in [("monday", slice(None)), ("tuesday", slice(None, None, -1))]:
+        pd.DataFrame(blobs(15)[0][rows], columns=["x", "y"]).to_csv(tmp_path / f"{name}.csv", index=False)
+    bigclust.run(tmp_path / "monday.csv", out := tmp_path / "out", 4)
+    pd.read_csv(out / "review.csv").assign(label="dent").to_csv(out / "review.csv", index=False)
+    filled_in = (out / "review.csv").read_bytes()
+    bigclust.run(tmp_path / "tuesday.csv", out, 4, overwrite=True)
+    assert command("label", out, out / "review.csv").exit_code == 2
+    assert (out / "review.csv").read_bytes() == filled_in
+    assert "label" not in bigclust.export(out)
 
 
 def replacements(table, finished, out):
