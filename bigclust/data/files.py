@@ -19,6 +19,7 @@ from typing import Any
 import fsspec
 
 from bigclust.data.locations import is_remote, public_name
+from bigclust.errors import InputError
 
 PARTIAL = ".partial"
 _THREADS = 16  # Each waits for a server or a disk, and uses no CPU.
@@ -85,6 +86,14 @@ def write(location: str, content: bytes) -> None:
         sync(partial.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        file = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+        raise InputError(f"{file} is a file. Name a folder for the output.") from None
 
 
 def remove(location: str) -> None:

@@ -66,11 +66,7 @@ def _acquire(stack: ExitStack, location: str, say: Say) -> Confirm:
 def _existing(folder: Path) -> Iterator[None]:
     """A folder that is made only for the lock goes with it."""
     is_new = not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        file = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
-        raise InputError(f"{file} is a file. Name a folder for the output.") from None
+    files.make_folder(folder)
     try:
         yield
     finally:

@@ -95,7 +95,9 @@ _JOBS = """<p>{{ counted(workers, "worker") }} · <a href="status">Dask's status
 {% for line in job.sweep %}<tr><td>{{ line.k }}<td>{{ figure(line.inertia, 7) }}
 {% for each in line.indices.values() %}<td>{{ score(each) }}{% endfor %}{% endfor %}
 </table>{% endif %}</div>
-<div>{% if job.steps %}<h3>SSE by step over all rows</h3><table class="steps">
+<div>{# Where there was one step, the table above has it. #}
+{% if job.steps and (not job.sweep or job.steps.values() | map("length") | max > 1) %}
+<h3>SSE by step over all rows</h3><table class="steps">
 <tr><th>k<th>steps<th>first<th>latest<th>
 {% for k, sums in job.steps.items() %}<tr><td>{{ k }}<td>{{ sums | length }}
 <td>{{ figure(sums[0], 7) }}<td>{{ figure(sums[-1], 7) }}

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.data import files
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.runs.listing import Listing
+from bigclust.runs.record import FEATURES, RECORD, RunRecord
 
 _HELD_IN_MEMORY = ("numpy", "pandas", "scipy")
 _HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".nxs", ".mat")
@@ -31,11 +33,9 @@ class Input:
     def of(data: Any) -> "Input":
         package = type(data).__module__.partition(".")[0]
         if is_path(data):
-            return _of_path(os.fspath(data))
+            return _with_origin(_of_path(os.fspath(data)))
         if isinstance(data, list | tuple) and all(map(is_path, data)):
-            parts = [Input.of(each) for each in data]
-            listings = tuple(listing for part in parts for listing in part.listings)
-            return Input([part.fingerprint for part in parts], all(part.is_known for part in parts), listings)
+            return _joined([Input.of(each) for each in data])
         if hasattr(data, "store_path"):
             return _of_zarr(data)
         if package == "dask" and hasattr(data, "chunks"):
@@ -81,6 +81,22 @@ def fingerprint(data: Any) -> Any:
     remembering = Fingerprint(own)
     remembering.input = found
     return remembering
+
+
+def _joined(parts: list[Input]) -> Input:
+    listings = tuple(listing for part in parts for listing in part.listings)
+    return Input([part.fingerprint for part in parts], all(part.is_known for part in parts), listings)
+
+
+def _with_origin(given: Input) -> Input:
+    """A run as the data stands also for the features that it read in place."""
+    for listing in given.listings:
+        if listing.signs and f"{files.at(listing.location)[1]}/{RECORD}" in listing.signs:
+            record = RunRecord.read(listing.location) or RunRecord()
+            match record.identity.get("data"):
+                case [str(origin), str()] if FEATURES not in record.entries:
+                    return _joined([given, _of_path(origin)])
+    return given
 
 
 def _of_path(given: str) -> Input:

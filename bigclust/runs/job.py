@@ -52,7 +52,7 @@ def carry_out(
         identity["data content"] = uuid.uuid4().hex
     others = [each.input for each in settings.values() if isinstance(each, Fingerprint)]
     results = f"The report is {folder.name}/{_REPORT}." if _REPORT in outputs else f"See {folder.name}."
-    with folder.locked(), supervised(folder.name, results):
+    with folder.locked(), supervised(folder.name.rpartition("/")[2], results):
         _spare_inputs([source, *others], folder.at_risk(outputs))
         try:
             folder.open_for(identity, outputs, overwrite, source.is_known or FEATURES not in outputs)

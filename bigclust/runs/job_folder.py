@@ -44,6 +44,7 @@ class JobFolder(Folder):
         super().__init__(location)
         self._work, self._record = self.location, RunRecord()
         self._may_replace = self._needs_snapshot = self._workers_are_checked = False
+        self._from_earlier: set[str] = set()  # entries that only an earlier attempt has claimed
         self.is_resumed = False
 
     def __truediv__(self, name: str) -> str:
@@ -140,6 +141,7 @@ class JobFolder(Folder):
                 if self._is_aside or not (name.endswith(".csv") or name == LABELS):  # People's work stays.
                     files.remove(place)
                 del record.entries[name]
+        self._from_earlier = set(record.entries)
         if self._needs_snapshot:
             files.remove(f"{self._work}/{FEATURES}")
 
@@ -159,7 +161,7 @@ class JobFolder(Folder):
         if snapshot != self._record.snapshot:
             self._record.snapshot = None
             self._save()
-            for name in self._record.entries.keys() - {FEATURES}:
+            for name in self._from_earlier - {FEATURES}:
                 files.remove(self / name)
             self._record.snapshot = snapshot
             self._save()
@@ -180,6 +182,7 @@ class JobFolder(Folder):
     def claim(self, name: str) -> str:
         """The location of an entry that is about to be written. It changes when the job is committed."""
         self._record.entries[name] = None
+        self._from_earlier.discard(name)
         self._save()
         return self / name
 

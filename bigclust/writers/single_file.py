@@ -80,7 +80,7 @@ def _uploading(location: str) -> Iterator[BinaryIO]:
 @contextmanager
 def _beside(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     """The temporary file is locked while it is written, so that one left by a kill can be told from it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    files.make_folder(path.parent)
     prefix = f".{path.name[:50]}."
     _remove_abandoned(path.parent, re.compile(rf"{re.escape(prefix)}[0-9a-f]{{32}}{files.PARTIAL}"))
     partial = path.with_name(f"{prefix}{uuid.uuid4().hex}{files.PARTIAL}")

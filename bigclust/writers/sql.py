@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigclust.data import files
 from bigclust.data.database import Database, Kind, quoted
 from bigclust.errors import InputError
 from bigclust.writers.batches import Batches
@@ -41,7 +42,8 @@ def write_table(batches: Batches, database: Database, name: str, overwrite: bool
         return _write(batches, database, name, overwrite)
     path = Path(database.address)
     is_new = not path.exists()
-    path.parent.mkdir(parents=True, exist_ok=True)
+    with files.explaining(database.name):
+        files.make_folder(path.parent)
     try:
         return _write(batches, database, name, overwrite)
     except BaseException:

@@ -46,7 +46,7 @@ def test_the_page_keeps_text_as_text_and_shows_odd_numbers():
     sweep, steps = [{"k": 2, "inertia": 3.0, "indices": indices}], {"2": [float("nan"), 3.0]}
     page = render([Job(**texts, seconds_left=600, rows_per_second=1e6, steps=steps, sweep=sweep)], 2)
     assert "<img>" not in page
-    for text in ("&lt;img&gt;", "1,000,000", "10 minutes", ">undefined", ">inf", ">0.00012 "):
+    for text in ("&lt;img&gt;", "1,000,000", "10 minutes", ">undefined", ">inf", ">0.00012 ", "<polyline"):
         assert text in page
 
 

@@ -142,3 +142,22 @@ def test_a_saved_model_is_the_old_one_or_the_new(out, faults):
         assert np.array_equal(centres, {2: old, 3: new}[len(centres)].cluster_centers_), state.step
         seen.add(len(centres))
     assert seen == {2, 3}
+
+
+@pytest.mark.slow
+def test_no_command_replaces_the_run_that_it_reads_or_that_run_s_features(run, table, command, tmp_path):
+    (link := tmp_path / "link").symlink_to(run)
+    bigclust.run(run / "features.zarr", child := tmp_path / "child", "3:4", indices="davies_bouldin")
+    before = contents(run)
+    for words in [
+        ["predict", link, table],
+        ["run", table, "--from", link],
+        ["run", link, "--where", "cluster > 0"],
+        ["run", child, "--where", "cluster > 0"],
+        ["cut", link, "-k", 4],
+        ["cut", child, "-k", 3],
+    ]:
+        result = command(*words, "-o", run, "--overwrite")
+        assert result.exit_code == 2, words
+        assert "among the outputs" in result.stderr or "own folder" in result.stderr, words
+        assert contents(run) == before

@@ -68,9 +68,9 @@ def test_the_dashboard_in_chromium(site, job):
     assert '<dd class="stage">writing rows<' in page
     assert re.search(r'class="rate">[1-9][\d,]*<', page)
     assert re.search(r'class="left">\d+ seconds<', page)
-    indices, steps = page.split('class="indices"')[1].split('class="steps"')
+    indices = page.split('class="indices"')[1].split("</table>")[0]
     assert "silhouette" in indices
-    assert re.findall(r"<tr><td>(\d+)<", indices) == re.findall(r"<tr><td>(\d+)<", steps) == list("234567")
+    assert re.findall(r"<tr><td>(\d+)<", indices) == list("234567")
 
 
 def test_the_kubernetes_file_follows_the_operators_schema():
