@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import io
 import lzma
 import shutil
 import tarfile
@@ -11,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO
 
 import fsspec
 
@@ -22,6 +23,7 @@ TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 ARCHIVE_SUFFIXES = (".zip", *TAR_SUFFIXES)
 _SIGNS_OF_CHANGE = ("mtime", "ETag", "etag", "LastModified", "last_modified", "generation", "created")
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+_IN_MEMORY = 16 << 20  # bytes of one file. Every thread holds one.
 _opening = threading.Lock()
 
 
@@ -38,10 +40,10 @@ class Zip:
     def size(self, member: str) -> int:
         return self._zip.getinfo(member).file_size
 
-    def read(self, member: str) -> bytes:
+    def open(self, member: str) -> BinaryIO:
         try:
             with self._zip.open(member) as stream:
-                return stream.read(self.size(member) + 1)  # The size may be false, so it bounds the read.
+                return copy_of(stream, self.size(member) + 1)  # One more reaches the checksum.
         except (*_DAMAGE, RuntimeError) as error:  # RuntimeError: a password, or an unknown compression
             raise InputError(str(error)) from None
 
@@ -63,11 +65,11 @@ class Tar:
     def size(self, member: str) -> int:
         return self._members[member][1]
 
-    def read(self, member: str) -> bytes:
+    def open(self, member: str) -> BinaryIO:
         offset, size, _ = self._members[member]
         with self._reading:
             self._stream.seek(offset)
-            return self._stream.read(size)
+            return copy_of(self._stream, size)
 
     __del__ = Zip.__del__
 
@@ -81,6 +83,19 @@ def open_archive(location: str) -> Zip | Tar:
         stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
     with _opening:
         return _opened(location, stamp)
+
+
+def copy_of(stream: IO[bytes], most: int) -> BinaryIO:
+    """At most so many bytes, in memory or, if they are many, in a temporary file."""
+    part = stream.read(min(most, _IN_MEMORY))
+    if len(part) < _IN_MEMORY:
+        return io.BytesIO(part)
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    while part:
+        most -= file.write(part)
+        part = stream.read(min(most, _IN_MEMORY))
+    file.seek(0)
+    return file
 
 
 def stamp_of(details: Mapping[str, object]) -> str:

@@ -15,7 +15,7 @@ import fsspec
 
 from bigclust.data.locations import is_remote, public_name, reaching
 from bigclust.errors import InputError
-from bigclust.images.archives import ARCHIVE_SUFFIXES, TAR_SUFFIXES, open_archive, stamp_of
+from bigclust.images.archives import ARCHIVE_SUFFIXES, TAR_SUFFIXES, copy_of, open_archive, stamp_of
 from bigclust.options import Location
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
@@ -76,12 +76,13 @@ class ImageFile:
             if self.in_archive:
                 archive = open_archive(self.root)
                 _check_size(archive.size(self.member))
-                return io.BytesIO(archive.read(self.member))
+                return archive.open(self.member)
             if is_remote(self.root):
                 with fsspec.open(self.path, expand=False) as stream:
-                    content = stream.read(LARGEST_FILE + 1)
-                _check_size(len(content))
-                return io.BytesIO(content)
+                    copy = copy_of(stream, LARGEST_FILE + 1)
+                _check_size(copy.seek(0, io.SEEK_END))
+                copy.seek(0)
+                return copy
             if not (path := Path(self.path)).is_file():
                 raise FileNotFoundError
             _check_size(path.stat().st_size)

@@ -66,6 +66,8 @@ def list_frames(
     """The frames in their order, and notes on what was passed over."""
     if masks is not None and boxes is not None:
         raise InputError("--masks and --boxes both say where the defects are. Give one of them.")
+    if masks is not None and str(masks) in map(str, sources):
+        masks = None  # They lie among the images, so they must be told apart.
     listing = FrameList()
     given_masks = [] if masks is None else [file for file in list_files(masks) if file.is_image]
     found_masks, others = _add_pictures(listing, sources, {file.path for file in given_masks})

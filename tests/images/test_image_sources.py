@@ -41,7 +41,8 @@ def described(monkeypatch):
 
 
 @pytest.mark.parametrize("source", ["shards", "shards/*.tar.gz", "bucket", "bucket/shards"])
-def test_tar_shards_and_object_stores_give_the_same_rows(folder, tmp_path, source):
+def test_tar_shards_and_object_stores_give_the_same_rows(folder, tmp_path, source, monkeypatch):
+    monkeypatch.setattr("bigclust.images.archives._IN_MEMORY", 300)
     (tmp_path / "shards").mkdir()
     for name, mode, seeds in [
         ("0.tar.gz" if "*" in source else "0.tar", "w:gz" if "*" in source else "w", (1, 0)),

@@ -75,6 +75,10 @@ def test_a_mask_never_goes_to_another_class_or_an_ambiguous_image():
     assert pair(["images/train/1.jpg", "images/val/1.jpg"], ["val/1.png", "train/1.png"]) == {0: 1, 1: 0}
 
 
+def test_the_folder_of_images_may_be_named_as_that_of_the_masks(mvtec):
+    assert list_frames([mvtec], masks=mvtec) == list_frames([mvtec])
+
+
 def test_two_masks_for_one_image_are_refused(mvtec):
     save(mvtec / "ground_truth/spot/000.png", defect(0)[1])
     with pytest.raises(InputError, match=r"two masks for 'test/spot/000\.png'"):
