@@ -10,6 +10,7 @@ from .api.run import run as run
 from .api.score import score as score
 from .api.search import Search as Search
 from .api.search import search as search
+from .app.command import review as review
 from .data.inputs import open_features as open_features
 from .deploy.connect import connected as connected
 from .errors import ChunkError as ChunkError

@@ -11,6 +11,7 @@ import click
 import bigclust
 from bigclust.api import options as api
 from bigclust.api.export_options import ExportOptions
+from bigclust.app.options import ReviewOptions
 from bigclust.cli.help import HeadedCommand
 from bigclust.cli.parameters import parameter
 from bigclust.cli.running import is_worth_a_cluster, working
@@ -70,6 +71,7 @@ _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the summar
 
 COMMANDS = [
     Command("run", api.RunOptions, "large"),
+    Command("review", ReviewOptions, "never", has_json=False),
     Command("label", api.LabelOptions, "never", _label),
     Command("predict", api.PredictOptions, "asked"),
     Command("cut", api.CutOptions, "asked"),

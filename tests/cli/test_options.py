@@ -177,6 +177,7 @@ TRIALS = {
 OPTIONS = [
     (name, next((each for each in option.opts if each.startswith("--")), option.opts[0]))
     for name, command in main.commands.items()
+    if name in COMMANDS
     for option in command.params
     if isinstance(option, click.Option)
 ]
@@ -320,7 +321,7 @@ def differ(one, other):
 def test_every_option_has_a_trial_and_every_trial_an_option():
     assert [pair for pair in OPTIONS if not trial_of(*pair)] == []
     assert set(TRIALS) <= {name for command, option in OPTIONS for name in (option, f"{command} {option}")}
-    assert set(COMMANDS) == set(main.commands)
+    assert {*COMMANDS, "review"} == set(main.commands)  # tests/app has the options of the app.
 
 
 @pytest.mark.slow
