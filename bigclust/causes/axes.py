@@ -16,6 +16,7 @@ HOUR, DAY = 3600, 86_400
 _MOST_BINS, _LEAST_BINS, _BIN_ROWS = 256, 8, 20  # A month in steps of under three hours.
 _LEAST_CYCLES = 3  # With fewer, a cycle cannot be told from a burst.
 _END = 0.02  # A range within this share of an end reaches it.
+_LANE = 0.15  # of the width; a wider range is called a band
 _NEW = 0.98  # of a kind's rows after a step. The rest may be strays from other kinds.
 _LEAST_LOT_ROWS = 20  # to tell a lot's width within about a tenth
 _WIDTHS_DIFFER = 1.15  # between the quartiles of the lots' widths
@@ -100,12 +101,22 @@ class Position(ScanAxis):
     lots: str = ""
 
     def admits(self, chosen: np.ndarray) -> bool:
-        return not (chosen[0] and chosen[-1]) or chosen.mean() <= 0.5
+        return not (chosen[0] and chosen[-1]) or self._width(~chosen) >= 0.5
+
+    @property
+    def _scale(self) -> np.ndarray:
+        return self.values if self.shares is None else self.shares
+
+    def _width(self, run: np.ndarray) -> float:
+        """As a share of the whole range. Bins do not tell it, as they are narrow where rows are many."""
+        own = self._scale[np.append(run, False)[self.bins]]
+        return (
+            float(np.ptp(own) / (np.ptp(np.nanquantile(self._scale, [0.001, 0.999])) or 1)) if len(own) else 0
+        )
 
     def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
         name, (first, last) = self.columns[0], _ends(chosen)
-        on_scale = self.values if self.shares is None else self.shares
-        start, stop = on_scale[self.bins == first].min(), on_scale[self.bins == last].max()
+        start, stop = self._scale[self.bins == first].min(), self._scale[self.bins == last].max()
         if first > last:
             shape, near = "edges", rows & (self.bins <= last)
             rows = near if near.any() else rows
@@ -115,7 +126,8 @@ class Position(ScanAxis):
                 lead = f"lies at both edges, in the outer {margin} of each {self.lots}'s {name}"
         else:
             shape = "edge" if chosen[0] or chosen[-1] else "lane"
-            place = "at one edge" if shape == "edge" else "in a lane" if chosen.mean() < 0.2 else "in a band"
+            place = "in a lane" if self._width(chosen) < _LANE else "in a band"
+            place = "at one edge" if shape == "edge" else place
             lead = f"lies {place}, at {figure(start)} to {amount(stop, name)} of {name}"
             if self.shares is not None:
                 lead = f"lies {place}, at {percent(start)} to {percent(stop)} of each {self.lots}'s {name}"

@@ -91,7 +91,7 @@ class Track:
         return found
 
     def _pattern(self, period: Period, repeating: np.ndarray, rows: np.ndarray) -> Pattern:
-        lead, values = f"repeats every {amount(period.length, self.column, 4)} along {self.column}", None
+        lead, values = f"repeats every {amount(period.length, self.column, 4)} of {self.column}", None
         if self.lots:
             counts, totals = (
                 np.bincount(self.lots.codes[r], minlength=len(self.lots.names)) for r in (repeating, rows)

@@ -73,14 +73,15 @@ def _kinds(summary: Concluded) -> Iterator[str]:
     elif len(sizes) == 1:
         yield f"Found {clusters} in {rows}."
     else:
-        yield f"Found {clusters} in {rows}, of {min(sizes):,} to {max(sizes):,} rows each.{_apart(summary)}"
+        each = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+        yield f"Found {clusters} in {rows}, of {each} rows each.{_apart(summary)}"
 
 
 def _classes(summary: Concluded) -> Iterator[str]:
     if summary.classification:
         classes = sorted(summary.classification.classes, key=lambda line: -line.predicted)
         if counts := [f"{line.class_} ({line.predicted:,})" for line in classes if line.predicted]:
-            yield f"Predicted classes: {and_more(counts, 6)}."
+            yield f"Predicted classes: {and_more(counts, 5)}."
 
 
 def _apart(summary: RunSummary) -> str:
