@@ -47,7 +47,7 @@ PLANTED = {
     "edge_crack: line L3": lambda c: c.values_ == ["L3"],
     "roll_mark: 14 coils": lambda c: c.shape == "lots" and len(c.values_) == 14,
     "roll_mark: every 2.513 m": lambda c: c.kind == "period" and abs(c.period / 2.513 - 1) < 0.005,
-    "zinc_splash: from day 22": lambda c: c.shape == "rise" and is_near(c.start, "2026-11-23"),
+    "zinc_splash: from day 22": lambda c: c.shape == "new" and is_near(c.start, "2026-11-23"),
     "zinc_splash: line L3": lambda c: c.values_ == ["L3"],
 }
 

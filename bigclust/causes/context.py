@@ -10,6 +10,9 @@ from bigclust.engine.crosstab import CrossTable
 
 FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are lots, whose defects come together.
 _LEAST_LOT = 3  # rows on average; below that a column numbers the rows
+_LEAST_SPREAD = (
+    3  # values a cluster. With fewer, a column names the kinds, or is mostly blank: it has no lots.
+)
 _TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without lots, defects close in time are taken to come together.
 _STRETCHES = 100  # of time, over which such clumps are measured
 _LEAST_LOTS, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
@@ -94,6 +97,12 @@ class Context:
         return bool(max(spans) < 1.1 * min(spans))
 
 
+def _values_a_cluster(table: CrossTable) -> float:
+    """Over how many values the median cluster is spread, by the inverse of Simpson's index."""
+    sizes, squares = (np.bincount(table.codes[1], table.counts.astype(float) ** power) for power in (1, 2))
+    return float(np.median(sizes[sizes > 0] ** 2 / squares[sizes > 0]))
+
+
 def _follow_in_time(each: Categories, times: list[np.ndarray]) -> bool:
     """Whether its few values come one after another, as one night's coils do."""
     return len(each.names) >= _LEAST_LOTS and any(spread_within(t, each.codes) < _IN_TURN for t in times)
@@ -117,17 +126,16 @@ def _categories(
     if (counted := column.counted) is None or len(counted.names) < 2:
         return None
     names, is_few = counted.names, len(counted.names) <= FEW_VALUES
+    are_lots = not is_few and _values_a_cluster(counted.table) >= _LEAST_SPREAD
     if not is_few and sample.sizes.sum() < _LEAST_LOT * len(names):
         return None
     if column.is_text:
-        return Categories(
-            name, column.values, [each or "(blank)" for each in names], counted.table, not is_few
-        )
+        return Categories(name, column.values, [each or "(blank)" for each in names], counted.table, are_lots)
     codes = pd.Index(names).get_indexer(column.values)
     is_serial = np.nanmin(names) > _SERIAL * (np.nanmax(names) - np.nanmin(names))
     if is_few or is_serial or name in sample.by or any(spread_within(o, codes) < _RUN**2 for o in orders):
         texts = [str(int(each)) if np.isfinite(each) else "(blank)" for each in names.tolist()]
-        return Categories(name, codes, texts, counted.table, not is_few)
+        return Categories(name, codes, texts, counted.table, are_lots)
     return None
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bigclust.causes.axes import Position, ScanAxis, axes_of
-from bigclust.causes.context import Context
+from bigclust.causes.context import FEW_VALUES, Context
 from bigclust.causes.effects import LEAST_EFFECT, Contrast, Groups, stands_out
 from bigclust.causes.lots import counts_by_lot, outlying_lots, strata_of_lots
 from bigclust.causes.repeats import Track
@@ -106,6 +106,12 @@ class _Lead:
         """The kind's rows in the pattern."""
         return self.contrast.own & self.contrast.inside
 
+    @cached_property
+    def is_the_kind(self) -> bool:
+        """Whether it only renames the kind, as another system's class is. That explains nothing."""
+        inside, own = (self.contrast.weights[rows].sum() for rows in (self.contrast.inside, self.rows))
+        return bool(min(self.contrast.share, own / inside) >= _SAME)
+
     def share_in(self, other: "_Lead") -> float:
         return np.count_nonzero(self.rows & other.rows) / np.count_nonzero(self.rows)
 
@@ -137,7 +143,7 @@ class _Search:
     def __init__(self, context: Context, clusters: np.ndarray, along: Sequence[str]) -> None:
         self.context, self.clusters = context, clusters
         self.axes: list[ScanAxis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
-        self.lots = [each for each in context.categories if each.are_lots]
+        self.lots = [each for each in context.categories if each.are_lots or len(each.names) > FEW_VALUES]
         # Marks repeat along a strip, and on a part in either direction.
         tracked = [name for name in context.positions if not along or name in along or context.is_part]
         self.tracks = [Track(name, context.positions[name], context.lots) for name in tracked]
@@ -161,8 +167,7 @@ class _Search:
 
     def _candidates(self, groups: Groups, needed: float) -> Iterator[Candidate]:
         for each in self.context.categories:
-            has_finer_lots = len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.lots
-            if not each.are_lots or has_finer_lots:
+            if len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.lots:
                 yield from scan_values(groups, each, needed)
         for axis in self.axes:
             yield from scan_ranges(groups, axis, needed)
@@ -185,11 +190,12 @@ class _Search:
             if contrast.log_p(self.context.stretches) + candidate.choices > log_alpha:
                 continue
             lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
-            if not leads or contrast.adds_to([each.contrast for each in leads]):
+            rivals = [each for each in leads if not each.is_the_kind]
+            if not rivals or contrast.adds_to([each.contrast for each in rivals]):
                 leads.append(lead)
             elif not is_told:
                 nearest = max(
-                    leads, key=lambda each: np.corrcoef(each.contrast.inside, contrast.inside)[0, 1]
+                    rivals, key=lambda each: np.corrcoef(each.contrast.inside, contrast.inside)[0, 1]
                 )
                 if lead.share_in(nearest) >= 0.5 and all(
                     p.column != lead.pattern.column for p in nearest.also

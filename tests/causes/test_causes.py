@@ -61,6 +61,15 @@ def test_each_planted_cause_is_found_once(planted, roles):
     assert all(cause.interval[0] < cause.effect <= cause.interval[1] for cause in causes)
 
 
+def test_columns_that_name_the_kinds_or_are_mostly_blank_hide_no_cause(planted):
+    frame, random = planted[0], np.random.default_rng(0)
+    codes = (2 * frame["kind"] + (random.random(len(frame)) < 0.05)).astype(str)
+    remarks = np.where(random.random(len(frame)) < 0.01, random.integers(30, size=len(frame)).astype(str), "")
+    causes = causes_of(frame.assign(code=codes, remark=remarks.astype(object), old_label=codes), **ROLES)
+    expected = {(cause.cluster, cause.column, cause.shape) for cause in causes_of(frame, **ROLES)}
+    assert {(c.cluster, c.column, c.shape) for c in causes if c.column != "code"} == expected
+
+
 def test_a_shuffled_context_gives_no_lead(planted):
     frame = planted[0]
     shuffled = (
