@@ -103,6 +103,11 @@ def ingest_images(
     has_regions = any(frame.mask or frame.annotations for frame in frames)
     if like:
         describer = Describer.like(like, encoder)
+        if _BOX_COLUMNS[0] in like.kept and not has_regions:
+            listing.notes.append(
+                "The earlier defects were cut out by masks or boxes, and these images have none, so each is "
+                "taken as one defect, already cut out. If they are whole frames, give --masks or --boxes."
+            )
     else:
         describer = Describer.new(encoder, camera_depth([frame.file for frame in frames]))
     layout = old.layout if old else _layout(describer, truth, has_regions)

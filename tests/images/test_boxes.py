@@ -146,6 +146,12 @@ def test_an_append_adds_the_boxes_that_were_drawn_since(frames, tmp_path):
     assert (store.rows, store.ids[:][-1], store.truth[:][-1]) == (4, "b.png#2", "hole")
 
 
+def test_whole_frames_after_boxes_are_pointed_out(frames, tmp_path):
+    write_voc(frames, BOXES, (WIDTH, HEIGHT))
+    earlier = ingest_images(frames, tmp_path / "earlier", boxes=frames).layout
+    assert "already cut out" in str(ingest_images(frames, tmp_path / "out", like=earlier).notes)
+
+
 def test_views_show_the_defect_and_its_frame(frames):
     whole = str(frames / "b.png")
     part = f"{whole}#xywh=20,15,20,10"
