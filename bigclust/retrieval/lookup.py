@@ -4,15 +4,14 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-import fsspec
-import google_crc32c
 import numpy as np
-from numcodecs import VLenUTF8, Zstd
+from numcodecs import VLenUTF8
 
+from bigclust.data import files
+from bigclust.data.plain_chunks import text_content, text_span
 from bigclust.data.source import InMemory, Lazy, Source, Stored
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.executor import Executor, current_executor
-from bigclust.kernels.jit import kernel
 
 _CHUNKS_PER_TASK = 16
 # Beyond this many ids, decoding a chunk is quicker than looking through its bytes for each.
@@ -46,10 +45,7 @@ def _executor(calls: list) -> Executor:
 
 @dataclass(frozen=True)
 class TextColumn:
-    """A text array that bigclust wrote, read without turning all its entries into Python strings.
-
-    Its chunks hold each string after its length, perhaps under zstd, and end in a crc32c.
-    """
+    """A text array that bigclust wrote, read without turning all its entries into Python strings."""
 
     source: ZarrArray
     location: str
@@ -64,7 +60,7 @@ class TextColumn:
         for chunk in {row // self._height for row in rows}:
             content = self._content(chunk)
             for row in (row for row in rows if row // self._height == chunk):
-                start, stop = _span(np.frombuffer(content, np.uint8), row % self._height)
+                start, stop = text_span(content, row % self._height)
                 texts[row] = content[start:stop].decode()
         return [texts[row] for row in rows]
 
@@ -90,27 +86,10 @@ class TextColumn:
         return found
 
     def _content(self, chunk: int) -> bytes:
-        files, path = fsspec.url_to_fs(f"{self.location}/c/{chunk}")
-        with suppress(OSError, RuntimeError):
-            stored = files.cat_file(path)
-            content, checksum = stored[:-4], stored[-4:]
-            if google_crc32c.value(content).to_bytes(4, "little") == checksum:
-                return bytes(Zstd().decode(content)) if len(self.source.array.compressors) > 1 else content
+        with suppress(OSError, ValueError, RuntimeError):
+            stored = files.read(f"{self.location}/c/{chunk}")
+            return text_content(stored, compressed=len(self.source.array.compressors) > 1)
         # The chunk is not as it was written. Zarr reads it, or names the fault.
         start = chunk * self._height
         strings = self.source.read(start, min(start + self._height, self.source.n_rows))
         return bytes(VLenUTF8().encode(strings.astype(object)))
-
-
-@kernel
-def _span(content: np.ndarray, number: int) -> tuple[int, int]:
-    """Where a string lies in a chunk: after a count, each follows its length in 4 bytes."""
-    start = stop = 4
-    for _ in range(number + 1):
-        start, length = stop + 4, 0
-        if start > len(content):
-            break
-        for byte in range(4):
-            length |= int(np.int64(content[stop + byte])) << 8 * byte
-        stop = start + length
-    return start, stop

@@ -162,6 +162,11 @@ def test_progress_counts_the_rows(out, monkeypatch):
     assert counts == [64, 100]
 
 
+def test_only_so_many_new_ids_are_compared_with_each_other(out, monkeypatch):
+    monkeypatch.setattr("bigclust.ingest.repeats.MOST_NEW", 70)
+    assert "share" not in ingest(defects().replace("0090", "0003"), out, id="key").notes[-1]
+
+
 @given(st.lists(st.text("aé1", max_size=20), min_size=1), st.integers(0, 3))
 def test_ids_have_equal_hashes_just_if_they_are_equal(texts, start):
     texts = [*texts, *texts[::-1], "", "", ""]

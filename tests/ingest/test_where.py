@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 from bigclust.errors import InputError
 from bigclust.ingest import table
@@ -90,3 +91,15 @@ def test_it_can_only_filter(text):
 def test_it_can_be_sent_to_a_worker():
     condition = pickle.loads(pickle.dumps(Condition("A > 1", ["a", "b"])))
     assert (condition.columns, condition.holds(pa.table({"a": [1, 2, None]})).tolist()) == (["a"], [0, 1, 0])
+
+
+@pytest.mark.slow
+def test_images_are_filtered_by_their_folders(tmp_path):
+    for number in range(6):
+        (folder := tmp_path / "images" / ("pit", "dent")[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((16, 16), 40 * number, np.uint8)).save(folder / f"{number}.png")
+    reading = Reading(truth="folder", where="folder = 'pit'")
+    dataset = open_dataset(tmp_path / "images", reading, 0, lambda: str(tmp_path / "s.zarr"))
+    assert dataset.ids[1].read(0, 3).tolist() == ["pit/0.png", "pit/2.png", "pit/4.png"]
+    assert dataset.context[dataset.roles.image].read(2, 3).tolist() == [f"{tmp_path}/images/pit/4.png"]
+    assert dataset.source.n_rows == 3

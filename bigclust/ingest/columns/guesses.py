@@ -49,7 +49,7 @@ def guess_context(
     reasons = {}
     for each in candidates:
         if each.element is not None and each.name in table.context:
-            reasons[each] = "as in the earlier run"
+            reasons[each] = "context in its source"
         elif each.element is None and (reason := _why_no_feature(table, each, na_values)):
             reasons[each] = reason
     classes = [*truth, *(each for each in reasons if _CLASS_NAME.fullmatch(_words(each.name)))]

@@ -95,7 +95,10 @@ def plan_columns(
         layout = replace(layout, columns=like.columns, groups=like.groups, encoder=like.encoder)
     elif reading.encoder is not None:
         layout = _with_picture_features(layout, finder, reading)
-    notes = _notes(layout, reading, guessed, left_out)
+    settled = table.context if isinstance(table, StoredTable) else ()  # The user has been told of these.
+    notes = _notes(
+        layout, reading, {each: why for each, why in guessed.items() if each.name not in settled}, left_out
+    )
     if not layout.columns:
         notes += ["To cluster its pictures, pass --encoder descriptors."] if roles.image else []
         raise InputError(" ".join([f"{table.name} has no numeric column to cluster on.", *notes]))
