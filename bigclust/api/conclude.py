@@ -35,7 +35,6 @@ from bigclust.methods.method import labelling_of
 from bigclust.options import Names
 from bigclust.runs import array_files, inheriting
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.first_release import IMAGE_COLUMN
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.label_log import read_acts
 from bigclust.runs.last_read import Gathered, write_and_gather
@@ -168,12 +167,11 @@ def identified(draft: S, folder: JobFolder, dataset: Dataset, data: object, read
     same_rows = [folder.identity["data"], dataset.source.n_rows, id, reading.key, reading.sample and seed]
     if reading.where:
         same_rows.append(reading.where)
-    is_of_images = dataset.store and "unreadable" in dataset.store.kept and IMAGE_COLUMN in dataset.context
     return replace(
         draft,
         name=Path(public_name(str(data))).name if is_path(data) else None,
         id=id,
-        image=dataset.roles.image or (IMAGE_COLUMN if is_of_images else None),
+        image=dataset.roles.image,
         data_digest=hashlib.sha256(json.dumps(same_rows).encode()).hexdigest(),
     )
 

@@ -14,7 +14,7 @@ from bigclust.classes.summary import Example, ReviewFile
 from bigclust.classes.vote import UNKNOWN
 from bigclust.data import files
 from bigclust.errors import InputError
-from bigclust.images.views import thumbnail
+from bigclust.images.views import THUMBNAIL_SIDE, thumbnail
 from bigclust.report import findings
 from bigclust.runs import array_files
 from bigclust.runs.classification import classed_clusters, classification_of
@@ -35,6 +35,7 @@ REPORT = "report.html"
 REVISED = (SUMMARY, REPORT, CLASSIFIER, INHERITED, THUMBNAILS)
 OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, REFERENCE, CONTEXT, VOTES, *REVISED[1:])
 _MOST_THUMBNAILS = 1200  # a report of about 10 MB
+_LARGE_THUMBNAILS, _LARGE_SIDE = 250, 256  # A click in the report enlarges the same pixels.
 # Only the chosen k's clusters are kept, so a sweep's indices cannot follow later labels.
 _TRUTH_ALONE = "on the labels of --truth alone, without those that `bigclust label` added or corrected"
 
@@ -107,7 +108,7 @@ def _classified(draft: S, lists: ReviewLists) -> S:
             name: replace(score, note=_TRUTH_ALONE) if has_more and name in EXTERNAL else score
             for name, score in summary.indices.items()
         }
-        return replace(summary, far_groups=far, indices=indices)  # type: ignore[return-value]
+        return replace(summary, far_groups=far, indices=indices)
     assert isinstance(summary, PredictionSummary)
     examples, first = (
         reclassified(run, [group.examples for group in summary.new_groups]),
@@ -121,7 +122,7 @@ def _classified(draft: S, lists: ReviewLists) -> S:
     if results:
         counts = [*((line.class_, line.predicted) for line in results.classes), (UNKNOWN, results.unknown)]
         classes = [PredictedClass(class_=name, predicted=count) for name, count in counts if count]
-    return replace(summary, new_groups=groups, classes=classes)  # type: ignore[return-value]
+    return replace(summary, new_groups=groups, classes=classes)
 
 
 def _with_causes(summary: S, lists: ReviewLists, context: ContextSample | None) -> S:
@@ -179,7 +180,15 @@ def _thumbnails(run: FinishedRun, summary: Concluded) -> dict[str, bytes]:
     lists += [group.members for group in getattr(summary, "far_groups", ())]
     ranked = (example for rank in itertools.zip_longest(*lists) for example in rank if example)
     wanted = list(dict.fromkeys(example.file for example in ranked if example.file))[:_MOST_THUMBNAILS]
-    made = {reference: thumbnail(reference) for reference in wanted if reference not in run.thumbnails}
+    sides = {
+        reference: _LARGE_SIDE if at < _LARGE_THUMBNAILS else THUMBNAIL_SIDE
+        for at, reference in enumerate(wanted)
+    }
+    made = {
+        reference: thumbnail(reference, side)
+        for reference, side in sides.items()
+        if reference not in run.thumbnails
+    }
     return run.thumbnails | {reference: jpeg for reference, jpeg in made.items() if jpeg}
 
 

@@ -20,6 +20,7 @@ _NOISE_OF_A_SUSPECT = 3.0  # leaves a label that the others contradict almost no
 _SUSPECT_MARGIN = 0.6  # by which another class leads, when the label is left out
 LEAST_LABELS_TO_DOUBT = 4  # A class with fewer is hardly known without the label in question.
 _REACH = 2.5  # In an unlabelled cluster, a row is unknown beyond so many times its cluster's squared width.
+_USUAL_WIDTH = 0.75  # the quantile that is the least width, as a tight cluster is often part of a class
 _FAR = 3.0  # the novelty beyond which a row's cluster no longer vouches for it
 
 # The temperature's prior and discount were chosen on the first five sets of `benchmarks/triage.py`.
@@ -79,9 +80,13 @@ class Classifier:
             offsets = by_subcluster @ coefficients
         counts = np.bincount(training.classes, minlength=len(classes))
         telling = ~training.is_name & (counts[training.classes] > 1)
-        sharpness = _sharpness(left_out[telling], training.classes[telling], np.count_nonzero(counts))
-        # A new group has no spread of its own, and is unknown until one of its rows has a label.
-        spreads = np.append(similarity.spreads, np.zeros(len(subclusters) - len(subclusters.clusters)))
+        sharpness = _sharpness(left_out[telling], training.classes[telling], int(np.count_nonzero(counts)))
+        spreads = np.maximum(similarity.spreads, np.quantile(similarity.spreads, _USUAL_WIDTH))
+        widest = spreads.max()
+        # A cluster that stands apart, or a new group, is unknown until it has a label.
+        spreads[similarity.stands_apart(subclusters.clusters)] = 0
+        spreads = np.append(spreads, np.zeros(len(subclusters) - len(subclusters.clusters)))
+        has_labels = np.isin(families, families[places])
         return cls(
             classes,
             points,
@@ -92,8 +97,8 @@ class Classifier:
             coefficients,
             offsets,
             sharpness,
-            _REACH * np.where(np.isin(families, families[places]), spreads.max(), spreads[families]),
-            np.isin(families, families[places]),
+            _REACH * np.where(has_labels, widest, spreads[families]),
+            has_labels,
             majority,
             counts / counts.sum(),
         )

@@ -28,7 +28,8 @@ def most_informative(
     def alike(points: np.ndarray, places: np.ndarray) -> np.ndarray:
         scales = similarity.whitening, similarity.city_block_scale, rows_share(0)
         by_subcluster = similarity.of_subclusters(candidates.subclusters, places, subclusters.families, 0)
-        return of_rows(candidates.coordinates, points, *scales)[0] + by_subcluster
+        # Squared, it rewards a row for those that are very like it more than for many that are somewhat so.
+        return np.square(of_rows(candidates.coordinates, points, *scales)[0] + by_subcluster)
 
     with serial_blas():
         similar = alike(candidates.coordinates, candidates.subclusters)

@@ -25,6 +25,7 @@ _HALVING_LABELS = 50  # Those two weights fade as labels come in, which then kno
 _LINKS, _ACROSS_CLUSTERS, _DIFFUSION = 6, 0.5, 0.99
 _RIDGE = 0.3  # of the mean local variance, so that a direction without noise is not blown up
 _LINKED_ROWS, _QUERIES, _PAIRED_ROWS = 6000, 1500, 400  # They give each estimate to a few percent.
+_LARGE_SHARE, _FEW_LEAVING = 0.04, 0.02  # of all links, and of its own: such a cluster is a kind to itself
 _MOST_NODES = 2048  # The graph's matrix is inverted. With more clusters than this, each is a small one.
 
 
@@ -73,18 +74,28 @@ class Similarity:
         scales = np.diag(spread) ** -0.5
         return (spread * scales * scales[:, None]).astype(np.float32)
 
+    def stands_apart(self, clusters: np.ndarray) -> np.ndarray:
+        """Which clusters are large, and have next to no neighbours in others. Takes each subcluster's."""
+        starts, ends = clusters[self.links]
+        links, leaving = (
+            np.bincount(starts, self.link_weights * own, len(self.spreads)) for own in (1, starts != ends)
+        )
+        return (links >= _LARGE_SHARE * links.sum()) & (leaving <= _FEW_LEAVING * links)
+
     def of_subclusters(
         self, left: np.ndarray, right: np.ndarray, families: np.ndarray, n_labels: int
     ) -> np.ndarray:
         """The part of the kernel that compares subclusters. With `of_rows`, a row's own similarity is 1."""
-        graph = (left[:, None] == right).astype(np.float32)
+        distinct, where = np.unique(left, return_inverse=True)
+        graph = (distinct[:, None] == right).astype(np.float32)
         if self.n_nodes <= _MOST_NODES:
-            inside = np.flatnonzero(left < self.n_nodes), np.flatnonzero(right < self.n_nodes)
-            graph[np.ix_(*inside)] = self._diffusion[left[inside[0]]][:, right[inside[1]]]
+            nodes, inside = distinct[distinct < self.n_nodes], right < self.n_nodes
+            spread = self._diffusion[nodes].take(right.clip(max=self.n_nodes - 1), axis=1)
+            np.multiply(spread, inside, out=graph[: len(nodes)])
         graph *= _GRAPH_WEIGHT
-        graph += np.float32(_CLUSTER_WEIGHT) * (families[left][:, None] == families[right])
+        graph += np.float32(_CLUSTER_WEIGHT) * (families[distinct][:, None] == families[right])
         graph *= (1 - rows_share(n_labels)) / (_GRAPH_WEIGHT + _CLUSTER_WEIGHT)
-        return graph
+        return graph[where]
 
 
 def rows_share(n_labels: int) -> float:

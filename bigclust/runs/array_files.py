@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def to_bytes(record: object) -> bytes:
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
 
     def described(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -33,7 +33,7 @@ def to_bytes(record: object) -> bytes:
         return {"value": value}
 
     text = json.dumps({"format_version": FORMAT_VERSION, **described(record)})
-    np.savez(file := io.BytesIO(), record=np.frombuffer(text.encode(), np.uint8), **arrays)
+    np.savez(file := io.BytesIO(), record=np.frombuffer(text.encode(), np.uint8), **arrays)  # type: ignore[arg-type]
     return file.getvalue()
 
 

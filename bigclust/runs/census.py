@@ -28,9 +28,14 @@ class ClassCensus:
     is_exact: bool
 
     @classmethod
-    def of(cls, run: FinishedRun) -> "ClassCensus":
+    def of(cls, run: FinishedRun, of_kept: Decisions) -> "ClassCensus":
         points = len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
         batches = census_batches(run, points)
+
+        def decide(batch: Selection) -> Decisions:
+            return (
+                run.decide(batch) if isinstance(batch, slice) else of_kept[run.triage.kept.positions(batch)]
+            )
 
         def gathered(function: Callable[[Selection], Any]) -> Any:
             return joined([function(batch) for batch in batches])
@@ -38,7 +43,7 @@ class ClassCensus:
         places, weights = gathered(partial(run.entries, "subcluster")), gathered(partial(stands_for, run))
         clusters, decisions, usable = (
             gathered(partial(run.entries, "cluster")),
-            gathered(run.decide),
+            gathered(decide),
             places >= 0,
         )
         rows, is_exact = gathered(run.numbers)[usable], bool(usable.sum() == run.triage.sizes.sum())

@@ -68,6 +68,7 @@ def read_lines(file: Any, run: FinishedRun, encoding: str) -> Iterator[Line]:
                 "data. Keep that column or, if they are this run's rows, keep only 'row' and 'label'."
             )
         shown = first("cluster") if first("stands_for", "predicted_class") else None
+        named: set[str] = set()
         for cells in BatchReader.of(table, table.batches(())):
             columns = (
                 cells.text(ids),
@@ -79,6 +80,13 @@ def read_lines(file: Any, run: FinishedRun, encoding: str) -> Iterator[Line]:
             for at, (id, label, key, cluster) in enumerate(lines):
                 if label and not id:
                     raise InputError(f"{cells.place(at)} has the label {label!r} but no id. Add it.")
+                if label and about != "row" and len(fields) > 2:
+                    if id in named:
+                        raise InputError(
+                            f"{cells.place(at)} repeats the {about} {id}. To label rows, call the column of "
+                            f"their ids {title!r}. To name each {about}, give it one line."
+                        )
+                    named.add(id)
                 if label:
                     yield Line(id, label, about, key, cluster)
 
@@ -154,8 +162,12 @@ def _match_by_number(run: FinishedRun, lines: Sequence[Line], matches: Matches) 
 
 
 def whole_number_in(text: str) -> int | None:
-    match = re.fullmatch(r"(\d{1,18})([.,]0+)?", text)
-    return int(match[1]) if match else None
+    if not re.fullmatch(r"\d{1,18}([.,]\d+)?([eE]\+?0?\d)?", text):
+        return None
+    number = Decimal(text.replace(",", "."))
+    # A spreadsheet shows large numbers rounded, in this form.
+    is_exact = number == int(number) and ("e" not in text.lower() or int(number.as_tuple().exponent) <= 0)
+    return int(number) if is_exact else None
 
 
 def _rounds_to(true: str, shown: str) -> bool:

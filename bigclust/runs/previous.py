@@ -100,8 +100,8 @@ class PreviousRun:
             raise InputError(f"--from keeps the earlier run's method, {old}. Omit --method.")
         if list(ks) not in ([], [k]):
             raise InputError(f"--from keeps the earlier run's {k} clusters. Omit -k.")
-        if name := min(_FIXED & named, default=None):
-            raise InputError(f"--from keeps the earlier run's columns and scaling. Omit --{name}.")
+        if fixed := _FIXED & named:
+            raise InputError(f"--from keeps the earlier run's columns and scaling. Omit --{min(fixed)}.")
 
     def refit(self, method: str, rows: Rows, _: Sequence[int], seed: int) -> list[Model]:
         refit = method_named(method).refit

@@ -33,7 +33,7 @@ OWN_COLUMNS = (
     "image",
     "key",
 )
-_CANDIDATES = 1600  # They are compared in pairs.
+_CANDIDATES = 2400  # They are compared in pairs.
 _LEAST_SERIOUSNESS = 0.01  # Below this, a hundred rows would not hold one.
 
 
@@ -62,7 +62,7 @@ class ReviewLists:
 
     @cached_property
     def census(self) -> ClassCensus:
-        return ClassCensus.of(self.run)
+        return ClassCensus.of(self.run, self.of_kept)
 
     @cached_property
     def of_kept(self) -> Decisions:

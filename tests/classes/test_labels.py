@@ -71,6 +71,8 @@ def test_a_cluster_s_name_is_one_label_and_a_row_s_own_outranks_it(out):
     assert (summary.classification.labels, {line.name for line in summary.clusters}) == (5, set(NAMES))
     with pytest.raises(bigclust.InputError, match="cluster 0: was"):
         bigclust.label(out, pd.DataFrame({"cluster": [0], "label": ["other"]}))
+    with pytest.raises(bigclust.InputError, match="repeats the cluster 0"):
+        bigclust.label(out, pd.DataFrame({"number": ["-A1", "-A2"], "cluster": 0, "label": "other"}))
     with pytest.raises(bigclust.InputError, match="no cluster 4"):
         bigclust.label(out, pd.DataFrame({"cluster": [4], "label": ["other"]}))
 
