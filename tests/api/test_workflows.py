@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from oracles import blobs, same_partition
 
 import bigclust
@@ -22,6 +23,7 @@ def test_choose_k(monkeypatch, capsys, stored, tmp_path):
     assert "k = 4 for all 600 rows" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_nightly(monkeypatch, capsys, tmp_path):
     values, classes = blobs(50)
     frame = pd.DataFrame(values, columns=["width", "depth"])

@@ -110,6 +110,7 @@ def test_an_excluded_row_leaves_its_cluster_s_name(out):
     assert "dent" not in set(rows.predicted_class[own[:2]])
 
 
+@pytest.mark.slow
 def test_two_writers_lose_nothing_and_a_replaced_run_is_noticed(out):
     run = FinishedRun.open(out)
     with ThreadPoolExecutor(2) as pool:
@@ -171,6 +172,7 @@ def test_labels_pass_to_predictions_and_refits(out, tmp_path):
     assert bigclust.label(tmp_path / "refit", night / "labels.json").classification.labels == 64
 
 
+@pytest.mark.slow
 def test_a_refit_says_which_old_rows_became_serious(out, tmp_path):
     bigclust.label(out, labels(np.flatnonzero(KINDS == "crack")[:3], "crack"), serious="crack")
     later, kinds = defects(2, "B")
@@ -185,6 +187,7 @@ def test_a_refit_says_which_old_rows_became_serious(out, tmp_path):
     assert changes.became_serious_ids == FRAME.defect[KINDS == "pit"].tolist()
 
 
+@pytest.mark.slow
 def test_a_label_follows_its_row_into_a_refit(out, tmp_path):
     bigclust.label(out, labels([7], ["burr"]))
     bigclust.run(FRAME[5:], tmp_path / "refit", from_run=out, **QUICK)
