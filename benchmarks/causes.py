@@ -115,8 +115,8 @@ def cost(rows=10_000_000):
             leads = len(bigclust.run(data, out).causes)
             return time.perf_counter() - start, leads
 
-    timed(defect_table(30_000).drop(columns="kind"))  # It loads the kernels.
-    # The patch holds in this process alone, so no workers are started.
+    timed(defect_table(400_000).drop(columns="kind"))  # It loads the kernels.
+    # The functions use threads, so the patch holds for all the work.
     with mock.patch("bigclust.causes.sample.SampleContext.names", lambda _: []):
         without, none = timed(store)
     seconds, leads = timed(store)

@@ -12,6 +12,7 @@ _LEAST_RATIO = 2.0  # of a lot's odds to the usual ones
 _FALSE_MEMBERS = 0.01  # the false discovery rate within a set
 _TURNS, _PLAIN_TURNS = 14, 4  # The first allow for no scatter, so that a large set is gathered whole.
 _CAUTION = 1.3  # Lots outside the set lack the scatter's own upper tail, so its estimate is low.
+_PRIOR_ROWS = 10  # without scatter. A few strays outside a set must not pass for a wide one.
 _PURE = 0.9  # A class that is whole clusters to this share has their counts.
 
 
@@ -54,9 +55,10 @@ def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, log_a
         sums = [np.bincount(strata[usual], side[usual], strata.max() + 1) + 0.5 for side in (own, others)]
         odds = np.where(known, (sums[0] / sums[1])[strata], (sums[0] / sums[1]).max())
         due = odds * (others + 0.5)
-        if turn >= _PLAIN_TURNS:  # The variance of a log-normal rate, from Pearson's residuals.
-            surplus = np.square(own - due) / due - (1 + odds)
-            scatter = _CAUTION * np.log1p(max(0, surplus[usual].sum() / (due[usual].sum() or 1)))
+        if turn >= _PLAIN_TURNS:  # The variance of a log-normal rate, by the method of moments.
+            surplus = np.square(own - due) - due * (1 + odds)
+            weights = usual / (due + 1)
+            scatter = _CAUTION * np.log1p(max(0, weights @ surplus) / (weights @ due**2 + _PRIOR_ROWS))
         high = np.flatnonzero((own > _LEAST_RATIO * due) & (own >= 2))
         a, b, chances = own[high], others[high], np.ones(len(own))
         z = np.log((a + 0.5) / (due[high] + 0.5)) / np.sqrt(scatter + 1 / (a + 0.5) + 1 / (b + 0.5))

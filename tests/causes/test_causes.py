@@ -90,6 +90,13 @@ def test_clumps_in_a_few_coils_or_in_unnamed_ones_are_blamed_on_no_line_or_cycle
         assert {cause.shape for cause in causes_of(unnamed, **ROLES)} <= {"burst", "rise", "fall"}
 
 
+def test_strays_do_not_hide_a_set_of_coils():
+    frame, coils = with_marks(strip(), 8, 2.2, coils=6)
+    strays = frame[frame["kind"] == 0].groupby("coil").head(2).sort_values("coil").head(12).assign(kind=8)
+    (cause,) = [c for c in causes_of(pd.concat([frame, strays]), **ROLES) if c.shape == "lots"]
+    assert set(cause.values_) >= coils and len(cause.values_) < 9
+
+
 def test_a_kind_that_half_the_coils_lack():
     frame = strip(coils=40)
     chosen = np.random.default_rng(0).choice(frame["coil"].unique(), 20, replace=False)
