@@ -29,7 +29,7 @@ from bigclust.ingest.columns.features import features_note
 from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.sentinels import without_sentinels
+from bigclust.ingest.sentinels import sample_reads, without_sentinels
 from bigclust.ingest.sources import is_matrix
 from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.truth import outside_column
@@ -55,6 +55,7 @@ class Dataset:
     context: dict[str, Stored] = field(default_factory=dict)
     roles: Roles = field(default_factory=Roles)
     sentinels: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by feature
+    reads: float = 0.0  # of the features, that opening them took
 
     @classmethod
     def of(cls, store: FeatureStore) -> "Dataset":
@@ -160,8 +161,12 @@ def open_dataset(
     scratch: Callable[[], str],
     labels: Any = None,
     like: Layout | None = None,
+    dry_run: bool = False,
 ) -> Dataset:
-    """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run."""
+    """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run.
+
+    A sample of the features is read to find their sentinels, except in a `dry_run`.
+    """
     if is_path(data) and Path(data, "run.json").is_file():
         raise InputError(f"{data} is a folder of results. Name the data that it was made from.")
     wanted = {"truth": reading.truth, "labels": labels}
@@ -183,11 +188,17 @@ def open_dataset(
     store = dataset.store
     if reading.keep_sentinels or dataset.roles.keeps_sentinels or (like and like.roles.keeps_sentinels):
         return replace(dataset, roles=replace(dataset.roles, keeps_sentinels=True))
-    if store and store.layout.kept[:2] == ("file", "unreadable"):  # The features of images have none.
+    if dry_run or (store and store.layout.kept[:2] == ("file", "unreadable")):  # Images have no sentinels.
         return dataset
     suspects, earlier = store.suspects if store else {}, like.sentinels if like else {}
     source, sentinels, notes = without_sentinels(dataset.source, suspects, earlier)
-    return replace(dataset, source=source, sentinels=sentinels, notes=(*dataset.notes, *notes))
+    return replace(
+        dataset,
+        source=source,
+        sentinels=sentinels,
+        reads=sample_reads(dataset.source),
+        notes=(*dataset.notes, *notes),
+    )
 
 
 def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout | None) -> Dataset | None:

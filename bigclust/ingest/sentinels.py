@@ -85,7 +85,15 @@ def suspects_in(matrix: np.ndarray) -> set[tuple[float, int]]:
     return {(float(ends[at]), int(at[1])) for at in large if is_conventional(float(ends[at]))}
 
 
-def _sample_of(source: Source) -> np.ndarray:
+def sample_reads(source: Source) -> float:
+    """The values that are decoded to find the sentinels, over the size of the matrix."""
+    spans, size = _sample_spans(source), source.n_rows * source.n_columns
+    if isinstance(source, Stored):
+        return sum(source.values_decoded(*span) for span in spans) / size
+    return sum(stop - start for start, stop in spans) / source.n_rows
+
+
+def _sample_spans(source: Source) -> list[tuple[int, int]]:
     """All the rows or, of a large source, evenly spaced stretches."""
     rows, pieces = source.n_rows, 1
     if rows * source.n_columns > _SAMPLE_VALUES:
@@ -93,7 +101,11 @@ def _sample_of(source: Source) -> np.ndarray:
         chunk = 1 if edges is None else int(np.diff(edges).max()) * source.n_columns
         pieces = int(np.clip(_MOST_DECODED // chunk, 1, _PIECES))
         rows = max(1, _SAMPLE_VALUES // source.n_columns // pieces)
-    spans = [(int(start), int(start) + rows) for start in np.linspace(0, source.n_rows - rows, pieces)]
+    return [(int(start), int(start) + rows) for start in np.linspace(0, source.n_rows - rows, pieces)]
+
+
+def _sample_of(source: Source) -> np.ndarray:
+    spans = _sample_spans(source)
     if isinstance(source, Stored):
         return np.concatenate([source.read(*span) for span in spans])
     assert isinstance(source, InMemory | Lazy)

@@ -1,16 +1,14 @@
 """A finished run in the place of data, so that part of it can be looked into."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from bigclust.data import files
 from bigclust.data.database import Database
-from bigclust.data.feature_store import FeatureStore, Layout, is_feature_store
+from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute, is_path
 from bigclust.ingest.dataset import Dataset, open_dataset
-from bigclust.ingest.options import Reading
 from bigclust.ingest.sources import open_table
 from bigclust.ingest.stored import StoredTable, open_store
 from bigclust.ingest.table import ReadOptions
@@ -19,16 +17,9 @@ from bigclust.runs.origin import features_of
 from bigclust.runs.record import RECORD
 
 
-def open_data(
-    data: Any,
-    reading: Reading,
-    seed: int,
-    scratch: Callable[[], str],
-    labels: Any = None,
-    like: Layout | None = None,
-) -> Dataset:
+def open_data(data: Any, *arguments: Any, **keywords: Any) -> Dataset:
     """As `open_dataset`, and `data` may be the folder of a run or a prediction."""
-    return open_dataset(as_source(data), reading, seed, scratch, labels, like)
+    return open_dataset(as_source(data), *arguments, **keywords)
 
 
 def as_source(data: Any) -> Any:

@@ -82,3 +82,10 @@ def test_a_run_finds_the_groups_and_names_the_value(tmp_path, value):
     clusters, whole = pd.read_csv(tmp_path / "rows.csv").cluster, ~HOLES.any(axis=1)
     assert (clusters[~whole] == -1).all() and adjusted_rand_score(KIND[whole], clusters[whole]) > 0.99
     assert any(f"{value:g} lies far outside 'a', 'b', 'c'" in note for note in summary["notes"])
+
+
+def test_the_look_is_counted_and_a_dry_run_takes_none(stored, counted, monkeypatch):
+    monkeypatch.setattr(sentinels, "_SAMPLE_VALUES", 600)
+    array = counted(stored(CLEAN, (100, 3)))
+    assert open_dataset(array, Reading(), 0, None, dry_run=True).reads == array.store.chunks_read == 0
+    assert open_dataset(array, Reading(), 0, None).reads == array.store.chunks_read / 30 < 0.5
