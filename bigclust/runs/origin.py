@@ -18,7 +18,7 @@ def keep_matrix(location: str, matrix: InMemory) -> None:
     """An array in memory would be gone by the time that `cut` wants it."""
     height = max(1, _CHUNK_BYTES // (matrix.n_columns * matrix.dtype.itemsize))
     files.remove(location)  # An interrupted run may have begun it.
-    group = zarr.create_group(location)
+    group = zarr.create_group(location, zarr_format=3)
     array = storage.create_array(group, "features", matrix.shape, matrix.dtype, height, ["row", "feature"])
     storage.write(array, 0, matrix.array)
 
