@@ -12,7 +12,7 @@ from bigclust.engine.progress import watcher
 
 T = TypeVar("T")
 _MOST_ROWS = 1 << 18  # a chunk of rows.zarr
-_MOST_CELLS = 1 << 23  # about 64 MB
+_MOST_CELLS = 1 << 22  # about 32 MB, and three times that as CSV
 _AHEAD = 2  # batches; more would only wait for the writer
 
 
