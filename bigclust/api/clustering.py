@@ -101,7 +101,7 @@ class Clustering:
             groups=scaled.groups,
             rows_skipped=census.skipped,
             notes=[*dataset.notes, *scaled.notes, *census.notes(dataset.source), *sweep.notes],
-            passes=scaled.reads,
+            passes=dataset.reads + scaled.reads,
         )
         model = replace(model, inertia=sweep.inertia)
         return conclude_run(

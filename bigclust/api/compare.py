@@ -117,7 +117,7 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
             *census.notes(rows.source),
             *_notes(comparison, census.skipped),
         ],
-        passes=scaled.reads + rows.reads,
+        passes=dataset.reads + scaled.reads + rows.reads,
     )
 
 

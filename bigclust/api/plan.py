@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bigclust.api.options import RunOptions
+from bigclust.classes.embedding import coordinate_bytes
 from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
 from bigclust.data.source import Source
@@ -19,6 +20,7 @@ from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.intake import are_images
 from bigclust.ingest.options import Reading
+from bigclust.ingest.sentinels import sample_reads
 from bigclust.kmeans.fit import coreset_size
 from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
@@ -67,7 +69,9 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         method=method, k=ks, rows=None, n_features=None, layout=None, notes=remarks, settings=settings
     )
     try:
-        dataset = open_data(options.X, reading, options.seed, _refuse_to_ingest).with_groups(options.groups)
+        dataset = open_data(options.X, reading, options.seed, _refuse_to_ingest, dry_run=True).with_groups(
+            options.groups
+        )
         dataset = set_context_aside(dataset)
         layout, counted = dataset.layout, True
         ks, has_truth = ks_for(options, dataset.source.n_rows), "truth" in dataset.columns
@@ -81,6 +85,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     scales = scales_of(dataset.groups, scaling, method_named(method).chooses_k)
     indices = chosen_indices(options.indices, has_truth)
     reads = {
+        "sentinels": round(sample_reads(dataset.source)) if counted and not options.keep_sentinels else 0,
         "scaling": int(needs_a_read(scales, scaling)),
         "clustering": method_named(method).reads,
         "scoring": 1 + max((INDICES[name].reads for name in indices), default=1),
@@ -88,7 +93,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     }
     has_ids = bool(dataset.ids or reading.id)
     per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
-    per_row += min(rows.n_columns, 48) * (4 if rows.n_columns <= 16 else 2)  # the classifier's coordinates
+    per_row += coordinate_bytes(rows.n_columns)
     if not counted:  # The table is stored too.
         per_row += rows.row_bytes
     size = rows.n_rows * rows.row_bytes

@@ -55,6 +55,6 @@ def score(options: ScoreOptions) -> ScoreSummary:
         indices=scores.indices,
         clusters=scores.cluster_lines(),
         notes=notes,
-        passes=scaled.reads + rows.reads,
+        passes=dataset.reads + scaled.reads + rows.reads,
     )
     return summary.shown_as(text.of_scores(summary))

@@ -131,7 +131,7 @@ class Search:
             groups=self._scaled.groups,
             results=[dict(zip(results, line, strict=True)) for line in zip(*results.values(), strict=True)],
             notes=[*self._dataset.notes, *self._scaled.notes, *rows.counted().notes(rows.source)],
-            passes=self._scaled.reads + rows.reads,
+            passes=self._dataset.reads + self._scaled.reads + rows.reads,
         )
         return results
 

@@ -232,8 +232,15 @@ def test_remembered_labels_save_work_and_change_no_bit(stored, tmp_path, monkeyp
 
 def test_a_sweep_with_every_index_reads_seven_times_at_most(stored, counted, nothing_kept, tmp_path):
     array = counted(stored(blobs(15_000)[0].astype("f4"), (7_500, 2)))
-    summary = bigclust.run(array, tmp_path / "out", scale="standard", k=range(2, 21))
+    summary = bigclust.run(array, tmp_path / "out", scale="standard", k=range(2, 21), keep_sentinels=True)
     assert summary["passes"] == array.store.chunks_read / 8 <= 7
+
+
+def test_looking_for_sentinels_reads_a_small_matrix_once_more(stored, counted, nothing_kept, tmp_path):
+    array, cheap = counted(stored(VALUES, (50, 2))), {"k": 4, "indices": "davies_bouldin"}
+    without = bigclust.run(array, tmp_path / "without", keep_sentinels=True, **cheap).passes
+    assert bigclust.run(array, tmp_path / "with", **cheap).passes == without + 1
+    assert array.store.chunks_read / 8 == 2 * without + 1
 
 
 def test_threads_and_memory_change_no_byte_of_a_run(stored, tmp_path, request):
