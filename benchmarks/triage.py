@@ -7,6 +7,7 @@ python benchmarks/triage.py new MILL [NIGHTS]      a new kind, and false alarms 
 python benchmarks/triage.py cost [ROWS]            the time that `label` takes
 
 MILL is a folder with the generated mill tables, which BIGCLUST_MILL also names for the set "mill".
+WITHOUT_PEERS=1 leaves the peers out of `few`.
 """
 
 import os
@@ -14,6 +15,7 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -135,7 +137,7 @@ def all_labels(scratch, seeds="5", *sets):
     found = []
     for name in sets or TUNED_ON:
         data, classes = labelled(name, 0)
-        folds = np.random.default_rng(0).permutation(len(classes)) % 5
+        folds, confidences, rights = np.random.default_rng(0).permutation(len(classes)) % 5, [], []
         for seed in range(int(seeds)):
             hidden, out = folds == seed % 5, scratch / f"{name}{seed}"
             summary = bigclust.run(data, out, truth=np.where(hidden, "", classes), seed=seed, **QUICK)
@@ -147,12 +149,15 @@ def all_labels(scratch, seeds="5", *sets):
                 "bigclust": right.mean(),
                 "its own estimate": summary.classification.held_out.accuracy,
             }
-            line["calibration error"] = calibration_error(decided.confidence, right)
+            confidences.append(decided.confidence)
+            rights.append(right)
             for title, peer in {"SVM": SVC(), "extra trees": ExtraTreesClassifier(random_state=seed)}.items():
                 line[title] = peer.fit(values[~hidden], classes[~hidden]).score(
                     values[hidden], classes[hidden]
                 )
             found.append(line)
+        # Over all the hidden rows together: on a few hundred, chance alone gives an error of about 0.04.
+        found[-1]["calibration error"] = calibration_error(np.concatenate(confidences), np.concatenate(rights))
     report("Held-out accuracy", found)
 
 
@@ -256,6 +261,7 @@ def cost(scratch, rows="10000000"):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The number of unique classes")  # of the peers, with 20 labels
     with tempfile.TemporaryDirectory() as folder:
         commands = {"few": few, "all": all_labels, "rare": rare, "new": new, "cost": cost}
         commands[sys.argv[1]](Path(folder), *sys.argv[2:])
