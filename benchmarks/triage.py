@@ -157,7 +157,9 @@ def all_labels(scratch, seeds="5", *sets):
                 )
             found.append(line)
         # Over all the hidden rows together: on a few hundred, chance alone gives an error of about 0.04.
-        found[-1]["calibration error"] = calibration_error(np.concatenate(confidences), np.concatenate(rights))
+        found[-1]["calibration error"] = calibration_error(
+            np.concatenate(confidences), np.concatenate(rights)
+        )
     report("Held-out accuracy", found)
 
 

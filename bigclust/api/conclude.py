@@ -38,6 +38,7 @@ from bigclust.runs.finished import FinishedRun
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.label_log import read_acts
 from bigclust.runs.last_read import Gathered, write_and_gather
+from bigclust.runs.pictures import with_relative_pictures
 from bigclust.runs.previous import PreviousRun
 from bigclust.runs.profiles import far_groups_of, profiles_of
 from bigclust.runs.record import LABELS, MODEL, ROWS
@@ -113,6 +114,7 @@ def conclude_run(
         return own.with_groups(inheriting.named_groups(parent)[0], are_new=False) if parent else own
 
     study = study_options(options.exact, options.n_neighbors, seed, options.precision)
+    dataset = with_relative_pictures(dataset, folder)
     with writing_rows(folder, dataset) as group:
         gathered = write_and_gather(group, rows, dataset, sampler, find_subclusters, truth_classes)
         isolation = write_row_isolation(group, rows, labelling, study) if options.row_isolation else None

@@ -30,6 +30,7 @@ from bigclust.runs.inheriting import named_groups
 from bigclust.runs.job import carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.last_read import write_and_gather
+from bigclust.runs.pictures import with_relative_pictures
 from bigclust.runs.previous import PreviousRun
 from bigclust.runs.profiles import new_groups_of
 from bigclust.runs.record import FEATURES
@@ -85,6 +86,7 @@ def _predict(
         Inertia(labelling, rows.metric),
         DrawBernoulli(sampling_rate(rows, rows.n_rows), 0, "triage sample"),
     )
+    dataset = with_relative_pictures(dataset, folder)
     with writing_rows(folder, dataset) as group:
         gathered = write_and_gather(
             group,

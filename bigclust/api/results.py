@@ -21,6 +21,7 @@ from bigclust.runs.classification import classed_clusters, classification_of
 from bigclust.runs.finished import FinishedRun, identity_of
 from bigclust.runs.first_release import VOTES
 from bigclust.runs.folder import RUN_FORMAT_VERSION, Folder, read_summary
+from bigclust.runs.pictures import resolved
 from bigclust.runs.profiles import reclassified, with_present_classes
 from bigclust.runs.record import FEATURES, LABELS, MODEL, ROWS, SUMMARY
 from bigclust.runs.recording import WAIT
@@ -180,13 +181,11 @@ def _thumbnails(run: FinishedRun, summary: Concluded) -> dict[str, bytes]:
     lists += [group.members for group in getattr(summary, "far_groups", ())]
     ranked = (example for rank in itertools.zip_longest(*lists) for example in rank if example)
     wanted = list(dict.fromkeys(example.file for example in ranked if example.file))[:_MOST_THUMBNAILS]
-    sides = {
-        reference: _LARGE_SIDE if at < _LARGE_THUMBNAILS else THUMBNAIL_SIDE
-        for at, reference in enumerate(wanted)
-    }
     made = {
-        reference: thumbnail(reference, side)
-        for reference, side in sides.items()
+        reference: thumbnail(path, _LARGE_SIDE if at < _LARGE_THUMBNAILS else THUMBNAIL_SIDE)
+        for at, (reference, path) in enumerate(
+            zip(wanted, resolved(np.array(wanted, object), run.location), strict=True)
+        )
         if reference not in run.thumbnails
     }
     return run.thumbnails | {reference: jpeg for reference, jpeg in made.items() if jpeg}

@@ -226,7 +226,12 @@ def classed_clusters(run: FinishedRun, census: ClassCensus | None) -> list[Class
         names_of(np.where(table.any(axis=1), table.argmax(axis=1), -1), classes),
         table.max(axis=1) / sizes,
     )
-    seriousness = np.bincount(census.clusters, census.stands_for * census.decisions.seriousness, k) / sizes
+    # An unknown row's seriousness is only the base rate, which says nothing about its cluster.
+    known = census.stands_for * (census.decisions.classes >= 0)
+    totals = np.bincount(census.clusters, known, k)
+    seriousness = np.bincount(census.clusters, known * census.decisions.seriousness, k) / np.maximum(
+        totals, 1e-9
+    )
     names = _cluster_names(run)
     rows = np.array(list(run.labels.of_rows), np.int64)
     added = run.entries("cluster", rows[run.truth(rows) < 0])
@@ -239,7 +244,9 @@ def classed_clusters(run: FinishedRun, census: ClassCensus | None) -> list[Class
             share=float(purity[line.cluster]) if is_run else line.share,
             labels=int(labels[line.cluster]),
             name=names.get(line.cluster),
-            seriousness=float(seriousness[line.cluster]) if run.decider.serious.any() else None,
+            seriousness=float(seriousness[line.cluster])
+            if run.decider.serious.any() and totals[line.cluster]
+            else None,
         )
         for line in lines
     ]

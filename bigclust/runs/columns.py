@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from bigclust.classes.decisions import names_of
 from bigclust.images.duplicates import HASH_COLUMN
+from bigclust.runs.pictures import resolved
 
 if TYPE_CHECKING:
     from bigclust.runs.finished import FinishedRun, Selection
@@ -73,6 +74,8 @@ class RunColumns:
             ready |= dict(zip(self._memberships, run.entries("membership", rows).T, strict=True))
 
         def column(title: str) -> pa.Array:
+            if title in context and context[title] == run.summary.image:
+                return _as_arrow(resolved(run.context_entries(context[title], rows), run.location))
             if title in context:
                 return _as_arrow(run.context_entries(context[title], rows), run.zones.get(context[title]))
             if title == self.id:

@@ -164,7 +164,7 @@ def _without_fractions(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def images_of(run: FinishedRun, rows: np.ndarray) -> np.ndarray:
-    """Each row's reference to its picture, or ""."""
+    """Each row's reference to its picture, or "". One that came as bytes is relative to the folder."""
     if not (column := run.image_column):
         return np.full(len(rows), "", object)
     if run.is_first_release:

@@ -34,7 +34,7 @@ class ClassedCluster(ClusterLine):
     purity: float | None = None  # that class's share of its rows
     labels: int | None = None
     name: str | None = None  # the class that a person gave the whole cluster
-    seriousness: float | None = None  # the mean over its rows
+    seriousness: float | None = None  # the mean over its rows that have a class
     unfamiliar: int | None = None
     share_before: float | None = None
     shifted: bool | None = None

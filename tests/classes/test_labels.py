@@ -1,5 +1,6 @@
 """The log of acts, and how labels pass from folder to folder."""
 
+import io
 import json
 import pickle
 import shutil
@@ -9,10 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import blobs
+from PIL import Image
 
 import bigclust
 from bigclust.api.results import refresh
 from bigclust.classes.labels import Act
+from bigclust.images.views import thumbnail
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.recording import record
 from bigclust.runs.review_lists import ReviewLists
@@ -211,3 +214,14 @@ def test_a_lost_file_is_named(out, name):
     (out / name).unlink()
     with pytest.raises(bigclust.InputError, match=name):
         rows_of(out)
+
+
+@pytest.mark.slow
+def test_pictures_that_came_as_bytes_are_found_after_overwriting_and_moving(tmp_path):
+    Image.new("L", (8, 8)).save(picture := io.BytesIO(), "png")
+    for k in (2, 3):
+        bigclust.run(FRAME.assign(crop=picture.getvalue()), tmp_path / "out", k, overwrite=True, **QUICK)
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert thumbnail(rows_of(moved).crop[0])
+    assert thumbnail(str(moved / pd.read_csv(moved / "review.csv").image[0]))
+    assert len(FinishedRun.open(moved).thumbnails) == 1
