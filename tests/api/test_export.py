@@ -75,7 +75,10 @@ def test_counts_by_class_for_each_coil_and_day(run):
     assert counts.to_numpy().tolist() == expected.to_numpy().tolist()
 
 
-@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.xlsx", "rows/"])
+@pytest.mark.parametrize(
+    "name",
+    ["rows.csv", *(pytest.param(name, marks=pytest.mark.slow) for name in ("a.parquet", "a.xlsx", "a/"))],
+)
 def test_our_own_files_read_back(run, tmp_path, name):
     bigclust.export(run, f"{tmp_path}/{name}")
     options = {"id": "defect", "indices": "davies_bouldin"}

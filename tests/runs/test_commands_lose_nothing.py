@@ -132,7 +132,8 @@ def test_a_failure_at_any_step_is_explained_and_the_same_command_mends_it(table,
     assert all(each.equals(mended[0]) for each in mended)
 
 
-@pytest.mark.parametrize("faults", [crashes, pytest.param(failures, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("faults", [crashes, failures])
 def test_a_saved_model_is_the_old_one_or_the_new(out, faults):
     old, new = (bigclust.KMeans(k).fit(blobs(5)[0]) for k in (2, 3))
     old.save(out)

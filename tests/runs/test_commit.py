@@ -129,7 +129,11 @@ def test_a_revision_happens_wholly_or_not_at_all(out, faults):
         assert visible(out) == (new if is_new else old), state.step
 
 
-@pytest.mark.parametrize("change", [relabel, partial(job, k=4, overwrite=True)], ids=["label", "overwrite"])
+@pytest.mark.parametrize(
+    "change",
+    [relabel, pytest.param(partial(job, k=4, overwrite=True), marks=pytest.mark.slow)],
+    ids=["label", "overwrite"],
+)
 def test_a_review_that_is_filled_in_after_a_kill_is_never_lost(out, change):
     job(out, 3)
     for state in crashes(out, partial(change, out), only=lambda step: "checkpoints" not in step):
