@@ -25,8 +25,10 @@ _SUFFIXES: dict[str, Kind] = {
 _OTHER_SERVERS = ("mysql", "mariadb", "mssql", "sqlserver", "oracle", "db2", "snowflake", "clickhouse")
 # SQLAlchemy's URLs name a driver too, as in postgresql+psycopg://.
 _URL = re.compile(r"(\w+)(?:\+\w+)?://(.*)", re.DOTALL)
+# libpq's, ODBC's and JDBC's own forms, and a URL that lost a slash, as in a pathlib.Path.
+_OTHER_ADDRESS = re.compile(r"(^|[ ;])(password|pwd) *=|^jdbc:|^postgres(ql)?:(?!//)", re.IGNORECASE)
 # People type passwords as they are, with @, / or ? in them. Digits and a slash after the colon are a port.
-_USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+/)(.*?)@([^?@]*(?:\?\w+=.*)?)", re.DOTALL)
+_USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+(?:/|\?\w+=))(.*?)@([^?@]*(?:\?\w+=.*)?)", re.DOTALL)
 _CONNECT_SECONDS = 20  # libpq would wait for minutes on a host that does not answer
 # DuckDB would fill most of the memory with its cache. Past the limit, a query spills to disk.
 _DUCKDB_SETTINGS = {"memory_limit": "384MB", "autoinstall_known_extensions": False}
@@ -45,6 +47,8 @@ class Database:
         """The database at a path or URL, if it is one. A file that is yet to be made goes by its suffix."""
         if not isinstance(location, str | os.PathLike):
             return None
+        if _OTHER_ADDRESS.search(os.fspath(location)) and not _URL.fullmatch(os.fspath(location)):
+            raise InputError("Give the database as a URL, like postgresql://USER@HOST:PORT/NAME.")
         if url := _URL.fullmatch(os.fspath(location)):
             scheme, rest = url[1].lower(), url[2]
             if scheme in ("postgresql", "postgres"):

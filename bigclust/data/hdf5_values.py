@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ import h5py
 import numpy as np
 
 from bigclust.data.packing import Packing, unmasked
+from bigclust.data.source import check_chunk_size
+
+_RECHUNK = "Write it again with smaller chunks, as h5repack -l CHUNK=... does"
 
 
 class Hdf5Values:
@@ -22,6 +26,9 @@ class Hdf5Values:
         self.absent_files = sorted({source.file_name for source, there in self._sources if not there})
 
     def __getitem__(self, region: tuple[slice, ...]) -> np.ndarray:
+        if self.dataset.id.get_create_plist().get_nfilters():  # Other chunks are read in parts.
+            what = f"{self.dataset.name.lstrip('/')!r} in {Path(self.dataset.file.filename).name}"
+            check_chunk_size(what, math.prod(self.dataset.chunks) * self.dtype.itemsize, _RECHUNK)
         stored = self.dataset[region]
         values = self.packing.unpack(stored) if self.packing else stored
         if not self.dataset.is_virtual or self.dtype.kind not in "biuf":

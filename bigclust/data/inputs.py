@@ -10,6 +10,9 @@ from bigclust.data.packing import NETCDF_FILLS, Packing, float_type, unmasked
 from bigclust.data.source import Lazy, NpyFile, Source, Unpacked, in_memory, is_path
 from bigclust.errors import MAX_COLUMNS, InputError
 
+# How Dask names the steps that read, choose or move values, and change none.
+_SELECTIONS = ("original-", "from-zarr-", "array-", "getitem-", "rechunk-", "concatenate-", "transpose-")
+
 
 def open_features(data: Any, allow_absent_chunks: bool = False) -> Source:
     """Open a feature matrix, without reading it if it is stored.
@@ -67,7 +70,32 @@ def open_array(data: Any, allow_absent_chunks: bool = False) -> Source | None:
         return in_memory(unmasked(data[:]))
     if hasattr(data, "to_dask_array"):
         return _dask_frame(data)
-    return _dask_array(data) if hasattr(data, "compute_chunk_sizes") else None
+    if not hasattr(data, "compute_chunk_sizes"):
+        return None
+    return _dask_array(_unpacked(data, _packing_behind(data)))
+
+
+def _packing_behind(array: Any) -> Packing | None:
+    """That of the Zarr or HDF5 arrays which a Dask array reads, if it leaves their numbers as they are."""
+    layers = array.dask.layers
+    if not all(name.startswith(_SELECTIONS) for name in layers):
+        return None
+    found = {_packing_of(layers[name].get(name)) for name in layers if name.startswith("original-")}
+    return found.pop() if len(found) == 1 else None
+
+
+def _packing_of(stored: Any) -> Packing | None:
+    if hasattr(stored, "store_path"):
+        from bigclust.data.zarr_source import packing_of
+
+        return packing_of(stored)
+    return Packing.of(stored.attrs, stored.dtype, stored.fillvalue) if hasattr(stored, "fillvalue") else None
+
+
+def _unpacked(values: Any, packing: Packing | None) -> Any:
+    if packing and hasattr(values, "map_blocks"):
+        return values.map_blocks(packing.unpack, dtype=packing.dtype(values.dtype))
+    return packing.unpack(values) if packing else values
 
 
 def _unpacked_by_attributes(array: Any) -> Any:
@@ -75,10 +103,7 @@ def _unpacked_by_attributes(array: Any) -> Any:
     # It keeps a valid range, which is in stored units, even when it has scaled the values.
     attributes = {name: value for name, value in array.attrs.items() if not str(name).startswith("valid_")}
     fill = NETCDF_FILLS.get(array.dtype.str[1:]) if "source" in array.encoding else None
-    packing, values = Packing.of(attributes, array.dtype, fill), array.data
-    if packing and hasattr(values, "map_blocks"):
-        return values.map_blocks(packing.unpack, dtype=packing.dtype(array.dtype))
-    return packing.unpack(values) if packing else values
+    return _unpacked(array.data, Packing.of(attributes, array.dtype, fill))
 
 
 def _dask_frame(frame: Any) -> Source:

@@ -4,6 +4,7 @@ Zarr's own reader spends 0.4 ms on each chunk and copies it once more, and makes
 string. It remains the judge of all else, including any chunk that these shortcuts cannot read.
 """
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _CODECS = (["bytes"], ["bytes", "zstd"], ["bytes", "crc32c"], ["bytes", "zstd", "crc32c"])
+LARGE_CHUNK_BYTES = 64 << 20  # A larger chunk is never held whole for a part of it, nor beside another.
+_PIECE_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class PlainChunks:
 
     @classmethod
     def of(cls, array: zarr.Array) -> "PlainChunks | None":
-        codecs: list[Any] = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
+        codecs = _codecs_of(array)
         names, store, dtype = [codec["name"] for codec in codecs], array.store, array.dtype
         if type(store) is not zarr.storage.LocalStore or names not in _CODECS or dtype.kind not in "iuf":
             return None
@@ -47,16 +50,36 @@ class PlainChunks:
         for chunk, region in chunks:
             target = out[region[0].start - start : region[0].stop - start, *region[1:]]
             in_place = target.shape == shape and target.flags.c_contiguous
+            path = f"{self.folder}/{self.array.metadata.encode_chunk_key(chunk)}"
+            if chunk_bytes(self.array) > LARGE_CHUNK_BYTES and self.can_stream:
+                self._stream(path, region[0].start % shape[0], target)
+                continue
             whole = target if in_place else np.empty(shape, out.dtype)
-            self._decode(
-                f"{self.folder}/{self.array.metadata.encode_chunk_key(chunk)}",
-                whole.reshape(-1).view(np.uint8),
-            )
+            self._decode(path, whole.reshape(-1).view(np.uint8))
             if not in_place:
-                corner = [number * size for number, size in zip(chunk, shape, strict=True)]
-                target[:] = whole[
-                    *(slice(p.start - at, p.stop - at) for p, at in zip(region, corner, strict=True))
-                ]
+                target[:] = whole[region[0].start % shape[0] :][*map(slice, target.shape)]
+
+    @property
+    def can_stream(self) -> bool:
+        """A checksum is of the whole chunk."""
+        return "crc32c" not in self.codecs
+
+    def _stream(self, path: str, first: int, out: np.ndarray) -> None:
+        """The rows of a chunk from `first` on. Compressed rows before it are decoded and dropped."""
+        import pyarrow as pa
+
+        row_shape = self.array.chunks[1:]
+        row_bytes = math.prod(row_shape) * out.itemsize
+        step = max(1, _PIECE_BYTES // row_bytes)
+        with pa.input_stream(path, compression="zstd" if "zstd" in self.codecs else None) as stream:
+            if stream.seekable():
+                stream.seek(first * row_bytes)
+            else:
+                for at in range(0, first, step):
+                    stream.read_buffer(min(step, first - at) * row_bytes)
+            for part in (out[at : at + step] for at in range(0, len(out), step)):
+                rows = np.frombuffer(stream.read_buffer(len(part) * row_bytes), out.dtype)
+                part[:] = rows.reshape(len(part), *row_shape)[*map(slice, part.shape)]
 
     def _decode(self, path: str, out: np.ndarray) -> None:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib costs as much as a small chunk)
@@ -73,6 +96,20 @@ class PlainChunks:
             raise ValueError("the chunk is too short")
         else:
             out[:] = content.reshape(out.shape)
+
+
+def chunk_bytes(array: zarr.Array) -> int:
+    return math.prod(array.chunks) * array.dtype.itemsize
+
+
+def _codecs_of(array: zarr.Array) -> list[Any]:
+    """As Zarr's format 3 declares them."""
+    metadata = array.metadata
+    if metadata.zarr_format == 3:
+        return [codec.to_dict() for codec in metadata.codecs]
+    if metadata.order != "C" or metadata.filters:
+        return []
+    return [{"name": "bytes"}, *({"name": each.codec_id} for each in filter(None, [metadata.compressor]))]
 
 
 def with_checksum(pieces: Sequence[bytes]) -> list[bytes]:

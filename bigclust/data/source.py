@@ -15,6 +15,8 @@ from bigclust.errors import InputError
 _BLOCK_BYTES = 16 << 20
 _SMALLEST_BLOCK_WORK = 1 << 21  # A row is about as much work as 30 more columns.
 _LARGEST_BLOCK_BYTES = 128 << 20
+# What must be decoded whole is in memory twice, as stored and as decoded. Dask aims at 128 MiB a chunk.
+MAX_CHUNK_BYTES = 300_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Source:
                 stop = chunks[np.searchsorted(chunks, start, side="right")]
             edges.extend(even_edges(start, int(stop), largest)[1:])
         return np.array(edges)
+
+
+def check_chunk_size(what: str, size: int, remedy: str = "Write it again with smaller chunks") -> None:
+    if size > MAX_CHUNK_BYTES:
+        raise InputError(
+            f"{what} has {size / 1e6:,.0f} MB in one piece, which can only be decoded whole, and the limit "
+            f"is {MAX_CHUNK_BYTES / 1e6:,.0f} MB. {remedy}."
+        )
 
 
 def even_edges(start: int, stop: int, most: int) -> np.ndarray:

@@ -13,8 +13,8 @@ from zarr.storage import StorePath, WrapperStore
 from bigclust.data.feature_store import RECORD, FeatureStore
 from bigclust.data.locations import public_name
 from bigclust.data.packing import Packing
-from bigclust.data.plain_chunks import PlainChunks
-from bigclust.data.source import Stored, absolute, is_path
+from bigclust.data.plain_chunks import LARGE_CHUNK_BYTES, PlainChunks, chunk_bytes
+from bigclust.data.source import Stored, absolute, check_chunk_size, is_path
 from bigclust.errors import ChunkError, InputError
 
 _IRREGULAR = "{} has chunks of unequal sizes (rectilinear). Write it again with chunks of one size."
@@ -34,6 +34,8 @@ class ZarrArray(Stored):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         if plain := PlainChunks.of(self.array):
+            if not plain.can_stream:
+                check_chunk_size(self._place, chunk_bytes(self.array))
             values = np.empty((min(stop, self.n_rows) - start, *self.shape[1:]), self.dtype)
             with suppress(OSError, ValueError, RuntimeError):
                 plain.fill(values, start, self._chunks((slice(start, stop),)))
@@ -48,11 +50,11 @@ class ZarrArray(Stored):
 
     def _read_by_zarr(self, wanted: tuple[slice, ...]) -> np.ndarray:
         try:
-            values = np.asarray(self.array[wanted])
+            values = self._decoded(wanted)
             if not self.allow_absent_chunks and values.size:
                 self._refuse_absent_chunks(values, wanted)
             return values
-        except (MemoryError, ChunkError):
+        except (MemoryError, InputError):
             raise
         except Exception:
             for chunk, region in self._chunks(wanted):
@@ -64,6 +66,22 @@ class ZarrArray(Stored):
                         chunk, region, f"{cause}. Restore it or write the array again"
                     ) from None
             raise
+
+    def _decoded(self, wanted: tuple[slice, ...]) -> np.ndarray:
+        if chunk_bytes(self.array) <= LARGE_CHUNK_BYTES:
+            return np.asarray(self.array[wanted])
+        check_chunk_size(self._place, chunk_bytes(self.array))
+        # Zarr would decode ten at once.
+        spans = self._spans(wanted)
+        values = np.empty([high - low for low, high in spans], self.dtype)
+        for _, region in self._chunks(wanted):
+            within = (slice(p.start - low, p.stop - low) for p, (low, _) in zip(region, spans, strict=True))
+            values[*within] = self.array[region]
+        return values
+
+    @property
+    def _place(self) -> str:
+        return public_name(str(self.array.store_path)).removeprefix("wrapping-").removeprefix("file://")
 
     def _refuse_absent_chunks(self, values: np.ndarray, wanted: tuple[slice, ...]) -> None:
         """A chunk is absent if its content follows the fill value. This holds inside shards too."""
@@ -105,9 +123,8 @@ class ZarrArray(Stored):
             tuple(p.start // s for p, s in zip(region, files, strict=True))
         )
         name = f"{chunk} in shard {key}" if self.array.shards else key
-        place = public_name(str(self.array.store_path)).removeprefix("wrapping-").removeprefix("file://")
         return ChunkError(
-            f"Chunk {name} of {place} (rows {region[0].start} to {region[0].stop - 1}) {problem}."
+            f"Chunk {name} of {self._place} (rows {region[0].start} to {region[0].stop - 1}) {problem}."
         )
 
 

@@ -14,7 +14,16 @@ from bigclust.data.source import absolute, is_path
 from bigclust.data.zarr_source import open_node
 from bigclust.errors import InputError
 from bigclust.ingest.places import PARQUET_SUFFIXES, File, is_delta, is_zarr
-from bigclust.ingest.readers import columnar, containers, delimited, frames, klarf, spreadsheet, sql
+from bigclust.ingest.readers import (
+    arrow_files,
+    columnar,
+    containers,
+    delimited,
+    frames,
+    klarf,
+    spreadsheet,
+    sql,
+)
 from bigclust.ingest.stored import open_store
 from bigclust.ingest.table import ReadOptions, Table
 
@@ -35,6 +44,8 @@ def _unread(name: str, start: bytes, remedy: str = "Export the table to CSV or P
     return Format(name, refuse, start=start)
 
 
+_UNPACK = "Unpack it, and name the table inside"
+_SAVE_SPARSE = "Load it, and save it with scipy.sparse.save_npz"
 _ZARR_OPTIONS = ("key", "allow_absent_chunks")
 
 TEXT = Format("delimited text", delimited.read, ("header", "decimal", "encoding"))
@@ -55,27 +66,27 @@ ARRAY = Format("an array", containers.read_array)
 _ARCHIVES = {".npz": NPZ, **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), WORKBOOK)}
 
 _FILES = (
-    Format("Parquet", columnar.read_parquet, (), rb"PAR1", PARQUET_SUFFIXES),
-    Format("Arrow", columnar.read_arrow, (), rb"ARROW1|\xff\xff\xff\xff", (".arrow", ".arrows", ".feather")),
+    Format("Parquet", columnar.read_parquet, (), rb"PAR1(?![ -~\t\r\n])", PARQUET_SUFFIXES),
+    Format("Arrow", arrow_files.read, (), rb"ARROW1|\xff\xff\xff\xff", (".arrow", ".arrows", ".feather")),
     Format("a NumPy array", containers.read_npy, (), rb"\x93NUMPY", (".npy",)),
     Format("HDF5", containers.read_hdf5, ("key",), rb"\x89HDF", (".h5", ".hdf5")),
     Format("classic NetCDF", containers.read_netcdf3, ("key",), rb"CDF[\x01\x02]"),
     Format("KLARF", klarf.read, ("encoding",), rb"(\xef\xbb\xbf)?\s*(FileVersion\s+\d|Record\s+FileRecord)"),
     Format("a database's file", sql.read, DATABASE.options, rb"SQLite format 3\0|.{8}DUCK.{0,3}\0"),
     _unread("a MATLAB file", rb"MATLAB \d\.\d MAT-file", "Save it with writetable or parquetwrite"),
-    _unread("a zip archive", rb"PK\x03\x04", "Unpack it, and name the table inside"),
-    _unread(
-        "an archive", rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|.{257}ustar", "Unpack it, and name the table inside"
-    ),
+    _unread("a zip archive", rb"PK\x03\x04", f"{_UNPACK} or, if it is a workbook, give it its suffix"),
+    _unread("an archive", rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|.{257}ustar *\0", _UNPACK),
     _unread("a Python pickle", rb"\x80[\x02-\x05]", "If you trust it, load it and save it as Parquet"),
-    _unread("JSON", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"'),
+    _unread("JSON", rb'(\xef\xbb\xbf)?\s*((\[\s*)?\{\s*"|\[\s*\[)'),
+    _unread("a Matrix Market file", rb"%%MatrixMarket", _SAVE_SPARSE),
+    _unread("a LIBSVM file", rb"(#[^\n]*\n)*[-+\d.,]+( qid:\d+)?( [1-9]?\d+:[-+\d.e]+){3}\s", _SAVE_SPARSE),
     _unread("XML or HTML", rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)"),
     _unread("a PDF", rb"%PDF-"),
     _unread("an Access database", rb".{4}Standard (Jet|ACE) DB"),
     _unread("an old or encrypted Office file", rb"\xd0\xcf\x11\xe0"),
     _unread("an R data file", rb"RD[XA][23]\n|X\n\0\0\0"),
     _unread("an SPSS, Stata or SAS file", rb"\$FL[23]|<stata_dta>|\0{12}\xc2\xea\x81\x60"),
-    _unread("an Avro or ORC file", rb"Obj\x01|ORC[\0-\x1f]"),
+    _unread("an Avro or ORC file", rb"Obj\x01|ORC[\0-\x08\x0a\x0e-\x1f]"),
     _unread("an HDF4 or CDF-5 file", rb"\x0e\x03\x13\x01|CDF\x05", "Convert it to HDF5 or NetCDF-4"),
     _unread("a TDMS file", rb"TDSm"),
     _unread("a PostgreSQL dump", rb"PGDMP", "Restore it, and give the database's URL"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import struct
 import zipfile
 import zlib
 from collections import Counter
@@ -32,7 +33,7 @@ def expand(sources: Source | list[Source]) -> list[Source]:
     """One entry for each file, database or object. A file on a disk is a Path, and a URL is a str."""
     found: list[Source] = []
     for source in sources if isinstance(sources, list | tuple) else [sources]:
-        is_single = not is_path(source) or ("://" in str(source) and Database.at(source))
+        is_single = not is_path(source) or (Database.at(source) and "://" in str(source))
         found += [source] if is_single else places_named(source)
     if not found:
         raise InputError("There is nothing to ingest. Give at least one source.")
@@ -60,7 +61,7 @@ def is_matrix(data: Any) -> bool:
     """Whether this is a bare array, which `open_features` reads where it lies."""
     if not is_path(data):
         is_array = hasattr(data, "dtype") and recognise(data)[0] in (ARRAY, ZARR_ARRAY)
-        return is_array and not hasattr(data, "tocsr") and not data.dtype.names
+        return is_array and not hasattr(data, "tocsr") and not getattr(data.dtype, "names", None)
     name = os.fspath(data)
     if is_remote(name):
         return not Database.at(name) and is_zarr(name) and is_lone_array(name)
@@ -100,6 +101,7 @@ def _blaming(source: Source) -> Iterator[None]:
             ValueError,
             pa.ArrowException,
             csv.Error,
+            struct.error,
             zipfile.BadZipFile,
             zlib.error,
         ) as e:

@@ -147,6 +147,24 @@ def test_no_password_is_in_a_name(password, query):
     assert repr(database) == "Database(kind='postgresql', name='postgresql://db.test:5432/mill')"
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        "host=127.0.0.1 password=hunter2",
+        "Server=127.0.0.1;Pwd=hunter2",
+        "postgresql:/me:hunter2@127.0.0.1/mill",
+    ],
+)
+def test_an_address_that_is_no_url_is_not_repeated(tmp_path, command, address):
+    for name in ("run", "ingest"):
+        result = command(name, address, "-o", tmp_path / "out")
+        assert (result.exit_code, "hunter2" in result.output, "as a URL" in result.output) == (2, False, True)
+
+
+def test_a_password_among_the_parameters_is_no_login():
+    assert Database.at("postgresql://db.test:5432?password=p@ss").name == "postgresql://db.test:5432"
+
+
 def test_a_name_stays_a_name():
     assert quoted("a", 'b".c') == '"a"."b"".c"'
 

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from contextlib import nullcontext
 
 import dask.array as da
 import dask.dataframe as dd
@@ -19,11 +20,13 @@ import zarr
 from reading import CLEAN, HOLED, HOLES, KIND, X, assert_features, stored
 
 import bigclust
+from bigclust.data import plain_chunks, zarr_source
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
 from bigclust.ingest import table
 from bigclust.ingest.readers import containers
+from bigclust.ingest.sources import is_matrix
 
 FILLED = np.where(HOLES, -9999.0, X)
 NETCDF_FILL = 9.969209968386869e36
@@ -73,6 +76,11 @@ IN_PLACE = {
     "packed": by_xarray(3, _FillValue=-1, dtype="i4", scale_factor=0.001, add_offset=-5),
     "Zarr's fill": by_zarr(FILLED, fill_value=-9999),
     "Zarr's attribute": by_zarr(FILLED, attributes={"missing_value": -9999}),
+    "Dask from Zarr": lambda path: da.from_zarr(by_xarray(2, _FillValue=-9999.0)(path), "features"),
+    "Dask, cut and rechunked": lambda path: da.from_zarr(IN_PLACE["packed"](path), "features")[:120].rechunk(
+        7
+    ),
+    "Dask from HDF5": lambda path: da.from_array(IN_PLACE["h5py"](path), 50),
     "masked": lambda _: np.ma.array(FILLED, mask=HOLES),
     "masked Dask": lambda _: da.ma.masked_equal(da.from_array(FILLED, 50), -9999),
     "Dask of masked chunks": lambda _: da.from_array(FILLED, 50).map_blocks(np.ma.masked_less, 0, meta=X[:0]),
@@ -85,6 +93,9 @@ INGESTED = {
     "missing_value": by_h5py(FILLED, missing_value=-9999.0),
     "_FillValue": by_h5py(FILLED, _FillValue=[-9999.0]),
     "valid_range": by_h5py(FILLED, valid_range=[0, 1000]),
+    "a range in real units": by_h5py(
+        np.rint(FILLED * 1000).astype("i4"), scale_factor=0.001, valid_range=[0.0, 500.0]
+    ),
     "single precision": by_h5py(np.where(HOLES, np.float32(-99.9), X), missing_value=-99.9),
     "NetCDF-4's default": by_h5py(np.where(HOLES, NETCDF_FILL, X), NETCDF_FILL),
     "classic NetCDF's default": classic_netcdf,
@@ -111,6 +122,65 @@ def test_zeros_and_bytes_are_not_taken_for_fill_values(tmp_path):
     assert_features(by_h5py(SPARSE)(tmp_path), tmp_path, SPARSE)
     pixels = np.minimum(X * 3, 255).astype("u1")
     assert_features(by_h5py(pixels, 255)(tmp_path), tmp_path, pixels)
+
+
+@pytest.mark.parametrize(
+    ("fill", "is_missing"), [(-1, True), (65535, True), (2, False), (-80, False), (255, False)]
+)
+def test_only_a_usual_code_as_the_fill_is_missing(tmp_path, fill, is_missing):
+    values = np.where(HOLES, fill, X)
+    assert_features(by_h5py(values, fill)(tmp_path), tmp_path, HOLED if is_missing else values)
+
+
+def test_numbers_that_dask_has_changed_are_not_unpacked_again(tmp_path):
+    lazy = da.from_zarr(by_zarr(X * 2, attributes={"scale_factor": 0.5})(tmp_path))
+    assert_features(lazy / 2, tmp_path, X)
+
+
+def test_a_range_of_unsigned_numbers_is_unsigned(tmp_path):
+    values = np.array([[1], [40_000], [65_535]], "u2").view("i2")
+    path = by_h5py(values, _Unsigned="true", valid_range=np.int16([0, -6]))(tmp_path)
+    assert_features(path, tmp_path, [[1], [40_000], [np.nan]])
+
+
+def test_a_log_and_small_matrices_beside_the_rows_are_left_out(tmp_path):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.update({"features": X, "log": ["started"] * 500, "pose": np.eye(4)})
+    assert_features(tmp_path / "m.h5", tmp_path, X)
+
+
+def test_an_array_with_a_type_of_its_own_can_be_run(tmp_path):
+    class Tensor:
+        shape, dtype, __getitem__ = X.shape, "torch.float64", X.__getitem__
+
+    assert is_matrix(Tensor())
+    assert_features(Tensor(), tmp_path, X)
+
+
+ZARR_LAYOUTS = [{}, {"compressors": None}, {"zarr_format": 2}, {"compressors": zarr.codecs.GzipCodec()}]
+
+
+@pytest.mark.parametrize("settings", ZARR_LAYOUTS)
+def test_large_chunks_give_the_same_rows(tmp_path, monkeypatch, settings):
+    for module in (plain_chunks, zarr_source):
+        monkeypatch.setattr(module, "LARGE_CHUNK_BYTES", 0)
+    monkeypatch.setattr(plain_chunks, "_PIECE_BYTES", 100)
+    opened = bigclust.open_features(by_zarr(X, chunks=(70, 2), **settings)(tmp_path))
+    for start, stop in [(0, 120), (13, 14), (50, 101), (70, 200)]:
+        np.testing.assert_array_equal(opened.read(start, stop), X[start:stop])
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_only_a_compressed_arrow_batch_has_a_limit(tmp_path, monkeypatch, new, compression):
+    rows = pa.Table.from_pandas(CLEAN.assign(line=pd.Categorical(KIND.astype(str))))
+    with new(tmp_path / "t", rows.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+        writer.write_table(rows, 100)
+    monkeypatch.setattr("bigclust.data.source.MAX_CHUNK_BYTES", 2600)  # The first batch has 2,500 bytes.
+    assert_features(tmp_path / "t", tmp_path, X)
+    monkeypatch.setattr("bigclust.data.source.MAX_CHUNK_BYTES", 2400)
+    with pytest.raises(InputError, match="smaller batches") if compression else nullcontext():
+        assert_features(tmp_path / "t", tmp_path, X)
 
 
 def test_a_virtual_dataset_is_missing_where_its_source_is(tmp_path):
@@ -308,6 +378,9 @@ def matlab():
         (matlab(), "a MATLAB file"),
         (pickle.dumps(X), "a Python pickle"),
         (CLEAN.to_json(orient="records").encode(), "JSON"),
+        (b"[[1.5, 2], [2.5, 3]]", "JSON"),
+        (b"%%MatrixMarket matrix coordinate real\n2 2 1\n1 1 2.5\n", "a Matrix Market file"),
+        (b"1 1:0.5 3:2 7:1e-3\n0 2:1 3:1 4:1\n", "a LIBSVM file"),
         (b"<?xml version='1.0'?><defects/>", "XML"),
         (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
     ],

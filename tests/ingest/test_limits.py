@@ -5,15 +5,19 @@ import subprocess
 import sys
 import zipfile
 
+import h5py
 import numpy as np
 import openpyxl
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
+import zarr
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits")]
 
+LARGE = (1 << 20, 144)  # 1.2 GB of floats
 READ = """
 import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
@@ -48,7 +52,7 @@ def gigabyte_of(piece, start=b""):
 def large_npz(path):
     archive = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
     with archive, archive.open("x.npy", "w", force_zip64=True) as member:
-        header = {"descr": "<f8", "fortran_order": False, "shape": (1 << 20, 144)}
+        header = {"descr": "<f8", "fortran_order": False, "shape": LARGE}
         np.lib.format.write_array_header_1_0(member, header)
         for _ in range(144):
             member.write(bytes(8 << 20))
@@ -61,7 +65,34 @@ def pictures(path):
             writer.write_table(part)
 
 
+def zarr_chunk(**settings):
+    return lambda path: zarr.create_array(path, shape=LARGE, chunks=LARGE, dtype="f8", **settings)
+
+
+def zstd_chunk(path):
+    zarr_chunk()(path)
+    (path / "c/0").mkdir(parents=True)
+    with pa.output_stream(path / "c/0/0", compression="zstd") as stream:
+        for _ in range(LARGE[1]):
+            stream.write(bytes(8 * LARGE[0]))
+
+
+def hdf5_chunk(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", LARGE, "f8", chunks=LARGE, compression="gzip")
+
+
+def arrow_batch(compression):
+    batch = pa.table(dict.fromkeys(map(str, range(LARGE[1])), pa.array(np.zeros(LARGE[0]))))
+    return lambda path: pyarrow.feather.write_feather(batch, path, compression, chunksize=LARGE[0])
+
+
 CASES = {
+    "zstd_chunk.zarr": (zstd_chunk, "1048576 rows"),
+    "gzip_chunk.zarr": (zarr_chunk(compressors=zarr.codecs.GzipCodec()), "1,208 MB in one piece"),
+    "gzip_chunk.h5": (hdf5_chunk, "limit is 300 MB"),
+    "plain_batch.arrow": (arrow_batch("uncompressed"), "1048576 rows"),
+    "lz4_batch.arrow": (arrow_batch("lz4"), "1,208 MB in one piece"),
     "far_cell.xlsx": (far_cell("BZ1048576"), "limit is 10,000,000 cells"),
     "near_cell.xlsx": (far_cell("K1048576"), "limit is 10,000,000 cells"),
     "one_line.csv.gz": (gigabyte_of(b"0"), "line 1 is longer than the limit of 4,194,304"),

@@ -187,6 +187,41 @@ def test_a_vector_that_cannot_be_used_is_refused_unless_dropped(saved, tmp_path,
     assert_features(path, tmp_path, X[:4, :1], drop="vector")
 
 
+@pytest.mark.parametrize("code", ["+49 30 1234 5678", "0012 3456 7890 1234", "2024 11 30 12 45"])
+def test_a_code_in_groups_is_no_vector(saved, tmp_path, code):
+    assert_features(saved(CLEAN.assign(code=code).to_csv(index=False)), tmp_path, X)
+
+
+PLAIN, BARE = CLEAN.to_csv(index=False), CLEAN.to_csv(index=False, header=False)
+FIRST_MISSING = CLEAN[1:].reindex(CLEAN.index)
+LAYOUTS = {
+    "names like Parquet's mark": (f"PAR1,PAR2,PAR3\n{BARE}", X),
+    "settings as a sheet saves them": (f"Operator,Ann,\nLine,3,\nSpeed,12.5,m/s\n,,\n{PLAIN}", X),
+    "many settings": ("".join(f"key{at}: {at}\n" for at in range(60)) + PLAIN, X),
+    "a comment and no header": ("# made by the line scanner on 3 May\n" + BARE.replace(",", " "), X),
+    "a header after #": ("# length,width,grey\n" + BARE.replace("\n", ",\n"), X),
+    "dashes first": (FIRST_MISSING.to_csv(index=False, na_rep="-"), FIRST_MISSING),
+    "only an id first": (FIRST_MISSING.rename("d{}".format).to_csv(header=False), FIRST_MISSING),
+    "one column with decimal commas": (
+        CLEAN["grey"].round(1).to_csv(index=False, sep=";", decimal=","),
+        X[:, 2:].round(1),
+    ),
+    "vectors and no header": ("".join(f'd{at},"{row}"\n' for at, row in enumerate(X.tolist())), X),
+    "a list to a line": ("".join(f"{row}\n" for row in X.tolist()), X),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), LAYOUTS.values(), ids=LAYOUTS)
+def test_no_row_or_column_is_lost_or_added(saved, tmp_path, text, expected):
+    assert_features(saved(text), tmp_path, expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_a_byte_order_mark_names_the_encoding(tmp_path, encoding):
+    (tmp_path / "t.txt").write_text(PLAIN, encoding)
+    assert_features(tmp_path / "t.txt", tmp_path, X)
+
+
 def test_text_with_numbers_in_it_is_no_vector(saved, tmp_path):
     text = {"day": "2024.01.31", "host": "10.0.0.1", "size": "3 x 4.5", "tags": "[a, b]"}
     assert_features(saved(CLEAN.assign(**text).to_csv(index=False)), tmp_path, X)

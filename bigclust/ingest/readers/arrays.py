@@ -23,7 +23,7 @@ from bigclust.ingest.table import HEAD_ROWS, Field, Table, batch_rows, fields_of
 from bigclust.text import listed
 
 _MOST_VALUES_A_READ = 1 << 23  # 64 MB of floats: past that, a chunk is decoded twice rather than held whole
-_MOST_SETTINGS = 100  # A shorter array of another length is a list of classes or settings, and no column.
+_MOST_SETTINGS = 100  # A smaller array of another length is a list of classes or settings, and no column.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Variable:
             edges = array.chunk_edges()
             chunks = None if edges is None or len(edges) < 2 else (int(edges[1]),)
             return cls(array.shape, array.dtype, lambda at: array.read(at[0].start, at[0].stop), chunks)
-        return cls(array.shape, array.dtype, array.__getitem__)
+        dtype = array.dtype if isinstance(array.dtype, np.dtype) else np.asarray(array[:0]).dtype  # PyTorch's
+        return cls(tuple(array.shape), dtype, array.__getitem__)
 
     @property
     def width(self) -> int:
@@ -71,9 +72,7 @@ def table_of_arrays(source: str, variables: Mapping[str, Variable]) -> Table:
     variables = {name: each for name, each in variables.items() if each.shape}
     coordinates = _coordinates(variables)
     data = {name: each for name, each in variables.items() if name not in coordinates} or variables
-    largest = max(
-        data.values(), key=lambda each: (each.dtype.kind != "S", math.prod(each.shape)), default=None
-    )
+    largest = max(data.values(), key=lambda each: (not _is_text(each), math.prod(each.shape)), default=None)
     if largest is None or (len(variables) == 1 and sum(size > 1 for size in largest.shape[1:]) > 1):
         shapes = listed(f"{name} {each.shape}" for name, each in variables.items()) or "nothing"
         raise InputError(f"{source} holds {shapes}. Give a 2-D array with one row for each defect.")
@@ -108,6 +107,12 @@ def table_of_arrays(source: str, variables: Mapping[str, Variable]) -> Table:
         ]
         return replace(table, fields=fields, has_header=False)
     return table
+
+
+def _is_text(variable: Variable) -> bool:
+    """HDF5's lists of numbers are Python objects too, and their type says so."""
+    holds_lists = isinstance((variable.dtype.metadata or {}).get("vlen"), np.dtype)
+    return variable.dtype.kind in "OSTU" and not holds_lists
 
 
 def _is_vector(variable: Variable) -> bool:
@@ -148,9 +153,10 @@ def _refuse_other_lengths(
     widths = {size for each in columns.values() for size in each.shape[1:]}
 
     def is_data(variable: Variable) -> bool:
-        if variable.dtype.kind in "OSTU" or set(variable.shape) <= widths:
+        if _is_text(variable) or set(variable.shape) <= widths:
             return False
-        return len(variable.shape) > 1 or variable.shape[0] > min(_MOST_SETTINGS, rows // 2)
+        is_as_wide = not widths.isdisjoint(variable.shape[1:])
+        return is_as_wide or math.prod(variable.shape) > min(_MOST_SETTINGS, rows // 2)
 
     if rivals := [f"{name} {each.shape}" for name, each in others.items() if is_data(each)]:
         raise InputError(

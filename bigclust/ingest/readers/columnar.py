@@ -1,4 +1,4 @@
-"""Parquet, Arrow and Delta Lake: stored tables whose columns have types."""
+"""Parquet and Delta Lake: stored tables whose columns have types."""
 
 from __future__ import annotations
 
@@ -78,22 +78,6 @@ def _partitions(file: File) -> dict[str, str]:
             break
         partitions = {name: "" if value == _HIVE_NULL else value} | partitions
     return partitions
-
-
-def read_arrow(file: File, _: ReadOptions) -> Table:
-    """Arrow's own file or stream format. Feather 2 is the first."""
-
-    @contextmanager
-    def opened() -> Iterator[pa.RecordBatchReader]:
-        with file.stream() as content:
-            if not file.start.startswith(b"ARROW1"):
-                yield pa.ipc.open_stream(content)
-                return
-            reader = pa.ipc.open_file(content)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-            yield pa.RecordBatchReader.from_batches(reader.schema, batches)
-
-    return table_of(str(file), opened)
 
 
 def read_delta(place: Place, _: ReadOptions) -> Table:

@@ -28,7 +28,7 @@ _CLOSING = (")", "]")  # A cell that ends so is a printed vector, whose line bre
 
 
 def read(file: File, options: ReadOptions) -> Table:
-    return table_of_text(find_separator(Text(file, options.encoding)), options)
+    return table_of_text(find_separator(Text.of(file, options.encoding)), options)
 
 
 def table_of_text(text: Text, options: ReadOptions) -> Table:

@@ -76,6 +76,7 @@ def from_pandas(series: pd.Series) -> pa.Array:
 
 def read_stream(source: Any, _: ReadOptions) -> Table:
     name = f"the {type(source).__name__}"
+    source = source.to_frame() if hasattr(source, "to_frame") else source  # a Polars Series
     if isinstance(source, pa.Table | pa.RecordBatch) or hasattr(source, "estimated_size"):  # Arrow, Polars
         table = table_of(name, lambda: nullcontext(pa.RecordBatchReader.from_stream(source)))
         return replace(table, rows=len(source))

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from bigclust.errors import InputError
 from bigclust.ingest.cells import content_of, is_text, is_word, looks_numeric, to_text
+from bigclust.ingest.readers.text_vectors import length_of_vector
 from bigclust.ingest.table import HEAD_ROWS, ReadOptions, batch_rows, positions
 
 Row = Sequence[str]
@@ -43,8 +44,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def is_ruler(row: Row) -> bool:
     """Whether this is a line of dashes, as databases and Markdown print under a header."""
-    line = "".join(row)
-    return ("---" in line or "===" in line) and not line.strip("-=+:| ")
+    return any("---" in cell or "===" in cell for cell in row) and not "".join(row).strip("-=+:| ")
 
 
 def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Heading:
@@ -52,7 +52,9 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     if not rows:
         raise InputError(f"{source} is empty. Export it again.")
     width = usual_width(rows[len(rows) // 2 :])
-    filled = [0 if is_ruler(row) else sum(map(bool, row)) for row in rows]
+    # A header may begin with # too, and a separator at the end may make it one longer or shorter.
+    is_comment = [row[0].startswith("#") and abs(len(row) - width) > 1 for row in rows]
+    filled = [0 if is_ruler(row) or is_comment[at] else sum(map(bool, row)) for at, row in enumerate(rows)]
     usual_fill = sorted(filled)[len(rows) // 2]
     top = next((at for at, count in enumerate(filled) if 2 * count > usual_fill), 0)
     body = [row for row in rows[max(top + 1, min(20, len(rows) // 2)) :][:200] if len(row) == width]
@@ -75,11 +77,16 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
         """It names every column but the index."""
         return len(row) == width and not row[0] and len({*row}) == width
 
+    def is_like_data(row: Row) -> bool:
+        """It has a number, or else an id like those below it."""
+        ids = {_DIGIT.sub("", each[0]) for each in body}
+        return any(map(looks_numeric, row)) or (len(row) == width and _DIGIT.sub("", row[0]) in ids - {""})
+
     # A fuller line of words further down is the real header, under a title or the names of groups.
     for at in range(top + 1, len(rows)):
         if is_pandas_header(rows[top]) or (2 * filled[top] > width and is_units(rows[at])):
             break
-        if is_wordy(rows[at]) and _fullness(rows[at]) > _fullness(rows[top]):
+        if filled[at] and is_wordy(rows[at]) and _fullness(rows[at]) > _fullness(rows[top]):
             top = at
         elif len(rows[at]) == width and not is_wordy(rows[at]) and filled[at] >= usual_fill:
             break
@@ -89,7 +96,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     if has_header is None:
         has_header = (
             is_wordy(rows[top])
-            or (not numeric and any(map(is_word, rows[top])))
+            or (not numeric and any(map(is_word, rows[top])) and not any(map(length_of_vector, rows[top])))
             or not {name.casefold() for name in options.expected if is_word(name)}.isdisjoint(
                 cell.casefold() for cell in rows[top]
             )
@@ -99,7 +106,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
             )
         )
     if not has_header:
-        top = next((at for at in range(top) if any(map(looks_numeric, rows[at]))), top)
+        top = next((at for at in range(top) if not is_comment[at] and is_like_data(rows[at])), top)
     notes = [f"{source}: passed over {top} line(s) of title, from {rows[0][0][:40]!r}."] if top else []
     if not has_header:
         return Heading(positions(width), False, top, notes)
@@ -119,9 +126,9 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     return Heading(names, True, first_data, notes)
 
 
-def _fullness(row: Row) -> tuple[int, int]:
-    """The name of a group of columns is either repeated or followed by blanks."""
-    return sum(map(bool, row)), len(set(row))
+def _fullness(row: Row) -> tuple[int, int, int]:
+    """The name of a group of columns is either repeated or followed by blanks, and a setting has a number."""
+    return sum(map(bool, row)), len(set(row)), sum(map(is_word, row))
 
 
 def _is_unit(cell: str) -> bool:

@@ -25,14 +25,16 @@ NumberedRow = tuple[int, list[str]]  # its first line, and its trimmed cells
 
 MAX_LINE = 4 << 20  # characters; the most columns, each with all the digits of a float, take under half
 SEPARATORS = "\t;|,"
-_LINES_SEEN = 30  # for the separator. Aligned columns need more, since one long value may close a gap.
-_ALIGNED_LINES_SEEN = 1000
+# The separator is told from the first lines, and from as many that lie below any instrument's settings.
+_LINES_SEEN, _MOST_SETTINGS = 15, 100
+_ALIGNED_LINES_SEEN = 1000  # One long value may close a gap.
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
     rb"BZh\d1AY": "bz2",
     rb"\x28\xb5\x2f\xfd": "zstd",
     rb"\x04\x22\x4d\x18": "lz4",
 }
+_MARKS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16"}
 _WORD = re.compile(r'"(?:[^"\t]|"")*"(?!\S)|\S+')
 
 
@@ -43,6 +45,13 @@ class Text:
     separator: str = ","
     rewrite: Callable[[str], str] | None = None  # makes a delimited line of one that is not
     is_sheet: bool = False
+
+    @classmethod
+    def of(cls, file: File, encoding: str) -> Text:
+        """A byte-order mark outranks the encoding that was given or assumed."""
+        return cls(
+            file, next((name for mark, name in _MARKS.items() if re.match(mark, file.start)), encoding)
+        )
 
     def stream(self) -> pa.NativeFile:
         found = (name for start, name in _COMPRESSIONS.items() if re.match(start, self.file.start))
@@ -97,16 +106,16 @@ class Text:
         return taken
 
     def first_rows(self) -> list[list[str]]:
-        return [cells for _, cells in self.first_records(_LINES_SEEN)]
+        rows = [cells for _, cells in self.first_records(_MOST_SETTINGS + _LINES_SEEN)]
+        return rows[:_LINES_SEEN] + rows[_LINES_SEEN:][-_LINES_SEEN:]
 
 
 def find_separator(text: Text) -> Text:
     """Failing the usual separators: those inside a quoted line, then spaces, then none."""
-    lines = [
-        " ".join(cells)
-        for _, cells in replace(text, separator="\0", rewrite=_unquoted).first_records(_LINES_SEEN)
-    ]
+    lines = [" ".join(cells) for cells in replace(text, separator="\0", rewrite=_unquoted).first_rows()]
     body = lines[len(lines) // 2 :]
+    if _is_one_column(lines):
+        return replace(text, separator="\t")
     # In "1,5 2,5" the commas are decimal marks.
     is_spaced = all(
         " " in line and "\t" not in line and all(map(looks_numeric, line.split())) for line in body
@@ -124,6 +133,17 @@ def find_separator(text: Text) -> Text:
     if body and usual_width([line.split() for line in body]) > 1:
         return _spaced(text)
     return text
+
+
+def _is_one_column(lines: Sequence[str]) -> bool:
+    """Whether the commas are those of a list, or are decimal marks under a single name."""
+    if len(lines) < 2 or any(separator in lines[0] for separator in "\t;|"):
+        return False
+    if "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
+        # It could be a title over two columns of whole numbers, but those do not begin with 0.
+        is_name = re.fullmatch(r"\S+( ?[(\[].*)?", lines[0])
+        return bool(is_name or any(re.search(r",0\d", line) for line in lines))
+    return all(re.fullmatch(r"\[[^\t\[\]]*\]", line) for line in lines[1:])
 
 
 def _unquoted(line: str) -> str:

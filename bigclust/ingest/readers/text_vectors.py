@@ -20,6 +20,8 @@ _BETWEEN = r"[\s,;|()\[\]{}'\"]+"
 _IN_BRACKETS = re.compile(rf"(?=[(\[{{])(?:{_BETWEEN}{_NUMBER})+(?:{_BETWEEN})?", re.IGNORECASE)
 _BARE = re.compile(rf"{_NUMBER}(?:(?:\s*[,;|]\s*|\s+){_NUMBER})+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?\d{1,3}([ ,.]\d{3})+([.,]\d+)?")
+# Telephone and serial numbers, and dates. Nobody prints a measurement as 07 or as +49.
+_GROUPED_CODE = re.compile(r"^\+\d+ |(^|[ ,;|])0\d+($|[ ,;|])|^(19|20)\d\d 1[0-2] [1-3]\d ")
 _SPARSE = re.compile(r"\((\d+),\s*\[([\d,\s]*)\],\s*\[([^\]]*)\]\)")  # Spark: size, indices and values
 
 
@@ -39,7 +41,8 @@ def _is_vector(cell: str) -> bool:
         return cell[0] != "(" or not (looks_numeric(cell) and " " not in cell and cell.count(".") < 2)
     # Without brackets it takes two fractions, or four numbers: 1.234,5 and 2024 01 31 are no vectors.
     is_long = cell.count(".") > 1 or len(re.split(_BETWEEN, cell)) > 3
-    return is_long and bool(_BARE.fullmatch(cell)) and not _THOUSANDS.fullmatch(cell)
+    is_other = _THOUSANDS.fullmatch(cell) or _GROUPED_CODE.search(cell)
+    return is_long and bool(_BARE.fullmatch(cell)) and not is_other
 
 
 def length_of_vector(cell: str) -> int:
