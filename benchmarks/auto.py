@@ -1,9 +1,10 @@
 """How well default settings find the classes, beside the peers that need no k either.
 
-    python benchmarks/auto.py [quality] [others] [counts] [mill] [rare] [clouds] [speed] [--reuse]
+    python benchmarks/auto.py [quality] [others] [counts] [mill] [rare] [clouds] [speed] [--reuse] [--alone]
 
 Without a name, every part runs. The peers are evoc, fast_hdbscan, leidenalg and umap-learn; with `--reuse`,
-their kept results are taken where there are any. BIGCLUST_MILL names the folder of the mill table.
+their kept results are taken where there are any, and `--alone` leaves them out.
+BIGCLUST_MILL names the folder of the mill table.
 """
 
 import itertools
@@ -12,9 +13,9 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import auto_peers
 import numpy as np
 import pandas as pd
-from auto_peers import PEERS
 from auto_sets import CLOUDS, COUNTED, HELD_OUT, TUNED_ON, mill, mill_table, public_set, with_a_rare_kind
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
@@ -24,6 +25,7 @@ import bigclust
 
 SEEDS = range(5)
 REUSE = "--reuse" in sys.argv
+PEERS = {} if "--alone" in sys.argv else auto_peers.PEERS
 PATIENCE = 600  # seconds, for one fit
 
 
@@ -166,5 +168,5 @@ PARTS = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in [name for name in sys.argv[1:] if name != "--reuse"] or PARTS:
+    for part in [name for name in sys.argv[1:] if not name.startswith("--")] or PARTS:
         PARTS[part]()

@@ -60,6 +60,12 @@ def test_copies_codes_constants_and_a_stray_row_make_no_clusters():
     assert same_partition(labels[:-1], np.repeat(classes, 15))
 
 
+def test_one_row_repeated_far_from_the_others_is_a_cluster():
+    values, classes = groups([200, 200], 6)
+    labels = AutoCluster().fit(np.vstack([values + 5, np.zeros((150, 6))])).labels_
+    assert same_partition(labels, np.r_[classes, [2] * 150])
+
+
 def test_scattered_rows_do_not_join_clusters():
     values, classes = blobs(400)
     scattered = np.random.default_rng(1).uniform(-4, 14, (160, 2))

@@ -14,7 +14,8 @@ from bigclust.methods.auto.graph import links_between
 from bigclust.methods.auto.labelling import Leaves
 from bigclust.methods.auto.partition import SampleClusters, partition
 from bigclust.methods.auto.renumbering import continuing
-from bigclust.methods.auto.subspace import find_subspace, without_ties
+from bigclust.methods.auto.subspace import find_subspace
+from bigclust.methods.auto.ties import without_ties
 
 _MOST_TRIES, _TRIED_ROWS = 5, 12_000  # Few rows leave more to chance, and cost little to try again.
 _RESAMPLED_SHARE = 0.8  # as in Ben-Hur, Elisseeff and Guyon (2002)

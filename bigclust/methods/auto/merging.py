@@ -146,9 +146,8 @@ class Merging:
         if smaller.log_density < larger.log_density - _TROUGH:  # It is a tail, and rises steeply to the core.
             return False
         near, far = self._contact(one, other), self._contact(other, one)
-        if not (len(near) and len(far)) or len(near) + len(far) > _NARROWER * (
-            len(one.rows) + len(other.rows)
-        ):
+        share = (len(near) + len(far)) / (len(one.rows) + len(other.rows))
+        if share > _NARROWER or not (len(near) and len(far)):
             return False
         return self._valley(near, far).reaches(_AT_CONTACT)
 
