@@ -143,7 +143,7 @@ class Contrast:
         strata = 1 + sum(other.inside << at for at, other in enumerate(others))
         is_known = np.all([other.weights > 0 for other in others], axis=0)
         a, b, c, d = self._effective_counts(np.where(is_known, strata, 0))[:, 1:]
-        tells = np.minimum(c, d) > _LEAST_SIDE * min(self.others, 1 - self.others) * (c + d)
+        tells = (d > 0) & (np.minimum(c, d) >= _LEAST_SIDE * min(self.others, 1 - self.others) * (c + d))
         a, b, c, d = a[tells], b[tells], c[tells], d[tells]
         total = a + b + c + d
         is_large = (a * d / total).sum() > LEAST_RATIO * (b * c / total).sum()  # Mantel and Haenszel's odds

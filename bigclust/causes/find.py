@@ -115,6 +115,17 @@ class _Lead:
     def share_in(self, other: "_Lead") -> float:
         return np.count_nonzero(self.rows & other.rows) / np.count_nonzero(self.rows)
 
+    def is_explained(self, leads: Sequence["_Lead"], is_worth_naming: bool = True) -> bool:
+        """Whether it adds nothing to these leads. It is then named under the one that it is most like."""
+        rivals = [each for each in leads if not each.is_the_kind]
+        if not rivals or self.contrast.adds_to([each.contrast for each in rivals]):
+            return False
+        nearest = max(rivals, key=lambda each: np.corrcoef(each.contrast.inside, self.contrast.inside)[0, 1])
+        is_named = any(pattern.column == self.pattern.column for pattern in nearest.also)
+        if is_worth_naming and not is_named and self.share_in(nearest) >= 0.5:
+            nearest.also.append(self.pattern)
+        return True
+
     def as_cause(
         self,
         subject: str,
@@ -176,7 +187,7 @@ class _Search:
             yield from scan_zones(groups, sides[self.context.plane[0]], sides[self.context.plane[1]], needed)
 
     def _tested(self, groups: Groups, candidates: list[Candidate], log_alpha: float) -> list[_Lead]:
-        """Forward selection: the best first, and each further one only if it adds to those before it."""
+        """Stepwise selection: the best first, and each further one only if it adds to those before it."""
         leads: list[_Lead] = []
         for candidate in sorted(candidates, key=lambda each: each.choices - each.merit):
             units = self.context.units(but=candidate.columns[0])
@@ -190,19 +201,13 @@ class _Search:
             if contrast.log_p(self.context.stretches) + candidate.choices > log_alpha:
                 continue
             lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
-            rivals = [each for each in leads if not each.is_the_kind]
-            if not rivals or contrast.adds_to([each.contrast for each in rivals]):
+            if not lead.is_explained(leads, is_worth_naming=not is_told):
                 leads.append(lead)
-            elif not is_told:
-                nearest = max(
-                    rivals, key=lambda each: np.corrcoef(each.contrast.inside, contrast.inside)[0, 1]
-                )
-                if lead.share_in(nearest) >= 0.5 and all(
-                    p.column != lead.pattern.column for p in nearest.also
-                ):
-                    nearest.also.append(lead.pattern)
             if len(leads) == _MOST_LEADS:
                 break
+        for lead in leads[:-1]:  # A later one may say all that an earlier one did, and more.
+            if lead.is_explained([each for each in leads if each is not lead]):
+                leads.remove(lead)
         return leads
 
     def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
