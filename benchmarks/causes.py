@@ -134,7 +134,7 @@ def map_quality():
         return f"{np.mean(classes[KDTree(points).query(points, 11)[1][:, 1:]] == classes[:, None]):.3f}"
 
     table_head("Set", "This map", "UMAP")
-    for name in ("neu_hist48", "steel_plates_zscore", "letter", "fashion_mnist_train", "wdbc", "ecoli", "s3"):
+    for name in ("neu_hist48", "steel_plates_zscore", "letter", "fashion_mnist_train", "wdbc", "ecoli"):
         data = np.load(PUBLIC / f"{name}.npz")
         rows = np.random.default_rng(0).permutation(len(data["labels"]))[:MOST_ROWS]
         values, classes = data["X"][rows].astype("f4"), data["labels"][rows]
