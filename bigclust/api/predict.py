@@ -8,6 +8,7 @@ import numpy as np
 from bigclust.api.conclude import column_names, described, finished, identified, stored
 from bigclust.api.options import PredictOptions
 from bigclust.api.results import OUTPUTS
+from bigclust.causes.find import find_causes_of_new_groups
 from bigclust.classes.new_groups import find_new_groups
 from bigclust.classes.picks import Picks, sampling_rate
 from bigclust.classes.sampling import Sampler
@@ -67,7 +68,7 @@ def predict(options: PredictOptions) -> PredictionSummary:
         return _predict(folder, options, previous, Provenance.of_job(options.X, settings))
 
     summary = carry_out(PredictionSummary, options.out, options.X, settings, OUTPUTS, options.overwrite, work)
-    return summary.shown_as(text.of_prediction(summary))
+    return summary.shown_as(text.of_prediction(summary, options.out))
 
 
 def _predict(
@@ -122,15 +123,17 @@ def _predict(
         holdout_by=previous.summary.holdout_by,
         columns=previous.columns(sample.values, names),
         notes=[*dataset.notes, *census.notes(rows.source)],
-        passes=rows.reads,
+        passes=dataset.reads + rows.reads,
     )
     draft = identified(draft, folder, dataset, options.X, options.part(Reading), 0)
     if parent.votes:
         storage.write_json(folder.claim(VOTES), parent.votes)
     run = stored(folder, draft, model, gathered, reference, parent)
-    return finished(
-        folder, run, replace(described(run, draft, gathered, names), new_groups=new_groups_of(run, names))
-    )
+    draft = replace(described(run, draft, gathered, names), new_groups=new_groups_of(run, names))
+    if context := gathered.context:
+        groups = run.triage.subclusters.new_groups(context.subclusters)
+        draft = replace(draft, new_group_causes=find_causes_of_new_groups(context, groups))
+    return finished(folder, run, draft)
 
 
 def _with_new_groups(parent: FinishedRun, sample: Picks, stands_for: np.ndarray) -> Subclusters:

@@ -26,7 +26,9 @@ _FAR = 3.0  # the novelty beyond which a row's cluster no longer vouches for it
 # The temperature's prior and discount were chosen on the first five sets of `benchmarks/triage.py`.
 _SHARPNESS_GRID = np.geomspace(2, 40, 32)
 _USUAL_SHARPNESS, _GROWTH_WITH_CLASSES, _PRIOR_WIDTH = 7.0, 0.2, 0.1  # at ten classes; a power; in logarithms
-_DISCOUNT, _FADING_LABELS = 0.6, 200  # The first labels are of typical rows, which are easier than the rest.
+# Where classes overlap, errors pass for wrong labels, so the sharpness is cut by this much of the error rate.
+# The cut starts twice as large, since the first labels are of typical rows, which are easier than the rest.
+_DISCOUNT, _FADING_LABELS = 0.3, 200
 _WRONG_LABELS = 0.02  # are expected, and must not make every row look doubtful
 
 
@@ -82,11 +84,10 @@ class Classifier:
         telling = ~training.is_name & (counts[training.classes] > 1)
         sharpness = _sharpness(left_out[telling], training.classes[telling], int(np.count_nonzero(counts)))
         spreads = np.maximum(similarity.spreads, np.quantile(similarity.spreads, _USUAL_WIDTH))
-        widest = spreads.max()
+        widest, has_labels = spreads.max(), np.isin(families, families[places])
         # A cluster that stands apart, or a new group, is unknown until it has a label.
-        spreads[similarity.stands_apart(subclusters.clusters)] = 0
+        spreads[similarity.stands_apart(subclusters.clusters, has_labels)] = 0
         spreads = np.append(spreads, np.zeros(len(subclusters) - len(subclusters.clusters)))
-        has_labels = np.isin(families, families[places])
         return cls(
             classes,
             points,
@@ -174,4 +175,5 @@ def _sharpness(scores: np.ndarray, classes: np.ndarray, n_classes: int) -> float
     evidence -= np.square(np.log(_SHARPNESS_GRID / usual) / width) / 2
     fitted = np.exp(np.average(np.log(_SHARPNESS_GRID), weights=np.exp(evidence - evidence.max())))
     errors = min(0.5, float((scores.argmax(axis=1) != classes).mean()))
-    return float(fitted * (1 - _DISCOUNT * errors / (1 + np.square(len(scores) / _FADING_LABELS))))
+    fading = 1 / (1 + np.square(len(scores) / _FADING_LABELS))
+    return float(fitted * (1 - _DISCOUNT * (1 + fading) * errors))

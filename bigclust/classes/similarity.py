@@ -26,6 +26,7 @@ _LINKS, _ACROSS_CLUSTERS, _DIFFUSION = 6, 0.5, 0.99
 _RIDGE = 0.3  # of the mean local variance, so that a direction without noise is not blown up
 _LINKED_ROWS, _QUERIES, _PAIRED_ROWS = 6000, 1500, 400  # They give each estimate to a few percent.
 _LARGE_SHARE, _FEW_LEAVING = 0.04, 0.02  # of all links, and of its own: such a cluster is a kind to itself
+_FEW_UNLABELLED = 0.1  # of all links
 _MOST_NODES = 2048  # The graph's matrix is inverted. With more clusters than this, each is a small one.
 
 
@@ -74,13 +75,17 @@ class Similarity:
         scales = np.diag(spread) ** -0.5
         return (spread * scales * scales[:, None]).astype(np.float32)
 
-    def stands_apart(self, clusters: np.ndarray) -> np.ndarray:
-        """Which clusters are large, and have next to no neighbours in others. Takes each subcluster's."""
+    def stands_apart(self, clusters: np.ndarray, has_labels: np.ndarray) -> np.ndarray:
+        """Which clusters have next to no neighbours in others. Takes each subcluster's cluster and state.
+
+        While many rows are in clusters without a label, a small one is more likely a part of a known class.
+        """
         starts, ends = clusters[self.links]
-        links, leaving = (
-            np.bincount(starts, self.link_weights * own, len(self.spreads)) for own in (1, starts != ends)
-        )
-        return (links >= _LARGE_SHARE * links.sum()) & (leaving <= _FEW_LEAVING * links)
+        links = np.bincount(starts, self.link_weights, len(self.spreads))
+        leaving = np.bincount(starts, self.link_weights * (starts != ends), len(self.spreads))
+        unlabelled = self.link_weights[~has_labels[self.links[0]]].sum()
+        is_telling = (links >= _LARGE_SHARE * links.sum()) | (unlabelled <= _FEW_UNLABELLED * links.sum())
+        return is_telling & (leaving <= _FEW_LEAVING * links)
 
     def of_subclusters(
         self, left: np.ndarray, right: np.ndarray, families: np.ndarray, n_labels: int

@@ -123,4 +123,5 @@ class RunSummary(Concluded, Clustered):
 class PredictionSummary(Concluded):
     columns: list[ColumnShift]
     new_groups: list[NewGroup] = field(default_factory=list)
+    new_group_causes: list[Cause] = field(default_factory=list)
     classes: list[PredictedClass] | None = None  # those that have rows, `unknown` too
