@@ -69,6 +69,7 @@ class State:
     n_learnt: int | None
     problem: str
     classes: list[ClassState]
+    named: int  # rows, in clusters and parts that have a name
     labels: int
     unknown: int
     is_exact: bool
@@ -116,6 +117,7 @@ def state_of(session: Session) -> State:
         n_learnt=n_learnt,
         problem=session.problem,
         classes=[ClassState(name, name in run.serious, predicted.get(name)) for name in _oldest_first(run)],
+        named=run.triage.sizes[run.labels.names != ""].sum(),
         labels=learnt.labels if learnt else 0,
         unknown=learnt.unknown if learnt else run.triage.sizes.sum(),
         is_exact=learnt.exact if learnt else True,

@@ -37,19 +37,30 @@ export function standing({ name, classes, confidence }) {
   return [
     h(".verdict", null, classChip(name ?? top.class), name ? h("b.tick", { title: "Named" }, "✓") : "?"),
     h(".shares", null, shares),
-    h("small", null, `about ${percent(top?.share ?? 0)} of its rows, ${percent(confidence)} sure`),
+    h(
+      "small",
+      null,
+      `${top?.share === 1 ? "all sampled rows" : `about ${percent(top?.share ?? 0)} of its rows`}, ${
+        percent(confidence)
+      } sure`,
+    ),
   ];
 }
 
 export function clustersView({ of }) {
   const list = h(".groups", { role: "listbox", ariaMultiSelectable: true }), end = h(".end"), top = h("");
-  const selection = new Selection(drawTop), groups = [], offsets = [];
+  const selection = new Selection(moved), groups = [], offsets = [];
   const scroller = h(".scroller", null, list, end);
   const watcher = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && more(), {
     root: scroller,
   });
   const targets = () => selection.targets.map((at) => groups[at]);
   let total = null;
+
+  function moved() {
+    inspector.close();
+    drawTop();
+  }
 
   function drawTop() {
     const { size } = selection.chosen;
@@ -155,7 +166,6 @@ export function clustersView({ of }) {
   more();
   const keys = {
     ...selection.keys,
-    Escape: () => selection.chosen.size ? selection.choose([]) : inspector.close(),
     Enter: open,
     n: name,
     s: () => groups[selection.cursor]?.can_split && split(groups[selection.cursor].key),

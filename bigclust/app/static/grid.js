@@ -53,13 +53,15 @@ export class Grid {
     try {
       const page = await this.load(this.#next);
       if (!this.#next) return;
+      const isFirst = !this.cards.length;
       page.cards.forEach((card) => this.#add(card));
       this.#next = page.next ?? null;
       if (this.#next) {
         fill(this.#end, page.searched ? `Searched ${percent(page.searched)} of the rows…` : "…");
       } else if (this.cards.length) fill(this.#end, `That is all: ${counted(this.cards.length, "row")}.`);
       else fill(this.#end, this.options.empty ?? "No row matches.");
-      this.#selectionChanged();
+      this.#drawBar();
+      if (isFirst) this.#selectionChanged();
       // Observing anew asks again whether the end is in sight.
       this.endWatcher.disconnect();
       this.endWatcher.observe(this.#end);
@@ -74,7 +76,7 @@ export class Grid {
     const at = this.cards.push(card) - 1;
     const open = () => {
       this.selection.moveTo(at);
-      inspector.open(card.row);
+      inspector.follow(card.row);
     };
     const element = h(
       "figure.card",
@@ -137,7 +139,7 @@ export class Grid {
 
   #selectionChanged() {
     this.#drawBar();
-    if (inspector.isOpen && this.cards.length) inspector.open(this.cards[this.selection.cursor].row);
+    if (inspector.isOpen && this.cards.length) inspector.follow(this.cards[this.selection.cursor].row);
     this.options.onselect?.();
   }
 
@@ -192,7 +194,7 @@ export class Grid {
 
   #open() {
     if (inspector.isOpen) inspector.close();
-    else if (this.cards.length) inspector.open(this.cards[this.selection.cursor].row);
+    else if (this.cards.length) inspector.follow(this.cards[this.selection.cursor].row);
   }
 
   get keys() {

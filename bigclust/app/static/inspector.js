@@ -1,23 +1,42 @@
 // One defect, large: its frame, context, measurements and nearest neighbours.
 
 import { bars, face, picture, verdict } from "./cards.js";
-import { modal } from "./dialogs.js";
+import { askName, modal } from "./dialogs.js";
 import { button, byId, fill, go, h, link } from "./dom.js";
-import { ask, complain, store } from "./server.js";
+import { act, ask, complain, store } from "./server.js";
 
-let shown = null, isFramed = false;
+let shown = null, isAlone = false, isFramed = false, drawn = null;
 
 export const inspector = {
   get isOpen() {
     return shown !== null;
   },
+  /** A row that is not the grid's cursor. Then the keys label what is shown here, and nothing else. */
+  get isAlone() {
+    return isAlone;
+  },
   open(row) {
-    if (row === shown) return;
-    shown = row;
-    this.refresh();
+    isAlone = true;
+    show(row);
+  },
+  /** Show the row that the grid's cursor is on. */
+  follow(row) {
+    isAlone = false;
+    show(row);
+  },
+  give: (name) => act({ kind: "label", rows: [shown], labels: [name] }),
+  keys: {
+    l: label,
+    Enter: () =>
+      drawn?.row === shown && drawn.decision.class ? inspector.give(drawn.decision.class) : label(),
+    x: () => act({ kind: "exclude", rows: [shown] }),
+    m: () => go("similar", { liked: [shown] }),
+    o: () => inspector.close(),
+    Escape: () => inspector.close(),
   },
   close() {
     shown = null;
+    isAlone = false;
     byId("inspector").hidden = true;
   },
   async refresh() {
@@ -27,7 +46,19 @@ export const inspector = {
   },
 };
 
+function show(row) {
+  if (row === shown) return;
+  shown = row;
+  inspector.refresh();
+}
+
+async function label() {
+  const name = await askName("Label this row");
+  if (name) inspector.give(name);
+}
+
 function draw(detail) {
+  drawn = detail.card;
   const { card, context, measurements, neighbours } = detail, { about } = store;
   const entries = Object.entries(context).map(([name, value]) => [h("dt", null, name), h("dd", null, value)]);
   const near = neighbours.map((each) =>
@@ -51,12 +82,12 @@ function draw(detail) {
       h(".gap"),
       card.family >= 0 && h("a", { href: link("rows", { group: { family: card.family } }) }, detail.group),
     ),
+    h(".tools", null, button("Label this…", null, label), button("More like this", null, inspector.keys.m)),
     entries.length > 0 && h("dl", null, entries),
     hasMeasurements && [h("h3", null, "Against its cluster"), bars(measurements)],
     near.length > 0 && [
       h("h3", null, about.kept < about.rows ? "Nearest in the sample" : "Nearest"),
       h(about.lacks_pictures ? ".cards.wide" : ".cards", null, near),
-      button("More like this", null, () => go("similar", { liked: [card.row] })),
     ],
   ).hidden = false;
 }

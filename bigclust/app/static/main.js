@@ -46,8 +46,9 @@ function onKey(event) {
   if (isPressing || target.closest("input, select") || document.querySelector("dialog[open]")) return;
   if (event.altKey || (event.ctrlKey || event.metaKey) && !["a", "z"].includes(key)) return;
   const numbered = /^[1-9]$/.test(key) && store.state.classes[key - 1];
-  const keys = { ...view.keys, z: event.shiftKey ? redo : undo, "?": showKeys };
-  const work = numbered ? () => view.give?.(numbered.name) : keys[key];
+  const labelled = inspector.isAlone ? inspector : view;
+  const keys = { ...view.keys, ...labelled.keys, z: event.shiftKey ? redo : undo, "?": showKeys };
+  const work = numbered ? () => labelled.give?.(numbered.name) : keys[key];
   if (!work) return;
   event.preventDefault();
   // A key that is held down must not label what nobody has seen.

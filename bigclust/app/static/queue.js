@@ -33,7 +33,7 @@ export function queueView({ purpose = "teach" }) {
   async function load() {
     const page = await ask("queue", { purpose });
     if (page.cards.length && holder.isConnected && matchMedia(ROOM_FOR_INSPECTOR).matches) {
-      inspector.open(page.cards[0].row);
+      inspector.follow(page.cards[0].row);
     }
     return page;
   }

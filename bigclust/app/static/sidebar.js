@@ -23,8 +23,8 @@ export function drawSidebar() {
     h(
       ".figure",
       null,
-      h("b", null, percent(Math.max(0, 1 - state.unknown / about.rows))),
-      h("small", null, `of the rows have a class, from ${counted(state.labels, "label")}`),
+      h("b", null, percent(state.named / about.rows)),
+      h("small", null, `of the rows are in named clusters; ${counted(state.labels, "label")} in all`),
     ),
     accuracy(state),
     h("h3", null, "Classes", isLearning && h("span.learning", null, "learning…")),
