@@ -166,8 +166,8 @@ def _use(client, timed):
 class Expert:
     """Knows the class of each picture that the page shows, and nothing of the others.
 
-    First they name the clusters or, where the strip is mixed, their four parts. Then they take the page of the
-    most doubtful rows, and for each class give one label to the rows that belong to it and are not called so.
+    First they name the clusters or, where the strip is mixed, their four parts. Then they take the page of
+    the most doubtful rows, and for each class give one label to its rows there that are called otherwise.
     """
 
     def __init__(self, client, classes):

@@ -33,8 +33,8 @@ export function bars(measurements) {
   return h(".bars", null, lines);
 }
 
-export function face(card, view) {
-  if (card.has_picture) return picture(card.row, view);
+export function face(card) {
+  if (card.has_picture) return picture(card.row);
   return card.measurements.length ? bars(card.measurements) : h(".missing", null, card.id);
 }
 

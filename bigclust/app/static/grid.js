@@ -81,7 +81,7 @@ export class Grid {
     const element = h(
       "figure.card",
       { role: "option", title: card.id, ondblclick: open, position: at },
-      h(".face", null, face(card, store.about.lacks_pictures ? "large" : "small")),
+      h(".face", null, face(card)),
       card.is_unfamiliar && h("span.tag.fresh", { title: "Unlike its cluster's other rows" }, "odd"),
       h("button.open", { onclick: open, tabIndex: -1, title: "Open (O)", ariaLabel: "Open" }, "⤢"),
       h("figcaption"),
