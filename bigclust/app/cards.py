@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.app.groups import title_of
-from bigclust.app.lookups import ids_of, references_of
+from bigclust.app.lookups import Pictures, ids_of
 from bigclust.app.measurements import Measurement, Measurements
 from bigclust.app.requests import GroupKey
-from bigclust.classes.decisions import names_of
-from bigclust.classes.subclusters import nearest
+from bigclust.classes.decisions import Decisions, names_of
+from bigclust.classes.subclusters import Located, nearest
 from bigclust.images.views import has_frame
 from bigclust.runs.finished import FinishedRun
 
@@ -49,8 +49,10 @@ class Detail:
     neighbours: list[Card]  # among the kept rows
 
 
-def decisions_of(run: FinishedRun, rows: np.ndarray) -> list[Decision]:
-    decided, classes = run.decide(rows), run.decider.classes if run.decider else []
+def decisions_of(run: FinishedRun, rows: np.ndarray, located: Located) -> list[Decision]:
+    decided, classes = Decisions.unknown(len(rows)), []
+    if run.decider:
+        decided, classes = run.decider.decide(rows, located, run.truth(rows)), run.decider.classes
     labels, predicted = (names_of(codes, classes, None) for codes in (decided.labels, decided.classes))
     return [
         Decision(row, labels[at], predicted[at], decided.confidence[at], row in run.labels.excluded)
@@ -58,14 +60,16 @@ def decisions_of(run: FinishedRun, rows: np.ndarray) -> list[Decision]:
     ]
 
 
-def cards_of(run: FinishedRun, rows: np.ndarray, measurements: Measurements) -> list[Card]:
+def cards_of(
+    run: FinishedRun, rows: np.ndarray, measurements: Measurements, pictures: Pictures
+) -> list[Card]:
     if not len(rows):
         return []
-    located, has_picture = run.located(rows), np.array(references_of(run, rows), object) != ""
+    located, has_picture = run.located(rows), np.array(pictures.references(rows), object) != ""
     families = np.append(run.triage.subclusters.families, -1)[located.subclusters]
     bare = located[~has_picture]
     measured = iter(measurements.of_rows(bare.coordinates, bare.subclusters))
-    ids, decisions = ids_of(run, rows), decisions_of(run, rows)
+    ids, decisions = ids_of(run, rows), decisions_of(run, rows, located)
     return [
         Card(
             row=row,
@@ -80,20 +84,22 @@ def cards_of(run: FinishedRun, rows: np.ndarray, measurements: Measurements) -> 
     ]
 
 
-def detail_of(run: FinishedRun, rows: np.ndarray, measurements: Measurements) -> Detail:
+def detail_of(run: FinishedRun, rows: np.ndarray, measurements: Measurements, pictures: Pictures) -> Detail:
     """Of the one row in `rows`."""
     kept, located, row = run.triage.kept, run.located(rows), int(rows[0])
     near = np.zeros(0, np.int64)
     if located.subclusters[0] >= 0 and located.coordinates.size:
         near = kept.rows[nearest(located.coordinates, kept.coordinates, _NEIGHBOURS + 1)[0][0]]
-    card, *neighbours = cards_of(run, np.append(rows, near[near != row][:_NEIGHBOURS]), measurements)
+    card, *neighbours = cards_of(
+        run, np.append(rows, near[near != row][:_NEIGHBOURS]), measurements, pictures
+    )
     titles = [title for name, title in run.columns.titles.items() if name != run.image_column]
     context = run.columns.take(rows, titles).to_pylist()[0] if titles else {}
     act = run.labels.given_by.get(row)
     return Detail(
         card=card,
         group=title_of(run, GroupKey(card.family)) if card.family >= 0 else "",
-        has_frame=has_frame(references_of(run, rows)[0]),
+        has_frame=has_frame(pictures.references(rows)[0]),
         labelled_by=(act.by or act.source) if act else "",
         context={title: str(value) for title, value in context.items() if value not in (None, "")},
         measurements=measurements.in_detail(row),

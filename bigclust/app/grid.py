@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.app.groups import subclusters_of
-from bigclust.app.requests import Condition, Cursor, Filter, GridRequest
+from bigclust.app.requests import ColumnFilter, Cursor, Filter, GridRequest
 from bigclust.classes.decisions import codes_of
 from bigclust.errors import InputError
 from bigclust.runs.finished import FinishedRun, Selection
@@ -79,13 +79,19 @@ def meets_context(run: FinishedRun, rows: Selection, wanted: Filter) -> np.ndarr
     places = run.entries("subcluster", rows)
     meets = np.isin(places, subclusters_of(run, wanted.group)) if wanted.group else places >= 0
     if wanted.has_picture and meets.any():
-        meets &= images_of(run, rows if not run.is_first_release else run.numbers(rows)) != ""  # type: ignore[arg-type]
+        meets &= _has_picture(run, rows)
     for condition in wanted.conditions:
         if condition.column not in run.context:
             raise InputError(f"There is no column {quoted(condition.column)}.")
         if meets.any():
             meets &= _holds(condition, run.context_entries(condition.column, rows))
     return meets
+
+
+def _has_picture(run: FinishedRun, rows: Selection) -> np.ndarray:
+    if run.image_column in run.context:
+        return run.context_entries(str(run.image_column), rows) != ""
+    return images_of(run, run.numbers(rows)) != ""
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
@@ -95,7 +101,7 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
     return values.astype(float)
 
 
-def _holds(condition: Condition, values: np.ndarray) -> np.ndarray:
+def _holds(condition: ColumnFilter, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "OUT":
         return np.ones(len(values), bool) if condition.equals is None else values == condition.equals
     if condition.low is condition.high is None:

@@ -1,12 +1,25 @@
 """Single rows of a long folder, quickly: their ids and their pictures."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from bigclust.errors import InputError
+from bigclust.images import views
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.retrieval.lookup import TextColumn
 from bigclust.runs.finished import FinishedRun
+from bigclust.runs.pictures import resolved
 from bigclust.runs.review_lists import images_of
+
+_SMALL_SIDE = 224  # pixels: a card, on a dense screen
+VIEWS: dict[str, Callable[[str], bytes | None]] = {
+    "small": partial(views.thumbnail, side=_SMALL_SIDE),
+    "large": views.large_view,
+    "frame": views.frame_view,
+}
+_REMEMBERED = 10_000  # rows: many pages, from several tabs
 
 
 def existing(run: FinishedRun, rows: list[int]) -> np.ndarray:
@@ -34,12 +47,34 @@ def references_of(run: FinishedRun, rows: np.ndarray) -> list[str]:
     return _texts(run, array, rows, run.triage.context[run.image_column])
 
 
+class Pictures:
+    """It remembers the references of rows that were shown lately, whose pictures are asked for next."""
+
+    def __init__(self, run: FinishedRun) -> None:
+        self._run = run
+        self._known: dict[int, str] = {}
+
+    def references(self, rows: np.ndarray) -> list[str]:
+        known = self._known
+        if len(unknown := rows[[row not in known for row in rows.tolist()]]):
+            # Replaced and never changed, since threads share it.
+            known = known | dict(zip(unknown.tolist(), references_of(self._run, unknown), strict=True))
+            self._known = dict(list(known.items())[-_REMEMBERED:])
+        return [known[row] for row in rows.tolist()]
+
+    def jpeg(self, row: int, view: str) -> bytes | None:
+        """The page names a row and never a file, so it gets only the run's own pictures."""
+        (reference,) = self.references(existing(self._run, [row]))
+        (located,) = resolved(np.array([reference], object), self._run.location)
+        # The folder has the report's thumbnails even when the images have moved.
+        return VIEWS[view](located) or self._run.thumbnails.get(reference)
+
+
 def _texts(run: FinishedRun, array: str, rows: np.ndarray, at_hand: np.ndarray) -> list[str]:
     """As `FinishedRun.entries`, which would decode a quarter of a million strings for each row."""
     places = run.triage.kept.positions(rows)
     found = at_hand[places].astype(object)
     if len(others := rows[places < 0]):
-        found[places < 0] = TextColumn(run.store[array], f"{run.store.location}/{array}").take(
-            others.tolist()
-        )
+        column = TextColumn(run.store[array], f"{run.store.location}/{array}")
+        found[places < 0] = column.take(others.tolist())
     return found.tolist()

@@ -20,7 +20,7 @@ class GroupKey:
 
 
 @dataclass(frozen=True)
-class Condition:
+class ColumnFilter:
     """On a column of the context. Times are milliseconds since 1970."""
 
     column: str
@@ -35,7 +35,7 @@ class Filter:
 
     group: GroupKey | None = None
     rows: list[int] | None = None  # of the sample, as a lasso takes them
-    conditions: list[Condition] = field(default_factory=list)
+    conditions: list[ColumnFilter] = field(default_factory=list)
     has_picture: bool = False
     class_: str | None = None
     confidence: list[float] | None = None  # from and to

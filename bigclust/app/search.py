@@ -1,4 +1,4 @@
-""" "More like these": an exact search with feedback through every row's coordinates, in the background."""
+"""More like these: an exact search with feedback through every row's coordinates, in the background."""
 
 import os
 import threading
@@ -18,6 +18,7 @@ from bigclust.runs.finished import FinishedRun
 
 HITS = 360
 _EXAMPLES = 16  # of each sort. Every row is compared with them all.
+_PIECE_ROWS = 1 << 15  # A few megabytes for each thread, which stay in the processor's cache.
 _THREADS = min(8, os.cpu_count() or 1)
 _HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
@@ -64,10 +65,9 @@ class Search:
         try:
             with ThreadPoolExecutor(_THREADS) as pool:
                 for stop, hits in zip(edges[1:], pool.map(self._chunk, edges, edges[1:]), strict=True):
-                    best, self._searched = (
-                        [self._rank.merge([*best, *hits])] if hits else best,
-                        stop / edges[-1],
-                    )
+                    self._searched = stop / edges[-1]
+                    if hits:
+                        best = [self._rank.merge([*best, *hits])]
             self._found = best[0].rows.tolist() if best else []
         except Exception as error:
             self._found = error
@@ -79,16 +79,18 @@ class Search:
         run, rows = self._run, slice(start, stop)
         is_open = self._is_open[run.entries("subcluster", rows)] & (run.truth(rows) < 0)
         is_open[self._hidden[(start <= self._hidden) & (self._hidden < stop)] - start] = False
-        if not len(usable := np.flatnonzero(is_open)):
-            return []
-        stored = run.entries("coordinates", rows)
+        pieces = ((at, is_open[at - start :][:_PIECE_ROWS]) for at in range(start, stop, _PIECE_ROWS))
+        return [self._piece(at, own) for at, own in pieces if own.any()]
+
+    def _piece(self, start: int, is_open: np.ndarray) -> Hits:
+        stop, usable = start + len(is_open), np.flatnonzero(is_open)
+        stored = self._run.entries("coordinates", slice(start, stop))
         if stored.dtype == np.float16:
-            _widen(
-                stored.view(np.uint16), usable, _HALVES, values := np.empty(stored[: len(usable)].shape, "f4")
-            )
+            values = np.empty((len(usable), stored.shape[1]), np.float32)
+            _widen(stored.view(np.uint16), usable, _HALVES, values)
         else:
             values = stored.take(usable, axis=0)
-        return [self._rank.measure(Block(start, stop, values, {}, usable))]
+        return self._rank.measure(Block(start, stop, values, {}, usable))
 
 
 def _examples(run: FinishedRun, rows: list[int]) -> np.ndarray:

@@ -20,8 +20,9 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, RequestHandler
 
+from bigclust.app.lookups import VIEWS
 from bigclust.app.requests import checked
-from bigclust.app.service import ENDPOINTS, VIEWS, Service
+from bigclust.app.service import ENDPOINTS, Service
 from bigclust.app.session import Session
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
@@ -112,7 +113,7 @@ class _Answers(_Guarded):
 
 class _Pictures(_Guarded):
     async def get(self, row: str, view: str) -> None:
-        if not (jpeg := await self.on(self.site.drawing, self.site.service.picture, int(row), view)):
+        if not (jpeg := await self.on(self.site.drawing, self.site.service.pictures.jpeg, int(row), view)):
             raise HTTPError(404)
         self.set_header("Content-Type", "image/jpeg")
         self.set_header("Cache-Control", "private, max-age=86400")

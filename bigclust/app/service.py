@@ -14,7 +14,7 @@ from bigclust.app.acts import HistoryLine, acts_for, described, history
 from bigclust.app.cards import Card, Decision, Detail, cards_of, decisions_of, detail_of
 from bigclust.app.grid import PAGE_ROWS, meets_classes, meets_context, page_of
 from bigclust.app.groups import Groups, groups_of
-from bigclust.app.lookups import existing, references_of
+from bigclust.app.lookups import Pictures, existing
 from bigclust.app.measurements import Measurements
 from bigclust.app.search import Progress, Search
 from bigclust.app.session import Session
@@ -22,12 +22,9 @@ from bigclust.app.state import About, State, about, state_of
 from bigclust.classes.picks import evenly
 from bigclust.engine.sampling import bottom_k
 from bigclust.errors import InputError
-from bigclust.images import views
 from bigclust.neighbours.neighbour_map import MOST_ROWS, NeighbourMap
-from bigclust.runs.review_lists import ReviewLists
 from bigclust.text import and_more
 
-VIEWS = {"small": views.thumbnail, "large": views.large_view, "frame": views.frame_view}
 _QUEUE_ROWS = 40  # Then the next are chosen with what these have taught.
 _SEARCHES = 4  # at once, from all tabs
 _PROGRESS_SECONDS = 0.25
@@ -66,6 +63,7 @@ class Service:
 
     def __init__(self, session: Session) -> None:
         self._session, self._measurements = session, Measurements(session.run)
+        self.pictures = Pictures(session.run)
         self._searches: dict[int, Search] = {}
         self._search_numbers, self._searches_lock = itertools.count(), threading.Lock()
 
@@ -87,14 +85,15 @@ class Service:
         return Cards(self._cards(self._rows(request)))
 
     def decisions(self, request: asked.RowsRequest) -> list[Decision]:
-        return decisions_of(self._session.run, self._rows(request))
+        run, rows = self._session.run, self._rows(request)
+        return decisions_of(run, rows, run.located(rows))
 
     def detail(self, request: asked.Numbered) -> Detail:
         run = self._session.run
-        return detail_of(run, existing(run, [request.number]), self._measurements)
+        return detail_of(run, existing(run, [request.number]), self._measurements, self.pictures)
 
     def queue(self, request: asked.QueueRequest) -> Cards:
-        lists, learnt = ReviewLists(self._session.run), self._session.classification
+        lists, learnt = self._session.lists, self._session.classification
         if request.purpose == "suspects":
             rows = np.array([each.row for each in learnt.suspects] if learnt else [], np.int64)
         elif request.purpose == "doubt":
@@ -141,13 +140,6 @@ class Service:
         texts = [described(run, run.acts[number]) for number in numbers]
         return Saved(list(numbers), and_more(texts, 2), state_of(self._session))
 
-    def picture(self, row: int, view: str) -> bytes | None:
-        """The page names a row and never a file, so it gets only the run's own pictures."""
-        run = self._session.run
-        (reference,) = references_of(run, existing(run, [row]))
-        # The folder has the report's thumbnails even when the images have moved.
-        return VIEWS[view](reference) or run.thumbnails.get(reference)
-
     @cached_property
     def _points(self) -> np.ndarray:
         """Within the unit square."""
@@ -164,7 +156,7 @@ class Service:
         return existing(self._session.run, request.rows)
 
     def _cards(self, rows: np.ndarray) -> list[Card]:
-        return cards_of(self._session.run, rows, self._measurements)
+        return cards_of(self._session.run, rows, self._measurements, self.pictures)
 
 
 ENDPOINTS: dict[str, tuple[type, Callable[[Service, Any], object]]] = {

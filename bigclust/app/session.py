@@ -33,7 +33,8 @@ class Session:
     """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
-        self.run = self._fitted = FinishedRun.open(location)
+        self.run = FinishedRun.open(location)
+        self._learnt = ReviewLists(self.run)
         summary, _ = self.run.summary, self.run.labels  # A damaged folder fails now, and not in the page.
         self.classification: Classification | None = summary.classification
         self._n_reported = len(self.run.acts) if self.run.is_first_release else summary.n_acts
@@ -52,6 +53,12 @@ class Session:
         self._learner.join()
         self._learn()
         self._report()
+
+    @property
+    def lists(self) -> ReviewLists:
+        """Those from the background, which has classified their rows already, unless acts have come since."""
+        learnt, run = self._learnt, self.run
+        return learnt if len(learnt.run.acts) == len(run.acts) else ReviewLists(run)
 
     def record(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
         """Put acts on disk, and return their numbers. `acts_for` is given the folder as it is now."""
@@ -98,13 +105,14 @@ class Session:
         # Python 3.11 has one lock for all instances of a cached property, and clicks need this one.
         vars(fitted)["classifier"] = vars(FinishedRun)["classifier"].func(fitted)
         with self._lock:
-            self._fitted, self.run = fitted, fitted.with_acts(self.run.acts, refit=False)
-        self.classification = classification_of(ReviewLists(fitted)) if fitted.decider else None
-        self.n_learnt = len(acts)
+            self.run = fitted.with_acts(self.run.acts, refit=False)
+        lists = ReviewLists(fitted)
+        self.classification = classification_of(lists) if fitted.decider else None
+        self._learnt, self.n_learnt = lists, len(acts)
 
     def _report(self) -> None:
         if self._n_reported != self.n_learnt:
             from bigclust.api.results import refresh  # Its imports would delay the first screen.
 
-            refresh(self._fitted)
+            refresh(self._learnt.run)
             self._n_reported = self.n_learnt

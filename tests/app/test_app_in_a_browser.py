@@ -26,9 +26,12 @@ class Page:
         self.driver.get(f"{address}#{view}")
 
     def until(self, condition):
+        from selenium.common import StaleElementReferenceException
         from selenium.webdriver.support.wait import WebDriverWait
 
-        return WebDriverWait(self.driver, 90, 0.1).until(lambda _: condition())
+        return WebDriverWait(self.driver, 90, 0.1, [StaleElementReferenceException]).until(
+            lambda _: condition()
+        )
 
     def all(self, selector):
         return self.until(lambda: self.driver.find_elements("css selector", selector))
@@ -43,10 +46,12 @@ class Page:
     def shows(self, selector, text):
         self.until(lambda: any(text in each for each in self.values(selector)))
 
+    def click(self, selector, by="css selector"):
+        """The page draws its controls anew as the classifier learns, so one may have to be found again."""
+        self.until(lambda: self.driver.find_element(by, selector).click() is None)
+
     def press(self, text):
-        self.until(lambda: self.driver.find_elements("xpath", f"//button[starts-with(., '{text}')]"))[
-            0
-        ].click()
+        self.click(f"//button[starts-with(., '{text}')]", "xpath")
 
     def actions(self):
         return webdriver.ActionChains(self.driver, duration=0)
@@ -101,7 +106,7 @@ def test_an_expert_names_corrects_and_undoes_by_keyboard(serve, page, run, marku
     assert labels_of(run) == given
     page.type("o")
     page.shows("#inspector h2", f"{markup}{rows[0]}")
-    page.all("header a[href='#history']")[0].click()
+    page.click("header a[href='#history']")
     page.shows("td", f"Named cluster 0 '{markup}'")
     page.press("Redo")
     page.saved("Redone: Excluded 1 row")
@@ -122,7 +127,7 @@ def test_clusters_split_and_merge_and_a_class_is_renamed_and_made_serious(serve,
     page.type("n")
     page.answer("dent")
     page.saved("Named part")
-    page.all("#classes nav a")[0].click()
+    page.click("#classes nav a")
     page.press("Mark as serious")
     page.shows("h1 .tag", "serious")
     page.press("Rename")
@@ -138,7 +143,7 @@ def test_the_grid_has_no_end_but_the_datas_and_follows_its_filters(client, page,
     page.open(client.address, "rows")
     page.until(lambda: "That is all" in page.values(".end", "(each.scrollIntoView(), each.textContent)")[0])
     assert page.rows() == client.all_rows()
-    page.all("option[value=coil]")[0].click()
+    page.click("option[value=coil]")
     page.type(f"{markup}1", ENTER)
     page.until(lambda: {row % 4 for row in page.rows()} == {1})
     page.driver.refresh()
@@ -151,7 +156,7 @@ def test_a_key_labels_the_neighbour_that_is_shown_and_not_the_cursor(client, pag
     cursor = page.rows()[0]
     page.type("o")
     neighbour = client.ask("detail", number=cursor)["neighbours"][0]
-    page.all("#inspector .card")[0].click()
+    page.click("#inspector .card")
     page.until(lambda: page.values("#inspector h2") == [neighbour["id"]])
     page.type("1")
     page.saved("Labelled 1 row")
@@ -165,7 +170,7 @@ def test_a_search_grows_a_class_with_feedback(client, page, run):
     page.shows("h1", "More like these")
     hits = page.rows()
     assert hits == client.search(liked=[example])[: len(hits)]
-    page.all("main .card")[0].click()
+    page.click("main .card")
     page.actions().key_down(SHIFT).click(page.all("main .card")[4]).key_up(SHIFT).perform()
     page.type("l")
     page.answer("dent")

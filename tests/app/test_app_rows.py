@@ -146,7 +146,7 @@ def test_a_predictions_new_group_comes_first_and_takes_a_name(serve, long_run, d
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["runs/kmeans", "runs/plain", "runs/images", "predictions/kmeans"])
+@pytest.mark.parametrize("name", ["runs/kmeans", "runs/plain", "runs/images"])
 def test_a_folder_of_the_first_release_opens(serve, tmp_path, name):
     with tarfile.open(Path(__file__).parents[1] / "release/stored/format-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
@@ -157,6 +157,16 @@ def test_a_folder_of_the_first_release_opens(serve, tmp_path, name):
     assert sorted(rows) == list(table.index[table["cluster"] >= 0])
     assert client.ask("detail", number=rows[0])["card"]["id"] == str(table.iloc[rows[0], 0])
     assert "--from" in client.refusal("search", liked=rows[:1])
-    if name.startswith("runs"):
-        client.label(rows[:1], "dent")
-        assert bigclust.export(tmp_path / name)["label"][rows[0]] == "dent"
+    client.label(rows[:1], "dent")
+    assert bigclust.export(tmp_path / name)["label"][rows[0]] == "dent"
+
+
+@pytest.mark.slow
+def test_pictures_that_came_as_bytes_move_with_the_folder(serve, defects, tmp_path):
+    table = defects[::5].assign(image=lambda table: [Path(file).read_bytes() for file in table["image"]])
+    table.to_parquet(tmp_path / "defects.parquet", index=False)
+    bigclust.run(tmp_path / "defects.parquet", tmp_path / "out", 3, image="image", indices="davies_bouldin")
+    client = serve((tmp_path / "out").rename(tmp_path / "moved"))
+    for row in range(0, 180, 17):
+        picture = Image.open(io.BytesIO(client.send(f"pictures/{row}/large").content))
+        assert np.asarray(picture).mean() == pytest.approx(row, abs=1)

@@ -23,7 +23,8 @@ const VIEWS = {
   queue: queueView,
   history: historyView,
 };
-let view;
+const CLICK_MS = 1000, RETRY_MS = 50;
+let view, pressedAt = -Infinity, retry;
 
 function route() {
   const [, name, settings] = location.hash.match(/^#(\w+)\/?(.*)/) ?? [null, "clusters"];
@@ -38,6 +39,18 @@ function route() {
   for (const tab of document.querySelectorAll("header nav a")) {
     tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
   }
+}
+
+/** A button that is drawn anew while it is pressed would lose its click, so this waits for the release. */
+function refresh() {
+  clearTimeout(retry);
+  if (performance.now() - pressedAt < CLICK_MS) {
+    retry = setTimeout(refresh, RETRY_MS);
+    return;
+  }
+  drawSidebar();
+  view.refresh();
+  inspector.refresh();
 }
 
 function onKey(event) {
@@ -81,11 +94,9 @@ async function main() {
   addEventListener("keydown", onKey);
   addEventListener("click", releaseFocus);
   addEventListener("change", releaseFocus);
-  store.addEventListener("change", () => {
-    drawSidebar();
-    view.refresh();
-    inspector.refresh();
-  });
+  addEventListener("pointerdown", () => pressedAt = performance.now());
+  addEventListener("pointerup", () => pressedAt = -Infinity);
+  store.addEventListener("change", refresh);
   drawSidebar();
   route();
 }
