@@ -165,3 +165,4 @@ async def _serve(site: _Site, listener: socket, stop: Future[None]) -> None:
     await asyncio.wrap_future(stop)
     server.stop()
     await server.close_all_connections()
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})  # An act under way is finished.

@@ -141,6 +141,7 @@ def test_clusters_split_and_merge_and_a_class_is_renamed_and_made_serious(serve,
 
 def test_the_grid_has_no_end_but_the_datas_and_follows_its_filters(client, page, defects, markup):
     page.open(client.address, "rows")
+    page.rows()
     page.until(lambda: "That is all" in page.values(".end", "(each.scrollIntoView(), each.textContent)")[0])
     assert page.rows() == client.all_rows()
     page.click("option[value=coil]")

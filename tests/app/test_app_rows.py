@@ -72,8 +72,8 @@ def test_filters_agree_with_the_export(serve, run, markup):
 
 
 def test_the_first_screen_and_the_first_page_read_no_chunk(client, monkeypatch):
-    client.name(0, "dent")
     assert client.session.run.model  # Its centres are arrays too.
+    client.name(0, "dent")
     read, reads = ZarrArray.read, []
     monkeypatch.setattr(ZarrArray, "read", lambda *given: reads.append(given[1:]) or read(*given))
     client.ask("about"), client.ask("state"), client.ask("groups"), client.ask("grid")

@@ -14,6 +14,7 @@ const KEYS = [
   ["Enter", "Confirm the guess; on a cluster, open it"],
   ["X", "Exclude from the cluster's name; in a search, mark as unlike"],
   ["M", "More like these"],
+  ["R", "Search again, or take a queue's next rows"],
   ["O", "Open large, with context and neighbours"],
   ["N", "Name the cluster; several selected ones are merged"],
   ["S", "Split the cluster"],
@@ -23,6 +24,8 @@ const KEYS = [
 export function modal(kind, ...children) {
   const dialog = h(`dialog.${kind}`, { onclose: () => dialog.remove() }, children);
   dialog.onclick = (event) => event.target === dialog && dialog.close();
+  // Else the focus would come back to a button that was clicked, and Enter would press it again.
+  if (!document.activeElement.matches(":focus-visible")) document.activeElement.blur();
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

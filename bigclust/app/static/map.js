@@ -13,6 +13,7 @@ const COLOURINGS = [["class", "Colour by class"], ["cluster", "Colour by cluster
   "Colour by doubt",
 ]];
 const DRAGS = [["", "Drag to lasso"], ["pan", "Drag to move"]];
+const NO_CLASS = "#8f98a5"; // darker than the dots that a filter dims
 const MOST_LABELS = 24, LONGEST_LABEL = 24;
 
 export function mapView(filter) {
@@ -60,7 +61,7 @@ export function mapView(filter) {
     if (!map) return;
     const ofClasses = map.names.map(classColour);
     const colourOf = {
-      class: (at) => ofClasses[map.classes[at]] ?? colour(-1),
+      class: (at) => ofClasses[map.classes[at]] ?? NO_CLASS,
       cluster: (at) => colour(map.families[at]),
       doubt: (at) => `hsl(8 ${85 * (1 - map.confidence[at]) ** 0.5}% ${45 + 35 * map.confidence[at] ** 2}%)`,
     }[colouring];

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const MARGIN = 24, CLICK_RADIUS = 12, LEAST_LASSO = 8; // pixels
+const MARGIN = 24, CLICK_RADIUS = 12, LEAST_LASSO = 8, LABEL_LIFT = 9; // pixels
 const MOST_ZOOM = 400, WHEEL_ZOOM = 0.002;
 
 export class Scatter {
@@ -162,8 +162,9 @@ export class Scatter {
       lineJoin: "round",
     });
     for (const { text, point } of labels) {
-      pen.strokeText(text, ...pixels(point));
-      pen.fillText(text, ...pixels(point));
+      const [left, top] = pixels(point);
+      pen.strokeText(text, left, top - LABEL_LIFT);
+      pen.fillText(text, left, top - LABEL_LIFT);
     }
   }
 }
