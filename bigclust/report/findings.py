@@ -43,9 +43,6 @@ def of_run(summary: Concluded) -> list[str]:
     return [finding.text for finding in findings_of(summary)]
 
 
-of_prediction = of_run
-
-
 def named_baselines(baselines: Baselines) -> dict[str, float]:
     shares = {
         "an SVM": baselines.svm,
@@ -139,7 +136,9 @@ def _new(summary: Concluded) -> Iterator[str]:
             traits = ", ".join(trait.words for trait in plain_traits(group.traits)[:2])
             name = f" ({group.name})" if group.name else ""
             rows = f"{counted(group.size, 'similar row')} unlike the run's"
-            yield f"New group {group.new_group}{name}: {rows}{f' ({traits})' if traits else ''}."
+            leads = [cause.lead for cause in summary.new_group_causes if cause.new_group == group.new_group]
+            lead = f" It {leads[0]}." if leads else ""
+            yield f"New group {group.new_group}{name}: {rows}{f' ({traits})' if traits else ''}.{lead}"
         share = summary.unfamiliar / max(1, summary.rows - summary.rows_skipped)
         yield f"Unlike anything in the run: {counted(summary.unfamiliar, 'row')} ({percent(share)})."
 

@@ -159,7 +159,7 @@ def of_run(summary: RunSummary, out: Any) -> str:
     )
 
 
-def of_prediction(summary: Concluded, out: Any = "OUT") -> str:
+def of_prediction(summary: Concluded, out: Any) -> str:
     return "\n".join([*_found(summary), _report_in(out), "", *introduction(summary)])
 
 

@@ -58,6 +58,7 @@ class Tab:
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
         self.driver.get(page.as_uri() + anchor)
+        self.wait(lambda _: self.run("return document.readyState === 'complete' && 'arrive' in window"))
 
     def all(self, selector):
         return self.driver.find_elements("css selector", selector)
@@ -65,10 +66,13 @@ class Tab:
     def one(self, selector):
         return self.driver.find_element("css selector", selector)
 
-    def wait_for_focus(self, element):
+    def wait(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
 
-        WebDriverWait(self.driver, 10, 0.05).until(lambda driver: driver.switch_to.active_element == element)
+        WebDriverWait(self.driver, 30, 0.05).until(condition)
+
+    def wait_for_focus(self, element):
+        self.wait(lambda driver: driver.switch_to.active_element == element)
 
     def actions(self):
         from selenium.webdriver import ActionChains

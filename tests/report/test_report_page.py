@@ -60,10 +60,12 @@ def test_it_leads_with_the_kinds_and_ends_with_trust(awkward, names):
 def test_a_prediction_gets_the_same_page_with_what_is_new(awkward, tmp_path):
     _, page, frame = awkward
     frame = frame.drop(columns="class").assign(length_mm=frame["length_mm"] + 90 * (frame.index % 4 == 0))
+    frame.loc[::4, "tool"] = "fifth"
     summary = bigclust.predict(page.parent, frame, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert {"kinds", "causes", "new", "map"} <= set(re.findall(r'<section id="(\w+)"', page))
-    assert "high length" in card(page, f"new-group-{summary.new_groups[0].new_group}")
+    new = card(page, f"new-group-{summary.new_groups[0].new_group}")
+    assert "high length" in new and "Goes with tool fifth" in new
     assert repr(summary).startswith("180 rows fall into") and "New group" in repr(summary)
 
 
