@@ -125,6 +125,8 @@ def unmasked(values: Any) -> np.ndarray:
     """A plain array, with NaN in place of masked numbers and None in place of other masked values."""
     if not np.ma.isMaskedArray(values):
         return np.asarray(values)
+    if names := values.dtype.names:
+        return np.asarray(np.rec.fromarrays([unmasked(values[name]) for name in names], names=list(names)))
     if values.dtype.kind in "biuf":
         return np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
     return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]

@@ -88,6 +88,7 @@ _FILES = (
     _unread("an SPSS, Stata or SAS file", rb"\$FL[23]|<stata_dta>|\0{12}\xc2\xea\x81\x60"),
     _unread("an Avro or ORC file", rb"Obj\x01|ORC[\0-\x08\x0a\x0e-\x1f]"),
     _unread("an HDF4 or CDF-5 file", rb"\x0e\x03\x13\x01|CDF\x05", "Convert it to HDF5 or NetCDF-4"),
+    _unread("a Feather 1 file", rb"FEA1[^ -~]"),
     _unread("a TDMS file", rb"TDSm"),
     _unread("a PostgreSQL dump", rb"PGDMP", "Restore it, and give the database's URL"),
     _unread("a Git LFS pointer", rb"version https://git-lfs", "Fetch the file with `git lfs pull`"),

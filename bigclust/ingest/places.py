@@ -69,10 +69,14 @@ class File:
 
     @cached_property
     def scratch(self) -> Path:
-        """A private folder that lasts as long as this object."""
-        folder = tempfile.mkdtemp(prefix="bigclust-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder)
+        return scratch_folder(self)
+
+
+def scratch_folder(owner: object) -> Path:
+    """A private folder that lasts as long as its owner."""
+    folder = tempfile.mkdtemp(prefix="bigclust-")
+    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def is_zarr(place: Place) -> bool:

@@ -15,6 +15,7 @@ from bigclust.data.feature_store import GroupKind, Roles, check_width
 from bigclust.errors import InputError
 from bigclust.ingest.cells import is_list, is_numeric, tidy
 from bigclust.ingest.format_options import FileFormat
+from bigclust.ingest.places import scratch_folder
 
 # The first rows tell what each column holds. Rows that are wide or large show it in fewer.
 HEAD_ROWS, HEAD_CELLS, HEAD_BYTES = 1000, 100_000, 32 << 20
@@ -73,6 +74,21 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.locate(row)}"
+
+
+class Spool:
+    """Batches of one schema, kept in a temporary file that lasts as long as this object."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._path, self.rows = str(scratch_folder(self) / "rows.arrows"), 0
+        first = next(batches, pa.record_batch({}))
+        with pa.OSFile(self._path, "wb") as file, pa.ipc.new_stream(file, first.schema) as writer:
+            for batch in filter(len, chain([first], batches)):
+                writer.write_batch(batch)
+                self.rows += len(batch)
+
+    def open(self) -> pa.RecordBatchReader:
+        return pa.ipc.open_stream(pa.OSFile(self._path))
 
 
 def fields_of(head: pa.RecordBatch) -> list[Field]:

@@ -170,6 +170,18 @@ def test_a_name_stays_a_name():
 
 
 @slow
+def test_a_partitioned_table_is_the_only_table(postgres, tmp_path):
+    execute(
+        postgres,
+        "CREATE TABLE t (line text, a float8) PARTITION BY LIST (line)",
+        "CREATE TABLE t_a PARTITION OF t FOR VALUES IN ('a')",
+        "CREATE TABLE t_b PARTITION OF t DEFAULT",
+        "INSERT INTO t VALUES ('a', 1.5), ('b', 2.5)",
+    )
+    assert ingest(postgres, tmp_path / "s.zarr").features[:].tolist() == [[1.5], [2.5]]
+
+
+@slow
 def test_the_types_of_postgresql(postgres, tmp_path):
     execute(
         postgres,

@@ -25,7 +25,7 @@ from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
 from bigclust.ingest import table
-from bigclust.ingest.readers import containers
+from bigclust.ingest.readers import columnar, containers
 from bigclust.ingest.sources import is_matrix
 
 FILLED = np.where(HOLES, -9999.0, X)
@@ -314,6 +314,7 @@ WRAPPED = {
     "spark": pa.array([spark(*each) for each in enumerate(SPARSE)], VECTOR),
     "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(SPARSE.reshape(-1, 3, 1)),
     "nested": pa.array([[row[:1], row[1:]] for row in SPARSE.tolist()]),
+    "words": pa.array(SPARSE.astype(str).tolist()),
     "record": pa.array([{"a": a, "inner": {"b": b, "c": c}} for a, b, c in SPARSE.tolist()]),
 }
 
@@ -322,6 +323,17 @@ WRAPPED = {
 def test_wrapped_numbers_are_features(tmp_path, column):
     pq.write_table(pa.table({"score": X[:, 0], "features": column}), tmp_path / "t.parquet")
     assert_features(tmp_path / "t.parquet", tmp_path, np.c_[X[:, 0], SPARSE])
+
+
+def test_a_dictionary_of_floats_is_a_feature_unless_pandas_calls_it_categories(tmp_path):
+    assert_features(
+        pa.table({name: pa.array(CLEAN[name]).dictionary_encode() for name in CLEAN}), tmp_path, X
+    )
+    assert_features(CLEAN.astype({"grey": "category"}), tmp_path, X[:, :2])
+
+
+def test_masked_records_are_missing(tmp_path):
+    assert_features(np.ma.array(CLEAN.to_records(index=False), mask=list(map(tuple, HOLES))), tmp_path, HOLED)
 
 
 def test_numbers_that_cannot_be_features_are_refused_by_name(tmp_path):
@@ -365,6 +377,14 @@ def test_a_parquet_folder_gives_every_part(tmp_path):
     (tmp_path / "far").rename(tmp_path / "gone")
     with pytest.raises(InputError, match="day=2 is a link to something that is gone"):
         stored(tmp_path / "d", tmp_path)
+
+
+def test_wide_row_groups_are_read_in_bands(tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "_BAND_COLUMNS", 2)
+    monkeypatch.setattr(columnar, "_BAND_BYTES", 0)
+    frame = CLEAN.assign(side=pd.Categorical(KIND.astype(str))).set_index(X[:, 0] * 3)
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=100)
+    assert "side" in assert_features(tmp_path / "t.parquet", tmp_path, X).layout.kept
 
 
 def matlab():

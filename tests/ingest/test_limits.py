@@ -1,6 +1,7 @@
 """Reading stays under 1 GB, whatever the file. Each case runs with capped memory and CPU time."""
 
 import gzip
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -87,7 +88,13 @@ def arrow_batch(compression):
     return lambda path: pyarrow.feather.write_feather(batch, path, compression, chunksize=LARGE[0])
 
 
+def wide_parquet(path):
+    column = pa.array(np.random.default_rng(0).random(280_000, "f4"))
+    pq.write_table(pa.table(dict.fromkeys(map(str, range(384)), column)), path)
+
+
 CASES = {
+    "wide.parquet": (wide_parquet, "280000 rows"),
     "zstd_chunk.zarr": (zstd_chunk, "1048576 rows"),
     "gzip_chunk.zarr": (zarr_chunk(compressors=zarr.codecs.GzipCodec()), "1,208 MB in one piece"),
     "gzip_chunk.h5": (hdf5_chunk, "limit is 300 MB"),
@@ -118,6 +125,7 @@ def test_a_file_is_read_or_refused_under_a_gigabyte(tmp_path, name):
     done = subprocess.run(
         [sys.executable, "-c", READ, tmp_path / name], capture_output=True, text=True, check=True
     )
+    shutil.rmtree(tmp_path)
     outcome, kilobytes = done.stdout.splitlines()
     assert expected in outcome
     assert int(kilobytes) < 1_000_000

@@ -70,6 +70,15 @@ def test_an_empty_row_of_a_sheet_keeps_its_place(tmp_path):
     assert store.columns == ("a\n(mm)", "b")
 
 
+def test_a_hidden_sheet_and_sums_beside_the_table_are_no_features(tmp_path):
+    with pd.ExcelWriter(tmp_path / "b.xlsx", engine="openpyxl") as book:
+        CLEAN[:9].to_excel(book, sheet_name="lists")
+        CLEAN.to_excel(book, sheet_name="defects", index=False)
+        CLEAN.mean().to_excel(book, sheet_name="defects", startrow=2, startcol=4, header=False)
+        book.sheets["lists"].sheet_state, book.book.active = "hidden", 1
+    assert any("'lists'" in note for note in assert_features(tmp_path / "b.xlsx", tmp_path, X).notes)
+
+
 @pytest.mark.parametrize(
     ("names", "index"),
     [

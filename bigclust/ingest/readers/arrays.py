@@ -111,7 +111,7 @@ def table_of_arrays(source: str, variables: Mapping[str, Variable]) -> Table:
 
 def _is_text(variable: Variable) -> bool:
     """HDF5's lists of numbers are Python objects too, and their type says so."""
-    holds_lists = isinstance((variable.dtype.metadata or {}).get("vlen"), np.dtype)
+    holds_lists = isinstance(dict(variable.dtype.metadata or {}).get("vlen"), np.dtype)
     return variable.dtype.kind in "OSTU" and not holds_lists
 
 

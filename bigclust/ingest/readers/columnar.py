@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from bigclust.ingest.places import File, Place
 from bigclust.ingest.table import (
     HEAD_ROWS,
     ReadOptions,
+    Spool,
     Table,
     batch_rows,
     fields_of,
@@ -27,6 +28,9 @@ from bigclust.ingest.table import (
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PROBED_ROWS = 16  # enough to see how large a row is, and few enough if each holds a picture
+# Arrow holds a buffer, a dictionary and a page for each column that it reads: over 3 MB, in a large row
+# group. Such a group of more columns is read a band of them at a time, into temporary files.
+_BAND_COLUMNS, _BAND_BYTES = 140, 200 << 20
 
 
 def read_parquet(file: File, _: ReadOptions) -> Table:
@@ -50,24 +54,43 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
     check_width(len(schema))
     partitions = {name: value for name, value in _partitions(file).items() if name not in schema.names}
 
-    def read(step: int) -> Iterator[pa.RecordBatch]:
-        with opened(metadata) as parquet:
-            empty = [no_rows(schema)]
-            for batch in parquet.iter_batches(step, use_threads=False) if metadata.num_rows else empty:
-                for name, value in partitions.items():
-                    batch = batch.append_column(name, pa.repeat(value, len(batch)).dictionary_encode())
-                yield batch
-
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    bands: Sequence[list[str] | None] = [None]
+    if len(schema) > _BAND_COLUMNS and any(group.total_byte_size > _BAND_BYTES for group in groups):
+        bands = [schema.names[at : at + _BAND_COLUMNS] for at in range(0, len(schema), _BAND_COLUMNS)]
+
+    def read(step: int, band: list[str] | None, group: int | None = None) -> Iterator[pa.RecordBatch]:
+        with opened(metadata) as parquet:
+            yield from parquet.iter_batches(step, None if group is None else [group], band, use_threads=False)
+
+    def joined(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+        batch = parts[0]
+        if len(parts) > 1:
+            batch = pa.record_batch([column for part in parts for column in part.columns], schema=schema)
+        for name, value in partitions.items():
+            batch = batch.append_column(name, pa.repeat(value, len(batch)).dictionary_encode())
+        return batch
+
+    def first(rows: int) -> pa.RecordBatch:
+        parts = [next(read(rows, band)) for band in bands] if metadata.num_rows else [no_rows(schema)]
+        return joined([part[: min(map(len, parts))] for part in parts])  # Some end with their row group.
+
+    def batches(_: object) -> Iterator[pa.RecordBatch]:
+        if len(bands) == 1:
+            yield from (joined([batch]) for batch in read(step, None))
+            return
+        for group in range(len(groups)):
+            spools = [Spool(read(step, band, group)) for band in bands]
+            yield from map(joined, zip(*(spool.open() for spool in spools), strict=True))
+            del spools
+
     stored = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
-    probe = next(read(_PROBED_ROWS))
+    probe = first(_PROBED_ROWS)
     row_bytes = max(stored, probe.nbytes // max(len(probe), 1))
-    head = next(read(min(HEAD_ROWS, 4 * batch_rows(row_bytes // 8))))
+    head = first(min(HEAD_ROWS, 4 * batch_rows(row_bytes // 8)))
     fields = fields_of(head)
     step = batch_rows(max(len(fields), row_bytes // 8))
-    return Table(
-        str(file), fields, head, lambda _: read(step), metadata.num_rows, context=saved_context(schema)
-    )
+    return Table(str(file), fields, head, batches, metadata.num_rows, context=saved_context(schema))
 
 
 def _partitions(file: File) -> dict[str, str]:

@@ -34,6 +34,8 @@ def read_array(array: Any, _: ReadOptions) -> Table:
 def _variable_of(array: Any) -> Variable:
     if hasattr(array, "tocsr"):
         return sparse.of_matrix(array)
+    if hasattr(array, "fillvalue"):
+        return _hdf5_variable(array)[0]
     source: Any = open_array(array)
     variable = Variable.of(
         array if source is None else source if isinstance(source, Stored) else source.array
@@ -84,8 +86,6 @@ def read_npz(file: File, options: ReadOptions) -> Table:
 def read_hdf5(file: File, options: ReadOptions) -> Table:
     import h5py
 
-    from bigclust.data.hdf5_values import Hdf5Values
-
     def walk(group: h5py.Group, prefix: str, above: tuple[h5py.Group, ...]) -> Iterator[tuple[str, Any]]:
         """Unlike h5py's own visit, this follows links."""
         for name in sorted(group):
@@ -115,16 +115,22 @@ def read_hdf5(file: File, options: ReadOptions) -> Table:
     for label, name in names.items():
         if labels[dataset := nodes[name]] != label:
             continue
-        values = Hdf5Values(dataset)
-        variables[label] = Variable(
-            dataset.shape, dataset.dtype, values.__getitem__, dataset.chunks, _scales(dataset), dataset.attrs
-        )
-        if values.absent_files:
-            notes.append(
-                f"{file}: {name!r} is missing values, as {listed(values.absent_files)} cannot be found."
-            )
+        variables[label], absent = _hdf5_variable(dataset)
+        if absent:
+            notes.append(f"{file}: {name!r} is missing values, as {listed(absent)} cannot be found.")
     table = _table_of_group(str(file), variables, groups, options.key)
     return replace(table, notes=[*notes, *table.notes])
+
+
+def _hdf5_variable(dataset: Any) -> tuple[Variable, list[str]]:
+    """With the files that a virtual dataset lacks."""
+    from bigclust.data.hdf5_values import Hdf5Values
+
+    values = Hdf5Values(dataset)
+    variable = Variable(
+        dataset.shape, dataset.dtype, values.__getitem__, dataset.chunks, _scales(dataset), dataset.attrs
+    )
+    return variable, values.absent_files
 
 
 def _holds_values(node: Any) -> bool:

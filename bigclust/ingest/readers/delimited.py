@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
 
@@ -81,9 +82,15 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
     def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
         return refuse_totals(name, without_blank_rows(parsed(numbers) if data else (), options.has_ids))
 
-    return Table(
-        name, fields_of(head), head, batches, None, locate, heading.has_header, decimal, notes=heading.notes
+    fields = fields_of(head)
+    # Without a name and mostly blank, a column holds someone's sums or remarks beside the table.
+    asides = frozenset(
+        field.name
+        for field, label, cells in zip(fields, heading.names, columns, strict=True)
+        if not label and 0 < sum(map(bool, cells)) < len(cells) / 2
     )
+    table = Table(name, fields, head, batches, None, locate, heading.has_header, decimal)
+    return replace(table, context=asides, notes=heading.notes)
 
 
 def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> None:

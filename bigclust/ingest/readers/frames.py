@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from bigclust.data.feature_store import check_width
 from bigclust.errors import InputError
-from bigclust.ingest.table import HEAD_ROWS, ReadOptions, Table, fields_of, in_batches, table_of
+from bigclust.ingest.table import (
+    HEAD_ROWS,
+    ReadOptions,
+    Spool,
+    Table,
+    fields_of,
+    in_batches,
+    no_rows,
+    table_of,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +68,8 @@ def _as_batch(frame: pd.DataFrame | pd.Series) -> tuple[pa.RecordBatch, frozense
             names.append(label)
             columns.append(from_pandas(values.to_series()))
     indexes = {*names[frame.shape[1] :], *(str(name) for name in frame.index.names if name is not None)}
-    return pa.RecordBatch.from_arrays(columns, names), frozenset(indexes)
+    categories = {str(name) for name, kind in frame.dtypes.items() if kind == "category"}
+    return pa.RecordBatch.from_arrays(columns, names), frozenset(indexes | categories)
 
 
 def from_pandas(series: pd.Series) -> pa.Array:
@@ -80,29 +88,18 @@ def read_stream(source: Any, _: ReadOptions) -> Table:
     if isinstance(source, pa.Table | pa.RecordBatch) or hasattr(source, "estimated_size"):  # Arrow, Polars
         table = table_of(name, lambda: nullcontext(pa.RecordBatchReader.from_stream(source)))
         return replace(table, rows=len(source))
+    # A stream may not give its rows twice, and ingest may need them so.
     if isinstance(source, pa.RecordBatchReader):
-        spool = _spools[source] = _spools.get(source) or _Spool(source)
+        spool = _spools[source] = _spools.get(source) or _spooled(source)
     else:
-        spool = _Spool(source)
+        spool = _spooled(source)
     return replace(table_of(name, spool.open), rows=spool.rows)
 
 
-class _Spool:
-    """A stream's rows in a temporary file. A stream may not give them twice, and ingest may need them so."""
-
-    def __init__(self, source: Any) -> None:
-        reader = pa.RecordBatchReader.from_stream(source)
-        folder = tempfile.mkdtemp(prefix="bigclust-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.path, self.rows = str(Path(folder, "rows.arrows")), 0
-        with pa.OSFile(self.path, "wb") as file, pa.ipc.new_stream(file, reader.schema) as writer:
-            for batch in in_batches(reader):
-                writer.write_batch(batch)
-                self.rows += len(batch)
-
-    def open(self) -> pa.RecordBatchReader:
-        return pa.ipc.open_stream(pa.OSFile(self.path))
+def _spooled(source: Any) -> Spool:
+    reader = pa.RecordBatchReader.from_stream(source)
+    return Spool(chain([no_rows(reader.schema)], in_batches(reader)))
 
 
 # A reader is empty once it has been read, so its rows are kept for as long as the caller keeps it.
-_spools: weakref.WeakKeyDictionary[pa.RecordBatchReader, _Spool] = weakref.WeakKeyDictionary()
+_spools: weakref.WeakKeyDictionary[pa.RecordBatchReader, Spool] = weakref.WeakKeyDictionary()

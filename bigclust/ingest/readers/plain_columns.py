@@ -90,6 +90,8 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
         return then(lambda each: each.cast(_UNVIEWED[kind]))
     if types.is_dictionary(kind) and kind.value_type in _UNVIEWED:
         return then(lambda each: each.cast(pa.dictionary(pa.int32(), _UNVIEWED[kind.value_type])))
+    if types.is_dictionary(kind) and types.is_floating(kind.value_type) and not is_named:
+        return then(lambda each: each.dictionary_decode())
     if types.is_run_end_encoded(kind):
         return then(pc.run_end_decode)
     if types.is_duration(kind) or types.is_interval(kind):
@@ -110,6 +112,9 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
         return then(lambda each: _lists(each, each.flatten()))
     if is_list(kind) and is_list(kind.value_type) and holds_numbers(kind) and values.null_count < len(values):
         return then(_flattened)
+    is_words = is_list(kind) and kind.value_type in (pa.string(), pa.large_string())
+    if is_words and not is_named and looks_like_vectors(_joined(values)):
+        return then(_joined)
     if is_text(kind) and not is_named and looks_like_vectors(values):
         _refuse_shortened(column.name, values)
         return [replace(column, steps=(*column.steps, parse_vectors))]
@@ -149,6 +154,10 @@ def _offsets(lists: pa.Array) -> np.ndarray:
 
 def _lists(like: pa.Array, values: pa.Array) -> pa.Array:
     return pa.LargeListArray.from_arrays(_offsets(like), values)
+
+
+def _joined(words: pa.Array) -> pa.Array:
+    return pc.binary_join(_lists(words, words.flatten().cast(pa.string()).fill_null("nan")), " ")
 
 
 def _flattened(matrices: pa.Array) -> pa.Array:

@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 def main(workbook: str, out: str, key: str | None = None) -> int:
     """Prints, as JSON, the sheets passed over, or else what the status that it returns is about."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     if sys.platform == "linux":
         import resource
@@ -34,12 +34,14 @@ def main(workbook: str, out: str, key: str | None = None) -> int:
     passed_over = []
     try:
         book = CalamineWorkbook.from_path(workbook)
-        names = [name for name in book.sheet_names if key in (None, name)]
+        shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        names = [name for name in book.sheet_names if name == key] if key else shown
         if len(names) > 1:
             ranks = {name: _rank(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names}
             best = [name for name in names if ranks[name] == max(ranks.values())]
             names = best if any(ranks.values()) else names[:1]
             passed_over = [name for name, rank in ranks.items() if rank and name not in names]
+        passed_over += [name for name in book.sheet_names if not key and name not in shown]
         if len(names) != 1:
             print(json.dumps(book.sheet_names))
             return SEVERAL_SHEETS

@@ -41,5 +41,7 @@ def read(file: File, options: ReadOptions) -> Table:
         raise InputError(f"Cannot read the workbook {file}: {cause}. Save it again as .xlsx.")
     table = table_of_text(Text(sheet, "utf-8", sheet_to_text.SEPARATOR, is_sheet=True), options)
     if others := json.loads(done.stdout):
-        table.notes.append(f"{file}: read the only sheet that is like data, and not {listed(others)}.")
+        table.notes.append(
+            f"{file}: read the only visible sheet that is like data, and not {listed(others)}."
+        )
     return table

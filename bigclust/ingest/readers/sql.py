@@ -32,13 +32,14 @@ _DUCKDB_ROWS = 8192  # a batch; its default of a million would take gigabytes wi
 class _Catalogue:
     """The queries with which one kind of database describes itself."""
 
-    tables: str  # schema, name, whether the name alone finds it, whether it is a view
+    tables: str  # schema, name, whether the name alone finds it, whether it is a view or a partition
     keys: str  # of a schema and a name: each key column, and whether it is in the primary key
 
 
 _CATALOGUES = {
     "postgresql": _Catalogue(
-        """SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), relkind IN ('v', 'm')
+        """SELECT nspname::text, relname::text, pg_table_is_visible(c.oid),
+        relkind IN ('v', 'm') OR relispartition
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname !~ '^(pg_|information_schema$)'""",
         """SELECT attname::text, contype = 'p' FROM pg_constraint
@@ -107,7 +108,7 @@ def _find_table(database: Database, cursor: Any, wanted: str | None) -> tuple[st
     found = _fetch(cursor, _CATALOGUES[database.kind].tables)
     labels = {(schema, name): name if visible else f"{schema}.{name}" for schema, name, visible, _ in found}
     if wanted is None:
-        matches = [(schema, name) for schema, name, _, is_view in found if not is_view] or list(labels)
+        matches = [(schema, name) for schema, name, _, is_derived in found if not is_derived] or list(labels)
     else:
         spellings = {table: {label, ".".join(table), quoted(*table)} for table, label in labels.items()}
         matches = [table for table in labels if wanted in spellings[table]] or [
