@@ -66,6 +66,13 @@ def test_one_row_repeated_far_from_the_others_is_a_cluster():
     assert same_partition(labels, np.r_[classes, [2] * 150])
 
 
+def test_parallel_streaks_that_touch_at_their_tips_stay_apart():
+    random = np.random.default_rng(1)
+    classes = random.integers(3, size=3000)
+    values = np.column_stack([random.normal(0, 15, 3000), random.normal(7 * classes)])
+    assert adjusted_rand_score(classes, AutoCluster(random_state=1).fit(values).labels_) > 0.97
+
+
 def test_scattered_rows_do_not_join_clusters():
     values, classes = blobs(400)
     scattered = np.random.default_rng(1).uniform(-4, 14, (160, 2))

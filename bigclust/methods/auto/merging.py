@@ -18,6 +18,7 @@ _USUAL = Valley(ratio=0.9, z=1.5)
 _AT_CONTACT = Valley(ratio=0.85, z=2.0)  # a second try, on few rows
 _IN_A_CHAIN = Valley(ratio=0.55, z=3.0)  # A bend shows a false dip of up to 0.64, and one dip cuts a chain.
 _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many rows, or by an empty gap
+_BETWEEN_WHOLES = Valley(ratio=0.15, z=5.0)  # deeper than any bend can fake
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
 _THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
 _FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
@@ -109,7 +110,7 @@ class Merging:
 
     def _stand_apart(self, first: int, second: int, strength: float) -> bool:
         one, other = self._touching(first, second)
-        if self._meet_in_a_trough(first, second):
+        if self._meet_in_a_trough(first, second) or self._touch_at_tips(first, second):
             return True
         if self.is_narrow and not self._share_edges(first, second):
             return True
@@ -139,6 +140,13 @@ class Merging:
         saddle = max((min(a.log_density, b.log_density) for a, b in touching), default=-np.inf)
         depth = min(core.log_density for core in cores) - saddle
         return depth > _TROUGH and self._valley(cores[0].rows, cores[1].rows).reaches(_IN_A_CHAIN)
+
+    def _touch_at_tips(self, first: int, second: int) -> bool:
+        """Whether small components hide a gap between the clusters as wholes."""
+        if len(self.clusters[first]) == len(self.clusters[second]) == 1:
+            return False
+        wholes = (np.concatenate([each.rows for each in self.clusters[c]]) for c in (first, second))
+        return self._valley(*wholes).reaches(_BETWEEN_WHOLES)
 
     def _dip_at_contact(self, one: Component, other: Component) -> bool:
         """A large, mixed component is wide enough to hide a valley, and would swallow all its neighbours."""
