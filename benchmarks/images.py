@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist, squareform
 
 from bigclust.images.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
-from bigclust.images.files import list_files
+from bigclust.images.listing import FileList
 from bigclust.images.pixels import read_pixels
 from bigclust.ingest.images import ingest_images
 
@@ -159,7 +159,7 @@ class OpenCV:
 
 
 def speed(source, every, threads, repeats):
-    files = [file for file in list_files(source) if file.is_image][::every]
+    files = FileList.of(source).split()[0][::every]
     images = [read_pixels(file) for file in files]
     peers = {
         "OpenCV, full-size responses": OpenCV(*images[0].shape[:2], folded=False),

@@ -6,6 +6,7 @@ A faulty file or box is named and the rest go on, and the files may lie in an ar
 import json
 import math
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,9 +16,11 @@ from xml.etree import ElementTree
 import yaml
 
 from bigclust.errors import InputError
-from bigclust.images.files import ImageFile, as_text, list_files
+from bigclust.images.files import ImageFile, as_text
+from bigclust.images.listing import FileList
 from bigclust.images.pairing import stem
 from bigclust.images.regions import Annotation
+from bigclust.images.run_lengths import corners_of, run_lengths
 from bigclust.options import Location
 from bigclust.text import and_more
 
@@ -26,6 +29,8 @@ LARGEST_ANNOTATION_FILE = 64 << 20  # Parsed, JSON and XML take ten times their 
 _CLASS_LISTS = ("classes.txt", "labels.txt", ".names", ".labels", ".yaml", ".yml")
 _MALFORMED = (ValueError, KeyError, TypeError, IndexError, AttributeError, SyntaxError, RecursionError)
 _CIRCLE_CORNERS = 32
+_SPLIT_IN_NAME = re.compile(r"(?<![a-z])(?:train|val|test)[a-z\d]*", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+.\deE]+")
 
 
 @dataclass
@@ -39,9 +44,13 @@ class Annotated:
 
 def read_annotations(source: Location) -> tuple[list[Annotated], list[str], set[str]]:
     """The annotations in a file, folder or archive, the files that could not be read, and all their paths."""
-    files = [file for file in list_files(source) if not file.is_image]
+    files = FileList.of(source).split()[1]
     lists = [file for file in files if file.name.lower().endswith(_CLASS_LISTS)]
-    classes = _class_names(lists or _class_lists_above(files))
+    # labelImg writes a list into each folder, in the order in which it met that folder's classes.
+    by_folder = {
+        posixpath.dirname(file.name): names for file in reversed(lists) if (names := _class_names([file]))
+    }
+    otherwise = _class_names([*lists, *_class_lists_above(files)])
     found: list[Annotated] = []
     faulty, used = [], {file.path for file in lists}
     for file in files:
@@ -50,7 +59,7 @@ def read_annotations(source: Location) -> tuple[list[Annotated], list[str], set[
             continue
         used.add(file.path)
         try:
-            found += _parse(file, suffix, classes)
+            found += _parse(file, suffix, _nearest_above(file.name, by_folder) or otherwise)
         except (InputError, *_MALFORMED) as error:
             faulty.append(as_text(f"{file.name} ({error})"))
     found = [each for each in found if each.annotations]
@@ -66,6 +75,13 @@ def read_annotations(source: Location) -> tuple[list[Annotated], list[str], set[
             "Give --boxes the file or folder of one format."
         )
     return found, faulty, used
+
+
+def _nearest_above(name: str, by_folder: Mapping[str, dict[int, str]]) -> dict[int, str] | None:
+    while name.strip("/"):
+        if (name := posixpath.dirname(name)) in by_folder:
+            return by_folder[name]
+    return None
 
 
 def _parse(file: ImageFile, suffix: str, classes: Mapping[int, str]) -> Iterable[Annotated]:
@@ -105,7 +121,8 @@ def _yolo(name: str, text: str, classes: Mapping[int, str]) -> Annotated:
         return Annotation(label, _bounds(polygon), (polygon,), is_relative=True)
 
     lines = [line.split() for line in text.splitlines() if line.strip()]
-    is_yolo = any(words[0].partition(".")[0].isdecimal() and len(words) > 1 for words in lines)
+    # Sets also hold prose, and Pascal VOC lists of images with lines such as "000005 -1".
+    is_yolo = any(len(words) >= 5 and all(map(_NUMBER.fullmatch, words)) for words in lines)
     return Annotated("YOLO", (name,), _each(annotation, lines) if is_yolo else [])
 
 
@@ -136,21 +153,28 @@ def _coco(name: str, document: Json) -> Iterator[Annotated]:
 
     def annotation(entry: Json) -> Annotation:
         outlines, image = entry.get("segmentation"), images.get(str(entry["image_id"]), {})
-        # Run-length masks come as a dictionary. They give their box alone.
-        polygons = (
-            tuple(_polygon(each) for each in outlines if len(each) >= 6) if isinstance(outlines, list) else ()
-        )
+        size, lengths = _size(image.get("width"), image.get("height")), tuple[int, ...]()
+        polygons: tuple[tuple[float, ...], ...] = ()
+        if isinstance(outlines, list):
+            polygons = tuple(_polygon(each) for each in outlines if len(each) >= 6)
+        elif outlines and outlines.get("counts"):
+            rows, columns = map(int, outlines["size"])
+            size, lengths = (columns, rows), run_lengths(outlines["counts"], columns, rows)
         if box := entry.get("bbox"):
             x, y, width, height = map(float, box)
             corners = _bounds((x, y, x + width, y + height))
+        elif lengths:
+            corners = corners_of(lengths, rows)
         else:
             corners = _bounds([value for polygon in polygons for value in polygon])
         label = classes.get(entry.get("category_id"), str(entry.get("category_id", "")))
-        return Annotation(label, corners, polygons, _size(image.get("width"), image.get("height")))
+        return Annotation(label, corners, polygons, size, run_lengths=lengths)
 
+    # The images of `instances_val.json` lie in `val/`, and those of another split may have the same names.
+    split = "".join(_SPLIT_IN_NAME.findall(posixpath.basename(name))[-1:])
     for image_id, its_entries in entries.items():
         file = images[image_id]["file_name"] if image_id in images else f"image {image_id}"
-        names = (posixpath.join(posixpath.dirname(name), file), file)
+        names = (posixpath.join(posixpath.dirname(name), "" if "/" in file else split, file), file)
         yield Annotated("COCO", names, _each(annotation, its_entries))
 
 

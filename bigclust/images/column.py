@@ -14,8 +14,9 @@ from bigclust.data.feature_store import Layout
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import camera_depth, describe_frames
+from bigclust.images.discovery import NAMED_IN_A_NOTE
 from bigclust.images.files import SUFFIXES
-from bigclust.images.frames import NAMED_IN_A_NOTE, Frame
+from bigclust.images.frames import Frame
 from bigclust.options import Location
 from bigclust.text import and_more, counted
 
@@ -62,8 +63,8 @@ class ImageColumn:
             self.describer = Describer.like(like, encoder)
         elif encoder is not None:
             paths = [] if head is None else self._resolved(_paths_and_bytes(head)[0]).to_pylist()
-            files = [Frame.at(path).file for path in paths if path]
-            self.describer = Describer.new(encoder, bits=camera_depth(files))
+            frames = [Frame.at(path) for path in paths if path]
+            self.describer = Describer.new(encoder, bits=camera_depth(frames))
 
     def references(self, values: pa.Array) -> pa.Array:
         """Text for each row, empty where it has no picture."""

@@ -19,12 +19,12 @@ from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.duplicates import perceptual_hash
-from bigclust.images.files import ImageFile, as_text
+from bigclust.images.files import as_text
 from bigclust.images.frames import Frame
 from bigclust.images.pixels import CAMERA_DEPTHS, bits_used, decoded, read_mask
 from bigclust.images.regions import Annotation, Box
 
-STAGE = "describe images"
+STAGE, _DEPTH_STAGE = "describe images", "find the bit depth"
 FRAMES_PER_TASK = 32  # Whatever the workers, so that a run that resumes on others finds its batches.
 _TASKS_PER_THREAD = 16  # in one round, at whose end threads wait for the slowest
 _DEPTH_SAMPLE = 64
@@ -65,17 +65,11 @@ def describe_frames(
     """
     executor = current_executor()
     [held] = executor.put([describer])
-    batches = [
-        _FrameBatch(frames[at : at + FRAMES_PER_TASK], listed)
-        for at in range(0, len(frames), FRAMES_PER_TASK)
-    ]
-    size = _TASKS_PER_THREAD * executor.threads
-    for first in range(0, len(batches), size):
-        some = batches[first : first + size]
+    for some, progress in _rounds(frames, listed):
         files = [_checkpoint(checkpoints, describer, batch) for batch in some]
         saved = [_load(file) for file in files]
         calls = [(held, batch) for batch, found in zip(some, saved, strict=True) if found is None]
-        with watched_by(_Share(watcher(), first / len(batches), len(some) / len(batches))):
+        with watched_by(progress):
             fresh = iter(executor.map(STAGE, _describe_batch, calls) if calls else ())
         for batch, file, described in zip(some, files, saved, strict=True):
             if described is None:
@@ -88,24 +82,30 @@ def describe_frame(frame: Frame, describer: Describer) -> Described:
     return _describe_batch(describer, _FrameBatch([frame], roots_must_exist=False))
 
 
-def camera_depth(files: Sequence[ImageFile]) -> int:
+def camera_depth(frames: Sequence[Frame]) -> int:
     """The bits that the brightest 16-bit file uses, so that a dark one stays dark. 0 without such files."""
-    depth = _deepest(_FileBatch(files[:: 1 + len(files) // _DEPTH_SAMPLE]))
-    if depth in (0, CAMERA_DEPTHS[-1]) or len(files) < _DEPTH_SAMPLE:
+    depth = _deepest(_FrameBatch(frames[:: 1 + len(frames) // _DEPTH_SAMPLE]))
+    if depth in (0, CAMERA_DEPTHS[-1]) or len(frames) < _DEPTH_SAMPLE:
         return depth
-    batches = (
-        _FileBatch(files[at : at + 8 * FRAMES_PER_TASK]) for at in range(0, len(files), 8 * FRAMES_PER_TASK)
-    )
-    return max(current_executor().stream("find the bit depth", _deepest, batches))
+    for some, progress in _rounds(frames):
+        with watched_by(progress):
+            depth = max(depth, *current_executor().map(_DEPTH_STAGE, _deepest, zip(some)))
+    watcher().advance(_DEPTH_STAGE, 1)
+    return depth
 
 
-@dataclass(frozen=True)
-class _FileBatch:
-    files: Sequence[ImageFile]
+def _rounds(frames: Sequence[Frame], listed: bool = True) -> Iterator[tuple[list[_FrameBatch], Watcher]]:
+    """As many batches as the workers are given at one time, and the watcher of their progress."""
+    size = FRAMES_PER_TASK * _TASKS_PER_THREAD * current_executor().threads
+    for first in range(0, len(frames), size):
+        some = frames[first : first + size]
+        starts = range(0, len(some), FRAMES_PER_TASK)
+        batches = [_FrameBatch(some[at : at + FRAMES_PER_TASK], listed) for at in starts]
+        yield batches, _Share(watcher(), first / len(frames), len(some) / len(frames))
 
 
-def _deepest(batch: _FileBatch) -> int:
-    return max(map(bits_used, batch.files), default=0)
+def _deepest(batch: _FrameBatch) -> int:
+    return max((bits_used(frame.file) for frame in batch.frames), default=0)
 
 
 class _Share(Watcher):

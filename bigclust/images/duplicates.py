@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from bigclust.images.pixels import as_image, reduced
 
@@ -22,6 +22,7 @@ _FREQUENCIES = np.arange(2, 18)
 _COSINES = np.cos(np.pi * np.outer(_FREQUENCIES, np.arange(_SIDE) + 0.5) / _SIDE)
 _COMPARED_WITH_ALL = 4096  # Up to so many hashes, the search is exact.
 _PERMUTATIONS, _NEIGHBOURS = 48, 4
+_MOST_PAIRS = 1 << 20  # held beside the spanning forest. Among parts that look alike, nearly all are close.
 # A station that sees every part in one pose gives frames that all look alike. They are no duplicates.
 _LARGEST_GROUP, _LARGEST_SHARE = 24, 0.02
 
@@ -36,12 +37,12 @@ def perceptual_hash(pixels: np.ndarray) -> str:
 
 def duplicate_groups(hashes: Iterable[str]) -> np.ndarray:
     """For each row, the first row of its group of near duplicates. A row with an empty hash is alone."""
-    texts = list(hashes)
-    groups = np.arange(len(texts))
-    rows = np.flatnonzero([bool(text) for text in texts])
+    packed = np.fromiter(map(bytes.fromhex, hashes), "V32")
+    groups = np.arange(len(packed))
+    # Pictures that are blank, or only have stripes along an edge, all hash to zeros, however they differ.
+    rows = np.flatnonzero(packed.view(np.uint64).reshape(-1, 4).any(axis=1))
     if len(rows) > 1:
-        packed = np.frombuffer(bytes.fromhex("".join(texts)), "V32")
-        distinct, of_row = np.unique(packed, return_inverse=True)
+        distinct, of_row = np.unique(packed[rows], return_inverse=True)
         labels = _components(distinct.view(np.uint64).reshape(-1, 4))[of_row]
         _, first, of_label = np.unique(labels, return_index=True, return_inverse=True)
         groups[rows] = rows[first][of_label]
@@ -64,17 +65,24 @@ def _components(words: np.ndarray) -> np.ndarray:
 
 
 def _close_pairs(words: np.ndarray) -> np.ndarray:
-    count, found = len(words), np.empty((3, 0), np.int64)
+    count, found, held = len(words), [np.empty((3, 0), np.int32)], 0
     is_exact = count <= _COMPARED_WITH_ALL
     for order in [np.arange(count)] if is_exact else _orders(words):
-        ordered, new = np.ascontiguousarray(words[order].T), [found]
+        ordered = np.ascontiguousarray(words[order].T)
         for gap in range(1, count if is_exact else _NEIGHBOURS + 1):
             distance = np.bitwise_count(ordered[:, gap:] ^ ordered[:, :-gap]).sum(axis=0, dtype=np.int16)
             at = np.flatnonzero(distance <= MOST_DIFFERING_BITS)
-            new.append(np.vstack([np.sort([order[at], order[at + gap]], axis=0), distance[at]]))
-        found = np.hstack(new)
-        found = found[:, np.unique(found[0] * count + found[1], return_index=True)[1]]
-    return found
+            found.append(np.array([order[at], order[at + gap], distance[at]], np.int32))
+            if (held := held + len(at)) > _MOST_PAIRS:
+                found, held = [_spanning(np.hstack(found), count)], 0
+    return np.hstack(found)
+
+
+def _spanning(pairs: np.ndarray, count: int) -> np.ndarray:
+    """The minimum spanning forest, which has fewer pairs than hashes and the same groups at any tolerance."""
+    first, second, distance = pairs[:, np.unique(pairs[0] * np.int64(count) + pairs[1], return_index=True)[1]]
+    forest = minimum_spanning_tree(coo_array((distance, (first, second)), shape=(count, count))).tocoo()
+    return np.array([forest.row, forest.col, forest.data], np.int32)
 
 
 def _orders(words: np.ndarray) -> Iterable[np.ndarray]:

@@ -20,9 +20,8 @@ from bigclust.options import Location
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 SUFFIXES = (".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".bmp")
-LARGEST_FILE = (
-    256 << 20
-)  # Holds the largest 8-bit picture uncompressed, and leaves room to decode it in 1 GB.
+# Holds the largest 8-bit picture uncompressed, and leaves room to decode it in 1 GB.
+LARGEST_FILE = 256 << 20
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 _INTO_ARCHIVE = re.compile(rf"(?:{'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=[/\\])", re.IGNORECASE)
 _ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -95,13 +94,8 @@ class ImageFile:
             return stream.read()
 
 
-def list_files(source: Location) -> list[ImageFile]:
-    """The files in a folder or archive at any depth, by name, less those hidden or left by a file manager."""
-    return sorted(_files(source), key=lambda file: file.name)
-
-
 def shards_of(source: Location) -> list[str]:
-    """The archives that a pattern such as `shard-*.tar` or a folder of tars stands for; else the source."""
+    """The archives that a pattern such as `shard-*.tar` or a folder of tars stands for, if it is such."""
     root = _absolute(source)
     with reaching(root):
         filesystem, path = fsspec.url_to_fs(root)
@@ -111,9 +105,9 @@ def shards_of(source: Location) -> list[str]:
         elif not _is_web(root) and filesystem.isdir(path):
             names = [name for name in _names_in(root) if not name.startswith(".")]
             found = [f"{path}/{name}" for name in names if name.lower().endswith(TAR_SUFFIXES)]
-            if found and any(file.is_image for file in _files(root)):
+            if found and any(file.is_image for file in files_in(root)):
                 found = []
-    return sorted(map(filesystem.unstrip_protocol, found) if is_remote(root) else found) or [root]
+    return sorted(map(filesystem.unstrip_protocol, found) if is_remote(root) else found)
 
 
 def holds_images(source: Location) -> bool:
@@ -133,8 +127,8 @@ def holds_images(source: Location) -> bool:
                 return False
     elif not (is_named_so or Path(root).is_dir()) or any(Path(root, n).exists() for n in _ZARR_METADATA):
         return False
-    first = shards_of(root)[0]
-    return (is_remote(first) or Path(first).exists()) and any(file.is_image for file in _files(first))
+    first = [*shards_of(root), root][0]
+    return (is_remote(first) or Path(first).exists()) and any(file.is_image for file in files_in(first))
 
 
 def as_text(name: str) -> str:
@@ -143,7 +137,8 @@ def as_text(name: str) -> str:
     return public_name(text) if "://" in text else text
 
 
-def _files(source: Location) -> Iterator[ImageFile]:
+def files_in(source: Location) -> Iterator[ImageFile]:
+    """Those in a folder or archive at any depth, less those hidden or left by a file manager."""
     root = _absolute(source)
     try:
         with reaching(root):

@@ -1,12 +1,11 @@
 """Telling masks from pictures where they lie in one folder."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 
 import numpy as np
 
 from bigclust.errors import InputError
-from bigclust.images.files import ImageFile
+from bigclust.images.listing import FileList, are_repeated, hashed
 from bigclust.images.pairing import mask_sign, pair, stem
 from bigclust.images.pixels import decoded
 
@@ -17,25 +16,27 @@ _FLAT_SHARE = 0.85  # A mask that was resized or saved as JPEG has other levels,
 _RIPPLE = 8  # grey levels that JPEG adds to a flat area
 
 
-def masks_among(files: Sequence[ImageFile]) -> set[ImageFile]:
-    """The files that are named as the masks of others, and whose pixels bear that out.
+def masks_among(files: FileList) -> np.ndarray:
+    """Whether each file is named as the mask of another, and its pixels bear that out.
 
     A class of photographs may be called `label`, and binary pictures may be the data, so both are needed.
     """
-    stems = Counter(stem(file.name) for file in files)
-    patterns: dict[str, list[ImageFile]] = defaultdict(list)
-    for file in files:
-        if sign := mask_sign(file.name):
-            patterns[sign].append(file)
-        elif stems[stem(file.name)] > 1:
-            patterns[f"same name.{file.name.rpartition('.')[2].lower()}"].append(file)
-    flat = {sign: group for sign, group in patterns.items() if _mostly_masks(group)}
-    suspects = {file for group in flat.values() for file in group}
-    pictures = [file.name for file in files if file not in suspects]
-    return {file for group in flat.values() if pair(pictures, [f.name for f in group]) for file in group}
+    shares_stem = are_repeated(hashed(stem(file.name) for file in files))
+    patterns = defaultdict(list)
+    for at, file in enumerate(files):
+        # With the extension, since pictures and masks may share a folder such as `segmentation`.
+        if (sign := mask_sign(file.name)) or shares_stem[at]:
+            patterns[sign, file.name.rpartition(".")[2].lower()].append(at)
+    is_mask = np.zeros(len(files), bool)
+    if flat := [group for group in patterns.values() if _mostly_masks(files.take(group))]:
+        is_mask[np.concatenate(flat)] = True
+        pictures = [file.name for file in files.take(np.flatnonzero(~is_mask))]
+        for group in flat:
+            is_mask[group] = bool(pair(pictures, [file.name for file in files.take(group)]))
+    return is_mask
 
 
-def _mostly_masks(files: Sequence[ImageFile]) -> bool:
+def _mostly_masks(files: FileList) -> bool:
     verdicts = []
     for file in files[:: -(-len(files) // _FILES_LOOKED_AT)]:
         try:

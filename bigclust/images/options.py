@@ -18,7 +18,7 @@ class ImageOptions(Options):
         Location | None,
         Option(
             "COCO, Pascal VOC, YOLO or labelme annotations. Each box or polygon is a row, and --truth boxes "
-            "takes their classes.",
+            "takes their classes. 'whole' says that each image is one defect, already cut out.",
             "PATH",
             "whole images",
         ),

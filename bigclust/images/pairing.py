@@ -42,20 +42,27 @@ def pair(pictures: Sequence[str], companions: Sequence[str]) -> dict[int, int]:
     return found
 
 
-def folder_classes(names: Sequence[str]) -> list[str]:
-    """The folder that holds each image, or the one above it if that is only called `images` or the like.
+def nearest(picture: str, companions: Sequence[str]) -> list[int]:
+    """The companions whose folders share the most names with the picture's."""
+    own = set(_plain(picture)[:-1])
+    shared = [len(own.intersection(_plain(name)[:-1])) for name in companions]
+    return [at for at, count in enumerate(shared) if count == max(shared)]
+
+
+def folder_of(name: str) -> str:
+    return posixpath.dirname(name.lstrip("/"))
+
+
+def folder_classes(names: Iterable[str]) -> dict[str, str]:
+    """For each folder that holds images, its name, or the one above if it is only called `images` or alike.
 
     Images that lie beside the class folders are unlabelled.
     """
-    holders = [posixpath.dirname(name.lstrip("/")) for name in names]
-    folders = {holder: holder for holder in holders}
+    folders = {holder: holder for holder in map(folder_of, names)}
     while _last_folder_says_nothing(set(folders.values())):
         folders = {holder: posixpath.dirname(folder) for holder, folder in folders.items()}
     top = posixpath.commonpath(set(folders.values())) if len(folders) > 1 else ""
-    classes = {
-        holder: "" if folder == top else posixpath.basename(folder) for holder, folder in folders.items()
-    }
-    return [classes[holder] for holder in holders]
+    return {holder: "" if folder == top else posixpath.basename(folder) for holder, folder in folders.items()}
 
 
 def _last_folder_says_nothing(folders: set[str]) -> bool:

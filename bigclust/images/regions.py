@@ -52,13 +52,14 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Annotation:
-    """A box or polygons, as an annotation file gives them."""
+    """A box, polygons or a mask, as an annotation file gives them."""
 
     label: str
     corners: tuple[float, float, float, float]  # left, top, right and bottom
     polygons: tuple[tuple[float, ...], ...] = ()  # x and y in turn
     frame_size: tuple[int, int] | None = None  # the width and height that the file states
     is_relative: bool = False  # in shares of the frame's width and height
+    run_lengths: tuple[int, ...] = ()  # of a mask, down the frame's columns: background and defect in turn
 
     def box_in(self, shape: tuple[int, ...]) -> Box:
         """The part that lies in a frame of this shape. Raises InputError if there is none."""
@@ -78,6 +79,8 @@ class Annotation:
 
     def mask_in(self, crop: Box, shape: tuple[int, ...]) -> np.ndarray | None:
         """None for a box, and for a polygon that only repeats its box, as many exporters write."""
+        if self.run_lengths:
+            return self._runs_in(crop, shape[0])
         outlines = [self._in_pixels(polygon, shape) - crop[:2] for polygon in self.polygons]
         if not outlines or (len(outlines) == 1 and _is_upright_rectangle(outlines[0])):
             return None
@@ -85,6 +88,11 @@ class Annotation:
         for outline in outlines:
             ImageDraw.Draw(canvas).polygon(outline.ravel().tolist(), fill=1)
         return np.array(canvas.convert("L")) > 0
+
+    def _runs_in(self, crop: Box, height: int) -> np.ndarray:
+        ends = np.cumsum([0, *self.run_lengths]).clip(crop.x * height, (crop.x + crop.width) * height)
+        columns = np.repeat(np.arange(len(self.run_lengths)) % 2 == 1, np.diff(ends)).reshape(-1, height)
+        return np.ascontiguousarray(columns.T[crop.slices[0]])
 
     def _in_pixels(self, coordinates: tuple[float, ...], shape: tuple[int, ...]) -> np.ndarray:
         points = np.reshape(coordinates, (-1, 2))

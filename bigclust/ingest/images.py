@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,19 +14,22 @@ from bigclust.data.feature_store import ColumnType, FeatureStore, Layout, Locati
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import Described, camera_depth, describe_frame, describe_frames
+from bigclust.images.discovery import NAMED_IN_A_NOTE, list_frames, note
 from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
 from bigclust.images.files import ImageFile, holds_images
-from bigclust.images.frames import Frame, FrameList, list_frames
+from bigclust.images.frames import Frame
+from bigclust.images.listing import FrameList
+from bigclust.images.pairing import folder_classes, folder_of
 from bigclust.images.regions import Box, reference
 from bigclust.ingest.destination import check_destination, refuse_own_input
+from bigclust.ingest.image_append import STAMP_COLUMN, without_stored
 from bigclust.ingest.writer import StoreWriter, write_store
 from bigclust.text import and_more
 
 __all__ = ["describe", "describe_as", "holds_images", "ingest_images"]
 
-_STAMP_COLUMN = "image_stamp"
+_WHOLE = "whole"  # as --boxes
 _BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
-_COMPARED_AT_ONCE = 1 << 13  # rows; each comparison reads whole chunks of the store
 _ENCODER_ADVICE = "A pretrained network separates kinds of defect much better: try --encoder resnet18."
 
 
@@ -87,35 +90,39 @@ def ingest_images(
     store, whose encoder is used. `check_ids` may refuse the rows' ids before any image is described.
     """
     sources = [sources] if isinstance(sources, str | os.PathLike) else sources
+    if is_cut_out := boxes == _WHOLE:
+        boxes = None
     refuse_own_input(out, [*sources, masks, boxes, encoder])
     path = check_destination(out, append=append, overwrite=overwrite)
     old = FeatureStore.open(path) if append and is_feature_store(path) else None
     if old:
         truth, like = _truth_of(old, truth), old.layout
     _check_options(truth, boxes, like, old)
-    listing = list_frames(sources, masks, boxes)
-    frames = listing.frames
-    if truth == "folder" and not old and not any(frame.folder for frame in frames):
+    had_regions = like is not None and _BOX_COLUMNS[0] in like.kept
+    frames, notes = list_frames(sources, masks, boxes, whole=is_cut_out or bool(like and not had_regions))
+    has_regions = bool(frames.masks or frames.annotations)
+    if had_regions and not has_regions and not is_cut_out:
+        raise InputError(
+            "The earlier defects were cut out of their frames by masks or boxes, and these images have none. "
+            "Give --masks or --boxes or, if each image is one defect that is already cut out, --boxes whole."
+        )
+    classes = folder_classes(frames.names()) if truth == "folder" else {}
+    if truth == "folder" and not old and not any(classes.values()):
         raise InputError("--truth folder found no class folders. Put each class's images in its own folder.")
     if check_ids:
         check_ids([name for frame in frames for name in frame.ids])
 
-    has_regions = any(frame.mask or frame.annotations for frame in frames)
-    if like:
-        describer = Describer.like(like, encoder)
-        if _BOX_COLUMNS[0] in like.kept and not has_regions:
-            listing.notes.append(
-                "The earlier defects were cut out by masks or boxes, and these images have none, so each is "
-                "taken as one defect, already cut out. If they are whole frames, give --masks or --boxes."
-            )
-    else:
-        describer = Describer.new(encoder, camera_depth([frame.file for frame in frames]))
+    describer = Describer.like(like, encoder) if like else Describer.new(encoder, camera_depth(frames))
     layout = old.layout if old else _layout(describer, truth, has_regions)
 
     checkpoints = path.with_name(f".{path.name}.bigclust-described")
     try:
         with write_store(path, layout, append=append, overwrite=overwrite) as writer:
-            _write(writer, _without_stored(listing, old, describer), describer, checkpoints)
+            if old:
+                frames, held = without_stored(frames, old, describer)
+                notes += [f"Images that the store already held, not added again: {held:,}."] if held else []
+            notes += _write(writer, frames, classes, describer, checkpoints)
+            writer.notes += [each for each in notes if each not in writer.notes]
             if not like:
                 writer.notes += _notes_on(describer, suggest=encoder is None)
     except InputError as error:
@@ -158,13 +165,20 @@ def _notes_on(describer: Describer, suggest: bool) -> list[str]:
 def _layout(describer: Describer, truth: str | None, has_regions: bool) -> Layout:
     types = dict.fromkeys(_BOX_COLUMNS if has_regions else (), ColumnType("float64"))
     roles = Roles(id="path", truth=(truth,) if truth else (), image="file")
-    kept = ("file", "unreadable", HASH_COLUMN, _STAMP_COLUMN, *types)
+    kept = ("file", "unreadable", HASH_COLUMN, STAMP_COLUMN, *types)
     return Layout(describer.columns, describer.groups(), "float32", roles, kept, types, describer.record)
 
 
-def _write(writer: StoreWriter, listing: FrameList, describer: Describer, checkpoints: Path) -> None:
-    ids, hashes, unreadable, misplaced = (list[str]() for _ in range(4))
-    for frames, described in describe_frames(listing.frames, describer, checkpoints):
+def _write(
+    writer: StoreWriter,
+    listed: FrameList,
+    classes: Mapping[str, str],
+    describer: Describer,
+    checkpoints: Path,
+) -> list[str]:
+    """Returns notes on the rows."""
+    first_row, hashes, unreadable, misplaced = writer.rows, [], list[str](), list[str]()
+    for frames, described in describe_frames(listed, describer, checkpoints):
         names = np.array([name for frame in frames for name in frame.ids], object)
         for at in np.flatnonzero(described.problems != ""):
             (misplaced if described.misplaced[at] else unreadable).append(
@@ -176,24 +190,33 @@ def _write(writer: StoreWriter, listing: FrameList, describer: Describer, checkp
         writer.write(
             described.features[fits],
             ids=names[fits],
-            truth=_classes(frames, truth[0])[fits] if truth else None,
+            truth=_classes(frames, truth[0], classes)[fits] if truth else None,
             kept={name: columns[name][fits] for name in writer.layout.kept},
         )
-        ids += names[fits].tolist()
-        hashes += described.hashes[fits].tolist()
-    if len(unreadable) == len(ids) == writer.rows:
+        hashes.append(described.hashes[fits].astype(bytes))
+    if len(unreadable) == writer.rows and not first_row:
         raise InputError(
             f"None of the images can be read: {and_more(unreadable + misplaced)}. Check the files."
         )
-    listing.note("Unreadable images, kept as rows of NaN", unreadable)
-    listing.note("Boxes that do not fit their image, left out", misplaced)
-    groups = duplicate_groups(hashes)
-    copies = np.flatnonzero(groups != np.arange(len(groups)))
-    listing.note(
-        f"Near duplicates of an earlier image ({len(copies):,}), which never test one another",
-        [f"{ids[row]} of {ids[groups[row]]}" for row in copies],
-    )
-    writer.notes += [note for note in listing.notes if note not in writer.notes]
+    groups = duplicate_groups(each.decode() for batch in hashes for each in batch)
+    return [
+        *note("Unreadable images, kept as rows of NaN", unreadable),
+        *note("Boxes that do not fit their image, left out", misplaced),
+        *_duplicates_note(writer, groups, first_row),
+    ]
+
+
+def _duplicates_note(writer: StoreWriter, groups: np.ndarray, first_row: int) -> list[str]:
+    if not len(copies := np.flatnonzero(groups != np.arange(len(groups)))):
+        return []
+    named = [
+        f"{writer.id_at(first_row + row)} of {writer.id_at(first_row + int(groups[row]))}"
+        for row in copies[:NAMED_IN_A_NOTE].tolist()
+    ]
+    return [
+        f"Near duplicates of an earlier image ({len(copies):,}), which never test one another: "
+        f"{and_more(named, NAMED_IN_A_NOTE, len(copies))}."
+    ]
 
 
 def _context(frames: Sequence[Frame], described: Described) -> dict[str, np.ndarray]:
@@ -205,51 +228,12 @@ def _context(frames: Sequence[Frame], described: Described) -> dict[str, np.ndar
         "file": np.array(list(map(reference, files, boxes)), object),
         "unreadable": described.problems,
         HASH_COLUMN: described.hashes,
-        _STAMP_COLUMN: np.repeat([frame.stamp() for frame in frames], counts),
+        STAMP_COLUMN: np.repeat([frame.stamp() for frame in frames], counts),
         **dict(zip(_BOX_COLUMNS, places.T, strict=True)),
     }
 
 
-def _classes(frames: Sequence[Frame], truth: str) -> np.ndarray:
+def _classes(frames: Sequence[Frame], truth: str, of_folder: Mapping[str, str]) -> np.ndarray:
     if truth == "boxes":
         return np.array([each.label for frame in frames for _, each in frame.annotations], object)
-    return np.array([frame.folder for frame in frames for _ in frame.ids], object)
-
-
-def _without_stored(listing: FrameList, store: FeatureStore | None, describer: Describer) -> FrameList:
-    """Lets a folder that has grown be appended again, at the cost of its new images alone."""
-    if store is None or store.ids is None:
-        return listing
-    rows = {name: row for row, name in enumerate(np.asarray(store.ids[: store.rows]).tolist())}
-    column = store.kept.get(_STAMP_COLUMN)
-    stamps = np.full(store.rows, "") if column is None else np.asarray(column[: store.rows])
-    new, touched, held = [], [], 0
-    for frame in listing.frames:
-        known = [rows[name] for name in frame.ids if name in rows]
-        if not known:
-            new.append(frame)
-        elif not (stamp := frame.stamp()) or stamp != stamps[known[0]]:
-            touched.append(frame)
-            if boxes := tuple(each for each in frame.annotations if f"{frame.name}#{each[0]}" not in rows):
-                new.append(replace(frame, annotations=boxes))
-        held += len(known)
-    _refuse_changed(touched, store, rows, describer)
-    notes = [f"Images that the store already held, not added again: {held:,}."]
-    return FrameList(new, listing.notes + notes if held else listing.notes)
-
-
-def _refuse_changed(
-    frames: list[Frame], store: FeatureStore, rows: dict[str, int], describer: Describer
-) -> None:
-    """A file that was copied has a new time, so only its features can tell whether it is the same picture."""
-    for first in range(0, len(frames), _COMPARED_AT_ONCE):
-        some = frames[first : first + _COMPARED_AT_ONCE]
-        features = np.vstack([described.features for _, described in describe_frames(some, describer)])
-        known = {name: at for at, name in enumerate(n for frame in some for n in frame.ids) if name in rows}
-        before = np.asarray(store.features.oindex[np.array([rows[name] for name in known]), :])
-        same = np.isclose(before, features[list(known.values())], atol=1e-3, equal_nan=True).all(axis=1)
-        if not same.all():
-            raise InputError(
-                f"The store already has another image under the id {list(known)[same.argmin()]!r}. "
-                "Rename the new image or its folder, or ingest everything again with --overwrite."
-            )
+    return np.array([of_folder[folder_of(frame.name)] for frame in frames for _ in frame.ids], object)

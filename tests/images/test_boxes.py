@@ -146,10 +146,66 @@ def test_an_append_adds_the_boxes_that_were_drawn_since(frames, tmp_path):
     assert (store.rows, store.ids[:][-1], store.truth[:][-1]) == (4, "b.png#2", "hole")
 
 
-def test_whole_frames_after_boxes_are_pointed_out(frames, tmp_path):
+def test_whole_frames_after_boxes_are_refused_unless_they_are_cut_out(frames, tmp_path):
     write_voc(frames, BOXES, (WIDTH, HEIGHT))
-    earlier = ingest_images(frames, tmp_path / "earlier", boxes=frames).layout
-    assert "already cut out" in str(ingest_images(frames, tmp_path / "out", like=earlier).notes)
+    earlier = ingest_images(frames, tmp_path / "earlier", boxes=frames)
+    for out, options in [("out", {"like": earlier.layout}), ("earlier", {"append": True})]:
+        with pytest.raises(InputError, match=r"Give --masks or --boxes or.*--boxes whole"):
+            ingest_images(frames, tmp_path / out, **options)
+    crop = save(tmp_path / "crops/a.png", noise(0, (HEIGHT, WIDTH))[7:33, 10:50])
+    later = ingest_images(crop.parent, tmp_path / "out", like=earlier.layout, boxes="whole")
+    np.testing.assert_array_equal(features(later), features(earlier)[:1])
+
+
+def test_a_run_length_mask_gives_what_the_same_mask_gives_as_an_image(frames, tmp_path):
+    down, across = np.indices((HEIGHT, WIDTH))
+    tail = (abs(down - across // 2 - 20) < 2) & (across > 44) & (across < 56)
+    mask = (np.hypot(down - 30, across - 40) < 9) | tail
+    plain = np.diff([0, *(np.flatnonzero(np.diff(mask.ravel("F"))) + 1), mask.size]).tolist()
+    compressed = r"jV29l12N2N2N2O0000000000000001N]ND_1:cNF]18dNH]16eNJk1010O010O010O0nX2"  # by pycocotools
+    annotations = [
+        {"image_id": 1, "segmentation": {"size": [HEIGHT, WIDTH], "counts": counts}}
+        for counts in (plain, compressed, plain[:-1])
+    ]
+    document = {"images": [{"id": 1, "file_name": "b.png"}], "annotations": annotations}
+    (tmp_path / "coco.json").write_text(json.dumps(document))
+    store = ingest_images(frames, tmp_path / "out", boxes=tmp_path / "coco.json")
+    expected = describe(frames / "b.png", save(tmp_path / "mask.png", mask))
+    np.testing.assert_array_equal(features(store), [expected] * 2)
+    assert "cannot be read, left out: b.png#3" in store.notes[0]
+
+
+@pytest.mark.parametrize("write", [write_voc, write_coco, write_yolo, write_labelme])
+def test_splits_that_share_file_names_keep_their_own_boxes_and_classes(tmp_path, write):
+    for split, label in [("train", "dent"), ("valid", "hole")]:
+        save(tmp_path / "set" / split / "images/1.png", noise(0))
+        (labels := tmp_path / "set" / split / "labels").mkdir()
+        write(labels, {"1": [(label, 1, 1, 9, 9)]}, (32, 24))
+
+    def classes(images):
+        store = ingest_images(images, tmp_path / "out", boxes=tmp_path / "set", truth="boxes", overwrite=True)
+        return store.truth[:].tolist()
+
+    assert classes(tmp_path / "set") == ["dent", "hole"]
+    assert classes(tmp_path / "set/valid/images") == ["hole"]
+    with pytest.raises(InputError, match=r"both have boxes for '1\.png'"):
+        classes(save(tmp_path / "elsewhere/1.png", noise(0)).parent)
+
+
+def test_a_coco_file_is_named_after_its_split(tmp_path):
+    for split, label in [("train", "dent"), ("val", "hole")]:
+        save(tmp_path / "set" / split / "1.png", noise(0))
+        write_coco(tmp_path, {"1": [(label, 1, 1, 9, 9)]}, (32, 24))
+        (tmp_path / "coco.json").rename(tmp_path / f"set/instances_{split}.json")
+    store = ingest_images(tmp_path / "set", tmp_path / "out", boxes=tmp_path / "set", truth="boxes")
+    assert store.truth[:].tolist() == ["dent", "hole"]
+
+
+def test_lists_of_images_and_prose_are_no_yolo_boxes(frames, tmp_path):
+    write_voc(frames, BOXES, (WIDTH, HEIGHT))
+    (frames / "dent_train.txt").write_text("000005 -1\n000007  1\n")
+    (frames / "README.txt").write_text("1. Unpack the set into a folder.")
+    assert ingest_images(frames, tmp_path / "out", boxes=frames).rows == 3
 
 
 def test_views_show_the_defect_and_its_frame(frames):

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 from pictures import noise, save
 from PIL import Image
 from scipy.sparse.csgraph import connected_components
@@ -24,7 +25,9 @@ def test_a_picture_saved_again_resized_or_darker_is_a_near_duplicate():
     assert duplicate_groups([*hashes, "", ""]).tolist() == [0, 1, 1, 1, 1, 1, 6, 7, 8]
 
 
-def test_groups_are_those_of_comparing_all_pairs():
+@pytest.mark.parametrize("held", [5, 1 << 20])
+def test_groups_are_those_of_comparing_all_pairs(held, monkeypatch):
+    monkeypatch.setattr("bigclust.images.duplicates._MOST_PAIRS", held)
     random = np.random.default_rng(0)
     bits = (random.random((60, 256)) < 0.5)[random.integers(0, 60, 200)] ^ (random.random((200, 256)) < 0.17)
     labels = connected_components((bits[:, None] != bits).sum(axis=2) <= MOST_DIFFERING_BITS)[1]
@@ -38,7 +41,8 @@ def test_the_search_among_many_finds_the_close_pairs():
     assert duplicate_groups(as_hashes(bits)).tolist() == [*range(2500)] * 2
 
 
-def test_parts_that_all_look_alike_are_not_one_group():
+def test_parts_that_all_look_alike_are_not_one_group(monkeypatch):
+    monkeypatch.setattr("bigclust.images.duplicates._MOST_PAIRS", 500)
     random = np.random.default_rng(0)
     bits = (random.random(256) < 0.5) ^ (random.random((100, 256)) < 0.15)
     bits[99] = bits[3] ^ (np.arange(256) < 5)

@@ -2,6 +2,8 @@ import io
 import os
 import shutil
 import tarfile
+import tracemalloc
+import zipfile
 
 import fsspec
 import numpy as np
@@ -19,6 +21,7 @@ from bigclust.images import describing, views
 from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.images.describer import Describer
 from bigclust.images.descriptors import describe_pixels
+from bigclust.images.discovery import list_frames
 from bigclust.ingest.images import holds_images, ingest_images
 from bigclust.ingest.stored import context_of
 
@@ -70,6 +73,38 @@ def test_an_append_describes_only_what_is_new_or_touched(folder, tmp_path, descr
     os.utime(folder / "1.png", (0, 0))
     described.clear()
     assert (ingest_images(folder, tmp_path / "out", append=True).rows, len(described)) == (5, 2)
+
+
+def test_an_append_adds_the_next_shard_and_reads_no_earlier_one(folder, tmp_path, described):
+    (tmp_path / "shards").mkdir()
+    for seed in range(2):
+        with tarfile.open(tmp_path / f"shards/{seed}.tar", "w") as tar:
+            entry = tarfile.TarInfo("a.png")  # whose time is 0
+            entry.size = len(content := (folder / f"{seed}.png").read_bytes())
+            tar.addfile(entry, io.BytesIO(content))
+        store = ingest_images(tmp_path / "shards", tmp_path / "out", append=True)
+    assert (store.ids[:].tolist(), len(described)) == (["0.tar/a.png", "1.tar/a.png"], 2)
+
+
+def test_naming_a_second_source_does_not_add_the_first_again(folder, tmp_path):
+    ingest_images(folder, tmp_path / "out")
+    more = save(tmp_path / "more/0.png", noise(9)).parent
+    assert ingest_images([folder, more], tmp_path / "out", append=True).ids[3:].tolist() == [
+        "3.png",
+        "more/0.png",
+    ]
+
+
+def test_a_listed_file_takes_under_300_bytes(tmp_path):
+    with zipfile.ZipFile(tmp_path / "many.zip", "w") as archive:
+        for number in range(4000):
+            archive.writestr(f"camera_{number % 4}/{number:08}.png", b"")
+    before = pa.total_allocated_bytes()
+    tracemalloc.start()
+    frames, _ = list_frames([tmp_path / "many.zip"])
+    held = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - before
+    tracemalloc.stop()
+    assert frames[-1].name == "camera_3/00003999.png" and held < 300 * len(frames)
 
 
 def test_an_interrupted_ingest_goes_on_where_it_stopped(folder, tmp_path, described, monkeypatch):

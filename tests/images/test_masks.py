@@ -4,8 +4,8 @@ from pictures import defect, features, save
 
 from bigclust.errors import InputError
 from bigclust.images.descriptors import describe_pixels
-from bigclust.images.frames import list_frames
-from bigclust.images.pairing import folder_classes, pair
+from bigclust.images.discovery import list_frames
+from bigclust.images.pairing import folder_classes, folder_of, pair
 from bigclust.ingest.images import ingest_images
 
 KINDS = ("scratch", "spot")
@@ -42,6 +42,7 @@ def test_the_masks_of_mvtec_are_no_rows_and_find_their_images(mvtec, tmp_path, n
     ("picture", "mask"),
     [
         ("{kind}/Imgs/{n}.jpg", "{kind}/Imgs/{n}.png"),
+        ("steel_segmentation/{kind}/{n}.jpg", "steel_segmentation/{kind}/{n}.png"),
         ("{kind}/Part{n}.jpg", "{kind}/Part{n}_label.bmp"),
         ("{kind}/{n}.png", "{kind}/{n}_GT.png"),
         ("{kind}/{n}.png", "{kind}/mask_{n}.jpg"),
@@ -56,7 +57,9 @@ def test_masks_are_found_however_a_set_lays_them_out(tmp_path, picture, mask):
     for place in places:
         for pattern, pixels in zip((picture, mask), defect(place["n"], place["kind"]), strict=True):
             save(tmp_path / pattern.format(**place), pixels)
-    found = [(frame.name, frame.mask.name, frame.folder) for frame in list_frames([tmp_path]).frames]
+    frames, _ = list_frames([tmp_path])
+    classes = folder_classes(frames.names())
+    found = [(frame.name, frame.mask.name, classes[folder_of(frame.name)]) for frame in frames]
     assert found == [(picture.format(**place), mask.format(**place), place["kind"]) for place in places]
 
 
@@ -65,8 +68,8 @@ def test_photographs_named_like_masks_and_binary_data_stay_rows(tmp_path):
         save(tmp_path / "photos" / name, defect(0)[0])
     for name in ("masks/1.png", "masks/2.png", "other/3.png"):
         save(tmp_path / "maps" / name, defect(0)[1])
-    assert len(list_frames([tmp_path / "photos"]).frames) == 4
-    assert len(list_frames([tmp_path / "maps"]).frames) == 3
+    assert len(list_frames([tmp_path / "photos"])[0]) == 4
+    assert len(list_frames([tmp_path / "maps"])[0]) == 3
 
 
 def test_a_mask_never_goes_to_another_class_or_an_ambiguous_image():
@@ -76,7 +79,14 @@ def test_a_mask_never_goes_to_another_class_or_an_ambiguous_image():
 
 
 def test_the_folder_of_images_may_be_named_as_that_of_the_masks(mvtec):
-    assert list_frames([mvtec], masks=mvtec) == list_frames([mvtec])
+    assert list(list_frames([mvtec], masks=mvtec)[0]) == list(list_frames([mvtec])[0])
+
+
+def test_masks_among_later_images_are_applied_only_if_the_earlier_had_some(mvtec, tmp_path):
+    earlier = ingest_images(mvtec / "test", tmp_path / "earlier")
+    later = ingest_images(mvtec, tmp_path / "later", like=earlier.layout)
+    assert later.rows == 8
+    np.testing.assert_array_equal(features(later)[:6], features(earlier))
 
 
 def test_two_masks_for_one_image_are_refused(mvtec):
@@ -86,7 +96,10 @@ def test_two_masks_for_one_image_are_refused(mvtec):
 
 
 def test_a_split_is_no_class():
-    assert folder_classes(["train/dent/1.png", "test/dent/1.png"]) == ["dent", "dent"]
+    assert folder_classes(["train/dent/1.png", "test/dent/1.png"]) == {
+        "train/dent": "dent",
+        "test/dent": "dent",
+    }
 
 
 @pytest.mark.slow

@@ -131,8 +131,7 @@ _BUILT_IN: dict[str, type[_Pretrained]] = {kind.name: kind for kind in (ResNet18
 
 
 def load_encoder(source: str) -> Encoder:
-    """From a name, a folder of weights, "
-    "or an ONNX file."""
+    """From a name, a folder of weights, or an ONNX file."""
     path = Path(source).expanduser().absolute()
     if source not in _BUILT_IN and not path.exists():
         raise InputError(
