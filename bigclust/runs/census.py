@@ -11,8 +11,9 @@ from bigclust.classes.decisions import Decisions
 from bigclust.engine.statistic import joined
 from bigclust.runs.finished import FinishedRun, Selection
 
-# Either takes a core about a second.
-_MOST_ROWS, _MOST_COMPARISONS = 1_000_000, 400_000_000
+# A month of a mill's defects is counted exactly, which takes a core a few seconds at most.
+_MOST_ROWS, _MOST_OPERATIONS = 350_000, 8_000_000_000
+_OVERHEAD = 16  # of comparing a row with a point, beside one operation for each coordinate
 _BATCH_ROWS = 1 << 17
 
 
@@ -65,8 +66,8 @@ class ClassCensus:
 
 def census_batches(run: FinishedRun, comparisons: int) -> list[Selection]:
     """All rows, if classifying one takes few enough `comparisons`, and else the sample."""
-    kept = run.triage.kept
-    if len(kept) < run.triage.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_COMPARISONS // comparisons):
+    kept, each_row = run.triage.kept, comparisons * (run.triage.embedding.width + _OVERHEAD)
+    if len(kept) < run.triage.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_OPERATIONS // each_row):
         return [slice(start, start + _BATCH_ROWS) for start in range(0, run.n_rows, _BATCH_ROWS)]
     return [kept.rows if len(kept) == run.triage.sizes.sum() else kept.rows[kept.stands_for > 0]]
 
