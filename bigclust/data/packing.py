@@ -126,7 +126,9 @@ def unmasked(values: Any) -> np.ndarray:
     if not np.ma.isMaskedArray(values):
         return np.asarray(values)
     if names := values.dtype.names:
-        return np.asarray(np.rec.fromarrays([unmasked(values[name]) for name in names], names=list(names)))
+        columns = [unmasked(values[name]) for name in names]
+        members = [(name, each.dtype, each.shape[1:]) for name, each in zip(names, columns, strict=True)]
+        return np.asarray(np.rec.fromarrays(columns, np.dtype(members)))
     if values.dtype.kind in "biuf":
         return np.ma.filled(values.astype(float_type(values.dtype)), np.nan)
     return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload]

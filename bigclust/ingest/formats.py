@@ -105,7 +105,7 @@ def recognise(source: Any) -> tuple[Format, Any]:
         if is_feature_store(source):
             return STORE, source
         node = open_node(absolute(source))
-        return ZARR_GROUP if hasattr(node, "members") else ZARR_ARRAY, node
+        return _format_of_object(node), node
     if is_delta(source):
         return DELTA, source
     file = File(source)

@@ -184,7 +184,7 @@ def _refuse_parts_of_tables(places: list[Place]) -> None:
         except InputError:  # A login may be good for one prefix alone.
             return False
 
-    for table in filter(is_known_as_delta, folders):
+    if table := next(filter(is_known_as_delta, folders), None):
         raise InputError(
             f"{public_name(str(table))} is a Delta table, whose files include deleted rows. Name that folder."
         )

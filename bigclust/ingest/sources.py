@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import os
 import struct
-import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import pyarrow as pa
 
@@ -28,6 +28,8 @@ from bigclust.ingest.table import ReadOptions, Table
 
 Source = Any  # a path, a URL, a DataFrame, an Arrow stream or an array
 
+_DAMAGE = (OSError, EOFError, ValueError, pa.ArrowException, csv.Error, struct.error, BadZipFile, zlib.error)
+
 
 def expand(sources: Source | list[Source]) -> list[Source]:
     """One entry for each file, database or object. A file on a disk is a Path, and a URL is a str."""
@@ -38,8 +40,8 @@ def expand(sources: Source | list[Source]) -> list[Source]:
     if not found:
         raise InputError("There is nothing to ingest. Give at least one source.")
     named = Counter(each.resolve() if isinstance(each, Path) else each for each in filter(is_path, found))
-    for twice in (place for place, count in named.items() if count > 1):
-        raise InputError(f"{name_of(twice)} is among the sources twice. Name it once.")
+    if twice := [place for place, count in named.items() if count > 1]:
+        raise InputError(f"{name_of(twice[0])} is among the sources twice. Name it once.")
     return found
 
 
@@ -95,17 +97,8 @@ def _blaming(source: Source) -> Iterator[None]:
             yield
         except (InputError, MemoryError):
             raise
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            pa.ArrowException,
-            csv.Error,
-            struct.error,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as e:
-            cause = public_name(str(e)).rstrip(".")
+        except _DAMAGE as error:
+            cause = public_name(str(error)).rstrip(".")
             raise InputError(
                 f"Cannot read {name_of(source)}: {cause}. Check that it is whole, or export it again."
             ) from None

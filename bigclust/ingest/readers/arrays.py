@@ -241,8 +241,9 @@ def _to_arrow(source: str, name: str, block: np.ndarray) -> pa.Array:
     if block.dtype == "S1" and block.ndim == 2 and block.shape[1]:  # NetCDF's text, a character at a time
         block = np.ascontiguousarray(block).view(f"S{block.shape[1]}")[:, 0]
     kind, width = block.dtype.kind, math.prod(block.shape[1:])
+    refusal = f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it."
     if kind in "cV" or not width:
-        raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
+        raise InputError(refusal)
     if kind in "OTmM":
         import pandas as pd
 
@@ -258,5 +259,5 @@ def _to_arrow(source: str, name: str, block: np.ndarray) -> pa.Array:
     if block.ndim == 1 or (width == 1 and kind not in "biuf"):
         return values
     if kind not in "biuf" and not is_numeric(values.type):
-        raise InputError(f"{name!r} in {source} holds {block.dtype}, not real numbers. Convert or remove it.")
+        raise InputError(refusal)
     return pa.FixedSizeListArray.from_arrays(values, width)

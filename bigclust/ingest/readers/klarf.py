@@ -214,11 +214,9 @@ class _Parser:
         declared = self._until("}")
         columns = tuple(map(str.upper, declared[1::2]))
         image_list = next((at for at, kind in enumerate(declared[::2]) if kind == "ImageList"), None)
-        source, expected, count = (
-            _DefectList(fields, _renamed(columns, image_list), 1000),
-            self._until("{")[1:],
-            0,
-        )
+        names = tuple(_IMAGE_LISTS[0] if at == image_list else each for at, each in enumerate(columns))
+        source = _DefectList(fields, names, units=1000)
+        expected, count = self._until("{")[1:], 0
         for count, cells in enumerate(self._marked_rows(), 1):  # noqa: B007
             if name == ["DefectList"]:
                 if len(cells) != len(columns) and (image_list is None or len(cells) < len(columns) - 1):
@@ -242,10 +240,6 @@ class _Parser:
                 del cells[-1:]
             else:
                 cells.append(token.strip('"'))
-
-
-def _renamed(columns: tuple[str, ...], image_list: int | None) -> tuple[str, ...]:
-    return tuple(_IMAGE_LISTS[0] if at == image_list else name for at, name in enumerate(columns))
 
 
 def _without_images(cells: list[str], width: int, image_list: int | None) -> list[str]:
