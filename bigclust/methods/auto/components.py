@@ -68,7 +68,7 @@ def simplified(cluster: list[Component], edges: np.ndarray) -> list[Component]:
     if len(cluster) > 2 and whole.cost - sum(each.cost for each in cluster) < _WHOLE_LOSS * whole.weight:
         return [whole]  # A cloud that was cut like a cake is Gaussian as a whole, but not slice by slice.
     while True:
-        reach = {each: edges[each.parts].any(axis=0) for each in cluster}
+        reach = {each: edges[each.parts].sum(axis=0) for each in cluster}
         pairs = [(a, b) for a, b in itertools.combinations(cluster, 2) if reach[a][b.parts].any()]
         best = min(pairs, key=lambda pair: pair[0].loss_with(pair[1]), default=None)
         if best is None or best[0].loss_with(best[1]) > _PAIR_LOSS:
@@ -79,7 +79,7 @@ def simplified(cluster: list[Component], edges: np.ndarray) -> list[Component]:
 def halved(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """New labels, with each group cut in two by 2-means from its longest axis."""
     halves = 2 * labels
-    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_TO_HALVE):
+    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_TO_HALVE).tolist():
         group = Component.of(label, np.flatnonzero(labels == label), points, weights)
         offsets, own = points[group.rows] - group.mean, weights[group.rows]
         beyond = offsets @ group.longest_axis > 0

@@ -96,7 +96,7 @@ class Merging:
                 or self._valley(one.rows, other.rows).reaches(*_BEYOND_DOUBT)
             ):
                 return None
-        return max(map(tuple, pairs), key=lambda pair: self.links[pair])
+        return max(((first, second) for first, second in pairs), key=lambda pair: self.links[pair])
 
     def _touching(self, first: int, second: int) -> tuple[Component, Component]:
         """The two components with most contact. An edge counts for the rows that its ends stand for."""
