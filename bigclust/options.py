@@ -113,7 +113,7 @@ class Options:
         return {f.name for f in fields(self) if differs(getattr(self, f.name), f.default)}
 
     def named(self) -> set[str]:
-        """The options that the caller wrote out, even if at their defaults."""
+        """The options that the caller wrote out, even at their defaults. `replace` and `part` forget."""
         return vars(self).get("_named", set()) | self.given()
 
     def defaulting_to(self, settings: Mapping[str, Any]) -> Self:

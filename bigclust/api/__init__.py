@@ -1,1 +1,1 @@
-"""The public functions, one file for each command."""
+"""The public functions, a file for each command, and the steps that they share."""

@@ -25,11 +25,12 @@ from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.as_data import open_data
-from bigclust.runs.job import FEATURES, carry_out, settings_of
+from bigclust.runs.job import carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.levels import LEVELS, save_levels
+from bigclust.runs.levels import LEVELS_FILE, save_levels
 from bigclust.runs.origin import MATRIX, keep_matrix
 from bigclust.runs.previous import PreviousRun
+from bigclust.runs.record import FEATURES
 from bigclust.runs.run_summary import Clustered, RunSummary
 from bigclust.runs.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
@@ -57,8 +58,8 @@ class Clustering:
             **settings_of(*map(options.part, (MethodOptions, Reading, Preprocessing, Scoring, ClassOptions))),
         }
 
-    def carry_out(self) -> RunSummary:
-        options, outputs = self.options, (*OUTPUTS, LEVELS, MATRIX)
+    def run(self) -> RunSummary:
+        options, outputs = self.options, (*OUTPUTS, LEVELS_FILE, MATRIX)
         summary = carry_out(
             RunSummary, options.out, options.X, self.settings, outputs, options.overwrite, self._work
         )
@@ -91,7 +92,7 @@ class Clustering:
             assert self.previous and isinstance(self.previous.summary, RunSummary)
             sweep = replace(sweep, levels=self.previous.summary.levels, rule="the level that was asked for")
         if fitted[1:] and not method_named(options.method).cut:
-            save_levels(folder.claim(LEVELS), fitted, model)
+            save_levels(folder.claim(LEVELS_FILE), fitted, model)
         if isinstance(dataset.source, InMemory):
             keep_matrix(folder.claim(MATRIX), dataset.source)
         summary = Clustered.joining(
@@ -114,8 +115,8 @@ class Clustering:
     def _scaled(self, folder: JobFolder, dataset: Dataset) -> Scaled:
         options = self.options
         if self.previous is None:
-            tames = method_named(options.method).chooses_k
-            decide = partial(decide_scaling, dataset, options, options.seed, tame_matrices=tames)
+            chooses_k = method_named(options.method).chooses_k
+            decide = partial(decide_scaling, dataset, options, options.seed, tame_matrices=chooses_k)
             return folder.checkpointed("scaling", decide)
         self.previous.check(options)
         preparation = self.previous.model.preparation_for(dataset.source, options.missing)

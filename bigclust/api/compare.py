@@ -6,7 +6,7 @@ import numpy as np
 
 from bigclust.api.options import CompareOptions
 from bigclust.api.scratch import open_with_scratch
-from bigclust.data.storage import write_bytes
+from bigclust.data import files
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
@@ -51,7 +51,7 @@ def compare(options: CompareOptions) -> ComparisonSummary:
     def measure_and_plot(folder: JobFolder) -> ComparisonSummary:
         summary = measure()
         for name, content in draw(summary.groups, summary.combinations).items():
-            write_bytes(folder.claim(name), content)
+            files.write(folder.claim(name), content)
         return ComparisonSummary.joining(summary, Provenance.of_job(options.data, settings), plots=PLOTS)
 
     if options.out is None:

@@ -10,7 +10,7 @@ from bigclust.errors import InputError
 from bigclust.methods import method_named
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
-from bigclust.runs.levels import LEVELS, load_levels
+from bigclust.runs.levels import LEVELS_FILE, load_levels
 from bigclust.runs.origin import features_of
 from bigclust.runs.previous import PreviousRun
 from bigclust.runs.run_summary import RunSummary
@@ -46,7 +46,7 @@ def cut(options: CutOptions) -> RunSummary:
     if cut_at := method_named(model.method).cut:
         models: Sequence[Model] = [cut_at(model, k)]
     else:
-        models = load_levels(f"{previous.location}/{LEVELS}", model) if levels[1:] else [model]
+        models = load_levels(f"{previous.location}/{LEVELS_FILE}", model) if levels[1:] else [model]
     settings = {name: summary.settings[name] for name in _KEPT}
     again = RunOptions(
         features_of(previous.run),
@@ -57,4 +57,4 @@ def cut(options: CutOptions) -> RunSummary:
         holdout_by=summary.holdout_by,
         **settings,
     )
-    return Clustering(again, lambda *_: list(models), previous, is_cut=True).carry_out()
+    return Clustering(again, lambda *_: list(models), previous, is_cut=True).run()

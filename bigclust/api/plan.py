@@ -11,7 +11,7 @@ from bigclust.api.options import RunOptions
 from bigclust.classes.embedding import coordinate_bytes
 from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
-from bigclust.data.source import Source
+from bigclust.data.source import InMemory, Source
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
 from bigclust.engine.memory import LIBRARIES, Need, cache_room, keeps_blocks
@@ -94,7 +94,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     has_ids = bool(dataset.ids or reading.id)
     per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
     per_row += coordinate_bytes(rows.n_columns)
-    if not counted:  # The table is stored too.
+    if not counted or isinstance(dataset.source, InMemory):  # The features are stored too.
         per_row += rows.row_bytes
     size = rows.n_rows * rows.row_bytes
     return replace(

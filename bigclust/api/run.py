@@ -49,7 +49,7 @@ def run(options: RunOptions) -> RunSummary | Plan:
         return planned.shown_as(plan_text.of_plan(planned))
     if options.out is None:
         raise InputError("Name the folder for the results with -o, or pass --dry-run.")
-    return job.carry_out()
+    return job.run()
 
 
 def _completed(options: RunOptions, previous: PreviousRun | None) -> RunOptions:

@@ -27,7 +27,8 @@ from bigclust.validity.options import Scoring
 def score(options: ScoreOptions) -> ScoreSummary:
     """How good a labelling of `data` is.
 
-    Unlike `bigclust.evaluate`, this reads tables and images, and scales and skips rows as a run does.
+    Unlike `bigclust.evaluate`, this reads tables and images, and scales and skips rows as a run with
+    `k` does: a bare matrix is not scaled unless `scale` says so.
     """
     scoring, seed = checked(options.part(Scoring)), options.seed
     study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)

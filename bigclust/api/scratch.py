@@ -6,7 +6,7 @@ from bigclust.engine import worker_checks
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.runs.as_data import open_data
-from bigclust.runs.job import FEATURES
+from bigclust.runs.record import FEATURES
 
 _REMEDY = (
     "Put it where all workers reach it by the same path. A table is first copied to a temporary folder: "

@@ -240,7 +240,12 @@ def _vector(name: str) -> np.ndarray | None:
 def _names(given: Any) -> list[str]:
     """One example or several, as text. A vector is its values with commas between them."""
     if is_path(given) and str(given).lower().endswith(".npy") and Path(given).is_file():
-        return _names(np.load(given).astype(float))
+        try:
+            return _names(np.load(given).astype(float))
+        except (ValueError, EOFError):
+            raise InputError(
+                f"{given} is not a NumPy file of numbers. Save the vector with np.save."
+            ) from None
     if isinstance(given, Iterable) and not isinstance(given, str):
         parts = list(given)
         if len(parts) > 1 and any(isinstance(part, float | np.floating) for part in parts):

@@ -7,9 +7,11 @@ import click
 
 from bigclust import __version__
 from bigclust.cli.commands import COMMANDS
+from bigclust.cli.help import CommandGroup
 
 
 @click.group(
+    cls=CommandGroup,
     commands=[command.as_click() for command in COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

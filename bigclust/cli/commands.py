@@ -17,7 +17,7 @@ from bigclust.cli.parameters import parameter
 from bigclust.cli.running import is_worth_a_cluster, working
 from bigclust.data.locations import public_name
 from bigclust.options import Deployment, Options
-from bigclust.text import printable
+from bigclust.text import counted, printable
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def _ingest(**options: Any) -> object:
 def _export(**options: Any) -> str:
     if "out" not in options:
         raise click.UsageError("Name the output with -o.")
-    count, what = bigclust.export(**options), "lines" if "count_by" in options else "rows"
-    return f"Wrote {count:,} {what} to {printable(public_name(options['out']))}."
+    count, what = bigclust.export(**options), "line" if "count_by" in options else "row"
+    return f"Wrote {counted(count, what)} to {printable(public_name(options['out']))}."
 
 
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the summary as JSON, and nothing else.")

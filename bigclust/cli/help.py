@@ -1,11 +1,31 @@
 """Click's commands, with options that take lists and help that lists them under headings."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from bigclust.data.locations import public_name
+
 _FIRST = "Options"
+
+
+@contextmanager
+def _without_passwords() -> Iterator[None]:
+    """Click repeats an argument that it does not expect, and that may be a database's URL."""
+    try:
+        yield
+    except click.UsageError as error:
+        error.message = public_name(error.message)
+        raise
+
+
+class CommandGroup(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        with _without_passwords():
+            return super().resolve_command(ctx, args)
 
 
 class HeadedOption(click.Option):
@@ -33,7 +53,8 @@ class HeadedCommand(click.Command):
             elif listing:
                 spelt.append(listing)
             spelt.append(word)
-        return super().parse_args(ctx, spelt)
+        with _without_passwords():
+            return super().parse_args(ctx, spelt)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = defaultdict(list, {_FIRST: []})

@@ -5,6 +5,7 @@ The exit status is 0 on success, 2 for bad input or usage, and 1 otherwise.
 
 import glob
 import itertools
+import os
 import signal
 import sys
 import threading
@@ -27,7 +28,7 @@ def is_worth_a_cluster(data: str | None) -> bool:
     """A job on small files is over before anyone could open a dashboard."""
     if data is None:
         return False
-    path = Path(data).expanduser()
+    path = Path(os.path.expanduser(data))  # noqa: PTH111 (Path's own raises for an unknown user)
     if not path.exists():
         return "://" in data or glob.has_magic(data)
     sizes = (file.stat().st_size for file in itertools.chain([path], path.rglob("*")) if file.is_file())

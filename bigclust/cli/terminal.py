@@ -10,7 +10,7 @@ from bigclust.data.locations import public_name
 from bigclust.engine.progress import Watcher
 from bigclust.text import printable
 
-_BAR = "{desc:<18}{percentage:3.0f}% {bar:30} {elapsed} spent, {remaining} left"
+_BAR = "{desc:<22}{percentage:3.0f}% {bar:30} {elapsed} spent, {remaining} left"
 _LINE = _BAR.replace(" {bar:30}", " ")
 _SECONDS_BETWEEN_LINES = 10
 
@@ -54,7 +54,7 @@ class Terminal(Watcher):
     def counted(self, stage: str, rows: int) -> None:
         if time.monotonic() - self._logged > _SECONDS_BETWEEN_LINES:
             self._logged = time.monotonic()
-            self.say(f"{stage:<18}{rows:,} so far")
+            self.say(f"{stage:<22}{rows:,} so far")
 
     def _log(self) -> None:
         self._logged = time.monotonic()

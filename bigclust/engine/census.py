@@ -9,7 +9,7 @@ from bigclust.data.block import Block
 from bigclust.data.source import Source
 from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
-from bigclust.text import and_more
+from bigclust.text import and_more, quoted
 
 _COLUMNS_NAMED = 10  # a line or two of a message
 
@@ -17,7 +17,7 @@ _COLUMNS_NAMED = 10  # a line or two of a message
 def name_columns(
     source: Source, positions: Sequence[int] | np.ndarray, counts: np.ndarray | None = None
 ) -> str:
-    names = [repr(source.names[at]) if source.names else f"column {at + 1}" for at in positions]
+    names = [quoted(source.names[at]) if source.names else f"column {at + 1}" for at in positions]
     if counts is not None:
         names = [f"{name} ({counts[at]:,})" for name, at in zip(names, positions, strict=True)]
     return and_more(names, _COLUMNS_NAMED)
@@ -57,10 +57,14 @@ class SkipLimit:
     def check(self, census: Census, source: Source) -> None:
         usable = source.n_rows - census.skipped
         if census.skipped > self.share * source.n_rows or not usable:
+            remedy = (
+                "--drop on those columns, --missing mean, or"
+                if census.faults.any()
+                else "--metric euclidean or"
+            )
             raise InputError(
                 f"{census.skipped:,} of {source.n_rows:,} rows would be skipped for {census.cause(source)}, "
-                f"and the limit is {100 * self.share:g}%. Use --drop on those columns, --missing mean, or a "
-                "higher --max-skipped."
+                f"and the limit is {100 * self.share:g}%. Use {remedy} a higher --max-skipped."
             )
         if usable < self.least_rows:
             raise InputError(

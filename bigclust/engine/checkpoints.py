@@ -105,17 +105,17 @@ class Bookmark:
 
 
 def _save(location: str, value: Any) -> Any:
-    from bigclust.data import storage
+    from bigclust.data import files
 
     with suppress(packing.UnpackableError):  # It will be computed again.
-        storage.write_bytes(location, packing.pack(value))
+        files.write(location, packing.pack(value))
     return value
 
 
 def _load(location: str) -> Any:
-    from bigclust.data import storage
+    from bigclust.data import files
 
-    return packing.unpack(storage.read_bytes(location), location)
+    return packing.unpack(files.read(location), location)
 
 
 class _Describer(cloudpickle.Pickler):

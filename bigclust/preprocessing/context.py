@@ -32,8 +32,14 @@ _EVEN = (
 )
 _GAP = 0.2  # of the mean density. A column with such a gap may be all that parts two kinds.
 
-_PLACES = "coil|camera|cam|line|lane|lot|wafer|batch|shift|station|machine|side|position|pos|location|coord"
-_FILLERS = "id|no|nr|num|number|code|x|y|md|cd|along|across|m|mm|um|px"
+_IN_ORDER, _IN_RUNS = 0.9, 0.8  # a rank correlation with the row's number; the share equal to the row before
+_GAP_BINS = 12  # narrow enough to fall into a gap, wide enough to hold 40 of the fewest rows
+
+# Only a position has a unit or an axis: `shift_um` and `side_mm` are measurements.
+_THINGS = "coil|camera|cam|line|lane|lot|wafer|batch|shift|station|machine|side"
+_CODE = rf"(({_THINGS}) )+((id|no|nr|num|number|code) )?"
+_AXES = r"((x|y|md|cd|along|across|m|mm|um|px) )*"
+_PLACE_NAME = re.compile(rf"{_CODE}|{_AXES}(pos|position|location|coord) {_AXES}")
 
 
 @dataclass(frozen=True)
@@ -68,15 +74,14 @@ def find_context(dataset: Dataset) -> list[ContextColumn]:
 
 def names_a_place(name: str) -> bool:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    own = [word for word in words if not re.fullmatch(_FILLERS, word)]
-    return bool(own) and all(re.fullmatch(_PLACES, word) for word in own)
+    return bool(_PLACE_NAME.fullmatch("".join(f"{word} " for word in words)))
 
 
 def _unrelated(source: Stored, positions: list[int], free: set[int]) -> dict[int, str]:
     columns = dict(zip(range(source.n_columns), _sample(source).T, strict=True))
     if len(columns[0]) < _LEAST_ROWS / 2:
         return {}
-    suspects = {at: look for at in positions if at in free and (look := _look(columns[at]))}
+    suspects = {at: sign for at in positions if at in free and (sign := _sign_of_context(columns[at]))}
     measurements = [at for at in positions if at not in suspects]
     if not 0 < len(suspects) <= _MOST_COLUMNS or not measurements:
         return {}
@@ -91,12 +96,12 @@ def _unrelated(source: Stored, positions: list[int], free: set[int]) -> dict[int
 
     while related := list(filter(is_related, suspects)):
         measurements += related
-        suspects = {at: look for at, look in suspects.items() if at not in related}
+        suspects = {at: sign for at, sign in suspects.items() if at not in related}
     # Where the measurements do not go together either, standing apart from them says nothing.
     if not suspects or 2 * sum(map(is_related, measurements)) <= len(measurements):
         return {}
     outliers = _has_outliers(source, {at: columns[at] for at in suspects})
-    return {at: look for at, look in suspects.items() if not outliers[at]}
+    return {at: sign for at, sign in suspects.items() if not outliers[at]}
 
 
 def _sample(source: Stored) -> np.ndarray:
@@ -114,20 +119,20 @@ def _evenly(source: Stored, start: int, stop: int, count: int) -> np.ndarray:
     return values[np.isfinite(values).all(axis=1)]
 
 
-def _look(values: np.ndarray) -> str | None:
+def _sign_of_context(values: np.ndarray) -> str | None:
     """How the column differs from a measurement, if it does."""
     distinct, counts = np.unique(values, return_counts=True)
     if counts.max() > _COMMONEST_CODE * len(values):
         return None
-    if abs(np.corrcoef(np.searchsorted(distinct, values), np.arange(len(values)))[0, 1]) > 0.9:
+    if abs(np.corrcoef(np.searchsorted(distinct, values), np.arange(len(values)))[0, 1]) > _IN_ORDER:
         return "it follows the order of the rows"
     is_whole = (distinct == distinct.round()).all()
-    if is_whole and np.mean(values[1:] == values[:-1]) > 0.8:
+    if is_whole and np.mean(values[1:] == values[:-1]) > _IN_RUNS:
         return "a code that comes in runs"
     if len(distinct) <= _MOST_CODES:
         return "a code" if is_whole and counts.max() <= _UNEVEN_CODES * counts.min() else None
     low, first, third, high = np.quantile(values, [0.05, 0.25, 0.75, 0.95])
-    heights = np.histogram(values, 12, (low, high))[0]
+    heights = np.histogram(values, _GAP_BINS, (low, high))[0]
     if high - low < _EVEN * (third - first) and heights.min() > _GAP * heights.mean():
         return "spread evenly, like a position"
     return None

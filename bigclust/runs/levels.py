@@ -15,7 +15,7 @@ from bigclust.data.model import Model
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
-LEVELS = "levels.npz"
+LEVELS_FILE = "levels.npz"
 
 
 def save_levels(location: str, models: Sequence[Model], chosen: Model) -> None:

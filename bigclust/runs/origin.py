@@ -36,6 +36,12 @@ def features_of(run: FinishedRun) -> str:
             "The run was made from an array that is not stored under a path, so its features cannot be read "
             "again. Store the array, and run on its path."
         )
-    if not files.exists(data) or plain(Input.of(data).fingerprint) != record.identity["data"]:
+    now = Input.of(data) if files.exists(data) else None
+    if now and not now.is_known:
+        raise InputError(
+            f"There is no telling whether {data} has changed since the run. Run on a copy of it."
+        )
+    then = record.identity["data"], record.identity.get("data content")  # The first release has no content.
+    if not now or then not in [(plain(now.fingerprint), content) for content in (now.content, None)]:
         raise InputError(f"{data} has moved or changed since the run was made. Run again, with --from.")
     return data

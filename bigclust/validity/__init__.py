@@ -1,1 +1,1 @@
-"""How good a labelling is. Each index is one file, listed in `evaluate.INDICES`."""
+"""How good a labelling is. Each index is one file, listed in `indices.INDICES`."""

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,6 +46,8 @@ def test_a_level_of_the_tree_nests_and_keeps_ids_context_and_labels(tmp_path):
 def test_data_that_has_changed_is_refused(tmp_path):
     np.save(data := tmp_path / "data.npy", VALUES)
     bigclust.run(data, tmp_path / "run", "3:4", **CHEAP)
+    before = data.stat()
     np.save(data, VALUES[::-1])
+    os.utime(data, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(bigclust.InputError, match="changed since"):
         bigclust.cut(tmp_path / "run", 3, tmp_path / "cut")

@@ -36,7 +36,7 @@ def test_codes_counters_and_positions_are_found_without_their_names(context_of, 
 
 def test_a_name_decides_where_rows_are_few(context_of):
     frame, random = measured()
-    frame = frame.assign(posX_mm=random.normal(size=ROWS), line_width=random.normal(size=ROWS))
+    frame = frame.assign(posX_mm=random.normal(size=ROWS), line_width=frame["a"], shift_um=frame["b"])
     assert context_of(frame[:50]) == ["posX_mm"]
 
 
