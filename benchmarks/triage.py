@@ -120,7 +120,7 @@ def few(scratch, seeds="3", *sets):
                         )
                         line["unknown at 50"] = (decided.classes < 0).mean()
             if not os.environ.get("WITHOUT_PEERS"):
-                values = run.triage.kept.coordinates * run.triage.embedding.unit
+                values = run.sketch.kept.coordinates * run.sketch.embedding.unit
                 values = values / values.std(axis=0).mean()
                 peers = {
                     "logistic, 100": LogisticRegression(max_iter=300),
@@ -142,7 +142,7 @@ def all_labels(scratch, seeds="5", *sets):
             hidden, out = folds == seed % 5, scratch / f"{name}{seed}"
             summary = bigclust.run(data, out, truth=np.where(hidden, "", classes), seed=seed, **QUICK)
             run = FinishedRun.open(out)
-            decided, values = run.decide(np.flatnonzero(hidden)), run.triage.kept.coordinates
+            decided, values = run.decide(np.flatnonzero(hidden)), run.sketch.kept.coordinates
             right = names_of(decided.classes, run.classes) == classes[hidden]
             line = {
                 "set": name,

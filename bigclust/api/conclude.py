@@ -45,7 +45,7 @@ from bigclust.runs.record import LABELS, MODEL, ROWS
 from bigclust.runs.row_isolation import write_row_isolation
 from bigclust.runs.rows_store import RowsStore, writing_rows
 from bigclust.runs.run_summary import ClassedCluster, Clustered, Concluded, RunSummary
-from bigclust.runs.triage import CONTEXT, INHERITED, REFERENCE, TRIAGE, Reference
+from bigclust.runs.sketch import CONTEXT, INHERITED, REFERENCE, SKETCH, Reference
 from bigclust.validity.evaluate import study_options, truth_of
 
 S = TypeVar("S", bound=Concluded)
@@ -92,7 +92,7 @@ def conclude_run(
         }
         check_serious(options.serious, [*truth_classes, *sorted(given), *(parent.classes if parent else ())])
     labelling, k = labelling_of(model, rows.dtype), len(model.centres)
-    embedding = parent.triage.embedding if parent else Embedding.fit(sample.values)
+    embedding = parent.sketch.embedding if parent else Embedding.fit(sample.values)
     sizes = np.bincount(
         [line.cluster for line in clustered.clusters], [line.size for line in clustered.clusters], k
     )
@@ -134,7 +134,7 @@ def conclude_run(
         passes=clustered.passes + rows.reads,
     )
     draft = identified(draft, folder, dataset, options.X, options.part(Reading), seed)
-    reference = Reference.of(sample.values, gathered.triage.kept, gathered.sizes)
+    reference = Reference.of(sample.values, gathered.sketch.kept, gathered.sizes)
     run = stored(folder, draft, model, gathered, reference, parent, options.serious)
     draft = replace(described(run, draft, gathered, names), far_groups=far_groups_of(run, gathered))
     if previous and draft.moves:
@@ -188,17 +188,17 @@ def stored(
     serious: Names | None = None,
 ) -> FinishedRun:
     """Write all that labels do not change, and open the folder as if it were finished."""
-    triage, acts = gathered.triage, read_acts(folder / LABELS)
+    sketch, acts = gathered.sketch, read_acts(folder / LABELS)
     model.write(folder.claim(MODEL))
-    files.write(folder.claim(TRIAGE), array_files.to_bytes(triage))
+    files.write(folder.claim(SKETCH), array_files.to_bytes(sketch))
     files.write(folder.claim(REFERENCE), array_files.to_bytes(reference))
     if gathered.context:
         files.write(folder.claim(CONTEXT), gathered.context.to_bytes())
     location = (folder / ROWS).removesuffix(f"/{ROWS}")
     run = FinishedRun(location, draft, acts, RowsStore(location))
-    inheritance = Inheritance.none(triage.embedding.width)
+    inheritance = Inheritance.none(sketch.embedding.width)
     if parent:
-        inheritance = inheriting.handed_on(parent, triage.subclusters)
+        inheritance = inheriting.handed_on(parent, sketch.subclusters)
         inheritance = replace(inheritance, points=inheriting.recognised(run, inheritance.points))
     if serious:
         present, absent = serious_classes(serious, run.with_inheritance(inheritance).classes)

@@ -18,7 +18,7 @@ from bigclust.runs.label_intake import LabelIntake
 from bigclust.runs.record import LABELS
 from bigclust.runs.recording import WAIT, require_few_classes, stamped
 from bigclust.runs.run_summary import Concluded
-from bigclust.runs.triage import INHERITED
+from bigclust.runs.sketch import INHERITED
 
 
 def label(

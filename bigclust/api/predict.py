@@ -17,7 +17,6 @@ from bigclust.data import storage
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
-from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.options import Reading
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.outcome import Inertia
@@ -25,6 +24,7 @@ from bigclust.methods.method import labelling_of
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
 from bigclust.report import text
+from bigclust.runs.as_data import open_data
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.first_release import VOTES
 from bigclust.runs.inheriting import named_groups
@@ -75,13 +75,13 @@ def _predict(
     folder: JobFolder, options: PredictOptions, previous: PreviousRun, provenance: Provenance
 ) -> PredictionSummary:
     parent, model, reference = previous.run, previous.model, previous.run.reference
-    dataset = open_dataset(
+    dataset = open_data(
         options.X, options.part(Reading), 0, lambda: folder.claim(FEATURES), like=previous.layout
     )
     preparation = model.preparation_for(dataset.source, options.missing)
     rows = Rows(dataset.source, preparation, keep=False, limit=SkipLimit(options.max_skipped))
     labelling, centres = labelling_of(model, rows.dtype), Centres.at(model.centres.astype(rows.dtype))
-    shares, embedding = reference.sizes / reference.sizes.sum(), parent.triage.embedding
+    shares, embedding = reference.sizes / reference.sizes.sum(), parent.sketch.embedding
     sampler = Sampler(labelling, centres, embedding, rows.metric, shares, reference.usual_distance, 0, None)
     alongside = (
         Inertia(labelling, rows.metric),
@@ -96,7 +96,7 @@ def _predict(
             sampler,
             partial(_with_new_groups, parent),
             [],
-            parent.triage.similarity,
+            parent.sketch.similarity,
             alongside,
         )
     (outcome, sample), names, census = gathered.alongside, column_names(rows), rows.counted()
@@ -131,14 +131,14 @@ def _predict(
     run = stored(folder, draft, model, gathered, reference, parent)
     draft = replace(described(run, draft, gathered, names), new_groups=new_groups_of(run, names))
     if context := gathered.context:
-        groups = run.triage.subclusters.new_groups(context.subclusters)
+        groups = run.sketch.subclusters.new_groups(context.subclusters)
         draft = replace(draft, new_group_causes=find_causes_of_new_groups(context, groups))
     return finished(folder, run, draft)
 
 
 def _with_new_groups(parent: FinishedRun, sample: Picks, stands_for: np.ndarray) -> Subclusters:
     """The run's subclusters, the groups that have been given a class since, and those that are new."""
-    earlier, reference = parent.triage.subclusters, parent.reference
+    earlier, reference = parent.sketch.subclusters, parent.reference
     own = Subclusters(earlier.regions[: len(earlier.clusters)], earlier.clusters)
     known = own.with_groups(named_groups(parent)[0], are_new=False)
     odd, shares = known.locate(sample.coordinates, sample.clusters).novelty > 1, stands_for / stands_for.sum()

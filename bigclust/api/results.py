@@ -27,14 +27,14 @@ from bigclust.runs.record import FEATURES, LABELS, MODEL, ROWS, SUMMARY
 from bigclust.runs.recording import WAIT
 from bigclust.runs.review_lists import Purpose, ReviewList, ReviewLists, review_file
 from bigclust.runs.run_summary import Concluded, PredictedClass, PredictionSummary, RunSummary
-from bigclust.runs.triage import CLASSIFIER, CONTEXT, INHERITED, REFERENCE, THUMBNAILS, TRIAGE, Thumbnails
+from bigclust.runs.sketch import CLASSIFIER, CONTEXT, INHERITED, REFERENCE, SKETCH, THUMBNAILS, Thumbnails
 from bigclust.text import and_more, counted
 from bigclust.validity.indices import EXTERNAL
 
 S = TypeVar("S", bound=Concluded)
 REPORT = "report.html"
 REVISED = (SUMMARY, REPORT, CLASSIFIER, INHERITED, THUMBNAILS)
-OUTPUTS = (ROWS, MODEL, FEATURES, TRIAGE, REFERENCE, CONTEXT, VOTES, *REVISED[1:])
+OUTPUTS = (ROWS, MODEL, FEATURES, SKETCH, REFERENCE, CONTEXT, VOTES, *REVISED[1:])
 _MOST_THUMBNAILS = 1200  # a report of about 10 MB
 _LARGE_THUMBNAILS, _LARGE_SIDE = 250, 256  # A click in the report enlarges the same pixels.
 # Only the chosen k's clusters are kept, so a sweep's indices cannot follow later labels.
@@ -98,7 +98,7 @@ def _classified(draft: S, lists: ReviewLists) -> S:
         n_acts=len(run.acts),
         serious=run.serious,
         classification=results,
-        clusters=classed_clusters(run, lists.census if results else None),
+        clusters=classed_clusters(run, lists.classified if results else None),
         profiles=with_present_classes(draft.profiles, lists),
     )
     if isinstance(summary, RunSummary):
@@ -113,7 +113,7 @@ def _classified(draft: S, lists: ReviewLists) -> S:
     assert isinstance(summary, PredictionSummary)
     examples, first = (
         reclassified(run, [group.examples for group in summary.new_groups]),
-        run.triage.subclusters.first_new,
+        run.sketch.subclusters.first_new,
     )
     groups = [
         replace(group, examples=own, name=run.labels.names[first + group.new_group] or None)
@@ -131,7 +131,7 @@ def _with_causes(summary: S, lists: ReviewLists, context: ContextSample | None) 
     if context is None or not (decider or any(cause.class_ for cause in summary.causes)):
         return summary
     names = decider.classes if decider else []
-    classes = lists.census.classes_at(context.rows, context.subclusters, len(names)) if decider else None
+    classes = lists.classified.classes_at(context.rows, context.subclusters, len(names)) if decider else None
     found = find_causes(context, classes, names, earlier=summary.causes)
     return replace(summary, causes=found.causes, timeline=found.timeline)
 
@@ -151,7 +151,7 @@ def _free_name(folder: Folder, stem: str) -> str:
 
 
 def _remarks(run: FinishedRun, summary: Concluded) -> Iterator[str]:
-    classes, limit = run.classes, run.triage.most_classes
+    classes, limit = run.classes, run.sketch.most_classes
     if len(classes) > limit:
         yield f"No row is classified: {len(classes):,} classes are more than the limit of {limit:,}."
     if len(classes) == 1:
@@ -196,7 +196,7 @@ def _report(
 ) -> bytes:
     from bigclust.report.page import Shown, render
 
-    run, in_sample = lists.run, lists.run.triage.kept.stands_for > 0
-    sample, classes = run.triage.kept[in_sample], lists.of_kept.classes[in_sample] if run.decider else None
+    run, in_sample = lists.run, lists.run.sketch.kept.stands_for > 0
+    sample, classes = run.sketch.kept[in_sample], lists.of_kept.classes[in_sample] if run.decider else None
     shown = Shown(sample.coordinates, sample.clusters, classes, sample.ids, sample.novelty > 1)
     return render(summary, shown, context, run.model.arrays, pictures).encode()

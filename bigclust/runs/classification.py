@@ -13,7 +13,7 @@ from bigclust.classes.subclusters import Located
 from bigclust.classes.summary import Audit, Classification, ClassLine, Example, HeldOut, SuspectLabel
 from bigclust.engine.sampling import bottom_k_by_group
 from bigclust.images.duplicates import duplicate_groups
-from bigclust.runs.census import ClassCensus
+from bigclust.runs.classified_rows import ClassifiedRows
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.review_lists import ReviewLists, images_of
 from bigclust.runs.run_summary import ClassedCluster
@@ -51,7 +51,7 @@ def best_examples(
     run: FinishedRun, keys: np.ndarray, groups: np.ndarray, count: int
 ) -> dict[int, list[Example]]:
     """For each group of the kept rows, those with the lowest finite keys. Rows with a picture come first."""
-    kept = run.triage.kept
+    kept = run.sketch.kept
     has_none = images_of(run, kept.rows) == ""
     ranks = np.argsort(np.argsort(keys, kind="stable"), kind="stable") + len(keys) * has_none
     chosen = bottom_k_by_group(
@@ -64,11 +64,11 @@ def best_examples(
 
 
 def classification_of(lists: ReviewLists) -> Classification:
-    run, census = lists.run, lists.census
+    run, classified = lists.run, lists.classified
     assert run.decider
     classes, serious, labels = run.decider.classes, run.decider.serious, _count_labels(run)
-    predicted = census.table(np.zeros(len(census.rows), int), 1, len(classes))[0].round().astype(int)
-    decided, kept = lists.of_kept, run.triage.kept
+    predicted = classified.table(np.zeros(len(classified.rows), int), 1, len(classes))[0].round().astype(int)
+    decided, kept = lists.of_kept, run.sketch.kept
     # The most typical of the rows whose class is not in doubt.
     keys = np.where(decided.confidence >= 0.9, 0, 1e6 * (1 - decided.confidence)) + kept.novelty
     examples = best_examples(
@@ -92,7 +92,7 @@ def classification_of(lists: ReviewLists) -> Classification:
         ],
         unknown=int(predicted[-1]),
         serious_rows=int(predicted[:-1][serious].sum()) if serious.any() else None,
-        exact=census.is_exact,
+        exact=classified.is_exact,
         never_predicted=[name for code, name in enumerate(classes) if labels[code] and not predicted[code]],
         holdout_by=run.summary.holdout_by,
         held_out=held_out,
@@ -121,7 +121,7 @@ def _count_labels(run: FinishedRun) -> np.ndarray:
     named = {id(act): labels.names[place] for place, act in labels.named_by.items()}
     given = codes_of([*labels.of_rows.values(), *elsewhere, *named.values(), *_names(inherited)], classes)
     replaced = run.truth(np.array(list(labels.of_rows), np.int64))
-    of_truth = run.triage.truth_counts - np.bincount(
+    of_truth = run.sketch.truth_counts - np.bincount(
         replaced[replaced >= 0], minlength=len(run.truth_classes)
     )
     counts = np.bincount(given[given >= 0], minlength=len(classes))
@@ -133,7 +133,7 @@ def _validated(
     run: FinishedRun, of_kept: Decisions
 ) -> tuple[HeldOut | None, Audit | None, list[SuspectLabel]]:
     assert run.decider
-    points, origins, triage = run.training.points, run.training.origins, run.triage
+    points, origins, sketch = run.training.points, run.training.origins, run.sketch
     tested = ~points.is_name
     if len(np.unique(points.classes)) < 2 or tested.sum() < holdout.FOLDS:
         return None, None, []
@@ -145,7 +145,7 @@ def _validated(
         return None, None, []
 
     def guess(seen: Training, rows: Located) -> Decisions:
-        return run.decider_of(triage.fit(seen, run.classes)).guess(rows)
+        return run.decider_of(sketch.fit(seen, run.classes)).guess(rows)
 
     guesses = holdout.cross_predict(points, folds, guess)
     figures = holdout.held_out(
@@ -154,8 +154,8 @@ def _validated(
         guesses[tested],
         run.classes,
         run.decider.serious,
-        triage.subclusters,
-        triage.sizes,
+        sketch.subclusters,
+        sketch.sizes,
     )
     here = tested & (origins.data == run.summary.data_digest)
     suspects = _suspects(points[here], origins[here], guesses[here], run.classes, np.bincount(points.classes))
@@ -175,7 +175,7 @@ def _ties(origins: LabelledPoints) -> list[np.ndarray]:
 def _audit(run: FinishedRun, of_kept: Decisions, trained: np.ndarray, held_out: np.ndarray) -> Audit | None:
     """A row that the classifier learnt from counts as it was classified when it was held out."""
     assert run.classifier
-    rows, kept = run.triage.audit, run.triage.kept
+    rows, kept = run.sketch.audit, run.sketch.kept
     labels = of_kept.labels[kept.positions(rows)]
     if not (labels >= 0).any():
         return None
@@ -202,7 +202,7 @@ def _suspects(
     ]
 
 
-def classed_clusters(run: FinishedRun, census: ClassCensus | None) -> list[ClassedCluster]:
+def classed_clusters(run: FinishedRun, classified: ClassifiedRows | None) -> list[ClassedCluster]:
     """The summary's lines, each with its commonest class and its mean seriousness."""
     is_run = "sweep" in run.summary
     lines = [
@@ -217,25 +217,25 @@ def classed_clusters(run: FinishedRun, census: ClassCensus | None) -> list[Class
         )
         for line in run.summary.clusters
     ]
-    if census is None or run.decider is None:
+    if classified is None or run.decider is None:
         return lines
-    k, classes = len(run.triage.labels_by_cluster), run.decider.classes
-    table = census.table(census.clusters, k, len(classes))
+    k, classes = len(run.sketch.labels_by_cluster), run.decider.classes
+    table = classified.table(classified.clusters, k, len(classes))
     sizes = np.maximum(table.sum(axis=1), 1e-9)
     commonest, purity = (
         names_of(np.where(table.any(axis=1), table.argmax(axis=1), -1), classes),
         table.max(axis=1) / sizes,
     )
     # An unknown row's seriousness is only the base rate, which says nothing about its cluster.
-    known = census.stands_for * (census.decisions.classes >= 0)
-    totals = np.bincount(census.clusters, known, k)
-    seriousness = np.bincount(census.clusters, known * census.decisions.seriousness, k) / np.maximum(
+    known = classified.stands_for * (classified.decisions.classes >= 0)
+    totals = np.bincount(classified.clusters, known, k)
+    seriousness = np.bincount(classified.clusters, known * classified.decisions.seriousness, k) / np.maximum(
         totals, 1e-9
     )
     names = _cluster_names(run)
     rows = np.array(list(run.labels.of_rows), np.int64)
     added = run.entries("cluster", rows[run.truth(rows) < 0])
-    labels = run.triage.labels_by_cluster + np.bincount(added[added >= 0], minlength=k)
+    labels = run.sketch.labels_by_cluster + np.bincount(added[added >= 0], minlength=k)
     return [
         replace(
             line,
@@ -254,10 +254,10 @@ def classed_clusters(run: FinishedRun, census: ClassCensus | None) -> list[Class
 
 def _cluster_names(run: FinishedRun) -> dict[int, str]:
     """Of the clusters in which one name covers most of the rows."""
-    clusters, covered = run.triage.subclusters.clusters, Counter[tuple[int, str]]()
+    clusters, covered = run.sketch.subclusters.clusters, Counter[tuple[int, str]]()
     for cluster, name, size in zip(
-        clusters.tolist(), run.labels.names, run.triage.sizes.tolist(), strict=False
+        clusters.tolist(), run.labels.names, run.sketch.sizes.tolist(), strict=False
     ):
         covered[cluster, name] += size
-    sizes = np.bincount(clusters, run.triage.sizes[: len(clusters)])
+    sizes = np.bincount(clusters, run.sketch.sizes[: len(clusters)])
     return {cluster: name for (cluster, name), size in covered.items() if name and size > sizes[cluster] / 2}

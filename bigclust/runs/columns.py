@@ -1,19 +1,14 @@
 """The columns that `export` writes, for any rows of a finished folder."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from bigclust.classes.decisions import names_of
+from bigclust.classes.decisions import Decider, names_of
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.runs.pictures import resolved
-
-if TYPE_CHECKING:
-    from bigclust.runs.finished import FinishedRun, Selection
+from bigclust.runs.stored_run import Selection, StoredRun
 
 _DECIDED = ("label", "predicted_class", "confidence", "seriousness")
 
@@ -29,11 +24,11 @@ class RunColumns:
     titles : of the context columns, by their names. One that has the name of a result gets "_input" after it.
     """
 
-    def __init__(self, run: FinishedRun) -> None:
-        self._run, self.n_rows = run, run.n_rows
+    def __init__(self, run: StoredRun, decider: Decider | None) -> None:
+        self._run, self._decider, self.n_rows = run, decider, run.n_rows
         results = ["cluster", "distance"]
-        if run.decider:
-            results += _DECIDED if run.decider.serious.any() else _DECIDED[:-1]
+        if decider:
+            results += _DECIDED if decider.serious.any() else _DECIDED[:-1]
         results += ["unfamiliar"] if run.is_first_release else ["novelty", "unfamiliar"]
         results += [name for name in ("new_group", "isolation") if run.store.has(name)]
         count = run.store["membership"].n_columns if run.store.has("membership") else 0
@@ -65,8 +60,9 @@ class RunColumns:
     def _table(self, rows: Selection, names: Sequence[str]) -> pa.Table:
         run, context = self._run, {title: name for name, title in self.titles.items()}
         ready: dict[str, np.ndarray] = {}
-        if run.decider and (set(_DECIDED) - set(context)).intersection(names):
-            decided, classes = run.decide(rows), run.decider.classes
+        if self._decider and (set(_DECIDED) - set(context)).intersection(names):
+            decided = self._decider.decide(run.numbers(rows), run.located(rows), run.truth(rows))
+            classes = self._decider.classes
             ready["label"] = names_of(decided.labels, classes, None)
             ready["predicted_class"] = names_of(decided.classes, classes)
             ready["confidence"], ready["seriousness"] = decided.confidence, decided.seriousness

@@ -18,7 +18,7 @@ from bigclust.data import storage
 from bigclust.data.locations import public_name
 from bigclust.data.zarr_source import read_whole
 from bigclust.errors import InputError
-from bigclust.runs.triage import KeptRows, Reference, Triage
+from bigclust.runs.sketch import KeptRows, Reference, Sketch
 
 VOTES, IMAGE_COLUMN = "votes.json", "file"
 _VERSION, _TRIAGE = 1, "triage.zarr"
@@ -73,7 +73,7 @@ class VoteDecider:
         )
 
 
-def load_triage(run: str) -> tuple[Triage, Reference]:
+def load_sketch(run: str) -> tuple[Sketch, Reference]:
     record = storage.read_record(f"{run}/{_TRIAGE}/triage.json", _VERSION)
     if record is None:
         raise InputError(
@@ -111,7 +111,7 @@ def load_triage(run: str) -> tuple[Triage, Reference]:
     )
     classes, counts, k = read("classes").tolist(), read("ballots_counts"), parents[-1] + 1
     subclusters = Subclusters(regions, parents)
-    triage = Triage(
+    sketch = Sketch(
         embedding,
         subclusters,
         Similarity.fit(coordinates[sampled], places[sampled], subclusters),
@@ -123,4 +123,4 @@ def load_triage(run: str) -> tuple[Triage, Reference]:
         np.bincount(read("ballots_classes"), counts, len(classes)).astype(np.int64),
         np.bincount(parents[read("ballots_subclusters")], counts, k).astype(np.int64),
     )
-    return triage, Reference.of(values[sampled], kept, np.bincount(parents, sizes).astype(np.int64))
+    return sketch, Reference.of(values[sampled], kept, np.bincount(parents, sizes).astype(np.int64))

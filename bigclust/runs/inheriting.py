@@ -17,7 +17,7 @@ _SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.
 
 def named_groups(run: FinishedRun) -> tuple[Regions, list[str]]:
     """The new groups of this folder and its ancestors that have a name, or rows with labels."""
-    labels, subclusters, start = run.labels, run.triage.subclusters, run.inheritance
+    labels, subclusters, start = run.labels, run.sketch.subclusters, run.inheritance
     names = [labels.renamed.get(name, name) for name in start.group_names]
     inherited = labels.names[len(subclusters.clusters) : subclusters.first_new]
     names[: len(inherited)] = inherited
@@ -40,7 +40,7 @@ def handed_on(parent: FinishedRun, subclusters: Subclusters) -> Inheritance:
 
 def _names_at(parent: FinishedRun, subclusters: Subclusters) -> np.ndarray:
     """A subcluster takes the name of the parent's subcluster in which its centre lies."""
-    own, theirs = len(subclusters.clusters), parent.triage.subclusters
+    own, theirs = len(subclusters.clusters), parent.sketch.subclusters
     if np.array_equal(subclusters.centres[:own], theirs.centres[: len(theirs.clusters)]):
         return parent.labels.names[:own]
     located = theirs.locate(subclusters.centres[:own])
@@ -50,7 +50,7 @@ def _names_at(parent: FinishedRun, subclusters: Subclusters) -> np.ndarray:
 
 def merged(run: FinishedRun, other: FinishedRun) -> Inheritance:
     """The folder's inheritance, with all that another folder of the same embedding knows by now."""
-    mine, theirs = run.inheritance, handed_on(other, run.triage.subclusters)
+    mine, theirs = run.inheritance, handed_on(other, run.sketch.subclusters)
     points = joined(
         [mine.points[mine.points.data != other.summary.data_digest], recognised(run, theirs.points)]
     )

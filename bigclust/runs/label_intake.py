@@ -92,7 +92,7 @@ class LabelIntake:
         if output_location(location) == self.run.location or not stored_files.exists(f"{location}/{SUMMARY}"):
             return False
         other = FinishedRun.open(location)
-        if not other.triage.embedding.is_like(self.run.triage.embedding):
+        if not other.sketch.embedding.is_like(self.run.sketch.embedding):
             return False
         self.run = self.run.with_inheritance(inheriting.merged(self.run, other))
         self.notes.append(f"The labels of {name} are inherited.")

@@ -26,7 +26,7 @@ from bigclust.engine.statistic import Statistic
 from bigclust.ingest.dataset import Dataset
 from bigclust.retrieval.lookup import entries_at
 from bigclust.runs.rows_store import kept_context, write_clusters, write_context
-from bigclust.runs.triage import KeptRows, Triage
+from bigclust.runs.sketch import KeptRows, Sketch
 
 FindSubclusters = Callable[[Picks, np.ndarray], Subclusters]
 """From the priority sample, and how many rows each of its rows stands for."""
@@ -34,7 +34,7 @@ FindSubclusters = Callable[[Picks, np.ndarray], Subclusters]
 
 @dataclass(frozen=True)
 class Gathered:
-    triage: Triage
+    sketch: Sketch
     picked: dict[str, Picks]  # by the names of `Sampler.statistics`
     unfamiliar: np.ndarray  # rows by cluster
     sizes: np.ndarray  # of the clusters
@@ -76,7 +76,7 @@ def write_and_gather(
     kept = _kept(united(list(picked.values())), subclusters, dataset)
     kept.stands_for[kept.positions(sample.rows)] = stands_for
     labels, in_sample = found["labels"], kept[kept.stands_for > 0]
-    triage = Triage(
+    sketch = Sketch(
         sampler.embedding,
         subclusters,
         similarity or Similarity.fit(in_sample.coordinates, in_sample.subclusters, subclusters),
@@ -89,7 +89,7 @@ def write_and_gather(
         np.bincount(labels.codes[0], labels.counts, k).astype(np.int64),
     )
     context = replace(context, subclusters=places) if context else None
-    return Gathered(triage, picked, by_cluster[:, 1], by_cluster.sum(axis=1), context, results[len(wanted) :])
+    return Gathered(sketch, picked, by_cluster[:, 1], by_cluster.sum(axis=1), context, results[len(wanted) :])
 
 
 def _writers(group: zarr.Group, rows: Rows, dataset: Dataset, sampler: Sampler) -> dict[str, WriteRows]:

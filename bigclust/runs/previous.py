@@ -23,12 +23,12 @@ from bigclust.methods import NAMES, method_named
 from bigclust.methods.method import labelling_of
 from bigclust.options import Location
 from bigclust.preprocessing.options import MissingValues
-from bigclust.runs.census import census_batches, stands_for
+from bigclust.runs.classified_rows import batches_to_classify, stands_for
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.identity import fingerprint
 from bigclust.runs.record import LABELS, MODEL
 from bigclust.runs.run_summary import ClusterMove, Concluded, Moves
-from bigclust.runs.triage import INHERITED
+from bigclust.runs.sketch import INHERITED
 from bigclust.text import and_more
 
 Given = TypeVar("Given", bound=MissingValues)
@@ -47,7 +47,7 @@ class PreviousRun:
         if out is not None and output_location(run) == output_location(out):
             raise InputError("The output is the run's own folder. Choose another.")
         finished = FinishedRun.open(run)
-        _ = finished.triage  # What is missing is named before any work is done.
+        _ = finished.sketch  # What is missing is named before any work is done.
         return cls(finished)
 
     @property
@@ -156,11 +156,11 @@ class PreviousRun:
         ceased: list[int] = []
         were, are = old.serious, refit.serious
         totals = np.zeros(3)
-        for batch in census_batches(old, len(new.classifier.points)):
+        for batch in batches_to_classify(old, len(new.classifier.points)):
             located = old.located(batch)
             usable = located.subclusters >= 0
             rows, decided = old.numbers(batch)[usable], old.decide(batch)[usable]
-            guesses = new.guess(refit.triage.subclusters.locate(located.coordinates[usable]))
+            guesses = new.guess(refit.sketch.subclusters.locate(located.coordinates[usable]))
             before = names_of(decided.classes, old.decider.classes)
             after = np.where(decided.labels >= 0, before, names_of(guesses.classes, new.classes))
             weights = stands_for(old, batch)[usable]

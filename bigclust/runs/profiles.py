@@ -17,7 +17,7 @@ _GROUP_EXAMPLES = 8  # A new kind is judged by these alone.
 
 
 def profiles_of(run: FinishedRun, gathered: Gathered, names: Sequence[str]) -> list[Profile]:
-    kept, reference, model = run.triage.kept, run.reference, run.model
+    kept, reference, model = run.sketch.kept, run.reference, run.model
     apart = traits(model.centres, reference.features, model.preparation, names)
     sorts: Mapping[str, Picks] = {sort: gathered.picked[sort] for sort in ("borderline", "distant")}
     examples = {sort: _by_cluster(examples_of(run, picks.rows)) for sort, picks in sorts.items()}
@@ -46,7 +46,7 @@ def _by_cluster(examples: Sequence[Example]) -> dict[int, list[Example]]:
 
 
 def far_groups_of(run: FinishedRun, gathered: Gathered) -> list[FarGroup]:
-    kept, embedding = run.triage.kept, run.triage.embedding
+    kept, embedding = run.sketch.kept, run.sketch.embedding
     sample, centres = kept[kept.stands_for > 0], embedding.apply(run.model.centres).astype(np.float32)
     usual = float(np.median(np.linalg.norm(sample.coordinates - centres[sample.clusters], axis=1)))
     return [
@@ -61,14 +61,14 @@ def far_groups_of(run: FinishedRun, gathered: Gathered) -> list[FarGroup]:
 
 
 def new_groups_of(run: FinishedRun, names: Sequence[str]) -> list[NewGroup]:
-    triage, subclusters, kept = run.triage, run.triage.subclusters, run.triage.kept
-    centres = triage.embedding.undo(subclusters.centres[subclusters.first_new :])
+    sketch, subclusters, kept = run.sketch, run.sketch.subclusters, run.sketch.kept
+    centres = sketch.embedding.undo(subclusters.centres[subclusters.first_new :])
     offsets = subclusters.regions.novelty(kept.coordinates, kept.subclusters)
     examples = best_examples(run, offsets, subclusters.new_groups(kept.subclusters), _GROUP_EXAMPLES)
     apart = traits(centres, run.reference.features, run.model.preparation, names)
     return [
         NewGroup(new_group=group, size=size, examples=examples.get(group, []), traits=apart[group])
-        for group, size in enumerate(triage.sizes[subclusters.first_new :].tolist())
+        for group, size in enumerate(sketch.sizes[subclusters.first_new :].tolist())
         if size
     ]
 
@@ -92,7 +92,7 @@ def with_present_classes(profiles: Sequence[Profile], lists: ReviewLists) -> lis
     if run.decider and run.decider.serious.any():
         is_serious = np.append(run.decider.serious, False)[decided.classes]
         keys = np.where(is_serious, -decided.seriousness, np.inf)
-        serious = best_examples(run, keys, run.triage.kept.clusters, EXAMPLES)
+        serious = best_examples(run, keys, run.sketch.kept.clusters, EXAMPLES)
     return [
         replace(
             profile,

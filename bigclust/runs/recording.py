@@ -69,14 +69,14 @@ def stamped(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None =
             by=act.by or (label_log.user() if by is None else by),
             time=act.time or time,
             data=run.summary.data_digest,
-            clustering=run.triage.digest,
+            clustering=run.sketch.digest,
         )
 
     return list(map(complete, acts))
 
 
 def _check(run: FinishedRun, act: Act) -> None:
-    parts, number = run.triage.subclusters, [] if act.number is None else [act.number]
+    parts, number = run.sketch.subclusters, [] if act.number is None else [act.number]
     things = {
         "cluster": ("cluster", number, int(parts.clusters[-1]) + 1),
         "group": ("new group", number, parts.n_new or 0),
@@ -94,8 +94,8 @@ def _check(run: FinishedRun, act: Act) -> None:
 
 
 def require_few_classes(run: FinishedRun) -> None:
-    if len(run.classes) > run.triage.most_classes:
+    if len(run.classes) > run.sketch.most_classes:
         raise InputError(
-            f"There would be {len(run.classes):,} classes, and the limit is {run.triage.most_classes:,}. "
+            f"There would be {len(run.classes):,} classes, and the limit is {run.sketch.most_classes:,}. "
             "Check that the labels are classes. No label was added."
         )

@@ -15,7 +15,7 @@ from bigclust.classes.review import most_informative
 from bigclust.classes.subclusters import nearest
 from bigclust.data.spreadsheets import spreadsheet_safe
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
-from bigclust.runs.census import ClassCensus
+from bigclust.runs.classified_rows import ClassifiedRows
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.label_log import key_of
 
@@ -61,32 +61,32 @@ class ReviewLists:
         ](count)
 
     @cached_property
-    def census(self) -> ClassCensus:
-        return ClassCensus.of(self.run, self.of_kept)
+    def classified(self) -> ClassifiedRows:
+        return ClassifiedRows.of(self.run, self.of_kept)
 
     @cached_property
     def of_kept(self) -> Decisions:
         """The decisions for the rows that the folder keeps at hand."""
-        return self.run.decide(self.run.triage.kept.rows)
+        return self.run.decide(self.run.sketch.kept.rows)
 
     @cached_property
     def _is_open(self) -> np.ndarray:
-        kept = self.run.triage.kept
+        kept = self.run.sketch.kept
         return (kept.truth < 0) & ~np.isin(kept.rows, list(self.run.labels.of_rows))
 
     def _teach(self, count: int) -> ReviewList:
         """Typical rows of the regions where the classifier knows least."""
-        run, kept = self.run, self.run.triage.kept
+        run, kept = self.run, self.run.sketch.kept
         sample = np.flatnonzero(self._is_open & (kept.stands_for > 0))
         if not len(sample):
             return ReviewList(sample, sample)
-        families = run.triage.subclusters.families[kept.subclusters]
+        families = run.sketch.subclusters.families[kept.subclusters]
         # However small a cluster is, its most typical rows are candidates.
         typical = bottom_k_by_group(kept.novelty[sample], families[sample], 3)[:_CANDIDATES]
         pool = sample[np.union1d(evenly(len(sample), _CANDIDATES), typical)]
-        classifier, triage = None if run.votes else run.classifier, run.triage
+        classifier, sketch = None if run.votes else run.classifier, run.sketch
         picks = pool[
-            most_informative(kept.located[pool], classifier, triage.subclusters, triage.similarity, count)
+            most_informative(kept.located[pool], classifier, sketch.subclusters, sketch.similarity, count)
         ]
         closest = nearest(kept.coordinates[sample], kept.coordinates[picks], 1)[0][:, 0]
         stands_for = np.bincount(closest, kept.stands_for[sample], len(picks))
@@ -96,28 +96,28 @@ class ReviewLists:
         """The likeliest to be of a serious class."""
         if not (self.run.decider and self.run.decider.serious.any()):
             return ReviewList(np.zeros(0, np.int64))
-        decisions = self.census.decisions
+        decisions = self.classified.decisions
         is_open = (decisions.labels < 0) & (decisions.seriousness >= _LEAST_SERIOUSNESS)
         return ReviewList(
-            self.census.rows[bottom_k(np.where(is_open, -decisions.seriousness, np.inf), count)]
+            self.classified.rows[bottom_k(np.where(is_open, -decisions.seriousness, np.inf), count)]
         )
 
     def _new(self, count: int) -> ReviewList:
         """Some of each new group, and then the most novel of the rest."""
-        triage, kept = self.run.triage, self.run.triage.kept
+        sketch, kept = self.run.sketch, self.run.sketch.kept
         odd = np.flatnonzero(self._is_open & (kept.novelty > 1))
-        groups = triage.subclusters.new_groups(kept.subclusters[odd])
+        groups = sketch.subclusters.new_groups(kept.subclusters[odd])
         inside = odd[groups >= 0]
-        offsets = triage.subclusters.regions.novelty(kept.coordinates[inside], kept.subclusters[inside])
-        each = max(1, count // 2 // (triage.subclusters.n_new or 1))
+        offsets = sketch.subclusters.regions.novelty(kept.coordinates[inside], kept.subclusters[inside])
+        each = max(1, count // 2 // (sketch.subclusters.n_new or 1))
         typical = inside[bottom_k_by_group(offsets, groups[groups >= 0], each)]
         rest = odd[groups < 0]
         return ReviewList(kept.rows[np.append(typical, rest[bottom_k(-kept.novelty[rest], count)])[:count]])
 
     def _audit(self, count: int) -> ReviewList:
         """Rows drawn at random from all, in the order in which they are to be labelled."""
-        triage = self.run.triage
-        return ReviewList(triage.audit[self._is_open[triage.kept.positions(triage.audit)]][:count])
+        sketch = self.run.sketch
+        return ReviewList(sketch.audit[self._is_open[sketch.kept.positions(sketch.audit)]][:count])
 
 
 def id_title(name: str | None) -> str:
@@ -132,8 +132,8 @@ def review_file(run: FinishedRun, listed: ReviewList) -> bytes:
         "label": pa.nulls(len(rows), pa.string()),
         "cluster": pa.array(run.entries("cluster", rows)),
     }
-    if run.triage.subclusters.n_new:
-        columns["new_group"] = pa.array(run.triage.subclusters.new_groups(run.entries("subcluster", rows)))
+    if run.sketch.subclusters.n_new:
+        columns["new_group"] = pa.array(run.sketch.subclusters.new_groups(run.entries("subcluster", rows)))
     if listed.stands_for is not None:
         columns["stands_for"] = pa.array(listed.stands_for)
     if run.decider:
@@ -168,5 +168,5 @@ def images_of(run: FinishedRun, rows: np.ndarray) -> np.ndarray:
     if not (column := run.image_column):
         return np.full(len(rows), "", object)
     if run.is_first_release:
-        return np.append(run.triage.context[column], "")[run.triage.kept.positions(rows)]
+        return np.append(run.sketch.context[column], "")[run.sketch.kept.positions(rows)]
     return run.context_entries(column, rows)

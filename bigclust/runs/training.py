@@ -1,9 +1,6 @@
 """A folder's labels as points: those that it inherited, those of --truth, and those of its acts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +12,7 @@ from bigclust.data.randomness import generator
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
 from bigclust.engine.statistic import joined
 from bigclust.images.duplicates import HASH_COLUMN
-
-if TYPE_CHECKING:
-    from bigclust.runs.finished import FinishedRun
+from bigclust.runs.stored_run import StoredRun
 
 _POINTS_OF_A_NAME = 12  # trace a cluster's shape, without drowning the labels of rows
 
@@ -30,16 +25,16 @@ class TrainingSet:
     origins: LabelledPoints
 
 
-def training_set(run: FinishedRun) -> TrainingSet:
+def training_set(run: StoredRun) -> TrainingSet:
     origins = labelled_points(run, MOST_POINTS)
-    located = run.triage.subclusters.locate(origins.coordinates)
+    located = run.sketch.subclusters.locate(origins.coordinates)
     points = Training(
         **vars(located), classes=codes_of(origins.classes, run.classes), is_name=origins.rows < 0
     )
     return TrainingSet(points, origins)
 
 
-def labelled_points(run: FinishedRun, most: int) -> LabelledPoints:
+def labelled_points(run: StoredRun, most: int) -> LabelledPoints:
     """At most so many: some of every class, then those that people added, then those of --truth."""
     inherited, own = _inherited(run), _own_rows(run)
     points = joined([inherited, own, _named(run)])
@@ -69,21 +64,21 @@ def _thinned(points: LabelledPoints, most: int) -> np.ndarray:
     return np.sort(bottom_k(keys, most))
 
 
-def _inherited(run: FinishedRun) -> LabelledPoints:
+def _inherited(run: StoredRun) -> LabelledPoints:
     """Without those that this folder's acts have replaced."""
     labels, points = run.labels, run.labels.inherited
     replaced = (points.data == run.summary.data_digest) & np.isin(
         points.rows, [*labels.given_by, *labels.excluded]
     )
     names = np.flatnonzero(points.rows < 0)
-    places = run.triage.subclusters.locate(points.coordinates[names]).subclusters
+    places = run.sketch.subclusters.locate(points.coordinates[names]).subclusters
     replaced[names] = np.isin(places, list(labels.named_by))
     return points[~replaced]
 
 
-def _own_rows(run: FinishedRun) -> LabelledPoints:
+def _own_rows(run: StoredRun) -> LabelledPoints:
     """Their coordinates are still to be read."""
-    labels, kept, truth = run.labels, run.triage.kept, Act(kind="rows", source=TRUTH)
+    labels, kept, truth = run.labels, run.sketch.kept, Act(kind="rows", source=TRUTH)
     known = kept[(kept.truth >= 0) & ~np.isin(kept.rows, list(labels.of_rows))]
     rows = sorted(labels.given_by)
     classes = [*np.array(run.truth_classes, object)[known.truth], *(labels.of_rows[row] for row in rows)]
@@ -97,23 +92,23 @@ def _own_rows(run: FinishedRun) -> LabelledPoints:
     return points
 
 
-def _named(run: FinishedRun) -> LabelledPoints:
+def _named(run: StoredRun) -> LabelledPoints:
     labels, by_act = run.labels, dict[int, list[int]]()
     for place, act in sorted(labels.named_by.items()):
         by_act.setdefault(id(act), []).append(place)
     places = [own[at] for own in by_act.values() for at in evenly(len(own), _POINTS_OF_A_NAME)]
     acts = [labels.named_by[place] for place in places]
     points = _points(run, np.full(len(places), -1), labels.names[places].tolist(), acts)
-    points.coordinates[:] = run.triage.subclusters.centres[places]
+    points.coordinates[:] = run.sketch.subclusters.centres[places]
     return points
 
 
-def _points(run: FinishedRun, rows: np.ndarray, classes: list[str], acts: list[Act]) -> LabelledPoints:
+def _points(run: StoredRun, rows: np.ndarray, classes: list[str], acts: list[Act]) -> LabelledPoints:
     def text(value: str) -> np.ndarray:
         return np.full(len(rows), value, object)
 
     return LabelledPoints(
-        coordinates=np.zeros((len(rows), run.triage.embedding.width), np.float32),
+        coordinates=np.zeros((len(rows), run.sketch.embedding.width), np.float32),
         classes=np.array(classes, object),
         data=text(run.summary.data_digest),
         rows=rows,

@@ -86,7 +86,7 @@ def test_acts_stand_at_once_and_can_be_undone(out):
     own = np.flatnonzero(cluster == 0)
     run = refresh(record(run, [Act.name_cluster(0, "pit"), Act.name_cluster(1, "dent")], "test", "someone"))
     report = (out / "summary.json").read_bytes()
-    part = run.triage.subclusters.parts(0, 2)[0]
+    part = run.sketch.subclusters.parts(0, 2)[0]
     in_part = np.isin(run.entries("subcluster", slice(None)), part)
     run = record(run, [Act.name_part(part, "hole"), Act.set_serious(["hole"])], "test")
     for opened in (run, FinishedRun.open(out), pickle.loads(pickle.dumps(run))):
@@ -208,7 +208,7 @@ def test_a_review_file_of_other_data_without_ids_is_refused(tmp_path):
             bigclust.label(tmp_path, file)
 
 
-@pytest.mark.parametrize("name", ["classifier.npz", "triage.npz", "inherited.npz", "labels.json"])
+@pytest.mark.parametrize("name", ["classifier.npz", "sketch.npz", "inherited.npz", "labels.json"])
 def test_a_lost_file_is_named(out, name):
     bigclust.label(out, labels([0, 1], ["pit", "dent"]))
     (out / name).unlink()

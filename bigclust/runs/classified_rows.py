@@ -18,7 +18,7 @@ _BATCH_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
-class ClassCensus:
+class ClassifiedRows:
     """Skipped rows are left out."""
 
     rows: np.ndarray
@@ -29,13 +29,13 @@ class ClassCensus:
     is_exact: bool
 
     @classmethod
-    def of(cls, run: FinishedRun, of_kept: Decisions) -> "ClassCensus":
+    def of(cls, run: FinishedRun, of_kept: Decisions) -> "ClassifiedRows":
         points = len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
-        batches = census_batches(run, points)
+        batches = batches_to_classify(run, points)
 
         def decide(batch: Selection) -> Decisions:
             return (
-                run.decide(batch) if isinstance(batch, slice) else of_kept[run.triage.kept.positions(batch)]
+                run.decide(batch) if isinstance(batch, slice) else of_kept[run.sketch.kept.positions(batch)]
             )
 
         def gathered(function: Callable[[Selection], Any]) -> Any:
@@ -47,7 +47,7 @@ class ClassCensus:
             gathered(decide),
             places >= 0,
         )
-        rows, is_exact = gathered(run.numbers)[usable], bool(usable.sum() == run.triage.sizes.sum())
+        rows, is_exact = gathered(run.numbers)[usable], bool(usable.sum() == run.sketch.sizes.sum())
         return cls(rows, weights[usable], clusters[usable], places[usable], decisions[usable], is_exact)
 
     def table(self, groups: np.ndarray, n_groups: int, n_classes: int) -> np.ndarray:
@@ -64,18 +64,18 @@ class ClassCensus:
         return np.where(table.any(axis=1) & (commonest < n_classes), commonest, -1)[subclusters]
 
 
-def census_batches(run: FinishedRun, comparisons: int) -> list[Selection]:
+def batches_to_classify(run: FinishedRun, comparisons: int) -> list[Selection]:
     """All rows, if classifying one takes few enough `comparisons`, and else the sample."""
-    kept, each_row = run.triage.kept, comparisons * (run.triage.embedding.width + _OVERHEAD)
-    if len(kept) < run.triage.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_OPERATIONS // each_row):
+    kept, each_row = run.sketch.kept, comparisons * (run.sketch.embedding.width + _OVERHEAD)
+    if len(kept) < run.sketch.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_OPERATIONS // each_row):
         return [slice(start, start + _BATCH_ROWS) for start in range(0, run.n_rows, _BATCH_ROWS)]
-    return [kept.rows if len(kept) == run.triage.sizes.sum() else kept.rows[kept.stands_for > 0]]
+    return [kept.rows if len(kept) == run.sketch.sizes.sum() else kept.rows[kept.stands_for > 0]]
 
 
 def stands_for(run: FinishedRun, batch: Selection) -> np.ndarray:
     """For the rows of such a batch. A sample is scaled to the known sizes of the subclusters."""
-    if isinstance(batch, slice) or len(batch) == run.triage.sizes.sum():
+    if isinstance(batch, slice) or len(batch) == run.sketch.sizes.sum():
         return np.ones(len(run.numbers(batch)))
-    sample = run.triage.kept[run.triage.kept.positions(batch)]
+    sample = run.sketch.kept[run.sketch.kept.positions(batch)]
     places = sample.subclusters
-    return sample.stands_for * run.triage.sizes[places] / np.bincount(places, sample.stands_for)[places]
+    return sample.stands_for * run.sketch.sizes[places] / np.bincount(places, sample.stands_for)[places]

@@ -1,4 +1,4 @@
-"""The pieces of triage against naive versions."""
+"""The pieces of sketch against naive versions."""
 
 import numpy as np
 import pytest

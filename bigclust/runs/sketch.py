@@ -13,7 +13,7 @@ from bigclust.classes.picks import Picks
 from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Subclusters
 
-TRIAGE, REFERENCE, INHERITED = "triage.npz", "reference.npz", "inherited.npz"
+SKETCH, REFERENCE, INHERITED = "sketch.npz", "reference.npz", "inherited.npz"
 CLASSIFIER, CONTEXT, THUMBNAILS = "classifier.npz", "context.npz", "thumbnails.npz"
 _MOST_CELLS = 1 << 22  # subclusters times classes
 MOST_CLASSES = 1000  # More are ids or remarks, and no classes.
@@ -51,7 +51,9 @@ class KeptRows(Picks):
 
 
 @dataclass(frozen=True, eq=False)
-class Triage:
+class Sketch:
+    """The rows in brief, of a size that does not grow with them: subclusters, kernel and a sample."""
+
     embedding: Embedding
     subclusters: Subclusters
     similarity: Similarity

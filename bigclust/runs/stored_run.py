@@ -1,0 +1,176 @@
+"""What a finished folder holds, of any version: its rows, its sketch and the labels in force."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bigclust.classes.labels import Act, Inheritance, Labels
+from bigclust.classes.serious import serious_classes
+from bigclust.classes.subclusters import Located
+from bigclust.data import files
+from bigclust.data.model import Model
+from bigclust.data.source import Stored
+from bigclust.retrieval.lookup import entries_at
+from bigclust.runs import array_files, first_release
+from bigclust.runs.rows_store import RowsStore
+from bigclust.runs.run_summary import Concluded, PredictionSummary, RunSummary
+from bigclust.runs.sketch import (
+    INHERITED,
+    REFERENCE,
+    SKETCH,
+    THUMBNAILS,
+    Reference,
+    Sketch,
+    Thumbnails,
+)
+
+Selection = slice | np.ndarray
+"""A range of rows, or their numbers in any order."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRun:
+    """Its parts are read when they are first needed."""
+
+    location: str
+    summary: Concluded
+    acts: Sequence[Act]
+    store: RowsStore
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.rows
+
+    @property
+    def id_name(self) -> str | None:
+        return self.store.record.id
+
+    @property
+    def is_first_release(self) -> bool:
+        return self.store.record.format_version == 1
+
+    @cached_property
+    def context(self) -> dict[str, Stored]:
+        return {name: self.store.context(name) for name in self.store.record.context}
+
+    @property
+    def zones(self) -> dict[str, str]:
+        """Of the context's times that came with one. Their values are in UTC."""
+        return {name: column.zone for name, column in self.store.record.context.items() if column.zone}
+
+    @property
+    def image_column(self) -> str | None:
+        if self.is_first_release and first_release.IMAGE_COLUMN in self.sketch.context:
+            return first_release.IMAGE_COLUMN
+        return self.summary.image
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.load(self.location)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        if self.is_first_release:
+            return self._first_sketch[0]
+        return array_files.load(Sketch, f"{self.location}/{SKETCH}")
+
+    @cached_property
+    def reference(self) -> Reference:
+        if self.is_first_release:
+            return self._first_sketch[1]
+        return array_files.load(Reference, f"{self.location}/{REFERENCE}")
+
+    @cached_property
+    def _first_sketch(self) -> tuple[Sketch, Reference]:
+        return first_release.load_sketch(self.location)
+
+    @cached_property
+    def inheritance(self) -> Inheritance:
+        location = f"{self.location}/{INHERITED}"
+        if self.is_first_release and not files.exists(location):
+            return replace(Inheritance.none(self.sketch.embedding.width), serious=self.summary.serious)
+        return array_files.load(Inheritance, location)
+
+    @cached_property
+    def thumbnails(self) -> dict[str, bytes]:
+        """The JPEG files of the pictures that the report has shown, by their references."""
+        location = f"{self.location}/{THUMBNAILS}"
+        return array_files.load(Thumbnails, location).as_dict() if files.exists(location) else {}
+
+    @cached_property
+    def labels(self) -> Labels:
+        sketch = self.sketch
+        return Labels.replay(
+            self.acts, self.inheritance, sketch.subclusters, self.summary.data_digest, sketch.digest
+        )
+
+    @property
+    def truth_classes(self) -> list[str]:
+        """By their position in the array `known_class`, under their present names."""
+        return [self.labels.renamed.get(name, name) for name in self.sketch.truth_classes]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """Those of --truth, and then the others in alphabetical order."""
+        labels, inherited = self.labels, self.labels.inherited
+        elsewhere = inherited.classes[(inherited.data != self.summary.data_digest) | (inherited.rows < 0)]
+        others = {*labels.of_rows.values(), *labels.names, *elsewhere} - {""}
+        return list(dict.fromkeys([*self.truth_classes, *sorted(others)]))
+
+    @property
+    def serious(self) -> list[str]:
+        """The classes that were called serious, with those that no row has yet."""
+        present, absent = serious_classes(self.labels.serious, self.classes)
+        return present + absent
+
+    def numbers(self, rows: Selection) -> np.ndarray:
+        return np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+
+    def entries(self, array: str, rows: Selection) -> np.ndarray:
+        """Of an array of `rows.zarr`. Rows that the folder keeps at hand are not read again."""
+        at_hand = None if isinstance(rows, slice) or self.is_first_release else self.sketch.kept.stored(array)
+        return self._entries(self.store[array], rows, at_hand)
+
+    def context_entries(self, name: str, rows: Selection) -> np.ndarray:
+        return self._entries(
+            self.context[name], rows, None if isinstance(rows, slice) else self.sketch.context[name]
+        )
+
+    def _entries(self, source: Stored, rows: Selection, at_hand: np.ndarray | None) -> np.ndarray:
+        if isinstance(rows, slice):
+            return source.read(*rows.indices(self.n_rows)[:2])
+        if at_hand is None:
+            return entries_at(source, rows)
+        places = self.sketch.kept.positions(rows)
+        found = np.empty((len(rows), *at_hand.shape[1:]), at_hand.dtype)
+        found[places >= 0], found[places < 0] = (
+            at_hand[places[places >= 0]],
+            entries_at(source, rows[places < 0]),
+        )
+        return found
+
+    def ids(self, rows: Selection) -> np.ndarray:
+        """As text. Without an id column, the rows' numbers."""
+        return (self.entries("id", rows) if self.id_name else self.numbers(rows).astype(str)).astype(object)
+
+    def truth(self, rows: Selection) -> np.ndarray:
+        """Positions in `truth_classes`, or -1."""
+        is_bare = self.is_first_release and isinstance(self.summary, PredictionSummary)
+        if is_bare or not self.sketch.truth_classes:
+            return np.full(len(self.numbers(rows)), -1)
+        return self.entries("known_class", rows)
+
+    def located(self, rows: Selection) -> Located:
+        """A skipped row's subcluster is -1."""
+        places = self.entries("subcluster", rows)
+        if not self.is_first_release:
+            coordinates = np.ascontiguousarray(self.entries("coordinates", rows), np.float32)
+            return Located(coordinates, places, self.entries("novelty", rows))
+        coordinates, novelty = np.zeros((len(places), 0), np.float32), np.zeros(len(places), np.float32)
+        if isinstance(self.summary, RunSummary):
+            kept, coordinates = self.sketch.kept, self.sketch.subclusters.centres[places]
+            at = kept.positions(self.numbers(rows))
+            coordinates[at >= 0], novelty[at >= 0] = kept.coordinates[at[at >= 0]], kept.novelty[at[at >= 0]]
+        return Located(coordinates, places, novelty)
