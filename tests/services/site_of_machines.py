@@ -14,6 +14,8 @@ BIN = Path(sys.executable).parent
 SECRET = "dummy-secret-4711"
 ENVIRONMENT = {
     "PATH": f"{BIN}:/usr/sbin:/usr/bin:/sbin:/bin",
+    # They choose BLAS's routines, and so the last bits, which are compared with those of this process.
+    **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
     "AWS_ENDPOINT_URL": f"http://{HEAD}:9000",
     "AWS_ACCESS_KEY_ID": "dummy",
     "AWS_SECRET_ACCESS_KEY": SECRET,

@@ -53,6 +53,15 @@ class Cluster:
         self.site.s3(f"get('defects/{name}', '{name}', recursive=True)")
         return digest(self.site.folder / name)
 
+    def result_alone(self, job):
+        """A folder names its data, so only its rows and model are those of the data on a disk."""
+        call = f"bigclust.run({DATA!r}, 's3://defects/s3-alone', **{job.options})"
+        self.site.run("python", "-c", f"import bigclust; {call}")
+        alone = self.result("s3-alone")
+        for name in ("rows.zarr", "model"):
+            assert alone[2]["entries"][name] == job.digest[2]["entries"][name]
+        return alone
+
 
 @pytest.fixture(scope="module")
 def services(site, job):
@@ -60,6 +69,7 @@ def services(site, job):
     cluster = Cluster(site)
     until(lambda: f"{HEAD}:9000" in site.listening())
     site.s3(f"mkdir('defects'); s3fs.S3FileSystem().put('{job.path}', '{DATA}', recursive=True)")
+    cluster.alone = cluster.result_alone(job)
     yield cluster
     for process in (store, cluster.scheduler, *cluster.parents.values()):
         site.stop(process)
@@ -73,7 +83,7 @@ def cluster(services):
 
 def test_three_workers_and_s3_give_the_bytes_of_one_machine_and_show_no_credential(site, job, cluster):
     result = site.run("bigclust", "run", DATA, "-o", "s3://defects/plain", *job.words, *cluster.words)
-    assert cluster.result("plain") == job.digest
+    assert cluster.result("plain") == cluster.alone
     written = [path for path in (site.folder / "plain").rglob("*") if path.is_file()]
     assert not {".lock", "checkpoints"} & {path.name for path in (site.folder / "plain").iterdir()}
     assert not [
@@ -89,7 +99,7 @@ def test_killing_a_worker_in_each_stage_changes_nothing(job, cluster):
         cluster.fill()
         seen.append(stage)
     assert {"column statistics", "sampling", "searching", "indices", "writing rows"} <= set(seen)
-    assert cluster.result("killed") == job.digest
+    assert cluster.result("killed") == cluster.alone
 
 
 def test_an_array_from_the_client_outlives_all_the_workers(site, job, cluster):
@@ -116,7 +126,7 @@ def test_cutting_a_worker_off_and_adding_one_change_nothing(site, job, cluster):
     finally:
         cluster.kill(1)
         site.ip(0, "link set dev port1 master eth0")
-    assert cluster.result("cut") == job.digest
+    assert cluster.result("cut") == cluster.alone
 
 
 def test_on_s3_a_live_run_holds_the_lock_and_a_dead_one_does_not(site, job, cluster):
@@ -130,7 +140,7 @@ def test_on_s3_a_live_run_holds_the_lock_and_a_dead_one_does_not(site, job, clus
     progress = site.run(*again).stderr
     assert "indices" in progress
     assert "searching" not in progress
-    assert cluster.result("resumed") == job.digest
+    assert cluster.result("resumed") == cluster.alone
 
 
 def test_a_worker_that_cannot_reach_the_output_is_named(site, job, cluster):
