@@ -1,5 +1,7 @@
 """A table of PostgreSQL, SQLite or DuckDB, written in one transaction."""
 
+import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +50,24 @@ def write_table(batches: Batches, database: Database, name: str, overwrite: bool
         return _write(batches, database, name, overwrite)
     except BaseException:
         if is_new:
-            path.unlink(missing_ok=True)
+            _remove_if_unused(database)
         raise
+
+
+def _remove_if_unused(database: Database) -> None:
+    """Another export may have begun a table in the new file meanwhile. DuckDB then refuses to open it."""
+    with suppress(InputError):
+        with database.transaction() as cursor:
+            has_tables = cursor.execute("SELECT 1 FROM sqlite_master").fetchall()
+        if not has_tables and not Path(f"{database.address}-journal").exists():
+            Path(database.address).unlink()
 
 
 def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> int:
     kind, written = database.kind, 0
     schema = pa.schema([field.with_type(_stored_as(field.type)) for field in batches.schema])
-    columns = [(field.name, _TYPES[field.type][_KINDS.index(kind)]) for field in schema]
+    names = schema.names if kind == "postgresql" else _distinct_in_any_case(schema.names)
+    columns = [(own, _TYPES[each][_KINDS.index(kind)]) for own, each in zip(names, schema.types, strict=True)]
     with database.transaction(write=True) as cursor:
         table = _qualified(cursor, kind, name)
         if kind == "postgresql":
@@ -75,9 +87,7 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> 
             if kind == "sqlite":
                 _insert_into_sqlite(cursor, table, rows)
             elif kind == "duckdb":
-                cursor.from_arrow(rows.cast(schema, safe=False)).query(
-                    "batch", f"INSERT INTO {quoted(*table)} FROM batch"
-                )
+                _insert_into_duckdb(cursor, table, rows.cast(schema, safe=False))
             else:  # a binary COPY
                 cursor.adbc_ingest(table[1], rows.cast(schema, safe=False), "append", db_schema_name=table[0])
             written += len(rows)
@@ -92,6 +102,16 @@ def _qualified(cursor: Any, kind: Kind, name: str) -> tuple[str, str]:
         return schema, table
     cursor.execute("SELECT coalesce(current_schema()::text, 'public')")
     return cursor.fetchall()[0][0], name
+
+
+def _distinct_in_any_case(names: list[str]) -> list[str]:
+    """SQLite and DuckDB would take a kept column `Label` for the result `label`."""
+    distinct: dict[str, str] = {}
+    for name in names:
+        while name.lower() in distinct:
+            name += "_input"
+        distinct[name.lower()] = name
+    return list(distinct.values())
 
 
 def _refuse_long_names(names: list[str]) -> None:
@@ -109,6 +129,13 @@ def _stored_as(kind: pa.DataType) -> pa.DataType:
     if kind in _TYPES:
         return kind
     return pa.int64() if pa.types.is_integer(kind) else pa.string()
+
+
+def _insert_into_duckdb(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:
+    view = f"rows_{uuid.uuid4().hex}"  # A table of the same name would be read in its place.
+    cursor.register(view, rows.rename_columns([f"c{at}" for at in range(rows.num_columns)]))
+    cursor.execute(f"INSERT INTO {quoted(*table)} FROM {view}")
+    cursor.unregister(view)
 
 
 def _insert_into_sqlite(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:

@@ -167,6 +167,30 @@ def test_a_table_is_written_in_one_transaction(tmp_path, suffix, driver):
     assert pd.Timestamp(seen) == ROWS["seen"][1].as_py()
 
 
+@pytest.mark.parametrize(("suffix", "driver"), [(".sqlite", sqlite3), (".duckdb", duckdb)])
+def test_no_name_of_a_table_or_column_is_taken_for_another(tmp_path, suffix, driver):
+    database, rows = Database.at(tmp_path / f"mill{suffix}"), pa.table({"label": ["dent"], "Label": ["A4"]})
+    for name in ("batch", "results"):
+        write_table(Batches.of(rows), database, name, False)
+        with closing(driver.connect(database.address)) as connection:
+            assert connection.execute(f"SELECT label, Label_input FROM {name}").fetchall() == [("dent", "A4")]
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_a_failed_export_spares_another_s_table_in_a_new_file(tmp_path, monkeypatch, has_committed):
+    def lose_the_race(*_):
+        others.append(other := sqlite3.connect(database.address, isolation_level=None))
+        other.executescript("BEGIN; CREATE TABLE theirs (a);" + ("COMMIT" if has_committed else ""))
+        raise InputError("locked")
+
+    database, others = Database.at(tmp_path / "mill.sqlite"), []
+    monkeypatch.setattr("bigclust.writers.sql._write", lose_the_race)
+    with pytest.raises(InputError, match="locked"):
+        write_table(in_batches(), database, "mine", False)
+    others[0].close()
+    assert (tmp_path / "mill.sqlite").exists()
+
+
 @given(
     st.lists(st.tuples(st.sampled_from(["a", "b", ""]), st.integers(-1, 2), st.integers(0, 99)), min_size=1)
 )
