@@ -19,6 +19,7 @@ from bigclust.runs.columns import RunColumns
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.job import supervised
 from bigclust.runs.record import RECORD, ROWS, RunRecord
+from bigclust.runs.run_summary import Concluded
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
@@ -47,7 +48,9 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     location = output_location(options.run)
     record = RunRecord.read(location) or RunRecord()
     write = _writer(options, [f"{location}/{name}" for name in (RECORD, *record.entries)])
-    columns = FinishedRun.open(location).columns
+    run = FinishedRun.open(location)
+    _spare_the_input(run.summary, options)
+    columns = run.columns
     condition = None if options.where is None else Condition(options.where, columns.names)
     given = [options.count_by] if isinstance(options.count_by, str) else options.count_by
     wanted = [
@@ -80,6 +83,31 @@ def _confirm(location: str, opened: RunRecord) -> None:
     now = RunRecord.read(location) or RunRecord()
     if now.entries.get(ROWS) != opened.entries.get(ROWS):
         raise InputError(f"{public_name(location)} was replaced while it was exported. Export it again.")
+
+
+def _spare_the_input(summary: Concluded, options: ExportOptions) -> None:
+    """Results lack the measurements, so they never take the place of the file or table that held them."""
+    if options.out is None or summary.data is None:
+        return
+    if database := Database.at(options.out):
+        tables = (options.table, summary.settings.get("table"))
+        if len({str(name).lower().removeprefix("public.").removeprefix("main.") for name in tables}) > 1:
+            return
+        if database.kind == "postgresql":
+            is_input = database.name == summary.data
+        else:
+            is_input = _are_one_file(database.address, summary.data)
+    else:
+        is_input = _are_one_file(output_location(options.out), summary.data)
+    if is_input:
+        name = f"The table {options.table!r}" if database else public_name(os.fspath(options.out))
+        raise InputError(f"{name} is the data that the run was made from. Choose another name.")
+
+
+def _are_one_file(first: str, second: str) -> bool:
+    if is_remote(first) or is_remote(second):
+        return first == second
+    return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 
 
 def _writer(options: ExportOptions, own_files: list[str]) -> Callable[[Batches], "int | pd.DataFrame"]:

@@ -23,6 +23,7 @@ from bigclust.errors import InputError
 
 PARTIAL = ".partial"
 _THREADS = 16  # Each waits for a server or a disk, and uses no CPU.
+_CLUTTER = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "lost+found", ".gitkeep"}
 
 
 def at(location: str) -> tuple[Any, str]:
@@ -49,21 +50,28 @@ def is_file(location: str) -> bool:
     return filesystem.isfile(path)
 
 
+def is_clutter(name: str) -> bool:
+    """What a desktop or file system leaves in any folder. It is neither data nor anybody's work."""
+    return name.lower() in _CLUTTER or name.startswith("._")
+
+
 def names_in(location: str) -> set[str]:
-    """A folder's entries. The empty object by which a console marks an S3 "folder" is not one."""
+    """A folder's entries, without clutter or the empty object by which a console marks an S3 "folder"."""
     filesystem, path = at(location)
     try:
         listing = filesystem.ls(path, detail=False)
     except (FileNotFoundError, NotADirectoryError):
         return set()
-    return {posixpath.basename(entry.rstrip("/")) for entry in listing if entry.rstrip("/") != path}
+    names = (posixpath.basename(entry.rstrip("/")) for entry in listing if entry.rstrip("/") != path)
+    return {name for name in names if not is_clutter(name)}
 
 
 def sizes_under(location: str) -> dict[str, int]:
     """The size of each file, by what follows `location` in its path: "/a/b", or "" for the file itself."""
     filesystem, path = at(location)
     found = filesystem.find(path, detail=True)
-    return {name.removeprefix(path): details["size"] for name, details in found.items()}
+    sizes = {name.removeprefix(path): details["size"] for name, details in found.items()}
+    return {name: size for name, size in sizes.items() if not any(map(is_clutter, name.split("/")))}
 
 
 def read(location: str, start: int | None = None) -> bytes:

@@ -100,7 +100,8 @@ def _joined(address: str, security: Any) -> "Client":
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # A job checks them.
             return distributed.Client(address, timeout=15, security=security)
     except (OSError, ValueError) as error:
+        suspects = "the address and the certificates" if security else "the address"
         raise InputError(
             f"Cannot reach a Dask scheduler at {public_name(address)}: {public_name(str(error))}. "
-            f"Check the address{' and the certificates' * bool(security)}."
+            f"Check {suspects}."
         ) from None

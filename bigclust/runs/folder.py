@@ -9,7 +9,7 @@ from bigclust.data import files, locks, storage, transaction
 from bigclust.data.locations import output_location, public_name, reaching
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
-from bigclust.runs.record import LABELS, RECORD, SUMMARY, RunRecord, digest
+from bigclust.runs.record import LABELS, RECORD, SUMMARY, RunRecord, digest, lost
 
 FORMAT_VERSION, RUN_FORMAT_VERSION = 1, 2  # of other commands' summaries, and of a run's or a prediction's
 
@@ -26,6 +26,8 @@ def read_summary(run: str | os.PathLike[str]) -> Any:
         )
     with reaching(location):
         (RunRecord.read(location) or RunRecord()).require_whole(location)
+        if summary.get("n_acts") and not files.exists(f"{location}/{LABELS}"):  # It may be an older run's.
+            raise lost(f"{location}/{LABELS}")
     return summary
 
 

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -19,8 +19,6 @@ from bigclust.runs.folder import read_summary
 from bigclust.runs.identity import Fingerprint, Input, fingerprint
 from bigclust.runs.job_folder import AlreadyFinished, JobFolder
 from bigclust.runs.record import FEATURES as FEATURES
-from bigclust.runs.record import MODEL as MODEL
-from bigclust.runs.record import ROWS as ROWS
 from bigclust.runs.record import Identity
 
 R = TypeVar("R", bound=Result)
@@ -42,18 +40,15 @@ def carry_out(
     Whatever else the job reads must be among the `settings`, as its `fingerprint`.
     """
     folder, source = JobFolder(out), Input.of(data)
-    identity = {
-        "bigclust": __version__,
-        "data": source.fingerprint,
-        "data content": source.content,
-        **settings,
-    }
+    others = {name: each.input for name, each in settings.items() if isinstance(each, Fingerprint)}
+    inputs = {"data": source, **others}
+    contents = {f"{name} content": each.content for name, each in inputs.items()}
+    identity = {"bigclust": __version__, "data": source.fingerprint, **contents, **settings}
     if not source.is_known and FEATURES not in outputs:  # No copy of the rows will be there to compare.
         identity["data content"] = uuid.uuid4().hex
-    others = [each.input for each in settings.values() if isinstance(each, Fingerprint)]
     results = f"The report is {folder.name}/{_REPORT}." if _REPORT in outputs else f"See {folder.name}."
     with folder.locked(), supervised(folder.name.rpartition("/")[2], results):
-        _spare_inputs([source, *others], folder.at_risk(outputs))
+        _spare_inputs(inputs.values(), folder.at_risk(outputs))
         try:
             folder.open_for(identity, outputs, overwrite, source.is_known or FEATURES not in outputs)
             return _attempt(folder, source, work)
@@ -82,7 +77,7 @@ def _attempt(folder: JobFolder, source: Input, work: Callable[[JobFolder], R]) -
     return summary
 
 
-def _spare_inputs(inputs: Sequence[Input], at_risk: Sequence[str]) -> None:
+def _spare_inputs(inputs: Iterable[Input], at_risk: Sequence[str]) -> None:
     if place := files.first_inside((place for each in inputs for place in each.places), at_risk):
         raise InputError(f"The input {public_name(place)} is among the outputs. Choose another folder.")
 

@@ -78,7 +78,7 @@ class JobFolder(Folder):
         """The locations that a job with these outputs could remove or replace."""
         old = RunRecord.read(self.location) or RunRecord()
         hidden = filter(transaction.is_internal, files.names_in(self.location))
-        names = {*outputs, *old.entries, *hidden, SUMMARY, RECORD, CHECKPOINTS} - {LABELS}
+        names = {*outputs, *old.entries, *hidden, SUMMARY, RECORD} - {LABELS}
         return [f"{self.location}/{name}" for name in sorted(names)]
 
     def open_for(self, identity: Identity, outputs: Sequence[str], overwrite: bool, is_known: bool) -> None:
@@ -95,13 +95,17 @@ class JobFolder(Folder):
         is_same = old is not None and old.identity == identity
         if present and not is_same and not overwrite:
             raise _refusal(self.name, old, identity)
-        if is_same and SUMMARY in present and is_known and not overwrite:
-            self._tidy(f"{self.location}/{CHECKPOINTS}")
+        if old and is_same and SUMMARY in present and is_known and not overwrite:
+            self._drop_checkpoints(old)
             raise AlreadyFinished
         self._finished = old or RunRecord()
-        if overwrite or SUMMARY not in present:
-            self._refuse_edits([*outputs, SUMMARY, CHECKPOINTS])
-        if present and (SUMMARY in present or not is_same):
+        if SUMMARY in present:  # The first release kept their name, though it had removed them.
+            self._finished.entries.pop(CHECKPOINTS, None)
+        if not present or (is_same and SUMMARY not in present):
+            self._refuse_edits([*outputs, CHECKPOINTS])
+        else:
+            if overwrite:
+                self._refuse_edits([*outputs, SUMMARY])
             transaction.require_deletes(self.location)
             self._work = f"{self.location}/{transaction.ASIDE}-{digest({'': storage.to_json(identity)})[:16]}"
             old = RunRecord.read(self._work)
@@ -110,7 +114,8 @@ class JobFolder(Folder):
         if old and old.identity == identity:
             self._resume(old)
         else:
-            self._record = RunRecord(identity=identity)
+            snapshot = _snapshot_of(identity, self._finished) if is_known else None
+            self._record = RunRecord(identity=identity, snapshot=snapshot)
             self._save()
 
     def _present(self) -> set[str]:
@@ -229,9 +234,9 @@ class JobFolder(Folder):
         self._take_snapshot()
         text, entries = storage.to_json(summary), self._record.entries
         self._record.seal(self._work)
-        self._record.entries = dict(
-            sorted({**entries, CHECKPOINTS: None, SUMMARY: digest({"": text})}.items())
-        )
+        self._record.entries = dict(sorted({**entries, SUMMARY: digest({"": text})}.items()))
+        if self._is_aside:  # They stay behind in the hidden folder.
+            self._record.entries.pop(CHECKPOINTS, None)
         self._save()
         new = sorted(entries.keys() - {CHECKPOINTS, SUMMARY})
         if self._is_aside:
@@ -241,9 +246,19 @@ class JobFolder(Folder):
             for name in new:
                 files.sync_all(self / name)
             files.write(self / SUMMARY, text)
+            self._drop_checkpoints(self._record)
         for name in files.names_in(self.location):
-            if name == CHECKPOINTS or name.startswith(transaction.ASIDE) or _LITTER.fullmatch(name):
+            if name.startswith(transaction.ASIDE) or _LITTER.fullmatch(name):
                 self._tidy(f"{self.location}/{name}")
+
+    def _drop_checkpoints(self, finished: RunRecord) -> None:
+        """The record gives up their name too, since a person may use it for a folder of their own."""
+        if CHECKPOINTS in finished.entries:
+            with suppress(OSError):
+                for name in (CHECKPOINTS, *filter(_LITTER.fullmatch, files.names_in(self.location))):
+                    files.remove(f"{self.location}/{name}")
+                del finished.entries[CHECKPOINTS]
+                storage.write_json(f"{self.location}/{RECORD}", finished)
 
     def _replace_old_run(self, new: list[str]) -> None:
         """People may have used and edited the old run all the while."""
@@ -269,6 +284,14 @@ class JobFolder(Folder):
 
 
 _REMEDY = "Choose another folder, or pass --overwrite."
+
+
+def _snapshot_of(identity: Identity, old: RunRecord) -> str | None:
+    """Of data with a fingerprint. The first release took no sample of the content, and its labels stay."""
+    data, content = identity["data"], identity["data content"]
+    if old.identity.get("data") == data and old.identity.get("data content", content) == content:
+        return old.snapshot
+    return digest({"": storage.to_json([data, content])}) if content else None
 
 
 def _refusal(folder: str, old: RunRecord | None, new: Identity) -> InputError:

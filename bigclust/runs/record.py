@@ -5,6 +5,7 @@ By its digests, nothing that a person added or edited is ever removed, and a los
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ FORMAT_VERSION = 1
 RECORD, SUMMARY, LABELS, CHECKPOINTS = "run.json", "summary.json", "labels.json", "checkpoints"
 ROWS, MODEL, FEATURES = "rows.zarr", "model", "features.zarr"
 _CHECKSUM_BYTES = 4
+_BEGINNING = re.compile(rb'{\s*"format_version": \d+,\s*"identity":')
 
 Identity = Mapping[str, object]
 """The fingerprint of a job's `data`, and its settings by name."""
@@ -27,9 +29,7 @@ class RunRecord:
     identity: Identity = field(default_factory=dict)  # empty while the job is being removed
     entries: dict[str, str | None] = field(default_factory=dict)  # digests; None for what is being written
     metadata: list[str] = field(default_factory=list)  # the JSON files inside the entries
-    snapshot: str | None = (
-        None  # a digest of the rows as they were read, where the source gives no fingerprint
-    )
+    snapshot: str | None = None  # a digest that stands for the rows, to which labels are tied
 
     @staticmethod
     def read(location: str) -> "RunRecord | None":
@@ -59,6 +59,12 @@ class RunRecord:
         needed = [name for name in self.entries if name.endswith(".json")]
         needed += [path for path in inner if path.partition("/")[0] in present - {FEATURES}]
         files.each(_read_json, [f"{location}/{path}" for path in needed])
+
+
+def holds_run(location: str) -> bool:
+    """Instruments write files called run.json too. Ours begins with its version and the job's identity."""
+    path = f"{location}/{RECORD}"
+    return files.is_file(path) and _BEGINNING.match(files.read(path)) is not None
 
 
 def _metadata_of_first_release(location: str, present: set[str]) -> list[str]:

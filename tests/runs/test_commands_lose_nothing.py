@@ -1,6 +1,9 @@
 """The real commands, under typos, kills and lost files."""
 
+import os
 import shutil
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -94,6 +97,49 @@ def test_a_review_of_other_data_never_labels_these_rows(command, tmp_path):
     assert command("label", out, out / "review.csv").exit_code == 2
     assert (out / "review.csv").read_bytes() == filled_in
     assert "label" not in bigclust.export(out)
+
+
+@pytest.mark.slow
+def test_labels_follow_the_content_of_a_file_whose_size_and_time_stay(tmp_path):
+    def run_on(values):
+        np.save(path := tmp_path / "rows.npy", values)
+        os.utime(path, (0, 0))
+        bigclust.run(path, out, 4, indices="davies_bouldin", overwrite=True)
+        return bigclust.export(out)
+
+    out, values = tmp_path / "out", blobs(15)[0]
+    run_on(values)
+    bigclust.label(out, pd.DataFrame({"row": [1], "label": ["dent"]}))
+    assert "label" not in run_on(values[::-1])
+    assert "label" not in run_on(values[::-1])
+    assert run_on(values).label[1] == "dent"
+
+
+@pytest.mark.slow
+def test_labels_that_outlasted_an_overwrite_are_missed_when_lost(run, table):
+    bigclust.label(run, pd.DataFrame({"defect": ["D1"], "label": ["e"]}))
+    bigclust.run(table, run, 3, overwrite=True, **QUICK)
+    (run / "labels.json").unlink()
+    with pytest.raises(bigclust.InputError, match=r"labels\.json is missing"):
+        bigclust.export(run)
+
+
+def test_export_never_replaces_the_run_s_data(run, table, tmp_path):
+    before = table.read_bytes()
+    (link := tmp_path / "link.csv").symlink_to(table)
+    with pytest.raises(bigclust.InputError, match="data that the run was made from"):
+        bigclust.export(run, link, overwrite=True)
+    assert table.read_bytes() == before
+
+
+@pytest.mark.slow
+def test_export_never_replaces_the_table_that_was_clustered(table, tmp_path):
+    with closing(sqlite3.connect(database := tmp_path / "mill.db")) as connection:
+        pd.read_csv(table).to_sql("defects", connection, index=False)
+    bigclust.run(database, out := tmp_path / "out", 4, table="defects", **QUICK)
+    with pytest.raises(bigclust.InputError, match="data that the run was made from"):
+        bigclust.export(out, database, table="Defects", overwrite=True)
+    assert bigclust.export(out, database, table="results") == len(pd.read_csv(table))
 
 
 def replacements(table, finished, out):

@@ -244,3 +244,19 @@ def test_an_output_may_be_a_file_url_and_odd_ones_are_explained(tmp_path):
     ]:
         with pytest.raises(InputError, match=cause):
             job(odd, 3)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_person_s_own_folder_of_checkpoints_stays(out, overwrite):
+    job(out, 3)
+    files.write(f"{out}/checkpoints/network.pt", b"mine")
+    job(out, 3, overwrite=overwrite)
+    assert contents(out)["checkpoints/network.pt"] == b"mine"
+
+
+def test_what_a_desktop_leaves_is_no_edit(tmp_path):
+    (tmp_path / ".DS_Store").touch()
+    job(tmp_path, 3)
+    for name in (".DS_Store", "._zarr.json", "only3/Thumbs.db"):
+        (tmp_path / "rows.zarr" / name).write_text("a view's settings")
+    assert job(tmp_path, 4, overwrite=True).k == 4

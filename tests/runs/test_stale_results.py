@@ -150,3 +150,24 @@ def test_no_input_is_replaced_however_it_is_spelled(tmp_path, monkeypatch):
     (out / "mine.csv").write_text("a\n1\n")
     job(out / "mine.csv", out, overwrite=True)
     assert (out / "mine.csv").exists()
+
+
+def test_an_instrument_s_own_run_json_hides_no_change_and_clutter_is_none(tmp_path, caplog):
+    (part := tmp_path / "data/monday").mkdir(parents=True)
+    for folder in (part, part.parent):
+        (folder / "run.json").write_text('{"operator": 7}')
+    before = fingerprint(part.parent)
+    (part / "Thumbs.db").touch()
+    assert fingerprint(part.parent) == before
+    assert_noticed(lambda: part.parent, (part / "more.csv").touch, tmp_path / "out", caplog)
+
+
+def test_a_file_of_classes_rewritten_with_its_size_and_time(tmp_path):
+    def job_with(text):
+        (path := tmp_path / "truth.csv").write_text(text)
+        os.utime(path, (0, 0))
+        job([0], tmp_path / "out", truth=fingerprint(path))
+
+    job_with("dent")
+    with pytest.raises(InputError, match=r"differs in: truth\."):
+        job_with("hole")
