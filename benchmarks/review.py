@@ -167,7 +167,8 @@ class Expert:
     """Knows the class of each picture that the page shows, and nothing of the others.
 
     First they name the clusters or, where the strip is mixed, their four parts. Then they take the page of
-    the most doubtful rows, and for each class give one label to its rows there that are called otherwise.
+    the most doubtful rows: they correct the wrong ones, one act for each class, and confirm the rest in one
+    more. They stop at a page that has no mistake.
     """
 
     def __init__(self, client, classes):
@@ -186,9 +187,9 @@ class Expert:
                 named.setdefault(self._commonest(part)[0], []).append(part["key"])
             for name, keys in named.items():
                 yield {"kind": "name", "groups": keys, "name": name}
-        while wrong := self._corrections():
-            for name, rows in wrong.items():
-                yield {"kind": "label", "rows": rows, "labels": [name] * len(rows)}
+        while corrections := self._corrections():
+            for rows in corrections:
+                yield {"kind": "label", "rows": rows, "labels": self.classes[rows].tolist()}
 
     def _commonest(self, group):
         self.seen.update(group["pictures"])
@@ -196,12 +197,14 @@ class Expert:
         return name, count / len(group["pictures"])
 
     def _corrections(self):
-        wrong = {}
+        wrong, right = {}, []
         for card in self.client.ask("queue", purpose="doubt")["cards"]:
             self.seen.add(row := card["row"])
             if card["decision"]["class"] != self.classes[row]:
                 wrong.setdefault(self.classes[row], []).append(row)
-        return wrong
+            else:
+                right.append(row)
+        return [rows for rows in (*wrong.values(), right) if rows] if wrong else []
 
 
 def expert(encoder="resnet18", seeds="3"):
