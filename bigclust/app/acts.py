@@ -61,7 +61,7 @@ def _to_undo(run: FinishedRun, request: ActRequest) -> list[int]:
 
 
 def _naming(run: FinishedRun, key: GroupKey, name: str) -> Act:
-    subclusters, own = run.triage.subclusters, subclusters_of(run, key)
+    subclusters, own = run.sketch.subclusters, subclusters_of(run, key)
     if key.parts == 1 and own[0] < len(subclusters.clusters):
         return Act.name_cluster(key.family, name)
     if own[0] >= subclusters.first_new:

@@ -66,7 +66,7 @@ def cards_of(
     if not len(rows):
         return []
     located, has_picture = run.located(rows), np.array(pictures.references(rows), object) != ""
-    families = np.append(run.triage.subclusters.families, -1)[located.subclusters]
+    families = np.append(run.sketch.subclusters.families, -1)[located.subclusters]
     bare = located[~has_picture]
     measured = iter(measurements.of_rows(bare.coordinates, bare.subclusters))
     ids, decisions = ids_of(run, rows), decisions_of(run, rows, located)
@@ -86,7 +86,7 @@ def cards_of(
 
 def detail_of(run: FinishedRun, rows: np.ndarray, measurements: Measurements, pictures: Pictures) -> Detail:
     """Of the one row in `rows`."""
-    kept, located, row = run.triage.kept, run.located(rows), int(rows[0])
+    kept, located, row = run.sketch.kept, run.located(rows), int(rows[0])
     near = np.zeros(0, np.int64)
     if located.subclusters[0] >= 0 and located.coordinates.size:
         near = kept.rows[nearest(located.coordinates, kept.coordinates, _NEIGHBOURS + 1)[0][0]]

@@ -37,7 +37,7 @@ def page_of(run: FinishedRun, request: GridRequest) -> Page:
     while stretch < last and len(found) < PAGE_ROWS:
         rows, room = _in_order(run, stretches[stretch], request), PAGE_ROWS - len(found)
         if stretch > 0:
-            rows = rows[run.triage.kept.positions(rows) < 0]
+            rows = rows[run.sketch.kept.positions(rows) < 0]
         tried = rows[offset : offset + (_DECIDED_FOR_A_PAGE if _asks_for_classes(wanted) else room)]
         hits = np.flatnonzero(meets_classes(run, tried, wanted))[:room]
         found = np.append(found, tried[hits])
@@ -57,10 +57,10 @@ def is_sorted_whole(run: FinishedRun) -> bool:
 
 
 def _stretches(run: FinishedRun, wanted: Filter) -> list[Selection]:
-    kept = run.triage.kept.rows
+    kept = run.sketch.kept.rows
     if wanted.rows is not None:
         return [kept[np.isin(kept, wanted.rows)]]
-    if len(kept) == run.triage.sizes.sum():
+    if len(kept) == run.sketch.sizes.sum():
         return [kept]
     edges = run.store["subcluster"].chunk_edges().tolist()
     chunks = list(map(slice, edges, edges[1:]))

@@ -47,7 +47,7 @@ class Groups:
 
 
 def subclusters_of(run: FinishedRun, key: GroupKey) -> np.ndarray:
-    subclusters = run.triage.subclusters
+    subclusters = run.sketch.subclusters
     parts = [np.flatnonzero(subclusters.families == key.family)]
     if len(parts[0]) > 1 and 1 < key.parts <= _MOST_PARTS:
         parts = subclusters.parts(key.family, key.parts)
@@ -57,7 +57,7 @@ def subclusters_of(run: FinishedRun, key: GroupKey) -> np.ndarray:
 
 
 def title_of(run: FinishedRun, key: GroupKey) -> str:
-    subclusters, first = run.triage.subclusters, subclusters_of(run, key)[0]
+    subclusters, first = run.sketch.subclusters, subclusters_of(run, key)[0]
     if first >= subclusters.first_new:
         return f"New group {first - subclusters.first_new}"
     if first >= len(subclusters.clusters):
@@ -67,13 +67,13 @@ def title_of(run: FinishedRun, key: GroupKey) -> str:
 
 def groups_of(run: FinishedRun, request: GroupsRequest, measurements: Measurements) -> Groups:
     """New groups come first."""
-    subclusters = run.triage.subclusters
+    subclusters = run.sketch.subclusters
     if whole := request.of:
         is_divisible = len(subclusters_of(run, GroupKey(whole.family))) > 1
         count = len(subclusters.parts(whole.family, min(whole.parts, _MOST_PARTS))) if is_divisible else 1
         keys = [GroupKey(whole.family, whole.parts, part) for part in range(count)]
     else:
-        present = np.flatnonzero(np.bincount(subclusters.families, run.triage.sizes))
+        present = np.flatnonzero(np.bincount(subclusters.families, run.sketch.sizes))
         is_new = np.isin(present, subclusters.families[subclusters.first_new :])
         keys = [GroupKey(family) for family in np.append(present[is_new], present[~is_new]).tolist()]
     shown = keys[request.offset : request.offset + _GROUPS_ON_A_PAGE]
@@ -81,7 +81,7 @@ def groups_of(run: FinishedRun, request: GroupsRequest, measurements: Measuremen
 
 
 def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group:
-    kept, own = run.triage.kept, subclusters_of(run, key)
+    kept, own = run.sketch.kept, subclusters_of(run, key)
     members = np.flatnonzero(np.isin(kept.subclusters, own))
     members = members[np.argsort(kept.distances[members], kind="stable")]
     typical_to_odd = _by_weight(run, members, _JUDGED_ROWS)
@@ -92,8 +92,8 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group
     return Group(
         key=key,
         title=title_of(run, key),
-        size=run.triage.sizes[own].sum(),
-        is_new=own[0] >= run.triage.subclusters.first_new,
+        size=run.sketch.sizes[own].sum(),
+        is_new=own[0] >= run.sketch.subclusters.first_new,
         can_split=len(own) > 1,
         traits=_traits(run, key, own[0]),
         name=(names.pop() or None) if len(names) == 1 else None,
@@ -106,7 +106,7 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group
 
 def _by_weight(run: FinishedRun, members: np.ndarray, count: int) -> np.ndarray:
     """A systematic sample of these kept rows in which each stands for as many rows. Some may repeat."""
-    weights = run.triage.kept.stands_for[members]
+    weights = run.sketch.kept.stands_for[members]
     if not weights.any() or (len(members) <= count and (weights == 1).all()):
         return members[:count]
     ends = np.cumsum(weights)
@@ -126,7 +126,7 @@ def _classes(run: FinishedRun, rows: np.ndarray) -> tuple[list[Share], float]:
 def _traits(run: FinishedRun, key: GroupKey, subcluster: int) -> list[str]:
     if run.summary.layout and run.summary.layout.encoder:  # A network's columns have no meaning to tell.
         return []
-    new_group = subcluster - run.triage.subclusters.first_new
+    new_group = subcluster - run.sketch.subclusters.first_new
     found = [each.traits for each in run.summary.profiles if each.cluster == key.family and key.parts == 1]
     found += [each.traits for each in getattr(run.summary, "new_groups", ()) if each.new_group == new_group]
     return [trait.words for traits in found for trait in plain_traits(traits)]

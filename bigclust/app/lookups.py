@@ -36,7 +36,7 @@ def is_of_images(run: FinishedRun) -> bool:
 def ids_of(run: FinishedRun, rows: np.ndarray) -> list[str]:
     if run.is_first_release or not run.id_name:
         return run.ids(rows).tolist()
-    return _texts(run, "id", rows, run.triage.kept.ids)
+    return _texts(run, "id", rows, run.sketch.kept.ids)
 
 
 def references_of(run: FinishedRun, rows: np.ndarray) -> list[str]:
@@ -44,7 +44,7 @@ def references_of(run: FinishedRun, rows: np.ndarray) -> list[str]:
     if run.is_first_release or not run.image_column:
         return images_of(run, rows).tolist()
     array = run.store.record.context[run.image_column].array
-    return _texts(run, array, rows, run.triage.context[run.image_column])
+    return _texts(run, array, rows, run.sketch.context[run.image_column])
 
 
 class Pictures:
@@ -72,7 +72,7 @@ class Pictures:
 
 def _texts(run: FinishedRun, array: str, rows: np.ndarray, at_hand: np.ndarray) -> list[str]:
     """As `FinishedRun.entries`, which would decode a quarter of a million strings for each row."""
-    places = run.triage.kept.positions(rows)
+    places = run.sketch.kept.positions(rows)
     found = at_hand[places].astype(object)
     if len(others := rows[places < 0]):
         column = TextColumn(run.store[array], f"{run.store.location}/{array}")

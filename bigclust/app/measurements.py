@@ -60,8 +60,8 @@ class Measurements:
 
     def usual(self, members: np.ndarray) -> np.ndarray:
         """The quantiles of these kept rows."""
-        coordinates = self._run.triage.kept.coordinates[members[evenly(len(members), _MEMBERS)]]
-        return np.quantile(self._run.triage.embedding.undo(coordinates), _USUAL, axis=0)
+        coordinates = self._run.sketch.kept.coordinates[members[evenly(len(members), _MEMBERS)]]
+        return np.quantile(self._run.sketch.embedding.undo(coordinates), _USUAL, axis=0)
 
     def of_group(self, members: np.ndarray) -> list[Measurement]:
         """The medians of these kept rows, in the columns where they stand out most."""
@@ -73,7 +73,7 @@ class Measurements:
     def of_rows(self, coordinates: np.ndarray, subclusters: np.ndarray) -> list[list[Measurement]]:
         if self._run.is_first_release:
             return [[] for _ in subclusters]
-        values = self._run.triage.embedding.undo(coordinates)
+        values = self._run.sketch.embedding.undo(coordinates)
         return [
             self._against(own, self._texts(own), self._usual_for(place), ON_A_CARD) if place >= 0 else []
             for own, place in zip(values, subclusters.tolist(), strict=True)
@@ -84,7 +84,7 @@ class Measurements:
         located = self._run.located(np.array([row]))
         if self._run.is_first_release or located.subclusters[0] < 0:
             return []
-        values = self._run.triage.embedding.undo(located.coordinates)[0]
+        values = self._run.sketch.embedding.undo(located.coordinates)[0]
         try:
             source = open_features(features_of(self._run), self._run.summary.settings["allow_absent_chunks"])
             read = entries_at(source, [row])[0].ravel()
@@ -96,20 +96,20 @@ class Measurements:
         return self._against(values, texts, self._usual_for(located.subclusters[0]), IN_DETAIL)
 
     def _usual_for(self, subcluster: int) -> np.ndarray:
-        triage = self._run.triage
-        family = int(triage.subclusters.families[subcluster])
+        sketch = self._run.sketch
+        family = int(sketch.subclusters.families[subcluster])
         if family not in self._usual:
-            members = np.flatnonzero(triage.subclusters.families[triage.kept.subclusters] == family)
-            centre = triage.embedding.undo(triage.subclusters.centres[[subcluster] * len(_USUAL)])
+            members = np.flatnonzero(sketch.subclusters.families[sketch.kept.subclusters] == family)
+            centre = sketch.embedding.undo(sketch.subclusters.centres[[subcluster] * len(_USUAL)])
             self._usual[family] = self.usual(members) if len(members) else centre
         return self._usual[family]
 
     def _texts(self, values: np.ndarray) -> list[str]:
         """None for wide rows, whose coordinates give each value only roughly."""
-        if self._run.triage.embedding.axes is not None:
+        if self._run.sketch.embedding.axes is not None:
             return [""] * len(values)
         own, low, high = in_own_units(np.vstack([values, self._all[:2]]), self._run.model.preparation)
-        is_single = self._run.triage.embedding.stored_as == "float32"
+        is_single = self._run.sketch.embedding.stored_as == "float32"
         noise = (_ROUNDING if is_single else np.finfo(np.float16).eps) * (high - low)
         return [figure(value) for value in np.where(np.abs(own) < noise, 0, own).tolist()]
 

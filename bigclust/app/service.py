@@ -98,7 +98,7 @@ class Service:
             rows = np.array([each.row for each in learnt.suspects] if learnt else [], np.int64)
         elif request.purpose == "doubt":
             keys = np.where(lists.of_kept.labels < 0, np.nan_to_num(lists.of_kept.confidence), np.inf)
-            rows = lists.run.triage.kept.rows[bottom_k(keys, PAGE_ROWS)]
+            rows = lists.run.sketch.kept.rows[bottom_k(keys, PAGE_ROWS)]
         else:
             rows = lists.of(request.purpose, _QUEUE_ROWS).rows
         return Cards(self._cards(rows))
@@ -118,12 +118,12 @@ class Service:
 
     def map(self, request: asked.Filter) -> Map:
         run = self._session.run
-        kept, decided = run.triage.kept, run.decide(run.triage.kept.rows)
+        kept, decided = run.sketch.kept, run.decide(run.sketch.kept.rows)
         meets = meets_context(run, kept.rows, request) & meets_classes(run, kept.rows, request)
         return Map(
             rows=kept.rows,
             points=self._points,
-            families=run.triage.subclusters.families[kept.subclusters],
+            families=run.sketch.subclusters.families[kept.subclusters],
             names=run.decider.classes if run.decider else [],
             classes=decided.classes,
             confidence=np.nan_to_num(decided.confidence).round(2),
@@ -143,7 +143,7 @@ class Service:
     @cached_property
     def _points(self) -> np.ndarray:
         """Within the unit square."""
-        coordinates = self._session.run.triage.kept.coordinates
+        coordinates = self._session.run.sketch.kept.coordinates
         fitted = evenly(len(coordinates), MOST_ROWS)
         drawn = NeighbourMap.fit(coordinates[fitted])
         points = drawn.place(coordinates) if len(fitted) < len(coordinates) else drawn.points

@@ -77,12 +77,12 @@ class State:
 
 
 def about(run: FinishedRun) -> About:
-    has_picture = images_of(run, run.triage.kept.rows) != ""
+    has_picture = images_of(run, run.sketch.kept.rows) != ""
     return About(
         name=public_name(run.location).rpartition("/")[2],
         data=run.summary.name,
-        rows=run.triage.sizes.sum(),
-        kept=len(run.triage.kept),
+        rows=run.sketch.sizes.sum(),
+        kept=len(run.sketch.kept),
         is_sorted_whole=is_sorted_whole(run),
         is_of_images=is_of_images(run),
         has_pictures=has_picture.any(),
@@ -94,7 +94,7 @@ def about(run: FinishedRun) -> About:
 
 
 def _column(run: FinishedRun, name: str) -> Column:
-    values = run.triage.context[name]
+    values = run.sketch.context[name]
     if values.dtype.kind in "OUT":
         return Column(name, "text", values=sorted(set(values.tolist()) - {""})[:_SUGGESTED_VALUES])
     numbers = as_numbers(values)
@@ -117,9 +117,9 @@ def state_of(session: Session) -> State:
         n_learnt=n_learnt,
         problem=session.problem,
         classes=[ClassState(name, name in run.serious, predicted.get(name)) for name in _oldest_first(run)],
-        named=run.triage.sizes[run.labels.names != ""].sum(),
+        named=run.sketch.sizes[run.labels.names != ""].sum(),
         labels=learnt.labels if learnt else 0,
-        unknown=learnt.unknown if learnt else run.triage.sizes.sum(),
+        unknown=learnt.unknown if learnt else run.sketch.sizes.sum(),
         is_exact=learnt.exact if learnt else True,
         accuracy=accuracy,
     )
@@ -127,7 +127,7 @@ def state_of(session: Session) -> State:
 
 def _oldest_first(run: FinishedRun) -> list[str]:
     """A class keeps its key and its colour when others are added, and when it is renamed."""
-    order = [*run.triage.truth_classes, *sorted({*run.inheritance.points.classes, *run.inheritance.names})]
+    order = [*run.sketch.truth_classes, *sorted({*run.inheritance.points.classes, *run.inheritance.names})]
     for act in run.acts:
         for name in dict.fromkeys([act.name] if act.name else act.labels or ()):
             if name not in order:

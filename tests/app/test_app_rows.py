@@ -32,7 +32,7 @@ def test_the_overview_has_each_cluster_and_its_parts_cover_it(client, run):
 
 @pytest.mark.parametrize("odd_first", [False, True])
 def test_a_grid_has_each_row_once_and_the_sample_first_in_order(client, run, odd_first):
-    table, kept = bigclust.export(run), FinishedRun.open(run).triage.kept.rows
+    table, kept = bigclust.export(run), FinishedRun.open(run).sketch.kept.rows
     cards = client.all_cards(odd_first=odd_first)
     rows = [card["row"] for card in cards]
     assert sorted(rows) == list(table.index[table["cluster"] >= 0])
@@ -84,7 +84,7 @@ def test_the_first_screen_and_the_first_page_read_no_chunk(client, monkeypatch):
 
 
 def test_a_row_shows_its_own_measurements_context_picture_and_neighbours(client, run, defects):
-    kept, values = FinishedRun.open(run).triage.kept.rows, defects.iloc[:, :3]
+    kept, values = FinishedRun.open(run).sketch.kept.rows, defects.iloc[:, :3]
     for row in (int(kept[kept % 5 > 0][0]), int(np.setdiff1d(np.arange(11, 900, 5), kept)[-1])):
         detail = client.ask("detail", number=row)
         for shown in (detail["measurements"], detail["card"]["measurements"]):
