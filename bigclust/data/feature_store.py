@@ -17,15 +17,14 @@ from typing import Any, Literal
 
 import zarr
 
+from bigclust.data import transaction
 from bigclust.data.source import absolute
 from bigclust.errors import MAX_COLUMNS, InputError
 from bigclust.records import parse
 
 FORMAT_VERSION = 2
 RECORD = "bigclust_feature_store"
-SOURCE_ROW = (
-    "source_row"  # the kept column that gives the rows' numbers in their source, if only some were taken
-)
+SOURCE_ROW = "source_row"  # the kept column of the rows' numbers in their source, if only some were taken
 PICTURES = "_pictures"  # the folder for images that came as bytes
 
 GroupKind = Literal["scalars", "embedding", "matrix"]
@@ -96,6 +95,10 @@ class Layout:
     def __post_init__(self) -> None:
         check_width(len(self.columns))
 
+    @property
+    def is_of_images(self) -> bool:
+        return self.kept[:2] == ("file", "unreadable")
+
     def type_of(self, name: str) -> ColumnType:
         return self.types.get(name, TEXT)
 
@@ -112,7 +115,7 @@ class Layout:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Layout:
         layout = parse(cls, saved)
-        if "types" not in saved and layout.kept[:2] == ("file", "unreadable"):  # images, in version 1
+        if "types" not in saved and layout.is_of_images:  # version 1
             return replace(layout, roles=replace(layout.roles, image="file"))
         return layout
 
@@ -128,7 +131,7 @@ class Commit:
     classes: tuple[str, ...] = ()  # the values of the truth, sorted, without ""
     arrays: Mapping[str, str] = field(default_factory=dict)  # of the kept columns whose type has changed
     whole: tuple[int, ...] = ()  # the features that hold only whole numbers
-    suspects: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by feature: likely sentinels
+    may_hold_sentinels: bool = True  # If not, opening the store need not read it.
     files: tuple[str, ...] = ()  # a digest of the path, size and time of each file that was read
 
 
@@ -224,8 +227,10 @@ def column_named(names: Collection[str], name: str) -> str | None:
 
 
 def _open_group(path: str) -> zarr.Group | None:
-    if "://" not in path and not Path(path, "zarr.json").is_file():
-        return None
+    if "://" not in path:
+        transaction.settle(path)  # An --overwrite may have been killed as it moved the arrays in.
+        if not Path(path, "zarr.json").is_file():
+            return None
     try:
         # Consolidated metadata, which xarray adds, goes stale at the next append.
         place = path if "://" in path else Path(path)

@@ -29,7 +29,7 @@ from bigclust.ingest.columns.features import features_note
 from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
 from bigclust.ingest.names import as_tuple
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.sentinels import sample_reads, without_sentinels
+from bigclust.ingest.sentinels import find_sentinels, without_sentinels
 from bigclust.ingest.sources import is_matrix
 from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.truth import outside_column
@@ -60,9 +60,9 @@ class Dataset:
     @classmethod
     def of(cls, store: FeatureStore) -> "Dataset":
         context = context_of(store)
-        for name in (*_BOOKKEEPING, SOURCE_ROW):
-            if name not in store.roles.by and (name != SOURCE_ROW or store.ids is None):
-                context.pop(name, None)
+        hidden = {*_BOOKKEEPING, SOURCE_ROW} if store.ids is None else set(_BOOKKEEPING)
+        for name in hidden.difference(store.roles.by):
+            context.pop(name, None)
         truth: dict[str, Source] = (
             {} if store.truth is None else {"truth": from_array(store.truth, False, store.rows)}
         )
@@ -165,7 +165,7 @@ def open_dataset(
 ) -> Dataset:
     """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run.
 
-    A sample of the features is read to find their sentinels, except in a `dry_run`.
+    The features are read once if they may hold sentinels. A `dry_run` only counts that read.
     """
     if is_path(data) and Path(data, "run.json").is_file():
         raise InputError(f"{data} is a folder of results. Name the data that it was made from.")
@@ -185,19 +185,14 @@ def open_dataset(
         files.pop("truth", None)  # It was joined as the rows were stored.
     for role, given in files.items():
         dataset = _joined(dataset, role, given, reading)
-    store = dataset.store
     if reading.keep_sentinels or dataset.roles.keeps_sentinels or (like and like.roles.keeps_sentinels):
         return replace(dataset, roles=replace(dataset.roles, keeps_sentinels=True))
-    if dry_run or (store and store.layout.kept[:2] == ("file", "unreadable")):  # Images have no sentinels.
-        return dataset
-    suspects, earlier = store.suspects if store else {}, like.sentinels if like else {}
-    source, sentinels, notes = without_sentinels(dataset.source, suspects, earlier)
+    store = dataset.store
+    must_look = store is None or (store.may_hold_sentinels and not store.layout.is_of_images)
+    found = find_sentinels(dataset.source) if must_look and not dry_run else []
+    source, sentinels, notes = without_sentinels(dataset.source, found, like.sentinels if like else {})
     return replace(
-        dataset,
-        source=source,
-        sentinels=sentinels,
-        reads=sample_reads(dataset.source),
-        notes=(*dataset.notes, *notes),
+        dataset, source=source, sentinels=sentinels, reads=float(must_look), notes=(*dataset.notes, *notes)
     )
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bigclust.data import files, locks
+from bigclust.data import files, locks, transaction
 from bigclust.data.feature_store import PICTURES, FeatureStore, Location, is_feature_store
 from bigclust.data.locations import is_remote, output_location
 from bigclust.data.source import is_path
@@ -49,10 +48,13 @@ class Destination:
         return None
 
     def move_in(self) -> None:
-        if check_destination(self.path, overwrite=self.overwrite).exists():
-            self.path.rename(self.work / "old")
-        self.aside.rename(self.path)
-        files.sync(self.path.parent)
+        """A new path takes one rename. An old store changes by a redo log, which any reader finishes."""
+        if not check_destination(self.path, overwrite=self.overwrite).exists():
+            self.aside.rename(self.path)
+            return files.sync(self.path.parent)
+        with transaction.replacing(str(self.path), "zarr.json", lambda: _entries(self.path)) as hidden:
+            Path(hidden).rmdir()
+            self.aside.rename(hidden)
 
 
 @contextmanager
@@ -67,17 +69,16 @@ def locked(out: Location, *, append: bool = False, overwrite: bool = False) -> I
         except locks.BusyError:
             raise InputError(f"Another ingest is writing {path}. Wait until it ends.") from None
         stack.enter_context(files.explaining(str(path)))
-        stack.callback(_tidy, work, path)
-        _restore(work, path)
+        stack.callback(_tidy, work)
         check_destination(path, append=append, overwrite=overwrite)
+        files.remove(str(path / transaction.ASIDE))  # left by a kill
         (work / "scratch").mkdir(exist_ok=True)
         old = FeatureStore.open(path) if append and is_feature_store(path) else None
         yield Destination(path, work, old, overwrite)
 
 
-def _tidy(work: Path, path: Path) -> None:
+def _tidy(work: Path) -> None:
     with suppress(OSError):
-        _restore(work, path)
         can_resume = (work / "checkpoint").exists() and (work / "new").exists()
         for name in {"scratch"} if can_resume else files.names_in(str(work)) - {locks.LOCK}:
             files.remove(str(work / name))
@@ -88,13 +89,8 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _restore(work: Path, path: Path) -> None:
-    """Replacing a store takes two renames. If the writer stopped between them, the old one comes back."""
-    if (old := work / "old").exists():
-        if (work / "new").exists() and not path.exists():
-            old.rename(path)
-        else:
-            shutil.rmtree(old)
+def _entries(folder: Path) -> list[str]:
+    return sorted(name for name in files.names_in(str(folder)) if not transaction.is_internal(name))
 
 
 def check_destination(out: Location, *, append: bool = False, overwrite: bool = False) -> Path:
@@ -104,14 +100,15 @@ def check_destination(out: Location, *, append: bool = False, overwrite: bool = 
     if is_remote(location := output_location(out)):
         raise InputError(f"Cannot ingest to the URL {out}. Write the store to a folder, then copy it there.")
     path = Path(location).resolve()
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    is_store = is_feature_store(path)
+    if not path.exists() or (path.is_dir() and not _entries(path)):
         return path
-    if not is_feature_store(path):
+    if not is_store:
         raise InputError(f"{path} exists and is not a bigclust feature store. Choose another output path.")
     if overwrite:
         arrays = FeatureStore.open(path).layout.kept_arrays().values()
         ours = {"zarr.json", "features", "feature", "id", "truth", PICTURES, *arrays}
-        names = {entry.name for entry in path.iterdir()} - ours
+        names = set(_entries(path)) - ours
         if foreign := [
             name for name in names if not name.startswith("_column_") and not name.endswith(files.PARTIAL)
         ]:

@@ -6,51 +6,55 @@ but its values vary, and where it saturates a sensor it also differs in other co
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from bigclust.data.block import Block
 from bigclust.data.preparation import working_dtype
 from bigclust.data.source import InMemory, Lazy, Source, Stored, in_memory
+from bigclust.engine import worker_checks
 from bigclust.engine.census import name_columns
+from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import DrawBernoulli
+from bigclust.engine.statistic import Statistic
 from bigclust.ingest.columns.guesses import refuse_rounded_integers
 
 Sentinels = Sequence[tuple[float, int]]
 """Each value, with a column in which it is one."""
 ByName = Mapping[str, tuple[float, ...]]
 
-_SAMPLE_VALUES, _PIECES = 1 << 22, 8  # Looking takes a few hundredths of a second.
-_MOST_DECODED = 1 << 25  # Where chunks are huge, fewer pieces are read.
+_SAMPLE_ROWS, _SAMPLE_BYTES = 10_000, 8 << 20  # enough for the quantile at 0.5%
+_EXAMPLES = 64  # of the rows that hold a value, which is enough for their median
+_LAYERS = 4  # of sentinels behind each other in one column, such as -9999, -8888 and -99
 _FAR, _FAR_IF_REPEATED = 3, 0.5  # the gap to the column's other values, over their range
 _REPEATED, _VARIED = 3, 10  # the rows that hold a value; the distinct values of a measurement
 _HUGE = 1e15  # No camera measures this in any unit.
-_NINES = re.compile(r"-99(\.9+)?|-?(9{3,}|8{4,}|7{4,})(\.9+|\.25)?")
-_INTEGER_LIMITS = {
-    sign * (2.0**bits - less) for bits in (15, 16, 31, 32) for less in (0, 1) for sign in (1, -1)
-}
+_FILL = 1e30  # From here on, every value is taken for some format's fill value.
+
+_LIMITS = [sign * (2.0**bits - less) for bits in (15, 16, 31, 32, 63) for less in (0, 1) for sign in (1, -1)]
+_POWERS_OF_TEN = [float(f"{sign}1e{power}") for sign in "+-" for power in range(6, 30)]
+_RUNS = [digit * count for digit in "987" for count in range(4, 16)]
+_DECIMALS = [run + end for run in ("99", "999", "9999") for end in (".9", ".99", ".999", ".25")]
+_NINES = [float(sign + text) for sign in "+-" for text in ("99", "999", "99999.9", *_RUNS, *_DECIMALS)]
+_CODES = np.array([*_LIMITS, *_POWERS_OF_TEN, *(code for code in _NINES if not 0 < code < 100)])
+_CODES = np.union1d(_CODES, _CODES.astype(np.float32))
 
 
-def without_sentinels(source: Source, suspects: ByName, earlier: ByName) -> tuple[Source, ByName, list[str]]:
+def without_sentinels(source: Source, found: Sentinels, earlier: ByName) -> tuple[Source, ByName, list[str]]:
     """The source with NaN for its sentinels, those by feature, and notes that name them.
 
-    `suspects` were seen as the data was stored, and `earlier` were sentinels in the run before.
+    `earlier` were sentinels in the run before.
     """
-    sample, places = _sample_of(source), {name: at for at, name in enumerate(source.names or ())}
-    if sample.dtype.kind in "iu":  # This is the only look at a matrix before it becomes floats.
-        for at, ends in enumerate(zip(sample.min(axis=0).tolist(), sample.max(axis=0).tolist(), strict=True)):
-            refuse_rounded_integers(str(at + 1), *ends)
-
-    def pairs(by_name: ByName) -> list[tuple[float, int]]:
-        return [(value, places[name]) for name in by_name.keys() & places.keys() for value in by_name[name]]
-
-    found = sorted({*find_sentinels(sample, pairs(suspects)), *pairs(earlier)})
+    names = source.names or ()
+    known = [(value, at) for at, name in enumerate(names) for value in earlier.get(name, ())]
+    found = sorted({*found, *known})
     by_name: dict[str, tuple[float, ...]] = {}
-    for value, name in ((value, source.names[at]) for value, at in found if source.names):
-        by_name[name] = (*by_name.get(name, ()), value)
+    for value, at in found if names else ():
+        by_name[names[at]] = (*by_name.get(names[at], ()), value)
     notes = [
         f"{value:.7g} lies far outside {name_columns(source, columns)}, and is taken as a missing value. "
         "If it is a measurement, pass --keep-sentinels."
@@ -59,115 +63,130 @@ def without_sentinels(source: Source, suspects: ByName, earlier: ByName) -> tupl
     return _masked(source, found) if found else source, by_name, notes
 
 
-def is_conventional(value: float) -> bool:
-    """Runs of nines, the limits of integer types, large powers of ten, and the fill values of floats."""
-    size = abs(value)
-    if not 99 <= size < np.inf:
-        return False
-    digits = f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
-    return (
-        _is_power_of_ten(size)
-        or size >= 1e30
-        or size == 2.0**63
-        or value in _INTEGER_LIMITS
-        or bool(_NINES.fullmatch(digits))
+def sample_reads(source: Source) -> float:
+    return 1.0
+
+
+def find_sentinels(source: Source) -> Sentinels:
+    """In one read of all the rows, by the workers."""
+    worker_checks.require_data([source])
+    rows = Rows(source, None, keep=False)
+    size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // rows.row_bytes)
+    seen, drawn = rows.reduce(
+        "sentinels", [_FindSuspects(), DrawBernoulli(size / rows.n_rows, 0, "sentinels")]
+    )
+    if source.dtype.kind in "iu":  # This is the only look at a matrix before it becomes floats.
+        for at, (low, high) in enumerate(_extremes(drawn.values).T.tolist()):
+            refuse_rounded_integers(str(at + 1), low, high)
+
+    sample = drawn.values.astype(np.float64)
+    far = [(value, at) for value, at in sorted(seen.counts) if _is_far(value, at, seen, sample[:, at])]
+    return [
+        (value, at)
+        for value, columns in _columns_by_value(far).items()
+        if _is_sure(value) or not _are_a_kind(value, columns, seen.examples[value], sample, far)
+        for at in columns
+    ]
+
+
+def suspects_in(matrix: np.ndarray) -> np.ndarray:
+    """The least and the greatest value of each column where it could be a sentinel, and else NaN."""
+    return _suspects_among(_extremes(matrix).astype(np.float64), matrix)
+
+
+def _extremes(matrix: np.ndarray) -> np.ndarray:
+    """NumPy is slow to reduce short rows, so many are laid side by side first."""
+    width = matrix.shape[1]
+    abreast = max(1, min(len(matrix), 1024 // width))
+    whole = len(matrix) - len(matrix) % abreast
+    long = matrix[:whole].reshape(-1, abreast * width)
+    return np.array(
+        [
+            extreme.reduce(np.concatenate([extreme.reduce(long).reshape(-1, width), matrix[whole:]]))
+            for extreme in (np.fmin, np.fmax)
+        ]
     )
 
 
-def _is_power_of_ten(size: float) -> bool:
-    return size >= 1e6 and f"{size:.5e}".startswith("1.00000e")
+def _suspects_among(ends: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Conventional numbers, and a column's only negative value if it is whole and dwarfs the others."""
+    (low, high), are_suspect = ends, _are_conventional(ends)
+    at = np.flatnonzero((low < 0) & (-low > _FAR * high) & (low == np.rint(low)))
+    are_suspect[0, at] |= ~((matrix[:, at] < 0) & (matrix[:, at] > low[at])).any(axis=0)
+    return np.where(are_suspect, ends, np.nan)
 
 
-def suspects_in(matrix: np.ndarray) -> set[tuple[float, int]]:
-    """The columns' least and greatest values that are conventional, each with its column."""
-    ends = np.array([np.fmin.reduce(matrix), np.fmax.reduce(matrix)], np.float64)
-    large = zip(*np.nonzero(np.abs(ends) >= 99), strict=True)
-    return {(float(ends[at]), int(at[1])) for at in large if is_conventional(float(ends[at]))}
+def _are_conventional(values: np.ndarray | float) -> np.ndarray:
+    return np.isin(values, _CODES) | (np.abs(values) >= _FILL)
 
 
-def sample_reads(source: Source) -> float:
-    """The values that are decoded to find the sentinels, over the size of the matrix."""
-    spans, size = _sample_spans(source), source.n_rows * source.n_columns
-    if isinstance(source, Stored):
-        return sum(source.values_decoded(*span) for span in spans) / size
-    return sum(stop - start for start, stop in spans) / source.n_rows
+@dataclass
+class _Suspects:
+    counts: Counter[tuple[float, int]]  # of each value in each column
+    examples: dict[float, np.ndarray]  # the first rows that hold a value, unless it is sure to be a sentinel
+    ends: np.ndarray  # the least and the greatest of each column's other values
 
 
-def _sample_spans(source: Source) -> list[tuple[int, int]]:
-    """All the rows or, of a large source, evenly spaced stretches."""
-    rows, pieces = source.n_rows, 1
-    if rows * source.n_columns > _SAMPLE_VALUES:
-        edges = source.chunk_edges()
-        chunk = 1 if edges is None else int(np.diff(edges).max()) * source.n_columns
-        pieces = int(np.clip(_MOST_DECODED // chunk, 1, _PIECES))
-        rows = max(1, _SAMPLE_VALUES // source.n_columns // pieces)
-    return [(int(start), int(start) + rows) for start in np.linspace(0, source.n_rows - rows, pieces)]
+class _FindSuspects(Statistic[_Suspects]):
+    def measure(self, block: Block) -> _Suspects:
+        found = _Suspects(Counter(), {}, _extremes(block.values).astype(np.float64))
+        columns, values, holders = np.arange(block.values.shape[1]), block.values, defaultdict(list)
+        for _ in range(_LAYERS):
+            suspects = _suspects_among(found.ends[:, columns], values)
+            if not (are_left := ~np.isnan(suspects).all(axis=0)).any():
+                break
+            columns, values = columns[are_left], values[:, are_left].astype(np.float64)
+            for side in suspects[:, are_left]:
+                matches = values == side
+                for at in np.flatnonzero(matches.any(axis=0)):
+                    rows = np.flatnonzero(matches[:, at])
+                    found.counts[float(side[at]), int(columns[at])] = len(rows)
+                    holders[float(side[at])].append(rows[:_EXAMPLES])
+                values[matches] = np.nan
+            found.ends[:, columns] = _extremes(values)
+        for value in (value for value in holders if not _is_sure(value)):
+            found.examples[value] = block.values[np.unique(np.concatenate(holders[value]))[:_EXAMPLES]]
+        return found
+
+    def merge(self, parts: Sequence[_Suspects]) -> _Suspects:
+        examples: dict[float, np.ndarray] = {}
+        for value, rows in (each for part in parts for each in part.examples.items()):
+            examples[value] = np.concatenate([examples.get(value, rows[:0]), rows])[:_EXAMPLES]
+        counts = sum((part.counts for part in parts), Counter[tuple[float, int]]())
+        return _Suspects(counts, examples, _extremes(np.concatenate([part.ends for part in parts])))
 
 
-def _sample_of(source: Source) -> np.ndarray:
-    spans = _sample_spans(source)
-    if isinstance(source, Stored):
-        return np.concatenate([source.read(*span) for span in spans])
-    assert isinstance(source, InMemory | Lazy)
-    return np.asarray(np.concatenate([source.array[slice(*span)] for span in spans]))
+def _is_sure(value: float) -> bool:
+    """No sensor saturates at such a value, so its rows cannot be a kind of defect."""
+    return abs(value) >= _HUGE or (value < 0 and value not in _LIMITS and bool(_are_conventional(value)))
 
 
-def find_sentinels(sample: np.ndarray, suspects: Sentinels = ()) -> Sentinels:
-    """`suspects` are values that the data holds, though the sample may not."""
-    values = sample.astype(np.float64)
-    values[np.isinf(values)] = np.nan
-    candidates = defaultdict(set)
-    for value, column in {*suspects, *suspects_in(values), *_lone_negatives(values)}:
-        candidates[column].add(value)
-    marked = {}
-    for column in candidates:
-        distinct, counts = np.unique(values[:, column], return_counts=True)
-        repeated = distinct[counts >= _REPEATED].tolist()  # A second sentinel may hide behind the first.
-        own = sorted(candidates[column].union(filter(is_conventional, repeated)))
-        others = distinct[~np.isin(distinct, own) & ~np.isnan(distinct)]
-        for value in own if len(others) else ():
-            if _is_far(value, others, value in repeated):
-                marked[value, column] = values[:, column] == value
-    for (_, column), rows in marked.items():
-        values[rows, column] = np.nan
-    found = []
-    for (value, column), rows in marked.items():
-        is_sure = abs(value) >= _HUGE or (
-            value < 0 and is_conventional(value) and value not in _INTEGER_LIMITS
-        )
-        if is_sure or not _are_a_kind(values, rows):
-            found.append((value, column))
-    return sorted(found)
-
-
-def _lone_negatives(values: np.ndarray) -> list[tuple[float, int]]:
-    """A column's only negative value, if it is repeated and much larger than all the positive ones."""
-    lowest, found = np.fmin.reduce(values), []
-    for column in np.flatnonzero(-lowest > _FAR * np.fmax.reduce(values)):
-        negative = values[values[:, column] < 0, column]
-        if len(negative) >= _REPEATED and (negative == lowest[column]).all():
-            found.append((float(lowest[column]), int(column)))
-    return found
-
-
-def _is_far(value: float, others: np.ndarray, is_repeated: bool) -> bool:
-    low, high = others[0], others[-1]
-    gap, is_negative_code = max(low - value, value - high), value < 0 and is_conventional(value)
+def _is_far(value: float, column: int, seen: _Suspects, sample: np.ndarray) -> bool:
+    (low, high), is_repeated = seen.ends[:, column], seen.counts[value, column] >= _REPEATED
+    gap, is_conventional = max(low - value, value - high), bool(_are_conventional(value))
+    if np.isinf(value) or not gap > 0:  # Infinity is missing anyway.
+        return False
     if abs(value) >= _HUGE:
         return abs(value) > 1e6 * max(-low, high)
-    if len(others) < _VARIED:  # It may be one of a few codes.
-        return is_negative_code and gap > _FAR * max(-low, high)
-    if is_negative_code and low >= 0 and (is_repeated or value <= -999):
+    if len(np.unique(sample[(low <= sample) & (sample <= high)])) < _VARIED:  # It may be one of a few codes.
+        return is_conventional and value < 0 and gap > _FAR * max(-low, high)
+    if not is_conventional:
+        return is_repeated and low >= 0 and -value > _FAR * high
+    if value < 0 <= low and (is_repeated or value <= -999):
         return True  # No size is negative, however large sizes are.
     if not is_repeated:
-        is_code = abs(value) > 1000 and not _is_power_of_ten(abs(value))  # A lone round number may be a typo.
+        is_code = abs(value) > 1000 and value not in _POWERS_OF_TEN  # A lone round number may be a typo.
         return is_code and gap > _FAR * max(high - low, abs(value) / 10)
     return gap > _FAR_IF_REPEATED * (high - low) and gap > abs(value) / 10
 
 
-def _are_a_kind(values: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether the typical one of these rows lies beyond nearly all the others, in some column."""
-    some, others = values[rows][:1000], values[~rows][:: max(1, len(values) // 10_000)]
+def _are_a_kind(
+    value: float, columns: list[int], examples: np.ndarray, sample: np.ndarray, far: Sentinels
+) -> bool:
+    """Whether the typical row with this value lies beyond nearly all the others, in some column."""
+    some = _blanked(far, examples[(examples[:, columns] == value).any(axis=1)])
+    others = _blanked(far, sample[~(sample[:, columns] == value).any(axis=1)])
+    some[np.isinf(some)] = others[np.isinf(others)] = np.nan
     usable = ~np.isnan(some).all(axis=0) & ~np.isnan(others).all(axis=0)
     if not usable.any():
         return False

@@ -27,15 +27,12 @@ from bigclust.data.feature_store import (
 from bigclust.errors import InputError
 from bigclust.ingest.chunk_files import Appender, column_template, matrix_template
 from bigclust.ingest.columns.types import arrow_type, cast, common_type, type_of
-from bigclust.ingest.destination import Destination, check_destination, locked
+from bigclust.ingest.destination import Destination, locked
 from bigclust.ingest.sentinels import suspects_in
-
-__all__ = ["StoreWriter", "check_destination", "write_store", "writing"]
 
 # Few enough files for a billion rows, and little to decode for one row.
 CHUNK_BYTES = 8 << 20
 TEXT_CHUNK_ROWS = 1 << 15
-_MOST_SUSPECTS = 8  # in one column. With more, it just holds huge values.
 
 
 @contextmanager
@@ -87,7 +84,7 @@ class StoreWriter:
         self.notes, self.files, self.classes = list(before.notes), list(before.files), set(before.classes)
         layout, self._committed_rows = before.layout, before.rows
         self._whole = list(before.whole if before.rows else range(len(layout.columns)))
-        self._suspects = {name: set(values) for name, values in before.suspects.items()}
+        self._may_hold_sentinels = before.may_hold_sentinels and before.rows > 0
         template = matrix_template(len(layout.columns), layout.dtype, CHUNK_BYTES)
         self._features = Appender(path / "features", template, None, self.rows)
         self._ids = None if layout.roles.id is None else self._column("id", TEXT, self.rows)
@@ -123,8 +120,8 @@ class StoreWriter:
         for name, values in kept.items():
             self._add_context(name, _as_arrow(values, self.layout.type_of(name)))
         self._whole = _whole_columns(matrix, self._whole)
-        for value, column in sorted(suspects_in(matrix)) if len(matrix) else ():
-            self._suspects.setdefault(self.layout.columns[column], set()).add(value)
+        if len(matrix) and not self._may_hold_sentinels:
+            self._may_hold_sentinels = not np.isnan(suspects_in(matrix)).all()
         self.rows += len(matrix)
 
     def id_at(self, row: int) -> str:
@@ -155,7 +152,7 @@ class StoreWriter:
             tuple(sorted(self.classes - {""})),
             {name: each.path.name for name, each in self._kept.items() if each.path.name != usual[name]},
             tuple(self._whole),
-            {name: tuple(sorted(values)[:_MOST_SUSPECTS]) for name, values in sorted(self._suspects.items())},
+            self._may_hold_sentinels,
             tuple(self.files),
         )
         group = {"zarr_format": 3, "node_type": "group", "attributes": {RECORD: record}}

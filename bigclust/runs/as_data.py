@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from bigclust.data import files
+from bigclust.data import files, transaction
 from bigclust.data.database import Database
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name, reaching
@@ -34,6 +34,7 @@ def is_run(data: Any) -> bool:
     if not is_path(data) or Database.at(data) or str(data).startswith(("http://", "https://")):
         return False
     with reaching(location := absolute(data)):
+        transaction.settle(location)
         return files.is_file(f"{location}/{RECORD}")
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sqlite3
 from contextlib import closing
 from itertools import pairwise
@@ -279,11 +280,7 @@ def test_a_fault_at_any_step_leaves_the_old_rows_or_the_new(out, tmp_path, mode,
     action, final = _outcomes(out, mode)
     for state in fault(out.parent, action):
         if state.error:
-            assert "disk is full" in str(state.error), state.step
-        if mode == "overwrite" and not out.exists():  # Between two renames. Any ingest brings it back.
-            assert fault is crashes
-            with pytest.raises(InputError, match="already a feature store"):
-                ingest(NEW, out)
+            assert re.search("disk is full|moved into place .*No space", str(state.error)), state.step
         if mode != "fresh" or is_feature_store(out):
             _assert_whole(out, [OLD, final])
         action()

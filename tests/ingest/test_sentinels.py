@@ -5,16 +5,19 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import bigclust
-from bigclust.data.source import Stored
+from bigclust.data.source import Stored, in_memory
 from bigclust.ingest import sentinels
 from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.options import Reading
-from bigclust.ingest.sentinels import find_sentinels
 
 RANDOM = np.random.default_rng(0)
 KIND = RANDOM.choice(3, 3000, p=[0.5, 0.3, 0.2])
 CLEAN = np.array([[2, 2, 90], [40, 1, 140], [9, 8, 30]])[KIND] * RANDOM.lognormal(0, 0.15, (3000, 3))
 HOLES = RANDOM.random(CLEAN.shape) < 0.007
+
+
+def find_sentinels(matrix):
+    return sentinels.find_sentinels(in_memory(matrix))
 
 
 def values_of(data, path, like=None, **options):
@@ -65,7 +68,7 @@ def test_by_every_route(tmp_path, stored):
 
 
 def test_a_table_has_none_that_the_sample_misses_and_new_rows_know_the_old_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(sentinels, "_SAMPLE_VALUES", 600)
+    monkeypatch.setattr(sentinels, "_SAMPLE_ROWS", 200)
     frame = pd.DataFrame(CLEAN.copy(), columns=list("abc"))
     frame.loc[200, "b"] = 1e30
     dataset = open_dataset(frame, Reading(), 0, lambda: str(tmp_path / "s.zarr"))
@@ -84,8 +87,37 @@ def test_a_run_finds_the_groups_and_names_the_value(tmp_path, value):
     assert any(f"{value:g} lies far outside 'a', 'b', 'c'" in note for note in summary["notes"])
 
 
-def test_the_look_is_counted_and_a_dry_run_takes_none(stored, counted, monkeypatch):
-    monkeypatch.setattr(sentinels, "_SAMPLE_VALUES", 600)
+@pytest.mark.parametrize("values", [[1e30], [-9999], [9999], [1e30, 9999], [np.inf, 1e30], [-12345] * 3])
+def test_a_rare_one_is_found_anywhere_in_a_matrix(stored, monkeypatch, values):
+    monkeypatch.setattr(sentinels, "_SAMPLE_ROWS", 200)
+    matrix, rows = CLEAN.copy(), 1234 + 500 * np.arange(len(values))
+    matrix[rows, 1] = values
+    found = values_of(stored(matrix, (100, 3)), None)
+    assert np.argwhere(~np.isfinite(found)).tolist() == [[row, 1] for row in rows]
+
+
+def test_what_the_sample_lacks_is_not_blanked(tmp_path, monkeypatch):
+    """A rare kind that saturates a sensor, and a round number amid a long tail."""
+    monkeypatch.setattr(sentinels, "_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("bigclust.ingest.table.BATCH_BYTES", 1)
+    matrix = CLEAN.copy()
+    matrix[700:704] = [300, 1, 65535]
+    matrix[[100, 300, 500, 2900], 1] = [999, 999, 999, 1400]
+    frame = pd.DataFrame(matrix, columns=list("abc"))
+    np.testing.assert_array_equal(values_of(frame, tmp_path / "s.zarr"), matrix)
+
+
+def test_the_read_is_counted_and_a_dry_run_or_a_clean_table_takes_none(stored, counted, tmp_path):
     array = counted(stored(CLEAN, (100, 3)))
-    assert open_dataset(array, Reading(), 0, None, dry_run=True).reads == array.store.chunks_read == 0
-    assert open_dataset(array, Reading(), 0, None).reads == array.store.chunks_read / 30 < 0.5
+    assert (open_dataset(array, Reading(), 0, None, dry_run=True).reads, array.store.chunks_read) == (1, 0)
+    assert open_dataset(array, Reading(), 0, None).reads == array.store.chunks_read / 30 == 1
+    frame = pd.DataFrame(CLEAN, columns=list("abc"))
+    assert open_dataset(frame, Reading(), 0, lambda: str(tmp_path / "s.zarr")).reads == 0
+
+
+def test_an_append_does_not_forget_them(tmp_path):
+    frame = pd.DataFrame(CLEAN.copy(), columns=list("abc"))
+    frame.loc[7, "a"] = -9999
+    for part in frame[:1000], frame[1000:]:
+        bigclust.ingest_data(part, tmp_path / "s.zarr", append=True)
+    assert np.argwhere(np.isnan(values_of(tmp_path / "s.zarr", None))).tolist() == [[7, 0]]
