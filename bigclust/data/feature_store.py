@@ -69,7 +69,7 @@ class ColumnType:
 
     dtype: str = "text"
     zone: str | None = None  # Times that have one are stored in UTC.
-    notation: str | None = None  # of times in the source: a format of the day, or the unit of a Unix time
+    notation: str | None = None  # of times in the source: a format of the day, or the unit of a count
 
     @property
     def time_unit(self) -> str | None:

@@ -14,7 +14,6 @@ import pyarrow as pa
 from bigclust.data.feature_store import SOURCE_ROW
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
-from bigclust.ingest.cells import content_of
 from bigclust.ingest.columns.context import ContextReader, open_pictures
 from bigclust.ingest.columns.features import dtype_of, find_features
 from bigclust.ingest.columns.guesses import guess_context
@@ -46,13 +45,6 @@ class StoreRows:
         return StoreRows(self.numbers[wanted], self.features[wanted], ids, truth, kept)
 
 
-class LateNumbers(Exception):
-    """Columns that were empty in their first rows hold numbers after all."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
-
-
 class Converter:
     """Matches a table's columns to a layout by name. Only the features and the id must be there."""
 
@@ -82,8 +74,8 @@ class Converter:
         truth = () if roles.truth_is_external else roles.truth
         self.truth = finder.select(truth, "--truth") if any(map(find, truth)) else []
         kept = {name: find(name) for name in layout.kept if name != SOURCE_ROW or find(name)}
-        self._context = ContextReader(table, layout, kept, not plan.time_is_guessed, self._pictures)
-        self._watched = {name: each for name in plan.empty if (each := find(name))}
+        self._context = ContextReader(table, layout, kept, not plan.time_is_guessed, self._pictures, store)
+        self._doubts, self._finder = plan.doubts, finder
 
         known = {*self.features, self.id, *self.truth, *kept.values()}
         known.update(each for name in roles.drop for each in finder.named(name))
@@ -114,8 +106,7 @@ class Converter:
 
     def convert(self, batches: Iterator[BatchReader]) -> Iterator[StoreRows]:
         for cells in batches:
-            if late := [name for name, each in self._watched.items() if self._has_numbers(cells.text(each))]:
-                raise LateNumbers(late)
+            self._doubts.check(cells, self._finder)
             matrix, kept = self._matrix(cells), self._context.read(cells)
             if self._pictures and self._described:
                 described = self._pictures.describe(kept[str(self.layout.roles.image)])
@@ -140,9 +131,6 @@ class Converter:
                 f"{table.name} has numbers in {listed(column_names(numeric))}, unlike the earlier data. "
                 "Name that in --drop to go on without it, or ingest these rows to a store of their own."
             )
-
-    def _has_numbers(self, text: pa.Array) -> bool:
-        return content_of(text.unique().to_pylist(), self.na_values) == "numbers"
 
     def _matrix(self, cells: BatchReader) -> np.ndarray:
         matrix = np.empty((len(cells.batch), len(self.layout.columns)), self.layout.dtype)

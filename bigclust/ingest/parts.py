@@ -108,7 +108,7 @@ def _read(source: Source, plan: ColumnPlan, reading: Reading, store: Path) -> Pa
 
 def _converted(part: Part, converter: Converter, where: str | None) -> Iterator[StoreRows]:
     table = converter.table
-    keep = row_filter(table, where, converter.na_values) if where else None
+    keep = row_filter(table, where, converter.layout, converter.na_values) if where else None
 
     def wanted(batches: Iterator[pa.RecordBatch]) -> Iterator[BatchReader]:
         for cells in BatchReader.of(table, batches, converter.na_values):

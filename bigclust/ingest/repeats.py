@@ -34,17 +34,21 @@ class RepeatedIds:
     def __init__(self, first_row: int) -> None:
         self._first_row, self._count = first_row, 0
         self._hashes = np.empty(MOST_NEW, np.uint64)  # Pages that are never written take no memory.
+        self._are_stored = np.zeros(MOST_NEW, bool)
 
-    def add(self, ids: pa.Array) -> None:
-        room = self._hashes[self._count :][: len(ids)]
-        room[:] = hashes(ids[: len(room)])
-        self._count += len(room)
+    def add(self, ids: pa.Array, stored: HashSet | None) -> None:
+        """`stored` has the ids of the store and of earlier files."""
+        span = slice(self._count, min(self._count + len(ids), MOST_NEW))
+        self._hashes[span] = hashes(ids[: span.stop - span.start])
+        if stored:
+            self._are_stored[span] = stored.holds(self._hashes[span])
+        self._count = span.stop
 
-    def notes(self, id_at: Callable[[int], str], stored: HashSet | None) -> list[str]:
+    def notes(self, id_at: Callable[[int], str]) -> list[str]:
         new = self._hashes[: self._count]
         ordered = np.sort(new)
         repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]  # A blank is no repeat.
-        shared = np.isin(new, repeated) | (stored.holds(new) if stored else False)
+        shared = np.isin(new, repeated) | self._are_stored[: self._count]
         if not len(rows := self._first_row + np.flatnonzero(shared)):
             return []
         some = listed(dict.fromkeys(map(id_at, rows[:3].tolist())))
@@ -61,14 +65,14 @@ class StoredRows:
     shows that they do, a row is known only within a window of neighbours that are stored in the same order.
     """
 
-    def __init__(self, store: FeatureStore, folder: Path) -> None:
-        self._image, self._file, self._length = store.roles.image, folder / "keys", 1
+    def __init__(self, store: FeatureStore | None, image: str | None, folder: Path) -> None:
+        self._image, self._file, self._length = image, folder / "keys", 1
         self.ids, self._features, self._rows, self._windows = (
             HashSet(folder / name, RUN_ROWS) for name in ("ids", "features", "rows", "windows")
         )
         self.passed_over = self.edited = 0  # of the last table
         self._file.write_bytes(b"")
-        for rows in _rows_of(store):
+        for rows in _rows_of(store) if store else ():
             self._note(_keys(rows, self._image))
         self._take_in()
 

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.data.missing_codes import INTEGER_LIMITS, POWERS_OF_TEN, are_conventional
 from bigclust.data.preparation import working_dtype
 from bigclust.data.source import InMemory, Lazy, Source, Stored, in_memory
 from bigclust.engine import worker_checks
@@ -33,15 +34,6 @@ _LAYERS = 4  # of sentinels behind each other in one column, such as -9999, -888
 _FAR, _FAR_IF_REPEATED = 3, 0.5  # the gap to the column's other values, over their range
 _REPEATED, _VARIED = 3, 10  # the rows that hold a value; the distinct values of a measurement
 _HUGE = 1e15  # No camera measures this in any unit.
-_FILL = 1e30  # From here on, every value is taken for some format's fill value.
-
-_LIMITS = [sign * (2.0**bits - less) for bits in (15, 16, 31, 32, 63) for less in (0, 1) for sign in (1, -1)]
-_POWERS_OF_TEN = [float(f"{sign}1e{power}") for sign in "+-" for power in range(6, 30)]
-_RUNS = [digit * count for digit in "987" for count in range(4, 16)]
-_DECIMALS = [run + end for run in ("99", "999", "9999") for end in (".9", ".99", ".999", ".25")]
-_NINES = [float(sign + text) for sign in "+-" for text in ("99", "999", "99999.9", *_RUNS, *_DECIMALS)]
-_CODES = np.array([*_LIMITS, *_POWERS_OF_TEN, *(code for code in _NINES if not 0 < code < 100)])
-_CODES = np.union1d(_CODES, _CODES.astype(np.float32))
 
 
 def without_sentinels(source: Source, found: Sentinels, earlier: ByName) -> tuple[Source, ByName, list[str]]:
@@ -110,14 +102,10 @@ def _extremes(matrix: np.ndarray) -> np.ndarray:
 
 def _suspects_among(ends: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Conventional numbers, and a column's only negative value if it is whole and dwarfs the others."""
-    (low, high), are_suspect = ends, _are_conventional(ends)
+    (low, high), are_suspect = ends, are_conventional(ends)
     at = np.flatnonzero((low < 0) & (-low > _FAR * high) & (low == np.rint(low)))
     are_suspect[0, at] |= ~((matrix[:, at] < 0) & (matrix[:, at] > low[at])).any(axis=0)
     return np.where(are_suspect, ends, np.nan)
-
-
-def _are_conventional(values: np.ndarray | float) -> np.ndarray:
-    return np.isin(values, _CODES) | (np.abs(values) >= _FILL)
 
 
 @dataclass
@@ -158,12 +146,14 @@ class _FindSuspects(Statistic[_Suspects]):
 
 def _is_sure(value: float) -> bool:
     """No sensor saturates at such a value, so its rows cannot be a kind of defect."""
-    return abs(value) >= _HUGE or (value < 0 and value not in _LIMITS and bool(_are_conventional(value)))
+    return abs(value) >= _HUGE or (
+        value < 0 and value not in INTEGER_LIMITS and bool(are_conventional(value))
+    )
 
 
 def _is_far(value: float, column: int, seen: _Suspects, sample: np.ndarray) -> bool:
     (low, high), is_repeated = seen.ends[:, column], seen.counts[value, column] >= _REPEATED
-    gap, is_conventional = max(low - value, value - high), bool(_are_conventional(value))
+    gap, is_conventional = max(low - value, value - high), bool(are_conventional(value))
     if np.isinf(value) or not gap > 0:  # Infinity is missing anyway.
         return False
     if abs(value) >= _HUGE:
@@ -175,7 +165,7 @@ def _is_far(value: float, column: int, seen: _Suspects, sample: np.ndarray) -> b
     if value < 0 <= low and (is_repeated or value <= -999):
         return True  # No size is negative, however large sizes are.
     if not is_repeated:
-        is_code = abs(value) > 1000 and value not in _POWERS_OF_TEN  # A lone round number may be a typo.
+        is_code = abs(value) > 1000 and value not in POWERS_OF_TEN  # A lone round number may be a typo.
         return is_code and gap > _FAR * max(high - low, abs(value) / 10)
     return gap > _FAR_IF_REPEATED * (high - low) and gap > abs(value) / 10
 

@@ -16,8 +16,9 @@ from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout, Locati
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.columns.doubts import LateNumbers
 from bigclust.ingest.columns.roles import ColumnPlan, plan_columns
-from bigclust.ingest.convert import LateNumbers, StoreRows
+from bigclust.ingest.convert import StoreRows
 from bigclust.ingest.destination import Destination, check_destination, locked, refuse_own_input
 from bigclust.ingest.names import Finder, as_tuple
 from bigclust.ingest.options import Reading, values_of
@@ -62,7 +63,7 @@ def ingest(
     with locked(out, append=append, overwrite=overwrite) as place:
         held = set(place.old.files if place.old and not _may_be_labels(reading.truth) else ())
         new = [source for source in found if not held or file_digest(source, reading) not in held]
-        notes = _Ingest(new, reading, like, seed, place.old).write(place) if new else []
+        notes = _Ingest(new, reading, like, seed, place.old, append).write(place) if new else []
         if stored := len(found) - len(new):
             notes.append(f"{counted(stored, 'file')} unchanged and already in the store, so passed over.")
     return replace(FeatureStore.open(place.path), notes=tuple(notes))
@@ -83,6 +84,7 @@ class _Ingest:
         like: Layout | None,
         seed: int = 0,
         old: FeatureStore | None = None,
+        append: bool = False,
     ) -> None:
         if like and (reading.features or reading.group):
             raise InputError("The features are those of the earlier data, so omit --features and groups.")
@@ -91,6 +93,7 @@ class _Ingest:
                 "--sample cannot be used with --append. Ingest the sample to a store of its own."
             )
         self.like, self.seed, self.old, self.labels = like, seed, old, None
+        self.skips_repeats = bool(old) or (append and len(sources) > 1)
         self.digests = [file_digest(source, reading) for source in sources]
         self.earlier = old.layout if old else like
         self.reading = replace(reading, truth=None) if _may_be_labels(reading.truth) else reading
@@ -138,7 +141,7 @@ class _Ingest:
 
     def _job(self, plan: ColumnPlan) -> str | None:
         """What a checkpoint must have been made by. None if this ingest cannot go on from one."""
-        if self.old or self.reading.sample or self.labels is not None or SOURCE_ROW in plan.layout.kept:
+        if self.skips_repeats or self.labels is not None or SOURCE_ROW in plan.layout.kept:
             return None
         return hashlib.sha256(repr((plan, self.reading)).encode()).hexdigest()
 
@@ -165,19 +168,19 @@ class _Ingest:
                 )
         return ColumnPlan(before)
 
-    def draw_sample(self, na_values: Sequence[str]) -> tuple[np.ndarray, int] | None:
+    def draw_sample(self, layout: Layout, na_values: Sequence[str]) -> tuple[np.ndarray, int] | None:
         """The places of the sample among the rows that --where keeps, and the number of those."""
         if self.reading.sample is None:
             return None
         tables = (open_part(source, self.reading, self.earlier) for source in self.sources)
-        total = sum(self._count(table, na_values) for table in tables if len(table.head))
+        total = sum(self._count(table, layout, na_values) for table in tables if len(table.head))
         random = np.random.default_rng(self.seed)
         return np.sort(random.choice(total, min(total, self.reading.sample), replace=False)), total
 
-    def _count(self, table: Table, na_values: Sequence[str]) -> int:
+    def _count(self, table: Table, layout: Layout, na_values: Sequence[str]) -> int:
         if not self.reading.where:
             return table.rows or sum(map(len, table.batches(())))
-        keep = row_filter(table, self.reading.where, na_values)
+        keep = row_filter(table, self.reading.where, layout, na_values)
         return sum(len(keep(cells).batch) for cells in BatchReader.of(table, table.batches(()), na_values))
 
 
@@ -196,18 +199,16 @@ class _Copy:
         self.labels = (
             None if job.labels is None else open_labels(job.labels, roles.id, unlabelled, reading.encoding)
         )
-        self.spellings, self.sample = Spellings(writer.classes), job.draw_sample(na_values)
-        self.stored = StoredRows(place.old, place.scratch) if place.old else None
+        self.spellings, self.sample = Spellings(writer.classes), job.draw_sample(plan.layout, na_values)
+        self.stored = StoredRows(place.old, roles.image, place.scratch) if job.skips_repeats else None
         self.ids, self.context = RepeatedIds(writer.rows), ContextSpellings()
         self.rows_read = self.rows_wanted = self.minus_ones = self.labelled = 0
 
     def run(self, checkpoint_name: str | None) -> None:
         job, writer, stored = self.job, self.writer, self.stored
         done = 0 if job.old else len(writer.files)  # at the checkpoint
-        saved_rows, parts = (
-            writer.rows,
-            read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch, writer.path),
-        )
+        saved_rows = writer.rows
+        parts = read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch, writer.path)
         for number, part in enumerate(parts, done + 1):
             batches = self._wanted(part)
             for rows in stored.without(batches, part.name, part.is_live) if stored else batches:
@@ -243,7 +244,7 @@ class _Copy:
         self.writer.write(rows.features, ids=rows.ids, truth=rows.truth, kept=rows.kept)
         self.context.add(rows.kept)
         if rows.ids is not None:
-            self.ids.add(rows.ids)
+            self.ids.add(rows.ids, self.stored.ids if self.stored else None)
         if rows.truth is not None:
             self.minus_ones += pc.equal(rows.truth, "-1").true_count
             self.labelled += pc.not_equal(rows.truth, "").true_count
@@ -264,4 +265,4 @@ class _Copy:
             *minus_one_notes(self.minus_ones, self.labelled),
         ]
         notes += self.labels.finish(self.rows_read) if self.labels else []
-        return notes + self.ids.notes(self.writer.id_at, self.stored.ids if self.stored else None)
+        return notes + self.ids.notes(self.writer.id_at)

@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigclust.data.feature_store import column_named
+from bigclust.data.feature_store import TEXT, ColumnType, Layout, column_named
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text
+from bigclust.ingest.columns.context import no_time
 from bigclust.ingest.columns.types import CellFormat
 from bigclust.ingest.stored import StoredTable
-from bigclust.ingest.table import Table
+from bigclust.ingest.table import Field, Table
 from bigclust.text import listed
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ _SEALED = {
 }
 _NO_FILTERS = {"SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE"}
 _NAMES_A_ZONE = re.compile(r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)'")
+_NAMES_A_DATE = re.compile(r"'\d{4}-\d\d")
 _EXAMPLE = "Write a condition like \"line = 'L2' and area > 5\", with text in single quotes."
 
 
@@ -109,38 +111,50 @@ class Condition:
         return InputError(f"--where {self.text[:200]!r}: {cause}. {_EXAMPLE}")
 
 
-def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[BatchReader], BatchReader]:
+def row_filter(
+    table: Table, text: str, layout: Layout, na_values: Sequence[str]
+) -> Callable[[BatchReader], BatchReader]:
     """What keeps the wanted rows of each batch. A text file's columns are given types first."""
-    fields = {each.name: each for each in table.fields}
-    more = table.more_names if isinstance(table, StoredTable) else ()
-    condition, cell_format = (
-        Condition(text, list(dict.fromkeys([*more, *fields]))),
-        CellFormat(table.decimal, na_values),
-    )
-    head, types = BatchReader.head(table), {}
-    for name in (name for name in condition.columns if name not in more):
-        later = (cells.values(fields[name]) for cells in BatchReader.of(table, table.batches(())))
-        values = head.values(fields[name])
-        is_blank = is_text(values.type) and not any(head.text(fields[name]).to_pylist())
-        types[name] = None if is_blank else cell_format.infer(values, later, measured=True)
+    fields, cell_format = {each.name: each for each in table.fields}, CellFormat(table.decimal, na_values)
+    more_names, more = (table.more_names, table.more) if isinstance(table, StoredTable) else ((), None)
+    condition = Condition(text, list(dict.fromkeys([*more_names, *fields])))
+    results = [name for name in condition.columns if name in more_names]
+    head, names_a_date = BatchReader.head(table), _NAMES_A_DATE.search(text)
 
-    def typed(cells: BatchReader, name: str) -> pa.Array:
-        values = cells.values(fields[name])
-        if not is_text(values.type):
+    def type_of(field: Field) -> ColumnType | None:
+        """None if only later rows can tell."""
+        values, known = head.values(field), layout.type_of(column_named(layout.kept, field.name) or "")
+        if known.notation and (known.notation.startswith("%") or names_a_date):
+            return known  # The first file may have shown which is the day, where this one does not.
+        if not is_text(values.type) or not any(head.text(field).to_pylist()):
+            return None
+        later = (cells.values(field) for cells in BatchReader.of(table, table.batches(())))
+        kind = cell_format.infer(values, later, measured=True)
+        if kind == TEXT and names_a_date and len(cell_format.day_notations(values)) > 1:
+            raise InputError(
+                f"--where: in {field.name!r} of {table.name}, days cannot be told from months. "
+                "Export them like 2026-11-02 14:30:00."
+            )
+        return kind
+
+    def typed(cells: BatchReader, field: Field, kind: ColumnType | None) -> pa.Array:
+        values = cells.values(field)
+        if kind is None and not is_text(values.type):
             return values
-        if types[name] is None and not any(cells.text(fields[name]).unique().to_pylist()):
+        if kind is None and not any(cells.text(field).unique().to_pylist()):
             return pa.nulls(len(values))
-        return cell_format.convert(values, types[name] or cell_format.infer(values, measured=True))
+        kind = kind or cell_format.infer(values, measured=True)
+        converted = cell_format.convert(values, kind)
+        if kind.time_unit and is_text(converted.type):  # As text, they would be compared letter by letter.
+            raise no_time(cells, field, kind, cell_format)
+        return converted
+
+    types = {fields[name]: type_of(fields[name]) for name in condition.columns if name not in results}
 
     def keep(cells: BatchReader) -> BatchReader:
-        columns = {name: typed(cells, name) for name in types}
-        if (
-            isinstance(table, StoredTable)
-            and table.more
-            and (names := [n for n in condition.columns if n in more])
-        ):
-            extra = table.more(cells.rows, names)
-            columns |= {name: extra[name] for name in names}
+        columns = {field.name: typed(cells, field, kind) for field, kind in types.items()}
+        if more and results:
+            columns |= dict(zip(results, more(cells.rows, results).columns, strict=True))
         return cells.where(condition.holds(pa.table(columns)))
 
     return keep
@@ -150,7 +164,9 @@ def row_filter(table: Table, text: str, na_values: Sequence[str]) -> Callable[[B
 def _connection() -> DuckDBPyConnection:
     import duckdb
 
-    return duckdb.connect(config={**_SEALED, "lock_configuration": True})  # type: ignore[dict-item]
+    connection = duckdb.connect(config=_SEALED)  # type: ignore[arg-type]
+    # Else `hour(seen)` could depend on the machine's own zone.
+    return connection.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
 
 
 @functools.cache
@@ -158,7 +174,8 @@ def _changing_functions() -> frozenset[str]:
     """Those whose value depends on more than the row, such as max(), random() and now()."""
     query = """SELECT function_name FROM duckdb_functions() GROUP BY ALL
                HAVING bool_and(stability <> 'CONSISTENT') OR bool_or(function_type = 'aggregate')"""
-    return frozenset(name for (name,) in _connection().cursor().execute(query).fetchall())
+    found = frozenset(name for (name,) in _connection().cursor().execute(query).fetchall())
+    return found | {"age", "ago"}  # They read the clock, though they are not declared so.
 
 
 def _is_one_expression(parsed: Any) -> bool:

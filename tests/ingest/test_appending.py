@@ -69,6 +69,14 @@ def test_overlapping_files_add_each_row_once(out, frame, spans):
     assert "already in the store" in store.notes[0]
 
 
+@pytest.mark.parametrize("frame", [DISTINCT, COARSE, NAMED], ids=["distinct", "coarse", "named"])
+def test_the_append_that_makes_the_store_adds_each_row_once_too(out, frame):
+    files = [frame[:200], frame[200:300], frame[:400]]
+    store = ingest(files, out, append=True, id="key" if "key" in frame else None)
+    assert_holds(out, frame)
+    assert not any("share their id" in note for note in store.notes)
+
+
 def test_files_of_one_append_may_overlap_each_other(out):
     ingest(NAMED[:100], out, id="key")
     ingest([NAMED[50:200], NAMED[150:300]], out, append=True)

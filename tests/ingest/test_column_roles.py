@@ -39,7 +39,7 @@ def test_counters_ids_times_and_text_are_kept_but_not_clustered_on():
     plan = preview(defects())
     assert plan.layout.columns == ("edge_x", "edge_y", "area, mm", "gain", "line")
     assert plan.layout.kept == ("key", "n", "timestamp", "kind")
-    assert any("timestamp" in note and "dates" in note for note in plan.notes)
+    assert plan.layout.roles.time == "timestamp" and "'timestamp' is taken as the --time." in plan.notes
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_ids_have_equal_hashes_just_if_they_are_equal(texts, start):
 def test_a_wide_frame_is_judged_by_fewer_rows_and_loses_no_column(out, monkeypatch):
     monkeypatch.setattr(table, "HEAD_CELLS", 10)
     frame = defects().assign(late=lambda frame: frame.edge_x.where(frame.index > 50))
-    assert "late" in preview(frame).empty
+    assert "late" in preview(frame).doubts.empty
     assert "late" in ingest(frame, out).columns
 
 
@@ -195,3 +195,38 @@ def test_masked_values_are_missing(out):
 def test_ids_that_are_raw_bytes_are_refused(out):
     with pytest.raises(InputError, match=r"'key' .* not UTF-8"):
         ingest(defects().assign(key=b"\xff"), out, id="key")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "exposure_time",
+        "time_to_cool",
+        "ID_mm",
+        "n_labels",
+        "pixels_in_cluster",
+        "distance to target",
+        "pit number",
+    ],
+)
+def test_measurements_whose_names_sound_like_something_else(name):
+    values = np.random.default_rng(0).choice(20_000, 50, replace=False) + (33_000 if "time" in name else 0)
+    assert preview(pd.DataFrame({"a": values / 7, name: values})).layout.columns == ("a", name)
+
+
+def test_a_rare_count_beside_two_flags_is_no_class_but_sorted_classes_are(out):
+    rows = np.arange(1500)
+    flags = {"top": rows % 2, "bottom": 1 - rows % 2, "holes": np.where(rows == 1400, 2, 0)}
+    classes = {name: (rows // 600 == at).astype(int) for at, name in enumerate(["pit", "dent", "scale"])}
+    frame = pd.DataFrame({**flags, "a": np.sin(rows), **classes})
+    assert ingest(frame, out).columns == ("top", "bottom", "holes", "a")
+
+
+@pytest.mark.parametrize(
+    "vectors", [[""] * 1100 + ["[0.1, 0.2, 0.3]"] * 100, [np.arange(32, dtype="f4").tobytes()] * 1200]
+)
+def test_vectors_that_cannot_be_read_are_not_dropped_unasked(out, vectors):
+    frame = pd.DataFrame({"a": np.sin(np.arange(1200)), "vector": vectors})
+    with pytest.raises(InputError, match=r"'vector'.*--drop"):
+        ingest(frame, out)
+    assert ingest(frame, out, drop="vector").columns == ("a",)

@@ -260,3 +260,20 @@ def test_spellings_in_the_context_are_named_and_kept(out):
     store = ingest(pd.DataFrame({"a": [0.5, 1.5], "plant": ["Linz", "LINZ"], "seen": [45352, 45379]}), out)
     assert (store.columns, store.kept["plant"][:].tolist()) == (("a",), ["Linz", "LINZ"])
     assert "'Linz' and 'LINZ'" in store.notes[-1]
+
+
+def test_a_spreadsheets_days_are_the_time(tmp_path, out):
+    dataset = opened(csv(tmp_path / "a.csv", seen=["46336.25", "46337.317361"]), out)
+    expected = np.array(["2026-11-10T06:00", "2026-11-11T07:37"], "datetime64[us]")
+    assert dataset.roles.time == "seen"
+    np.testing.assert_array_equal(read(dataset, "seen"), expected)
+    later = ingest(csv(tmp_path / "b.csv", seen=["2026-11-12 08:00"]), out, append=True)
+    assert read(Dataset.of(later), "seen")[-1] == np.datetime64("2026-11-12T08:00")
+
+
+def test_a_copy_of_a_store_has_its_own_pictures(tmp_path, out):
+    ingest(pa.table({"a": [0.5, 1.5, 2.5], "crop": [png(9), None, png(7)]}), out)
+    copy = ingest(out, tmp_path / "copy.zarr", where="a > 1")
+    shutil.rmtree(out)
+    first, second = read(Dataset.of(copy), "crop")
+    assert (first, ImageFile.at(second).open().read()) == ("", png(7))

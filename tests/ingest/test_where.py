@@ -77,6 +77,7 @@ def test_no_row_is_an_error_and_a_fault_keeps_its_line(tmp_path):
         "a > avg(a) over ()",
         "max(a) > 1",
         "random() < a",
+        "to_timestamp(a) > ago(interval 7 day)",
         "a + 1",
         "1 = 1",
         "a >",
@@ -103,3 +104,17 @@ def test_images_are_filtered_by_their_folders(tmp_path):
     assert dataset.ids[1].read(0, 3).tolist() == ["pit/0.png", "pit/2.png", "pit/4.png"]
     assert dataset.context[dataset.roles.image].read(2, 3).tolist() == [f"{tmp_path}/images/pit/4.png"]
     assert dataset.source.n_rows == 3
+
+
+def test_dates_are_never_compared_as_text(tmp_path):
+    def saved(name, *days):
+        pd.DataFrame({"a": np.sin(np.arange(len(days))), "day": days}).to_csv(tmp_path / name, index=False)
+        return tmp_path / name
+
+    plain, ambiguous = saved("a.csv", "30/10/2026", "31/10/2026"), saved("b.csv", "01/11/2026", "02/11/2026")
+    store = ingest([plain, ambiguous], tmp_path / "s", where="day >= '2026-10-31'")
+    assert store.kept["source_row"][:].tolist() == ["1", "2", "3"]
+    with pytest.raises(InputError, match="days cannot be told from months"):
+        ingest(ambiguous, tmp_path / "t", where="day < '2026-11-02'")
+    with pytest.raises(InputError, match="'soon'"):
+        ingest(saved("c.csv", *["30.10.2026"] * 1100, "soon"), tmp_path / "t", where="day < '2026-11-02'")

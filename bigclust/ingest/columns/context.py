@@ -8,16 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from bigclust.data import files
 from bigclust.data.feature_store import PICTURES, TEXT, ColumnType, Layout, Roles
 from bigclust.data.locations import is_remote
 from bigclust.errors import InputError
 from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.cells import is_text, to_text
-from bigclust.ingest.columns.types import REAL, CellFormat, type_of, unix_unit
+from bigclust.ingest.columns.guesses import time_notation
+from bigclust.ingest.columns.types import REAL, CellFormat, type_of
+from bigclust.ingest.stored import StoredTable
 from bigclust.ingest.table import Field, Table
 from bigclust.options import Location
+
+_IN_A_STORE = rf"^.*/({PICTURES}/\w+\.tar/\w+)$"
 
 
 def context_types(
@@ -44,11 +50,11 @@ def _batches(table: Table) -> Iterator[BatchReader]:
 
 
 def _time_type(head: BatchReader, field: Field, kind: ColumnType, cell_format: CellFormat) -> ColumnType:
-    """Numbers are Unix times if they look so, and else count time in a unit of their own."""
+    """Numbers are Unix times or a spreadsheet's days if they look so, and else have a unit of their own."""
     if kind != TEXT:
         numbers = head.numbers(field)
-        unit = unix_unit(numbers[numbers == numbers])
-        return ColumnType("datetime64[us]", "UTC", unit) if unit else kind
+        unit = time_notation(field.name, numbers[numbers == numbers])
+        return ColumnType("datetime64[us]", None if unit == "days" else "UTC", unit) if unit else kind
     text = head.text(field)
     example = next(filter(None, text.to_pylist()), "")[:80]
     ambiguous = len(cell_format.day_notations(text)) > 1
@@ -94,12 +100,13 @@ class ContextReader:
         table: Table,
         layout: Layout,
         fields: Mapping[str, Field | None],
-        insists: bool,
+        time_is_named: bool,
         pictures: ImageColumn | None,
+        store: Path,
     ) -> None:
-        """If it `insists`, a cell of the time column that is no time is an error."""
-        self._table, self._roles, self._fields, self._insists = table, layout.roles, fields, insists
-        self._pictures = pictures
+        """If the `time_is_named`, a cell of the time column that is no time is an error."""
+        self._table, self._roles, self._fields = table, layout.roles, fields
+        self._time_is_named, self._pictures, self._store = time_is_named, pictures, store
         self._types = {name: layout.type_of(name) for name in fields}
 
     def read(self, cells: BatchReader) -> dict[str, pa.Array]:
@@ -114,19 +121,29 @@ class ContextReader:
             if pictures.type != pa.string():
                 return self._pictures.references(pictures)
             coded = pictures.fill_null("").dictionary_encode()  # Most are blank, or name the same few frames.
-            return self._pictures.references(coded.dictionary).take(coded.indices)
+            return self._with_own_copies(self._pictures.references(coded.dictionary)).take(coded.indices)
         values = cell_format.convert(cells.values(field), kind)
         if type_of(values) != TEXT or kind == TEXT:
             return values
         if name in self._roles.position or (name == self._roles.time and not kind.time_unit):
             return pa.array(cells.numbers(field), from_pandas=True)
-        if name == self._roles.time and self._insists:
-            raise _no_time(cells, field, kind, cell_format)
+        if name == self._roles.time and self._time_is_named:
+            raise no_time(cells, field, kind, cell_format)
         self._types[name] = TEXT
         return values
 
+    def _with_own_copies(self, references: pa.Array) -> pa.Array:
+        """Pictures that lie in another store are copied, since that may be replaced or deleted."""
+        if not isinstance(self._table, StoredTable):
+            return references
+        held = references.filter(pc.match_substring_regex(references, _IN_A_STORE)).to_pylist()
+        for archive in set(map(posixpath.dirname, held)):
+            if not (copy := self._store / PICTURES / posixpath.basename(archive)).exists():
+                files.write(str(copy), files.read(archive))  # Its name is a digest of its content.
+        return pc.replace_substring_regex(references, _IN_A_STORE, r"\1")
 
-def _no_time(cells: BatchReader, field: Field, kind: ColumnType, cell_format: CellFormat) -> InputError:
+
+def no_time(cells: BatchReader, field: Field, kind: ColumnType, cell_format: CellFormat) -> InputError:
     values, start, stop = cells.values(field), 0, len(cells.batch)
     while stop - start > 1:
         middle = (start + stop) // 2

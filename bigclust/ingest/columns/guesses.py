@@ -15,7 +15,7 @@ from bigclust.ingest.columns.types import unix_unit
 from bigclust.ingest.table import Field, Table, head_rows
 
 EMPTY, TIMES, UNUSABLE = "empty", "dates or times", "neither numbers nor text"
-_CLASSES, _ONE_HOT = "class numbers", "one-hot classes"
+_CLASSES, ONE_HOT = "class numbers", "one-hot classes"
 
 # These are matched against a name's words, in lower case and with spaces between them.
 _NUMBERED = "coil|lot|batch|wafer|slab|serial"
@@ -23,9 +23,15 @@ _THINGS = (
     f"{_NUMBERED}|defect|part|plate|heat|order|job|camera|cam|line|machine|tool|image|frame|sample|event"
 )
 _ID_NAME = re.compile(
-    rf"(.* )?(id|uid|nr|no)|id .*|{_NUMBERED}|({_THINGS}) ?(id|nr|no|num|number|code|key|#)"
+    rf"(.* )?(id|uid|guid|hash|nr|no)|id .*|{_NUMBERED}|({_THINGS}) ?(id|nr|no|num|number|code|key|#)"
 )
-_UNIQUE_ID_NAME = re.compile(r"(.* )?(index|idx|row|key|number|seq|#)|unnamed \d+|column 1|index level \d+")
+_INDEX_NAME = re.compile(r"(.* )?(idx|row|key|seq|#)|index|number|unnamed \d+|column 1|index level \d+")
+_NUMBER_NAME = re.compile(r".* (index|number)")  # as a ticket number, but also a pixel number
+# A count, a distance, a duration, or anything with a unit. "ID mm" is an inner diameter.
+_MEASUREMENT_NAME = re.compile(
+    r"(n|num|count|(number|no|nr) of) .*|.* (per|to|in|from|since) .*|.* (mm|cm|um|μm|nm|px)"
+    r"|(.* )?(exposure|integration|cycle|dwell|elapsed|process|processing|response|run|rise|decay) time( .*)?"
+)
 _CLASS_NAME = re.compile(
     r"((.* |defect|fault)?(labels?|class|cluster|target|category)"
     r"|(defect |fault )?(type|kind)|(defect|fault)type)"
@@ -35,11 +41,12 @@ _TIME_NAME = re.compile(
     r"(.* )?(date|datum|day|time|datetime|timestamp|ts|epoch|when|created|seen|detected|inspected)"
     r"( .*)?|.* (at|on)"
 )
-# Days since 1900 as spreadsheets count them, yyyymmdd and yyyymmddhhmmss.
-_CALENDAR_RANGES = [(3.2e4, 5.5e4), (1.99e7, 2.1e7), (1.99e13, 2.1e13)]
+_SPREADSHEET_DAYS = (3.2e4, 5.5e4)  # 1987 to 2050
+_COMPACT_DATE = re.compile(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?")  # yyyymmdd, and then hhmmss
 _WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?([^\W\d_][\w/^]{0,5}|°.?)")
-_FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
+FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
 _NO_COINCIDENCE = 10  # A pattern that holds for so many rows is no accident.
+_NEVER_DISTINCT = 500  # So many counts or sizes hold some value twice.
 
 
 def guess_context(
@@ -56,7 +63,7 @@ def guess_context(
     numeric = [each for each in candidates if each not in reasons]
     one_hot = _one_hot(table, numeric, [each for each in classes if reasons.get(each) != UNUSABLE])
     if len(one_hot) < len(numeric):  # Else the flags are all that there is to cluster.
-        reasons |= dict.fromkeys(one_hot, _ONE_HOT)
+        reasons |= dict.fromkeys(one_hot, ONE_HOT)
     return reasons
 
 
@@ -73,7 +80,7 @@ def refuse_rounded_features(table: Table, features: Iterable[Field]) -> None:
     for each in (each for each in features if each.element is None):
         kind = table.head.column(each.column).type
         if pa.types.is_integer(kind) or is_text(kind):
-            whole = [int(cell) for cell in _cells(table, each) if re.fullmatch(r"-?\d{1,40}", cell)]
+            whole = [int(cell) for cell in head_cells(table, each) if re.fullmatch(r"-?\d{1,40}", cell)]
             refuse_rounded_integers(repr(each.name), min(whole, default=0), max(whole, default=0))
 
 
@@ -87,7 +94,7 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", spaced)).casefold()
 
 
-def _cells(table: Table, each: Field) -> list[str]:
+def head_cells(table: Table, each: Field) -> list[str]:
     return to_text(table.head.column(each.column)[: head_rows(table.head.num_columns)]).to_pylist()
 
 
@@ -99,14 +106,14 @@ def _why_no_feature(table: Table, each: Field, na_values: Collection[str]) -> st
         return "text"
     if not (is_numeric(kind) or is_text(kind)):
         return UNUSABLE
-    cells = _cells(table, each)
+    cells = head_cells(table, each)
     filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell not in na_values]
     content = content_of(cells, na_values)
     if each.name in table.context:
         return "an index, a key or a coordinate" if content == "numbers" else "text"
     if content != "numbers":
         return None if _has_units(filled) else content  # As a feature it is refused, with its line.
-    name = _words(each.name)
+    name = "" if _MEASUREMENT_NAME.fullmatch(_words(each.name)) else _words(each.name)
     if _are_times(name, filled):
         return TIMES
     if not all(re.fullmatch(r"-?\d{1,40}(\.0)?|true|false", cell, re.IGNORECASE) for cell in filled):
@@ -123,10 +130,13 @@ def _why_identifiers(name: str, cells: list[str]) -> str | None:
     whole = [int(cell.removesuffix(".0")) for cell in cells]
     if len(whole) >= _NO_COINCIDENCE and all(after - before == 1 for before, after in pairwise(whole)):
         return "a row counter"
-    padded = any(re.match(r"0\d", cell) for cell in cells)
-    is_unique = len(set(whole)) == len(whole)
-    if _ID_NAME.fullmatch(name) or (is_unique and (padded or _UNIQUE_ID_NAME.fullmatch(name))):
+    if _ID_NAME.fullmatch(name):
         return "identifiers"
+    if len(set(whole)) == len(whole):
+        padded = any(re.match(r"0\d", cell) for cell in cells)
+        like_serials = len(whole) >= _NEVER_DISTINCT or whole == sorted(whole) or max(whole) < 2 * min(whole)
+        if padded or _INDEX_NAME.fullmatch(name) or (like_serials and _NUMBER_NAME.fullmatch(name)):
+            return "identifiers"
     return "integers too long for floating point" if _lose_their_differences(min(whole), max(whole)) else None
 
 
@@ -140,23 +150,29 @@ def _are_times(name: str, cells: list[str]) -> bool:
         return False
     numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
     if _TIME_NAME.fullmatch(name):
-        in_calendar = any(low <= numbers.min() and numbers.max() <= high for low, high in _CALENDAR_RANGES)
-        return in_calendar or unix_unit(numbers) is not None
+        return time_notation(name, numbers) is not None or all(map(_COMPACT_DATE.fullmatch, cells))
     steps = np.diff(numbers)
     return bool(unix_unit(numbers) and (steps >= 0).all() and np.count_nonzero(steps) >= _NO_COINCIDENCE)
+
+
+def time_notation(name: str, numbers: np.ndarray) -> str | None:
+    """The unit in which these count dates: one of a Unix time, or a spreadsheet's "days"."""
+    first, last = _SPREADSHEET_DAYS
+    are_days = len(numbers) and first <= numbers.min() and numbers.max() <= last
+    return "days" if are_days and _TIME_NAME.fullmatch(_words(name)) else unix_unit(numbers)
 
 
 def _one_hot(table: Table, numeric: Sequence[Field], classes: Sequence[Field]) -> list[Field]:
     """Flags that repeat a class column, and three or more neighbours of which each row has just one set."""
     flags: dict[Field, np.ndarray] = {}
     for each in numeric:
-        if each.element is None and to_text(table.head.column(each.column)[:1])[0].as_py().lower() in _FLAGS:
-            values = [_FLAGS.get(cell.lower()) for cell in _cells(table, each)]
+        if each.element is None and to_text(table.head.column(each.column)[:1])[0].as_py().lower() in FLAGS:
+            values = [FLAGS.get(cell.lower()) for cell in head_cells(table, each)]
             if None not in values and len(values) >= _NO_COINCIDENCE:
                 flags[each] = np.array(values, bool)
     found = _exclusive_runs(flags)
     for column in (each for each in classes if each.element is None):
-        names = np.array(_cells(table, column))
+        names = np.array(head_cells(table, column))
         for each, is_set in flags.items():
             if is_set.any() and not is_set.all() and (is_set == (names == names[is_set.argmax()])).all():
                 found.append(each)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bigclust.data.feature_store import TEXT, Layout, Roles
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigclust.data.feature_store import TEXT, ColumnType, Layout, Roles
 from bigclust.errors import InputError
 from bigclust.ingest.cells import holds_numbers
 from bigclust.ingest.columns.context import context_types, find_pictures, open_pictures
+from bigclust.ingest.columns.doubts import Doubts
 from bigclust.ingest.columns.features import (
     dtype_of,
     feature_groups,
@@ -18,7 +22,14 @@ from bigclust.ingest.columns.features import (
     find_features,
     value_type,
 )
-from bigclust.ingest.columns.guesses import EMPTY, TIMES, UNUSABLE, guess_context, refuse_rounded_features
+from bigclust.ingest.columns.guesses import (
+    EMPTY,
+    ONE_HOT,
+    TIMES,
+    UNUSABLE,
+    guess_context,
+    refuse_rounded_features,
+)
 from bigclust.ingest.columns.named_roles import named_roles
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading
@@ -33,7 +44,7 @@ class ColumnPlan:
 
     layout: Layout
     notes: tuple[str, ...] = ()
-    empty: tuple[str, ...] = ()  # columns with nothing in their first rows, which may hold numbers later
+    doubts: Doubts = field(default_factory=Doubts)
     time_is_guessed: bool = False  # so it may yet turn out to be text
 
 
@@ -81,6 +92,10 @@ def plan_columns(
     types = context_types(table, kept, roles, like)
     if roles.time is None and len(times := [name for name in types if types[name].time_unit]) == 1:
         roles = replace(roles, time=times[0])
+    elif roles.time is None and not like and len(counts := _times_as_numbers(guessed, types)) == 1:
+        counted = replace(roles, time=counts[0].name)
+        if (kind := context_types(table, counts, counted, None)[counts[0].name]).time_unit:
+            roles, types = counted, types | {counts[0].name: kind}
     are_named = bool(like or reading.features or table.roles.features_are_named)
     layout = Layout(
         columns=tuple(each.name for each in features),
@@ -102,8 +117,18 @@ def plan_columns(
     if not layout.columns:
         notes += ["To cluster its pictures, pass --encoder descriptors."] if roles.image else []
         raise InputError(" ".join([f"{table.name} has no numeric column to cluster on.", *notes]))
-    empty = tuple(each.name for each in guessed if guessed[each] == EMPTY and each in wanted)
-    return ColumnPlan(layout, (features_note(layout.columns, layout.groups), *notes), empty, not reading.time)
+    empty, flags = ([each for each in guessed if guessed[each] == why] for why in (EMPTY, ONE_HOT))
+    doubts = Doubts.of(table, empty, flags, wanted)
+    return ColumnPlan(
+        layout, (features_note(layout.columns, layout.groups), *notes), doubts, not reading.time
+    )
+
+
+def _times_as_numbers(guessed: Mapping[Field, str], types: Mapping[str, ColumnType]) -> list[Field]:
+    """None beside real times, which then are the better choice."""
+    if any(kind.time_unit for kind in types.values()):
+        return []
+    return [each for each in guessed if guessed[each] == TIMES and types[each.name] != TEXT]
 
 
 def _fields(finder: Finder, *names: str | None) -> list[Field]:
@@ -173,11 +198,20 @@ def _notes(
 
 def _refuse_unusable_numbers(table: Table, fields: Sequence[Field]) -> None:
     for each in fields:
-        if holds_numbers(kind := value_type(table, each)):
+        kind = value_type(table, each)
+        if holds_numbers(kind) or _may_be_packed_floats(table.head.column(each.column)):
             raise InputError(
                 f"{each.name!r} in {table.name} holds numbers as {str(kind)[:80]}, which cannot be features. "
                 "Export them as columns or as one list of numbers a row, or name the column in --drop."
             )
+
+
+def _may_be_packed_floats(values: pa.Array) -> bool:
+    """As embeddings are kept in SQLite: bytes of one length, longer than any digest."""
+    if not (pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type)):
+        return False
+    lengths = pc.binary_length(values).drop_null().unique().to_pylist()
+    return len(lengths) == 1 and lengths[0] >= 128 and lengths[0] % 4 == 0
 
 
 def _refuse_extra_positions(table: Table, fields: Sequence[Field]) -> None:

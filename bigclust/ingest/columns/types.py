@@ -21,6 +21,7 @@ _CLOCKS = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
 _ZONE = re.compile(r":\d\d(?:\.\d+)?(Z|[+-]\d\d(?::?\d\d)?)$")
 _UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_SECONDS = (6e8, 2.6e9)  # 1989 to 2052: a narrow span, so that few other numbers lie in it
+_DAYS_BEFORE_1970 = 25569  # as spreadsheets count them
 _EXACT_IN_FLOAT64 = 2.0**53
 
 
@@ -139,12 +140,15 @@ class CellFormat:
     def _times(self, values: pa.Array, kind: ColumnType) -> pa.Array | None:
         if pa.types.is_timestamp(values.type):
             return values if common_type(kind, type_of(values)).time_unit else None
-        if kind.notation in _UNITS_A_SECOND:
-            seconds = to_numbers(values, self.decimal) / _UNITS_A_SECOND[kind.notation]
-            return pa.array(np.rint(seconds * 1e6), from_pandas=True).cast(pa.int64()).cast(arrow_type(kind))
+        with suppress(BadCell):  # A later file may write them as text.
+            if kind.notation == "days":  # to the second, since a spreadsheet exports few decimals
+                seconds = np.rint((to_numbers(values, self.decimal) - _DAYS_BEFORE_1970) * 86400)
+                return _from_seconds(seconds, kind)
+            if kind.notation in _UNITS_A_SECOND:
+                return _from_seconds(to_numbers(values, self.decimal) / _UNITS_A_SECOND[kind.notation], kind)
         if not is_text(values.type):
             return None
-        if kind.notation and (times := _strptime(values, kind.notation)) is not None:
+        if kind.notation in _DAYS and (times := _strptime(values, kind.notation)) is not None:
             return times
         try:
             return values.cast(arrow_type(kind))
@@ -173,6 +177,11 @@ class CellFormat:
             if pa.types.is_decimal(kind) and 10**kind.precision < _EXACT_IN_FLOAT64:
                 return values.cast(pa.string()).cast(pa.float64())
         return self._filled(values)
+
+
+def _from_seconds(seconds: np.ndarray, kind: ColumnType) -> pa.Array:
+    microseconds = pa.array(np.rint(seconds * 1e6), from_pandas=True).cast(pa.int64())
+    return microseconds.cast(pa.timestamp("us", kind.zone))
 
 
 def _zone_name(offset: str) -> str:
