@@ -108,7 +108,7 @@ def places_named(name: str | os.PathLike[str]) -> list[Place]:
 
 
 def _local_matches(name: str) -> dict[Place, bool]:
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user)
     paths = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     return {each: each.is_dir() for each in paths}
 
