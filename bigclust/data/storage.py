@@ -20,7 +20,7 @@ from bigclust.records import parse, plain
 T = TypeVar("T")
 _SMALL_CHUNK_ROWS = 1 << 16
 
-read_bytes, write_bytes = files.read, files.write
+write_bytes = files.write
 
 
 def create_array(

@@ -11,7 +11,7 @@ from bigclust.deploy.launchers import Launcher, Local, Slurm, Ssh
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
-_KINDS: dict[str, Any] = {"local": Local, "ssh": Ssh, "slurm": Slurm}
+_KINDS: dict[str, type[Local | Ssh | Slurm]] = {"local": Local, "ssh": Ssh, "slurm": Slurm}
 _EXPECTED = [
     (1, "a whole number, 1 or more"),
     ("", "text in quotes"),

@@ -105,7 +105,7 @@ class Ssh:
             yield cluster
 
     @contextmanager
-    def _session(self, host: str, orders: dict[str, Any]) -> Iterator[tuple[Any, IO[bytes]]]:
+    def _session(self, host: str, orders: object) -> Iterator[tuple[Any, IO[bytes]]]:
         remote = f"{shlex.quote(self.python)} -m bigclust.deploy.ssh_worker"
         command = ["ssh", "-T", "-o", "BatchMode=yes", *map(str, self.ssh_options), "--", host, remote]
         with tempfile.TemporaryFile("a+b") as log:

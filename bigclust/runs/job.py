@@ -18,8 +18,7 @@ from bigclust.records import Result, parse
 from bigclust.runs.folder import read_summary
 from bigclust.runs.identity import Fingerprint, Input, fingerprint
 from bigclust.runs.job_folder import AlreadyFinished, JobFolder
-from bigclust.runs.record import FEATURES as FEATURES
-from bigclust.runs.record import Identity
+from bigclust.runs.record import FEATURES, Identity
 
 R = TypeVar("R", bound=Result)
 _REPORT = "report.html"

@@ -133,8 +133,8 @@ class JobFolder(Folder):
         needed = {name for name in names if name != LABELS and not name.endswith(".csv")}  # These are kept.
         if in_the_way := needed - self._replaceable(list(needed)):
             raise InputError(
-                f"{self.name}/{min(in_the_way)} was edited, or bigclust did not write it, so --overwrite "
-                "will not remove it. Move it away, or choose another folder."
+                f"{self.name}/{min(in_the_way)} was edited or damaged, or bigclust did not write it, so "
+                "--overwrite will not remove it. Move it away, or choose another folder."
             )
 
     def _resume(self, record: RunRecord) -> None:

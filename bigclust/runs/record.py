@@ -91,7 +91,8 @@ def _read_json(location: str) -> bytes:
 
 def lost(location: str) -> InputError:
     return InputError(
-        f"{public_name(location)} is missing. Restore it from a copy, or make the run again with --overwrite."
+        f"{public_name(location)} is missing. Restore it from a copy. Or delete the rest of its store, if it "
+        "is part of one, and make the run again with --overwrite."
     )
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from oracles import blobs
 
 import bigclust
-from bigclust.data import locks, storage
+from bigclust.data import files, locks, storage
 from bigclust.data.locations import public_name
 
 
@@ -30,7 +30,7 @@ def test_a_run_reads_and_writes_urls(bucket, tmp_path):
 def test_a_live_lease_refuses_and_a_dead_one_lapses(bucket):
     with locks.locked(bucket), pytest.raises(bigclust.InputError, match="Another run"), locks.locked(bucket):
         pass
-    storage.write_bytes(f"{bucket}/.lock", b"a dead run 7")
+    files.write(f"{bucket}/.lock", b"a dead run 7")
     with locks.locked(bucket) as confirm:
         confirm()
     assert not fsspec.filesystem("memory").exists(f"{bucket}/.lock")
@@ -39,10 +39,10 @@ def test_a_live_lease_refuses_and_a_dead_one_lapses(bucket):
 def test_a_run_that_was_taken_for_dead_writes_no_more(bucket, monkeypatch):
     monkeypatch.setattr(locks, "BEAT", 60)
     with locks.locked(bucket) as confirm:
-        storage.write_bytes(f"{bucket}/.lock", b"another run 0")
+        files.write(f"{bucket}/.lock", b"another run 0")
         with pytest.raises(OSError, match="took over"):
             confirm()
-    assert storage.read_bytes(f"{bucket}/.lock") == b"another run 0"
+    assert files.read(f"{bucket}/.lock") == b"another run 0"
 
 
 @given(st.text("abcXYZ09/+=:@%", max_size=12))
