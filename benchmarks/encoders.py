@@ -67,13 +67,14 @@ def speed(options, folder):
         rates = []
         for _ in range(options.repeats):
             with dask.config.set(num_workers=options.threads):
-                start = time.perf_counter()
+                start = options.clock()
                 store = ingest_images(
                     images, folder / "ours", truth="folder", encoder=encoder, overwrite=True
                 )
-                rates.append(store.rows / (time.perf_counter() - start))
+                rates.append(store.rows / (options.clock() - start))
         script, saved = Path(__file__).with_name("encoders_peer.py"), folder / "peer.npz"
         call = [options.peer, script, "speed", encoder, images, saved, str(options.threads)]
+        call.append(options.clock.__name__)
         peer, theirs = json.loads(subprocess.check_output(call)), np.load(saved)
         pd.DataFrame({"embedding": list(theirs["features"])}).to_parquet(folder / "peer.parquet")
         k, rate = len(store.classes), statistics.median(rates)
@@ -101,6 +102,14 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=1, help="time every nth image")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument(
+        "--cpu",
+        dest="clock",
+        action="store_const",
+        const=time.process_time,
+        default=time.perf_counter,
+        help="count CPU seconds, which other load changes less",
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         {"quality": quality, "speed": speed}[arguments.measure](arguments, Path(scratch))

@@ -1,6 +1,6 @@
 """The same networks on PyTorch. It needs torch, timm and transformers, and not bigclust.
 
-python benchmarks/encoders_peer.py speed resnet18 IMAGES OUT.npz THREADS    called by encoders.py
+python benchmarks/encoders_peer.py speed resnet18 IMAGES OUT.npz THREADS CLOCK    called by encoders.py
 python benchmarks/encoders_peer.py reference tests/images/encoder_reference.npz
 """
 
@@ -59,14 +59,15 @@ def in_timm_names(weights):
 
 
 def roots(stages):
-    return torch.cat([maps.mean((2, 3), dtype=torch.float32) for maps in stages], 1).sqrt()
+    second, third = (maps.mean((2, 3), dtype=torch.float32).sqrt() for maps in stages)
+    return torch.cat([2 * second, third], 1)
 
 
 def normalised(pictures):
     return (torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) - MEAN) / DEVIATION
 
 
-def speed(name, folder, out, threads):
+def speed(name, folder, out, threads, clock):
     """Tries each setting on some of the files, and times the fastest on all, from files to an array."""
     files, (model, pool) = sorted(Path(folder).rglob("*.jpg")), network(name)
     torch.set_num_threads(1)  # A batch for each thread is faster than all threads on each batch.
@@ -79,10 +80,10 @@ def speed(name, folder, out, threads):
             with torch.inference_mode():
                 return pool(model(normalised(pictures).to(dtype))).numpy()
 
-        start = time.perf_counter()
+        start = clock()
         with ThreadPoolExecutor(threads) as workers:
             features = np.vstack(list(workers.map(one_batch, range(0, len(files), batch))))
-        return len(files) / (time.perf_counter() - start), features
+        return len(files) / (clock() - start), features
 
     trials = []
     for dtype in (torch.float32, torch.bfloat16):
@@ -119,7 +120,7 @@ def reference(out):
     )
     resnet, dinov2 = network("resnet18")[0], AutoModel.from_pretrained("facebook/dinov2-small").eval()
     ways = {
-        "resnet18": (160, lambda x: roots(resnet(x))),
+        "resnet18": (144, lambda x: roots(resnet(x))),
         "dinov2": (126, lambda x: dinov2(x).last_hidden_state[:, 1:].mean(1)),
     }
     even = [
@@ -137,4 +138,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "reference":
         reference(sys.argv[2])
     else:
-        speed(*sys.argv[2:5], int(sys.argv[5]))
+        speed(*sys.argv[2:5], int(sys.argv[5]), getattr(time, sys.argv[6]))

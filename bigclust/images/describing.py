@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bigclust.data.files import write
 from bigclust.data.locations import is_remote, reaching
-from bigclust.data.storage import write_bytes
 from bigclust.engine.executor import current_executor
 from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
@@ -191,4 +191,4 @@ def _load(file: Path | None) -> Described | None:
 def _save(file: Path | None, described: Described) -> None:
     if file is not None:
         np.savez(content := io.BytesIO(), **described._asdict())
-        write_bytes(str(file), content.getvalue())
+        write(str(file), content.getvalue())

@@ -121,6 +121,8 @@ def test_the_real_weights_agree_with_pytorch_and_load_from_a_folder(network, tmp
         pictures, expected = saved["pictures"], saved[network.name].astype(float)
     found = np.array([load_encoder(network.name).encode(picture) for picture in pictures])
     assert np.linalg.norm(found - expected) < 0.2 * np.linalg.norm(expected - expected.mean(axis=0))
+    coloured = np.array([load_encoder(network.name).encode(np.dstack([each] * 3)) for each in pictures])
+    assert np.linalg.norm(coloured - expected) < 0.2 * np.linalg.norm(expected - expected.mean(axis=0))
     shutil.copy(network.PUBLISHED.fetch(network.name), tmp_path)
     np.testing.assert_array_equal(load_encoder(str(tmp_path)).encode(pictures[0]), found[0])
 

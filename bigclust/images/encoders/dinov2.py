@@ -13,7 +13,7 @@ _EPSILON = 1e-6
 
 def build(weights: Mapping[str, np.ndarray], side: int) -> bytes:
     """A graph from pixels to the last layer's tokens, the class token first."""
-    graph = OnnxGraph(side)
+    graph = OnnxGraph((1, side, side, 3))
     add = graph.add
 
     def linear(x: str, name: str, gain: np.ndarray | None = None) -> str:

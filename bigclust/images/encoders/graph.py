@@ -3,15 +3,15 @@
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-PIXELS = "pixels"  # the input: uint8, one image by rows, columns and red, green, blue
+PIXELS = "pixels"  # the input: uint8, by images, rows, columns and channels
 _OPSETS = {"": 21, "com.microsoft": 1}
 _IR_VERSION = 10  # That of opset 21. The onnx package's own may be newer than the runtime reads.
 _LARGEST_WEIGHT = 63  # With 7 bits, the 16-bit sums of pairs that AVX2 forms cannot overflow.
 
 
 class OnnxGraph:
-    def __init__(self, side: int) -> None:
-        self._input = helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, [1, side, side, 3])
+    def __init__(self, shape: tuple[int, int, int, int]) -> None:
+        self._input = helper.make_tensor_value_info(PIXELS, TensorProto.UINT8, shape)
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
 

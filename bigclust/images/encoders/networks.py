@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-from PIL import Image
 
 from bigclust.data.locations import not_installed
 from bigclust.errors import InputError
@@ -45,10 +44,10 @@ class Encoder:
     def _session(self) -> Session:
         return session_of(self.digest, self.graph)
 
-    def _run(self, batch: np.ndarray) -> list[np.ndarray]:
-        """One picture at a time: its values then depend on no other's, and its maps stay in the cache."""
-        session = self._session
-        return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})
+
+def _run(session: Session, batch: np.ndarray) -> list[np.ndarray]:
+    """One picture at a time: its values then depend on no other's, and its maps stay in the cache."""
+    return session.run(None, {session.get_inputs()[0].name: np.ascontiguousarray(batch)})
 
 
 class _Pretrained(Encoder):
@@ -61,31 +60,33 @@ class _Pretrained(Encoder):
 
     def encode(self, pixels: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
         picture, weights = standardised(pixels, self.SIDE), coverage(region, self.SIDE // self.STRIDE)
-        views = (picture, weights), (picture.transpose(Image.Transpose.ROTATE_90), np.rot90(weights))
-        first, second = (self._pooled(self._run(np.asarray(view)[None]), w) for view, w in views)
-        return (first + second) / 2
+        return self._pooled(np.stack([picture, np.rot90(picture)]), np.stack([weights, np.rot90(weights)]))
 
-    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    def _pooled(self, views: np.ndarray, weights: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
 class ResNet18(_Pretrained):
     """The mean of each map of the second and third stages. Their roots keep a few strong maps from ruling."""
 
     name = "resnet18"
-    SIDE, STRIDE = 160, 8
+    SIDE, STRIDE = 144, 8  # At 128, fine textures are told apart less well. 160 gains nothing.
+    _GAINS = 2, 1  # The second stage's roots spread half as far as the third's.
     PUBLISHED = Published(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
     )
 
-    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-        coarse = weights.reshape(len(weights) // 2, 2, -1, 2).sum(axis=(1, 3))
-        means = [
-            np.einsum("cyx,yx->c", maps[0], w) for maps, w in zip(outputs, (weights, coarse), strict=True)
-        ]
-        return np.sqrt(np.concatenate(means))
+    grey_graph: bytes = field(repr=False)  # Its first convolution does a third of the work.
+
+    def _pooled(self, views: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        session = session_of(f"{self.digest} grey", self.grey_graph) if views.shape[3] == 1 else self._session
+        coarse = weights.reshape(2, -1, 2, weights.shape[2] // 2, 2).sum(axis=(2, 4))
+        stages = zip(self._GAINS, _run(session, views), (weights, coarse), strict=True)
+        roots = [gain * np.sqrt(np.einsum("vyxc,vyx->vc", maps, cells)) for gain, maps, cells in stages]
+        return np.hstack(roots).mean(axis=0)
 
 
 class DinoV2(_Pretrained):
@@ -99,8 +100,11 @@ class DinoV2(_Pretrained):
         "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
     )
 
-    def _pooled(self, outputs: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-        return np.einsum("p,pc->c", weights.ravel(), outputs[0][0, 1:])
+    def _pooled(self, views: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        views = np.broadcast_to(views, (*views.shape[:3], 3))
+        # One at a time, since the graph takes the range of its integers from the whole batch.
+        tokens = np.array([_run(self._session, view[None])[0][0, 1:] for view in views])
+        return np.einsum("vp,vpc->vc", weights.reshape(2, -1), tokens).mean(axis=0)
 
 
 class OnnxFile(Encoder):
@@ -121,7 +125,7 @@ class OnnxFile(Encoder):
             values = values / 255 if channels == 1 else (values - IMAGENET_MEAN) / IMAGENET_DEVIATION
             values = values.astype({"tensor(float16)": "f2", "tensor(double)": "f8"}.get(given.type, "f4"))
         batch = np.repeat((values if channels_last else values.transpose(2, 0, 1))[None], count or 1, axis=0)
-        output = self._run(batch)[0][0].astype(np.float32)
+        output = _run(self._session, batch)[0][0].astype(np.float32)
         if output.ndim == 3:
             return output.mean(axis=(0, 1) if channels_last else (1, 2))
         return output[0] if output.ndim == 2 else output.ravel()
@@ -165,7 +169,9 @@ def _from_weights(source: str, file: Path, digest: str) -> Encoder:
         weights = {name: values.astype(np.float32) for name, values in load_file(file).items()}
         # Deeper networks have all these weights too, and more.
         if "layer3.1.conv2.weight" in weights and "layer1.2.conv1.weight" not in weights:
-            return ResNet18(source, digest, resnet.build(weights, ResNet18.SIDE))
+            return ResNet18(
+                source, digest, *(resnet.build(weights, ResNet18.SIDE, depth) for depth in (3, 1))
+            )
         return DinoV2(source, digest, dinov2.build(weights, DinoV2.SIDE))
     except (SafetensorError, KeyError, ValueError, TypeError):
         raise InputError(

@@ -17,14 +17,14 @@ def resized(pixels: np.ndarray, width: int, height: int) -> Image.Image:
     return as_image(pixels).resize((width, height), Image.Resampling.BICUBIC)
 
 
-def standardised(pixels: np.ndarray, side: int) -> Image.Image:
-    """Square RGB of one brightness and contrast, since those follow the lamp and exposure, not the defect."""
+def standardised(pixels: np.ndarray, side: int) -> np.ndarray:
+    """A square of one brightness and contrast, since those follow the lamp and exposure, not the defect."""
     levels = np.linspace(0, 255, np.iinfo(pixels.dtype).max + 1)
     shares = np.bincount(pixels.ravel(), minlength=len(levels)) / pixels.size
     levels -= (levels * shares).sum()
     deviation = (levels**2 * shares).sum() ** 0.5
     table = np.rint(levels * _CONTRAST / (deviation + _NOISE) + MIDDLE_GREY).clip(0, 255)
-    return resized(table.astype(np.uint8).take(pixels), side, side).convert("RGB")
+    return np.atleast_3d(np.asarray(resized(table.astype(np.uint8).take(pixels), side, side)))
 
 
 def coverage(region: np.ndarray | None, cells: int) -> np.ndarray:

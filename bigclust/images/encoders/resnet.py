@@ -26,19 +26,19 @@ class _Tensor(NamedTuple):
     units: np.ndarray
 
 
-def build(weights: Mapping[str, np.ndarray], side: int) -> bytes:
-    """A graph from pixels to the second stage's 128 maps and the third's 256."""
-    return _Builder(weights, side).network()
+def build(weights: Mapping[str, np.ndarray], side: int, channels: int) -> bytes:
+    """A graph from two pictures to the second stage's 128 maps and the third's 256, channels last."""
+    return _Builder(weights, side, channels).network()
 
 
 class _Builder:
-    def __init__(self, weights: Mapping[str, np.ndarray], side: int) -> None:
-        self._weights, self._graph = weights, OnnxGraph(side)
+    def __init__(self, weights: Mapping[str, np.ndarray], side: int, channels: int) -> None:
+        self._weights, self._side, self._channels = weights, side, channels
+        self._graph = OnnxGraph((2, side, side, channels))
 
     def network(self) -> bytes:
         add, outputs = self._graph.add, []
-        pixels = add("Transpose", PIXELS, perm=[0, 3, 1, 2])
-        x = _Tensor(pixels, _ONE, np.uint8(MIDDLE_GREY), 1 / IMAGENET_DEVIATION)
+        x = _Tensor(self._in_squares(PIXELS), _ONE, np.uint8(MIDDLE_GREY), 1 / IMAGENET_DEVIATION)
         for stage in (1, 2, 3):
             entry = "bn1" if stage == 1 else f"layer{stage}.0.downsample.1"
             units = self._units(entry, f"layer{stage}.0.bn2", f"layer{stage}.1.bn2")
@@ -48,8 +48,17 @@ class _Builder:
             x = self._block(x, f"layer{stage}.0", 1 if stage == 1 else 2, units)
             x = self._block(x, f"layer{stage}.1", 1, units)
             if stage > 1:
-                outputs.append(add("Mul", add("Cast", x.name, to=1), x.units[:, None, None]))
+                maps = add("Cast", add("Transpose", x.name, perm=[0, 2, 3, 1]), to=1)
+                outputs.append(add("Mul", maps, x.units))
         return self._graph.serialised(*outputs)
+
+    def _in_squares(self, pixels: str) -> str:
+        """Space to depth: 2 x 2 pixels become one, as the fast kernels need channels in fours."""
+        add, half, channels = self._graph.add, self._side // 2, self._channels
+        rows = add("Reshape", pixels, np.array([-1, 2, half, 2 * channels], np.int64))
+        squares = add("Transpose", rows, perm=[0, 2, 1, 3])
+        squares = add("Reshape", squares, np.array([-1, half, half, 4 * channels], np.int64))
+        return add("Transpose", squares, perm=[0, 3, 1, 2])
 
     def _block(self, x: _Tensor, name: str, stride: int, units: np.ndarray) -> _Tensor:
         inner = self._units(f"{name}.bn1")
@@ -75,7 +84,13 @@ class _Builder:
         bias = (beta - gain * mean) / units
         if name == "conv1":
             bias += (kernel * (MIDDLE_GREY - IMAGENET_MEAN)[:, None, None]).sum(axis=(1, 2, 3))
+            if self._channels == 1:  # Red, green and blue are equal.
+                kernel = kernel.sum(axis=1, keepdims=True)
         whole, scales = quantised(kernel, bias)
+        pads = [kernel.shape[-1] // 2] * 4
+        if name == "conv1":  # The same sums, over squares of pixels.
+            whole = np.pad(whole, [(0, 0), (0, 0), (1, 0), (1, 0)]).reshape(64, -1, 4, 2, 4, 2)
+            whole, stride, pads = whole.transpose(0, 3, 5, 1, 2, 4).reshape(64, -1, 4, 4), 1, [2, 2, 1, 1]
         scale, zero = _ONE, np.uint8(0)
         if not rectified:
             reach = (np.abs(beta) + _DEVIATIONS * np.abs(gamma)) / units
@@ -85,7 +100,7 @@ class _Builder:
             *(*x[:3], whole, scales, np.zeros(len(whole), np.int8), scale, zero),
             np.rint(bias / scales).astype(np.int32),
             strides=[stride] * 2,
-            pads=[kernel.shape[-1] // 2] * 4,
+            pads=pads,
         )
         return _Tensor(output, scale, zero, units)
 
