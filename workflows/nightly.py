@@ -4,11 +4,12 @@
 
 Every table in INBOX gets a folder in OUT, with a report and a rows.csv. Each night starts from the last,
 so labels given in any folder count from the next night on. Cron can call this as often as it likes: a table
-is done again only if it has changed.
+is done again only if it has changed. If its folder had labels by then, that is kept under another name.
 
 The exit status is 0 if all is well, 2 if a table could not be read, and else 3 if there was an alarm.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -39,15 +40,24 @@ def is_done(table, night):
     return (night / "rows.csv").exists() and (not record.exists() or record.read_text() == stamp(table))
 
 
+def set_aside(night):
+    """Labels belong to the table as it was, so its folder stays and hands them on like an earlier night."""
+    record = night / "source.txt"
+    if (night / "labels.json").exists() and record.exists() and record.read_text():
+        night.rename(night.with_name(f"{night.name}-before-{time.time_ns()}"))
+
+
 def latest_folder(run, out, tonight):
-    """The last night that is done, with the labels that earlier folders have been given since."""
-    nights = [path.parent for path in out.glob("*/source.txt") if path.read_text() and path.parent != tonight]
-    *earlier, latest = [run, *sorted(nights, key=lambda night: (night / "source.txt").stat().st_mtime_ns)]
+    """The last night that is done, with the labels that earlier folders have been given since it began."""
+    began = {
+        path.parent: path.stat().st_mtime_ns
+        for path in out.glob("*/source.txt")
+        if path.read_text() and path.parent != tonight
+    }
+    *earlier, latest = [run, *sorted(began, key=began.get)]
     labelled = [folder for folder in earlier if (folder / "labels.json").exists()]
-    if earlier:
-        since = (latest / "inherited.npz").stat().st_mtime_ns
-        if news := [folder for folder in labelled if (folder / "labels.json").stat().st_mtime_ns > since]:
-            bigclust.label(latest, *news)
+    if news := [each for each in labelled if (each / "labels.json").stat().st_mtime_ns >= began[latest]]:
+        bigclust.label(latest, *news)
     return latest
 
 
@@ -64,10 +74,11 @@ def alarms(summary):
             yield f"{line.class_} rose from {line.share_before:.2%} to {line.share:.2%} of the defects."
 
 
-def classify(table, parent, night):
+def classify(table, run, night):
     """Returns whether there was an alarm."""
-    before = stamp(table)
-    summary = bigclust.predict(parent, table, night, overwrite=True)
+    before, began = stamp(table), time.time_ns()
+    set_aside(night)
+    summary = bigclust.predict(latest_folder(run, night.parent, night), table, night, overwrite=True)
     (night / "source.txt").write_text("")  # A night that is cut short from here on is done again.
     bigclust.export(night, night / "rows.csv", overwrite=True)
     serious = summary.classification and summary.classification.serious_rows
@@ -79,6 +90,7 @@ def classify(table, parent, night):
     for alarm in raised:
         print(f"ALARM {table.name}: {alarm} See {night / 'report.html'}")
     (night / "source.txt").write_text(before)
+    os.utime(night / "source.txt", ns=(began, began))  # A label given meanwhile is news to this night.
     return bool(raised)
 
 
@@ -90,7 +102,7 @@ for table in sorted([*inbox.glob("[!.]*.csv"), *inbox.glob("[!.]*.parquet")]):
         if is_done(table, night):
             continue
         if is_whole(table):
-            has_alarm |= classify(table, latest_folder(run, out, night), night)
+            has_alarm |= classify(table, run, night)
         else:
             print(f"{table.name}: still being written, and left for the next call.")
     except (bigclust.InputError, OSError) as error:

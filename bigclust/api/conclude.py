@@ -34,6 +34,7 @@ from bigclust.kmeans.centres import Centres
 from bigclust.methods.method import labelling_of
 from bigclust.options import Names
 from bigclust.runs import array_files, inheriting
+from bigclust.runs.as_data import is_run
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.label_log import read_acts
@@ -80,17 +81,20 @@ def conclude_run(
     """The run's last read, which writes its rows, and all that follows from it.
 
     `sample` is uniform. The run inherits the labels of `previous`, and a `refit` says what moved.
+    Without `refit` it is a cut, and has the same rows.
     """
     truth, holdout_by, seed = truth_of(rows), _holdout_column(options.holdout_by, dataset), options.seed
     truth_classes, parent = (
         _class_names(truth.names if truth else np.zeros(0)),
         previous.run if previous else None,
     )
+    whole = None if parent else _run_as_data(options)
     if truth_classes:
         given = {
             name for act in read_acts(folder / LABELS) for name in (*(act.labels or ()), act.name) if name
         }
-        check_serious(options.serious, [*truth_classes, *sorted(given), *(parent.classes if parent else ())])
+        inherited = [name for each in (parent, whole) if each for name in each.classes]
+        check_serious(options.serious, [*truth_classes, *sorted(given), *inherited])
     labelling, k = labelling_of(model, rows.dtype), len(model.centres)
     embedding = parent.sketch.embedding if parent else Embedding.fit(sample.values)
     sizes = np.bincount(
@@ -111,7 +115,7 @@ def conclude_run(
 
     def find_subclusters(picks: Picks, stands_for: np.ndarray) -> Subclusters:
         own = divide(picks.coordinates, stands_for, picks.clusters, embedding.apply(centres.points), seed)
-        return own.with_groups(inheriting.named_groups(parent)[0], are_new=False) if parent else own
+        return own.with_groups(inheriting.named_groups(parent), are_new=False) if parent else own
 
     study = study_options(options.exact, options.n_neighbors, seed, options.precision)
     dataset = with_relative_pictures(dataset, folder)
@@ -134,12 +138,20 @@ def conclude_run(
         passes=clustered.passes + rows.reads,
     )
     draft = identified(draft, folder, dataset, options.X, options.part(Reading), seed)
+    if parent and not refit:
+        draft = replace(draft, name=parent.summary.name, data_digest=parent.summary.data_digest)
     reference = Reference.of(sample.values, gathered.sketch.kept, gathered.sizes)
-    run = stored(folder, draft, model, gathered, reference, parent, options.serious)
+    run = stored(folder, draft, model, gathered, reference, parent, options.serious, whole)
     draft = replace(described(run, draft, gathered, names), far_groups=far_groups_of(run, gathered))
     if previous and draft.moves:
         draft = replace(draft, moves=replace(draft.moves, classes=previous.class_changes(run)))
     return finished(folder, run, draft)
+
+
+def _run_as_data(options: RunOptions) -> FinishedRun | None:
+    """The finished run that was given as the data, if its rows are known by the same ids."""
+    whole = FinishedRun.open(options.X) if is_run(options.X) else None
+    return whole if whole and options.id in (None, whole.id_name) else None
 
 
 def column_names(rows: Rows) -> Sequence[str]:
@@ -186,8 +198,12 @@ def stored(
     reference: Reference,
     parent: FinishedRun | None,
     serious: Names | None = None,
+    whole: FinishedRun | None = None,
 ) -> FinishedRun:
-    """Write all that labels do not change, and open the folder as if it were finished."""
+    """Write all that labels do not change, and open the folder as if it were finished.
+
+    It inherits from the `parent` whose scaling it has, or from the `whole` run of whose rows it has some.
+    """
     sketch, acts = gathered.sketch, read_acts(folder / LABELS)
     model.write(folder.claim(MODEL))
     files.write(folder.claim(SKETCH), array_files.to_bytes(sketch))
@@ -200,6 +216,8 @@ def stored(
     if parent:
         inheritance = inheriting.handed_on(parent, sketch.subclusters)
         inheritance = replace(inheritance, points=inheriting.recognised(run, inheritance.points))
+    elif whole:
+        inheritance = inheriting.handed_to_part(whole, run)
     if serious:
         present, absent = serious_classes(serious, run.with_inheritance(inheritance).classes)
         inheritance = replace(inheritance, serious=present + absent, serious_since=len(acts))

@@ -140,7 +140,7 @@ def _with_new_groups(parent: FinishedRun, sample: Picks, stands_for: np.ndarray)
     """The run's subclusters, the groups that have been given a class since, and those that are new."""
     earlier, reference = parent.sketch.subclusters, parent.reference
     own = Subclusters(earlier.regions[: len(earlier.clusters)], earlier.clusters)
-    known = own.with_groups(named_groups(parent)[0], are_new=False)
+    known = own.with_groups(named_groups(parent), are_new=False)
     odd, shares = known.locate(sample.coordinates, sample.clusters).novelty > 1, stands_for / stands_for.sum()
     found = find_new_groups(sample.coordinates[odd], shares[odd], reference.coordinates, reference.shares)
     return known.with_groups(found, are_new=True)

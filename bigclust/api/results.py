@@ -166,10 +166,9 @@ def _remarks(run: FinishedRun, summary: Concluded) -> Iterator[str]:
     if names := sum(act.kind in ("cluster", "group", "part") for act in void):
         yield f"{LABELS} holds {counted(names, 'name')} of other clusters than these. Name these anew."
     if len(void) > names and not run.labels.given_by:
-        yield (
-            f"{LABELS} holds labels that were given for other data. If the ids mean the same rows, pass that "
-            "file to `bigclust label`."
-        )
+        can_match = run.id_name or all(run.has_rows_of(act) or not act.clustering for act in void)
+        advice = " If they are the same rows, pass that file to `bigclust label`." if can_match else ""
+        yield f"{LABELS} holds labels that were given for other data.{advice}"
 
 
 def _thumbnails(run: FinishedRun, summary: Concluded) -> dict[str, bytes]:

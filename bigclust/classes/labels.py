@@ -115,6 +115,9 @@ class Inheritance:
     renamed: dict[str, str] = field(default_factory=dict)
     serious: list[str] = field(default_factory=list)
     serious_since: int = 0  # Acts before this one do not change what is serious, since --serious came later.
+    # When each of those names was given. Where two folders disagree, the later name holds.
+    named_at: list[str] = field(default_factory=list)
+    groups_named_at: list[str] = field(default_factory=list)
 
     @classmethod
     def none(cls, width: int) -> "Inheritance":

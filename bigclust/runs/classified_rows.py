@@ -30,8 +30,7 @@ class ClassifiedRows:
 
     @classmethod
     def of(cls, run: FinishedRun, of_kept: Decisions) -> "ClassifiedRows":
-        points = len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
-        batches = batches_to_classify(run, points)
+        batches = batches_to_classify(run, _comparisons(run))
 
         def decide(batch: Selection) -> Decisions:
             return (
@@ -64,11 +63,37 @@ class ClassifiedRows:
         return np.where(table.any(axis=1) & (commonest < n_classes), commonest, -1)[subclusters]
 
 
+def _comparisons(run: FinishedRun) -> int:
+    """That classifying a row takes."""
+    return len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
+
+
+def _affordable_rows(run: FinishedRun, comparisons: int) -> int:
+    return min(_MOST_ROWS, _MOST_OPERATIONS // (comparisons * (run.sketch.embedding.width + _OVERHEAD)))
+
+
+def _all_rows(run: FinishedRun) -> list[Selection]:
+    return [slice(start, start + _BATCH_ROWS) for start in range(0, run.n_rows, _BATCH_ROWS)]
+
+
+def rows_in(run: FinishedRun, subclusters: np.ndarray) -> np.ndarray:
+    """The rows of the first of these subclusters: as many as can be classified in a moment."""
+    room = _affordable_rows(run, _comparisons(run))
+    fitting = np.searchsorted(np.cumsum(run.sketch.sizes[subclusters]), room, side="right")
+    is_wanted, found = np.zeros(len(run.sketch.sizes) + 1, bool), [np.zeros(0, np.int64)]
+    is_wanted[subclusters[: max(1, fitting)]] = True
+    for batch in _all_rows(run) if len(subclusters) else []:
+        found.append(run.numbers(batch)[is_wanted[run.entries("subcluster", batch)]][:room])
+        if not (room := room - len(found[-1])):
+            break
+    return np.concatenate(found)
+
+
 def batches_to_classify(run: FinishedRun, comparisons: int) -> list[Selection]:
     """All rows, if classifying one takes few enough `comparisons`, and else the sample."""
-    kept, each_row = run.sketch.kept, comparisons * (run.sketch.embedding.width + _OVERHEAD)
-    if len(kept) < run.sketch.sizes.sum() and run.n_rows <= min(_MOST_ROWS, _MOST_OPERATIONS // each_row):
-        return [slice(start, start + _BATCH_ROWS) for start in range(0, run.n_rows, _BATCH_ROWS)]
+    kept = run.sketch.kept
+    if len(kept) < run.sketch.sizes.sum() and run.n_rows <= _affordable_rows(run, comparisons):
+        return _all_rows(run)
     return [kept.rows if len(kept) == run.sketch.sizes.sum() else kept.rows[kept.stands_for > 0]]
 
 

@@ -22,7 +22,6 @@ from bigclust.runs.rows_store import RowsStore
 from bigclust.runs.run_summary import PredictionSummary, RunSummary
 from bigclust.runs.sketch import (
     CLASSIFIER,
-    Sketch,
 )
 from bigclust.runs.stored_run import Selection, StoredRun
 from bigclust.runs.training import TrainingSet, training_set
@@ -71,10 +70,6 @@ class FinishedRun(StoredRun):
     @cached_property
     def columns(self) -> RunColumns:
         return RunColumns(self, self.decider)
-
-    @property
-    def triage(self) -> Sketch:
-        return self.sketch
 
     @cached_property
     def training(self) -> TrainingSet:

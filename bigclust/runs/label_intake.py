@@ -110,11 +110,25 @@ class LabelIntake:
             raise InputError(f"There are no labels in {name}. Check the path.")
         if is_related and not self.run.id_name:
             return
+        # The first release did not record the clustering, so there the user's word must do.
+        if not self.run.id_name and any(
+            act.clustering and not self.run.has_rows_of(act) for _, act in latest.values()
+        ):
+            raise InputError(
+                f"{name} numbers the rows of other data, and this run has no ids to match them by. If they "
+                "are the same rows, give a table of 'row' and 'label'. No label was added."
+            )
         lines = [Line(id, label) for id, (label, _) in latest.items()]
-        may_lack = is_related or bool(match(self.run, lines).found)
-        self.given += [
-            _Given(row, line, latest[line.id][1]) for row, line in self._rows(lines, name, may_lack)
-        ]
+        found = match(self.run, lines).found
+        if not is_related:
+            matched = self._rows(lines, name, may_lack=bool(found))
+            self.given += [_Given(row, line, latest[line.id][1]) for row, line in matched]
+        # Labels that stand here have just been inherited. Ids alone may have been used again for other rows.
+        elif others := [line.id for row, line in found if row not in self.run.labels.of_rows]:
+            self.notes.append(
+                f"{name}: these ids have other features here, so their rows stay unlabelled: "
+                f"{listed(others, 5)}. If they are the same defects, give their labels in a table."
+            )
 
     def acts(self, correct: bool) -> list[Act]:
         """One for the rows of each file, and one for each name. Labels that say nothing new are left out."""

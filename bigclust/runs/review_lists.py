@@ -18,6 +18,7 @@ from bigclust.engine.sampling import bottom_k, bottom_k_by_group
 from bigclust.runs.classified_rows import ClassifiedRows
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.label_log import key_of
+from bigclust.runs.serious_rows import likeliest_serious
 
 Purpose = Literal["teach", "serious", "new", "audit"]
 REVIEW_ROWS = 100  # about a quarter of an hour's work
@@ -34,7 +35,6 @@ OWN_COLUMNS = (
     "key",
 )
 _CANDIDATES = 2400  # They are compared in pairs.
-_LEAST_SERIOUSNESS = 0.01  # Below this, a hundred rows would not hold one.
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,7 @@ class ReviewLists:
         """The likeliest to be of a serious class."""
         if not (self.run.decider and self.run.decider.serious.any()):
             return ReviewList(np.zeros(0, np.int64))
-        decisions = self.classified.decisions
-        is_open = (decisions.labels < 0) & (decisions.seriousness >= _LEAST_SERIOUSNESS)
-        return ReviewList(
-            self.classified.rows[bottom_k(np.where(is_open, -decisions.seriousness, np.inf), count)]
-        )
+        return ReviewList(likeliest_serious(self.run, self.classified, count))
 
     def _new(self, count: int) -> ReviewList:
         """Some of each new group, and then the most novel of the rest."""

@@ -106,6 +106,11 @@ class StoredRun:
             self.acts, self.inheritance, sketch.subclusters, self.summary.data_digest, sketch.digest
         )
 
+    def has_rows_of(self, act: Act) -> bool:
+        """Whether the act's row numbers hold here. A run has the same subclusters only from the same rows."""
+        is_same_run = isinstance(self.summary, RunSummary) and act.clustering == self.sketch.digest
+        return is_same_run or act.data == self.summary.data_digest
+
     @property
     def truth_classes(self) -> list[str]:
         """By their position in the array `known_class`, under their present names."""

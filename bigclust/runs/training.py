@@ -14,7 +14,7 @@ from bigclust.engine.statistic import joined
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.runs.stored_run import StoredRun
 
-_POINTS_OF_A_NAME = 12  # trace a cluster's shape, without drowning the labels of rows
+POINTS_OF_A_NAME = 12  # trace a cluster's shape, without drowning the labels of rows
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ def training_set(run: StoredRun) -> TrainingSet:
     return TrainingSet(points, origins)
 
 
-def labelled_points(run: StoredRun, most: int) -> LabelledPoints:
-    """At most so many: some of every class, then those that people added, then those of --truth."""
+def labelled_points(run: StoredRun, most: int | None) -> LabelledPoints:
+    """All, or at `most` so many."""
     inherited, own = _inherited(run), _own_rows(run)
     points = joined([inherited, own, _named(run)])
     unread = np.arange(len(inherited), len(inherited) + len(own))
-    chosen = _thinned(points, most)
+    chosen = thinned(points, most or len(points))
     unread = np.intersect1d(unread, chosen)
     rows = points.rows[unread]
     located = run.located(rows)
@@ -55,7 +55,8 @@ def labelled_points(run: StoredRun, most: int) -> LabelledPoints:
     return points[np.setdiff1d(chosen, unread[located.subclusters < 0])]  # A skipped row teaches nothing.
 
 
-def _thinned(points: LabelledPoints, most: int) -> np.ndarray:
+def thinned(points: LabelledPoints, most: int) -> np.ndarray:
+    """The positions of some of every class, then of those that people added, then of those of --truth."""
     if len(points) <= most:
         return np.arange(len(points))
     classes = np.unique(points.classes, return_inverse=True)[1]
@@ -96,7 +97,7 @@ def _named(run: StoredRun) -> LabelledPoints:
     labels, by_act = run.labels, dict[int, list[int]]()
     for place, act in sorted(labels.named_by.items()):
         by_act.setdefault(id(act), []).append(place)
-    places = [own[at] for own in by_act.values() for at in evenly(len(own), _POINTS_OF_A_NAME)]
+    places = [own[at] for own in by_act.values() for at in evenly(len(own), POINTS_OF_A_NAME)]
     acts = [labels.named_by[place] for place in places]
     points = _points(run, np.full(len(places), -1), labels.names[places].tolist(), acts)
     points.coordinates[:] = run.sketch.subclusters.centres[places]

@@ -62,3 +62,10 @@ def test_nightly(monkeypatch, capsys, tmp_path):
     bigclust.label(tmp_path / "out/2-csv", pd.DataFrame({"new_group": [0], "label": ["burr"]}))
     assert night("5", pd.concat([frame, burrs[40:]]).to_csv(index=False))[0] == 0
     assert rows("5")["predicted_class"].tolist() == ["unknown"] * 200 + ["burr"] * 40
+
+    # A table that grows after it was labelled is done again, and nothing that was said of it is lost.
+    holes = burrs * [-1, 1]
+    assert night("6", pd.concat([frame, holes[:40]]).to_csv(index=False))[0] == 3
+    bigclust.label(tmp_path / "out/6-csv", pd.DataFrame({"new_group": [0], "label": ["hole"]}))
+    night("6", pd.concat([frame, holes]).to_csv(index=False))
+    assert rows("6")["predicted_class"][200:].eq("hole").mean() > 0.95

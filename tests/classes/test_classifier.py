@@ -108,3 +108,21 @@ def test_a_rare_kind_with_three_labels_is_found_row_by_row(tmp_path, monkeypatch
     assert summary.classification.exact == is_counted
     assert summary.classification.serious_rows == pytest.approx(found.sum(), abs=0 if is_counted else 6)
     assert FinishedRun.open(tmp_path).reference.shares.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("most_rows", [350_000, 3000])
+def test_a_rare_serious_kind_is_listed_beside_a_common_one_and_beyond_the_sample(
+    tmp_path, monkeypatch, most_rows
+):
+    monkeypatch.setattr("bigclust.report.page.render", lambda *_: "")
+    monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 300)
+    monkeypatch.setattr("bigclust.runs.classified_rows._MOST_ROWS", most_rows)
+    random = np.random.default_rng(0)
+    kinds = np.append(np.arange(20_000) % 3, np.full(30, 3))
+    values = random.normal(size=(len(kinds), 4)) + 8 * np.eye(4)[kinds]
+    values[kinds == 3] = random.normal(0, 0.2, (30, 4)) + np.array([8, 0, 0, 3.5])
+    truth = np.where((np.arange(len(kinds)) < 30) | (np.arange(len(kinds)) >= 20_027), kinds, np.nan)
+    summary = bigclust.run(values, tmp_path, 3, truth=truth, serious="1,3", indices="davies_bouldin")
+    listed = pd.read_csv(tmp_path / "serious.csv").row
+    assert summary.classification.exact == (most_rows > len(kinds))
+    assert ((kinds[listed] == 3).sum(), set(kinds[listed[:2]])) == (27, {1, 3})

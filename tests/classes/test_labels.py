@@ -197,6 +197,50 @@ def test_a_label_follows_its_row_into_a_refit(out, tmp_path):
     assert rows_of(tmp_path / "refit").dropna(subset="label").defect.tolist() == ["-A7"]
 
 
+@pytest.mark.slow
+def test_labels_stand_in_a_cut_and_in_a_part_of_rows_without_ids(tmp_path):
+    frame = FRAME[["x", "y"]].assign(kind=np.where(FRAME.index % 20 == 0, KINDS, ""))
+    bigclust.run(frame, out := tmp_path / "out", [3, 4], truth="kind", **QUICK)
+    named = pd.DataFrame({"cluster": rows_of(out).cluster[:1], "label": "blister"})
+    bigclust.label(out, pd.DataFrame({"row": [7, 207], "label": "burr"}), named, serious="burr")
+    rows = rows_of(out)
+
+    assert bigclust.cut(out, k=3, out=tmp_path / "cut").classification.labels == 12 + 2 + 1
+    assert rows_of(tmp_path / "cut").label.equals(rows.label)
+
+    summary = bigclust.run(out, tmp_path / "part", 4, where=f"x >= {frame.x[7] - 1e-4}", **QUICK)
+    part = rows_of(tmp_path / "part")
+    same = rows.loc[part.row.astype(int)].reset_index()
+    assert (len(part) < len(rows), summary.serious) == (True, ["burr"])
+    assert "burr" in set(part.label) and part.label.equals(same.label)
+
+    bigclust.run(out, tmp_path / "inside", 2, where=f"cluster = {named.cluster[0]}", **QUICK)
+    assert rows_of(tmp_path / "inside").predicted_class.mode()[0] == "blister"
+
+
+@pytest.mark.slow
+def test_an_earlier_folder_does_not_undo_later_corrections_or_label_other_rows(out, tmp_path):
+    names = names_for(out)
+    bigclust.label(out, names, labels([0], "burr"))
+    bigclust.predict(out, defects(2, "B")[0], first := tmp_path / "first")
+    acts = [Act.name_cluster(names.cluster.iloc[1], "blister"), Act.rename(["burr"], "sliver")]
+    record(FinishedRun.open(first), acts, "test")
+    bigclust.predict(first, defects(3, "-A")[0], second := tmp_path / "second")  # with the run's ids again
+    before = rows_of(second).predicted_class
+
+    summary = bigclust.label(second, out / "labels.json")
+    assert rows_of(second).predicted_class.equals(before) and "blister" in set(before)
+    assert {"burr", "sliver"} & set(FinishedRun.open(second).classes) == {"sliver"}
+    assert (rows_of(second).label.count(), "other features" in summary.labelling.notes[-1]) == (0, True)
+
+    bigclust.label(out, names[1:2].assign(label="hole"), correct=True)
+    bigclust.label(second, out)
+    assert rows_of(second).predicted_class.equals(before.replace("blister", "hole"))
+    record(FinishedRun.open(out), [Act.undo(4)], "test")  # the label of the row
+    bigclust.label(second, out)
+    assert "sliver" not in FinishedRun.open(second).classes
+
+
 def test_a_review_file_of_other_data_without_ids_is_refused(tmp_path):
     values = FRAME[["x", "y"]].to_numpy()
     bigclust.run(values, tmp_path, 4, **QUICK)

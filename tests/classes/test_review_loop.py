@@ -188,6 +188,17 @@ def test_a_correction_must_be_asked_for_and_stays_on_record(tmp_path):
     other = bigclust.run(values[::-1], out, 4, overwrite=True, **QUICK)
     assert other["classification"] is None
     assert "labels.json holds labels" in other["findings"][-1]
+    with pytest.raises(bigclust.InputError, match="rows of other data"):
+        bigclust.label(out, out / "labels.json")
+
+
+@pytest.mark.slow
+def test_labels_without_ids_come_back_to_a_file_that_was_only_saved_again(tmp_path):
+    np.save(path := tmp_path / "x.npy", blobs(10)[0])
+    bigclust.run(path, out := tmp_path / "out", 4, **QUICK)
+    bigclust.label(out, pd.DataFrame({"row": [0], "label": ["burr"]}))
+    path.touch()
+    assert "pass that file" in bigclust.run(path, out, 4, overwrite=True, **QUICK)["findings"][-1]
     assert bigclust.label(out, out / "labels.json")["classification"]["labels"] == 1
 
 
