@@ -20,8 +20,6 @@ from bigclust.records import parse, plain
 T = TypeVar("T")
 _SMALL_CHUNK_ROWS = 1 << 16
 
-write_bytes = files.write
-
 
 def create_array(
     group: zarr.Group,
