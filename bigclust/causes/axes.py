@@ -135,6 +135,15 @@ class Position(ScanAxis):
         return Pattern(kind="position", column=name, shape=shape, lead=lead, low=low, high=high)
 
 
+class Quantity(ScanAxis):
+    wraps = False
+
+    def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:
+        name, low, high = self.columns[0], float(self.values[rows].min()), float(self.values[rows].max())
+        lead = f"goes with {name} from {figure(low)} to {figure(high)}"
+        return Pattern(kind="position", column=name, shape="range", lead=lead, low=low, high=high)
+
+
 class Radius(ScanAxis):
     wraps = False
 
@@ -174,6 +183,9 @@ def axes_of(context: Context) -> Iterator[ScanAxis]:
         if days >= 7 * _LEAST_CYCLES:  # 1970 began on a Thursday.
             yield Weekday((name,), times, np.nan_to_num((times // DAY + 3) % 7, nan=-1).astype(int), 7)
     for name, values in context.positions.items():
+        if name in context.quantities:
+            yield Quantity((name,), values, *quantile_bins(values))
+            continue
         yield Position((name,), values, *quantile_bins(values))
         if (
             context.lots

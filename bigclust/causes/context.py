@@ -1,11 +1,13 @@
 """What each context column is: a few values, lots such as coils, a time or a position."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bigclust.causes.sample import Column, ContextSample
+from bigclust.causes.words import name_and_unit
 from bigclust.engine.crosstab import CrossTable
 
 FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are lots, whose defects come together.
@@ -14,8 +16,8 @@ _LEAST_SPREAD = (
     3  # values a cluster. With fewer, a column names the kinds, or is mostly blank: it has no lots.
 )
 _TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without lots, defects close in time are taken to come together.
-_STRETCHES = 100  # of time, over which such clumps are measured
 _LEAST_LOTS, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
+_NAMES_LOTS = re.compile(r"(coil|lot|batch|wafer|reel|heat|slab)[_ ]?(id|no|nr|number)?", re.IGNORECASE)
 _SERIAL = 10  # Serial numbers are large beside their range, as 4100000 to 4101343 are.
 _RUN = 0.1  # A lot's rows are close in time or in the file: their spread is under this much of the whole.
 
@@ -38,6 +40,7 @@ class Context:
     times: dict[str, np.ndarray]
     clocks: frozenset[str]  # the times that are dates, held as seconds since 1970
     positions: dict[str, np.ndarray]
+    quantities: frozenset[str]  # the positions that are no places, such as a speed
     plane: tuple[str, ...]  # the two positions that span a strip or a part, or none
 
     @classmethod
@@ -60,12 +63,16 @@ class Context:
             elif not column.is_text:
                 positions[name] = _finite(column.values)
         if not any(each.are_lots for each in categories):
-            categories = [replace(each, are_lots=_follow_in_time(each, orders[1:])) for each in categories]
+            categories = [replace(each, are_lots=_are_few_lots(each, orders[1:])) for each in categories]
         times, positions = (
             {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
         )
-        plane = tuple(name for name in sample.position or positions if name in positions)
-        return cls(sample.weights, categories, times, clocks, positions, plane if len(plane) == 2 else ())
+        quantities = frozenset(
+            name for name in sample.by if name not in sample.position and not name_and_unit(name)[1]
+        )
+        places = [name for name in sample.position or positions if name in positions.keys() - quantities]
+        plane = tuple(places) if len(places) == 2 else ()
+        return cls(sample.weights, categories, times, clocks, positions, quantities, plane)
 
     @cached_property
     def lots(self) -> Categories | None:
@@ -76,22 +83,17 @@ class Context:
     def units(self, but: str = "") -> list[np.ndarray]:
         """Each way in which rows may come together, so that they are not independent."""
         units = [each.codes for each in self.categories if each.are_lots and each.column != but]
-        return units or self._time_blocks
+        return units or self.time_blocks
 
     @cached_property
-    def _time_blocks(self) -> list[np.ndarray]:
+    def time_blocks(self) -> list[np.ndarray]:
         size = max(_LEAST_BLOCK, len(self.weights) // _TIME_BLOCKS)
         return [np.argsort(np.argsort(time, kind="stable")) // size for time in self.times.values()]
 
     @cached_property
-    def stretches(self) -> list[np.ndarray]:
-        """Without lots, longer runs of time, since a clump of unknown size may span several blocks."""
-        return [] if self.lots else [each * _STRETCHES // (each.max() + 1) for each in self._time_blocks]
-
-    @cached_property
     def is_part(self) -> bool:
-        """Whether the plane is about as long as it is wide, and the same from lot to lot, as a wafer is."""
-        if not self.plane:
+        """Whether the plane is about as long as it is wide, in one unit, as a wafer is."""
+        if len({name_and_unit(name)[1] for name in self.plane}) != 1:
             return False
         spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
         return bool(max(spans) < 1.1 * min(spans))
@@ -103,9 +105,12 @@ def _values_a_cluster(table: CrossTable) -> float:
     return float(np.median(sizes[sizes > 0] ** 2 / squares[sizes > 0]))
 
 
-def _follow_in_time(each: Categories, times: list[np.ndarray]) -> bool:
-    """Whether its few values come one after another, as one night's coils do."""
-    return len(each.names) >= _LEAST_LOTS and any(spread_within(t, each.codes) < _IN_TURN for t in times)
+def _are_few_lots(each: Categories, times: list[np.ndarray]) -> bool:
+    """Whether its name says so, or its values come one after another, as one night's coils do."""
+    if len(each.names) < _LEAST_LOTS:
+        return False
+    is_named = _NAMES_LOTS.fullmatch(each.column) is not None
+    return is_named or any(spread_within(time, each.codes) < _IN_TURN for time in times)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

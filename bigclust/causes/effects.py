@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from bigclust.causes.clumps import overdispersion, serial_design_effect
 from bigclust.causes.context import spread_within
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
@@ -104,20 +105,25 @@ class Contrast:
         scores = self._scores
         return [max(1, np.square(np.bincount(u, scores)).sum() / np.square(scores).sum()) for u in self.units]
 
-    def _overdispersion(self, stretches: np.ndarray) -> float:
-        """From the differences between neighbouring stretches, which a slow change does not inflate."""
+    def log_p_in_time(self, blocks: np.ndarray, is_range: bool) -> float:
+        """As `log_p`, where no column tells the lots. `blocks` number the rows' short runs of time."""
         sides = self.inside.astype(int)
         rates = np.bincount(sides, self.weights * self.own) / np.bincount(sides, self.weights)
         residuals = self.weights * (self.own - rates[sides])
-        sums = np.bincount(stretches, residuals)[np.bincount(stretches) > 0]
-        return max(1, np.square(np.diff(sums)).sum() / 2 / (np.square(residuals).sum() or 1))
+        inflation = overdispersion(residuals, blocks)
+        if not is_range:
+            centred = sides - np.average(sides, weights=self.weights)
+            inflation = max(inflation, serial_design_effect(residuals, centred, blocks))
+        return float(special.log_ndtr(-np.sqrt(2 * self._ratio / inflation)))
 
-    def log_p(self, stretches: Sequence[np.ndarray] = ()) -> float:
+    @cached_property
+    def _ratio(self) -> float:
+        return max(0, float(log_likelihood_ratio(*self._counts)))
+
+    def log_p(self) -> float:
         """The logarithm of the chance of so large an excess, under the least favourable units."""
-        ratio = max(0, float(log_likelihood_ratio(*self._counts)))
-        chances = [
-            special.log_ndtr(-np.sqrt(2 * ratio / max(map(self._overdispersion, stretches), default=1)))
-        ]
+        ratio = self._ratio
+        chances = [special.log_ndtr(-np.sqrt(2 * ratio))]
         for units, design_effect in zip(self.units, self._design_effects, strict=True):
             chance = special.log_ndtr(-np.sqrt(2 * ratio / design_effect))
             if spread_within(self.inside, units) > 0.5:

@@ -9,7 +9,7 @@ import numpy as np
 from bigclust.causes.axes import Position, ScanAxis, axes_of
 from bigclust.causes.context import FEW_VALUES, Context
 from bigclust.causes.effects import LEAST_EFFECT, Contrast, Groups, stands_out
-from bigclust.causes.lots import counts_by_lot, outlying_lots, strata_of_lots
+from bigclust.causes.lots import counts_by_lot, outlying_lots, scatter_of_others, strata_of_lots
 from bigclust.causes.repeats import Track
 from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
 from bigclust.causes.scan import Candidate, scan_ranges, scan_values, scan_zones, values_pattern
@@ -17,9 +17,8 @@ from bigclust.causes.summary import Cause, Causes, Pattern
 from bigclust.causes.timeline import timeline_of
 from bigclust.text import listed, percent
 
-FALSE_ALARMS = (
-    0.01  # the chance of any lead in a context that means nothing: for the clusters, and for the classes
-)
+# The chance of any lead in a context that means nothing: for the clusters, and again for the classes.
+FALSE_ALARMS = 0.01
 _MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at one by one, as lots.
 _MOST_LEADS = 6  # of one kind
 _SAME = 0.8  # Two sets of rows that share this much are one.
@@ -156,7 +155,8 @@ class _Search:
         self.axes: list[ScanAxis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
         self.lots = [each for each in context.categories if each.are_lots or len(each.names) > FEW_VALUES]
         # Marks repeat along a strip, and on a part in either direction.
-        tracked = [name for name in context.positions if not along or name in along or context.is_part]
+        places = [name for name in context.positions if name not in context.quantities]
+        tracked = [name for name in places if not along or name in along or context.is_part]
         self.tracks = [Track(name, context.positions[name], context.lots) for name in tracked]
         self.families = len(self.axes) + len(context.categories) + len(self.lots) + len(self.tracks) + 1
 
@@ -198,7 +198,7 @@ class _Search:
             # A kind may be new and also come at night, so a column of time can tell of the same rows twice.
             if is_told and candidate.columns[0] not in self.context.times:
                 continue
-            if contrast.log_p(self.context.stretches) + candidate.choices > log_alpha:
+            if self._log_p(candidate, contrast) + candidate.choices > log_alpha:
                 continue
             lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
             if not lead.is_explained(leads, is_worth_naming=not is_told):
@@ -210,11 +210,23 @@ class _Search:
                 leads.remove(lead)
         return leads
 
+    def _log_p(self, candidate: Candidate, contrast: Contrast) -> float:
+        """By the least favourable of the ways in which rows may come together."""
+        chances = [contrast.log_p()]
+        if candidate.log_p is not None:
+            chances.append(candidate.log_p)
+        if not self.context.lots:
+            is_range = candidate.log_p is not None
+            chances += [contrast.log_p_in_time(blocks, is_range) for blocks in self.context.time_blocks]
+        return max(chances)
+
     def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
         """A set of lots that the other leads do not explain. It takes over those that it explains itself."""
         for lots in sorted(self.lots, key=lambda each: len(each.names)):
             strata = strata_of_lots(lots, [lead.contrast.inside for lead in leads])
-            members = outlying_lots(*counts_by_lot(lots, groups, group, self.clusters), strata, log_alpha)
+            own, others = counts_by_lot(lots, groups, group, self.clusters)
+            prior = scatter_of_others(lots, groups, group, self.clusters)
+            members = outlying_lots(own, others, strata, prior, log_alpha)
             if not len(members):
                 continue
             inside = np.isin(lots.codes, members).astype(np.float32)

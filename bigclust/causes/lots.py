@@ -1,6 +1,7 @@
 """The set of lots, such as coils, that have far more of a kind than lots ordinarily differ by."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,16 @@ _TURNS, _PLAIN_TURNS = 14, 4  # The first allow for no scatter, so that a large 
 _CAUTION = 1.3  # Lots outside the set lack the scatter's own upper tail, so its estimate is low.
 _PRIOR_ROWS = 10  # without scatter. A few strays outside a set must not pass for a wide one.
 _PURE = 0.9  # A class that is whole clusters to this share has their counts.
+_APART = 0.1  # A cluster with less than this share in a kind tells how lots differ without that kind.
+_MOST_FREEDOM = 20  # that other kinds lend, since kinds differ in how much they scatter
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The variance of a kind's log odds between lots, beyond that of counting."""
+
+    variance: float
+    freedom: float  # degrees of it
 
 
 def counts_by_lot(
@@ -33,6 +44,25 @@ def counts_by_lot(
     return inside / weight, np.maximum(totals - inside, 0) / weight
 
 
+def scatter_of_others(lots: Categories, groups: Groups, group: int, clusters: np.ndarray) -> Scatter:
+    """That of the median cluster among those apart from the group, from Pearson's chi-square."""
+    (codes, cell_clusters), counts = lots.table.codes, lots.table.counts.astype(float)
+    is_apart = np.bincount(clusters, groups.codes == group, cell_clusters.max() + 1) < _APART * np.bincount(
+        clusters, minlength=cell_clusters.max() + 1
+    )
+    counts = counts * is_apart[cell_clusters]
+    totals, sizes = np.bincount(codes, counts), np.bincount(cell_clusters, counts)
+    n_lots, kept = np.count_nonzero(totals), np.flatnonzero(sizes)
+    if n_lots < 2 or len(kept) < 2:
+        return Scatter(0, 0)
+    squares = np.bincount(cell_clusters, counts**2 / np.maximum(totals, 1)[codes])[kept]
+    sizes, rest = sizes[kept], 1 - sizes[kept] / totals.sum()
+    surplus = squares * totals.sum() / sizes - sizes - (n_lots - 1) * rest
+    variances = surplus / (sizes * rest**2 * (1 - np.square(totals / totals.sum()).sum()))
+    freedom = min(_MOST_FREEDOM, (n_lots - 1) * (len(kept) - 1))
+    return Scatter(_CAUTION * np.log1p(max(0, np.median(variances))), freedom)
+
+
 def strata_of_lots(lots: Categories, patterns: Sequence[np.ndarray]) -> np.ndarray:
     """Lots that are alike in those patterns that take whole lots, as a line does. -1 if none was sampled."""
     count = len(lots.names)
@@ -43,8 +73,8 @@ def strata_of_lots(lots: Categories, patterns: Sequence[np.ndarray]) -> np.ndarr
     return np.where(sampled > 0, strata, -1) if strata.any() else strata
 
 
-def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, log_alpha: float) -> np.ndarray:
-    """The set's lots, those with the most rows first. None, unless one of them passes `log_alpha`.
+def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, prior: Scatter, log_alpha: float) -> np.ndarray:
+    """The set's lots, those with the most rows first. None, unless the set and one lot pass `log_alpha`.
 
     The usual odds and their scatter are those of the lots outside the set, so the two are fitted in turn.
     Lots that only make the long tail of the scatter drop out of the set as its estimate grows.
@@ -70,5 +100,31 @@ def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, log_a
         if not len(passed):
             return np.zeros(0, int)
         members = chances <= passed[-1]  # Benjamini and Hochberg's rule
-    found = np.flatnonzero(members & (chances.min() < np.exp(log_alpha) / len(own)))
+    found, usual = np.flatnonzero(members), known & ~members
+    if chances.min() >= np.exp(log_alpha) / len(own):
+        return np.zeros(0, int)
+    rest = Scatter(scatter, max(0, usual.sum() - len(np.unique(strata[usual]))))
+    if _log_p_of_set(own[found], others[found], due[found], len(own), rest, prior) > log_alpha:
+        return np.zeros(0, int)
     return found[np.argsort(-own[found], kind="stable")]
+
+
+def _log_p_of_set(
+    own: np.ndarray, others: np.ndarray, due: np.ndarray, n_lots: int, rest: Scatter, prior: Scatter
+) -> float:
+    """A t test of the set against the rest, with Bonferroni's allowance for all sets that there are.
+
+    Among few lots, the lowest often agree by chance, and then all others seem to stand out. The better of
+    two tests counts: by the rest's own scatter, and by that pooled with the other kinds'.
+    """
+    size, gap = len(own), np.log((own + 0.5) / (due + 0.5)).mean()
+    counting = np.mean(1 / (own + 0.5) + 1 / (others + 0.5)) / size
+    chance = 1.0
+    for parts in ([rest], [rest, prior]):
+        if freedom := sum(part.freedom for part in parts):
+            variance = sum(part.variance * part.freedom for part in parts) / freedom
+            error = np.sqrt(counting + variance * (1 / size + 1 / max(1, n_lots - size)))
+            chance = min(chance, special.stdtr(freedom, -gap / error))
+    # Each size has a share of 1 / (size * (size + 1)), and these add up to 1.
+    sets = np.log(size * (size + 1) / (n_lots + 1)) - special.betaln(size + 1, n_lots - size + 1)
+    return float(np.log(2 * chance) + sets) if chance else -np.inf

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bigclust.causes.axes import ScanAxis, zone
+from bigclust.causes.axes import ScanAxis, Time, zone
+from bigclust.causes.clumps import log_p_among_clumps
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
 from bigclust.causes.summary import Pattern
@@ -33,6 +34,7 @@ class Candidate:
     choices: float  # the logarithm of the number of patterns from which it was picked
     inside: Callable[[], np.ndarray]  # for each row 1, 0, or NaN if it is unknown
     describe: Callable[[np.ndarray, float], Pattern]  # from the group's rows inside, and their share
+    log_p: float | None = None  # of a range of time, among the clumps in which the group comes
 
 
 def _evidence(
@@ -140,7 +142,11 @@ def scan_ranges(groups: Groups, axis: ScanAxis, needed: float) -> Iterator[Candi
                     partial(axis.describe, chosen[group]),
                 )
                 in_all = evidence[group] * groups.sizes[group] / totals[group]
-                yield Candidate(group, axis.columns, in_all, choices, inside, describe)
+                log_p = None
+                if isinstance(axis, Time):
+                    own, rest = np.array([table[group], others[group]]) / groups.design_weights[:, [group]]
+                    log_p = log_p_among_clumps(own, rest, chosen[group])
+                yield Candidate(group, axis.columns, in_all, choices, inside, describe, log_p)
         if not len(likely):
             return
         left &= ~chosen
