@@ -137,8 +137,9 @@ def _categories(
     if column.is_text:
         return Categories(name, column.values, [each or "(blank)" for each in names], counted.table, are_lots)
     codes = pd.Index(names).get_indexer(column.values)
-    is_serial = np.nanmin(names) > _SERIAL * (np.nanmax(names) - np.nanmin(names))
-    if is_few or is_serial or name in sample.by or any(spread_within(o, codes) < _RUN**2 for o in orders):
+    low, high = float(np.nanmin(names)), float(np.nanmax(names))
+    is_serial, is_named = low > _SERIAL * (high - low), name in sample.by or _NAMES_LOTS.fullmatch(name)
+    if is_few or is_serial or is_named or any(spread_within(o, codes) < _RUN**2 for o in orders):
         texts = [str(int(each)) if np.isfinite(each) else "(blank)" for each in names.tolist()]
         return Categories(name, codes, texts, counted.table, are_lots)
     return None

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bigclust.causes.clumps import overdispersion, serial_design_effect
+from bigclust.causes.clumps import WINDOWS, overdispersion, serial_design_effect
 from bigclust.causes.context import spread_within
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
@@ -111,10 +111,11 @@ class Contrast:
         rates = np.bincount(sides, self.weights * self.own) / np.bincount(sides, self.weights)
         residuals = self.weights * (self.own - rates[sides])
         inflation = overdispersion(residuals, blocks)
-        if not is_range:
-            centred = sides - np.average(sides, weights=self.weights)
-            inflation = max(inflation, serial_design_effect(residuals, centred, blocks))
-        return float(special.log_ndtr(-np.sqrt(2 * self._ratio / inflation)))
+        if is_range:
+            return float(special.log_ndtr(-np.sqrt(2 * self._ratio / inflation)))
+        centred = sides - np.average(sides, weights=self.weights)
+        inflation = max(inflation, serial_design_effect(residuals, centred, blocks))
+        return float(np.log(special.stdtr(WINDOWS - 1, -np.sqrt(2 * self._ratio / inflation)) + 1e-300))
 
     @cached_property
     def _ratio(self) -> float:

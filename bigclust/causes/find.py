@@ -21,6 +21,8 @@ from bigclust.text import listed, percent
 FALSE_ALARMS = 0.01
 _MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at one by one, as lots.
 _MOST_LEADS = 6  # of one kind
+# A range of time over this many effective lots, of this many in all, is no chance clump of a few.
+_BURST_LOTS, _MANY_LOTS = 6, 100
 _SAME = 0.8  # Two sets of rows that share this much are one.
 
 
@@ -212,13 +214,18 @@ class _Search:
 
     def _log_p(self, candidate: Candidate, contrast: Contrast) -> float:
         """By the least favourable of the ways in which rows may come together."""
-        chances = [contrast.log_p()]
-        if candidate.log_p is not None:
-            chances.append(candidate.log_p)
-        if not self.context.lots:
-            is_range = candidate.log_p is not None
-            chances += [contrast.log_p_in_time(blocks, is_range) for blocks in self.context.time_blocks]
-        return max(chances)
+        lots, blocks = self.context.lots, self.context.time_blocks
+        if candidate.log_p is None:
+            in_time = [] if lots else [contrast.log_p_in_time(each, is_range=False) for each in blocks]
+            return max([contrast.log_p(), *in_time])
+        in_time = [contrast.log_p_in_time(each, is_range=True) for each in blocks]
+        if not lots:
+            return max(candidate.log_p, contrast.log_p(), *in_time)
+        # The design effect of lots caps the evidence at about half a unit a lot, too little for one bad day.
+        spread = np.bincount(lots.codes, contrast.weights * contrast.own * contrast.inside)
+        if spread.sum() ** 2 >= _BURST_LOTS * np.square(spread).sum() and len(lots.names) >= _MANY_LOTS:
+            return max(candidate.log_p, min(contrast.log_p(), max(in_time)))
+        return max(candidate.log_p, contrast.log_p())
 
     def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
         """A set of lots that the other leads do not explain. It takes over those that it explains itself."""

@@ -73,7 +73,9 @@ def strata_of_lots(lots: Categories, patterns: Sequence[np.ndarray]) -> np.ndarr
     return np.where(sampled > 0, strata, -1) if strata.any() else strata
 
 
-def outlying_lots(own: np.ndarray, others: np.ndarray, strata: np.ndarray, prior: Scatter, log_alpha: float) -> np.ndarray:
+def outlying_lots(
+    own: np.ndarray, others: np.ndarray, strata: np.ndarray, prior: Scatter, log_alpha: float
+) -> np.ndarray:
     """The set's lots, those with the most rows first. None, unless the set and one lot pass `log_alpha`.
 
     The usual odds and their scatter are those of the lots outside the set, so the two are fitted in turn.

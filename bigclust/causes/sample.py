@@ -192,8 +192,10 @@ class SampleContext(Statistic[ContextSample]):
 def _column(values: np.ndarray, clusters: np.ndarray) -> Column:
     import pandas as pd
 
+    if values.dtype.kind == "b":
+        values = np.array(["false", "true"], object)[values.astype(int)]
     is_text = values.dtype.kind in "OUT"
-    is_fractional = values.dtype.kind == "f" and (np.abs(values - np.rint(values)) > 0).any()
+    is_fractional = values.dtype.kind == "f" and ((values != np.rint(values)) & ~np.isnan(values)).any()
     if values.dtype.kind == "M" or is_fractional:
         return Column(values, None)
     codes, names = pd.factorize(values.astype(object) if is_text else values, use_na_sentinel=False)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bigclust.causes.axes import ScanAxis, Time, zone
-from bigclust.causes.clumps import log_p_among_clumps
+from bigclust.causes.clumps import WINDOWS, log_p_among_clumps
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
 from bigclust.causes.summary import Pattern
@@ -132,24 +132,25 @@ def scan_ranges(groups: Groups, axis: ScanAxis, needed: float) -> Iterator[Candi
             & left
         )
 
+    ranges, taken = [], np.zeros(table.shape, bool)
     for _ in range(_RANGES):
         chosen, evidence = _fit(groups, table * left, others * left, best)
         likely = np.flatnonzero(evidence - choices > needed)
         for group in likely.tolist():
             if axis.admits(chosen[group]) and stands_out(group, table @ chosen[group], totals):
-                inside, describe = (
-                    partial(_rows_in, axis.bins, chosen[group]),
-                    partial(axis.describe, chosen[group]),
-                )
-                in_all = evidence[group] * groups.sizes[group] / totals[group]
-                log_p = None
-                if isinstance(axis, Time):
-                    own, rest = np.array([table[group], others[group]]) / groups.design_weights[:, [group]]
-                    log_p = log_p_among_clumps(own, rest, chosen[group])
-                yield Candidate(group, axis.columns, in_all, choices, inside, describe, log_p)
+                ranges.append((group, chosen[group], evidence[group] * groups.sizes[group] / totals[group]))
+                if chosen[group].mean() > 1 / WINDOWS:  # A shorter range may be an ordinary clump.
+                    taken[group] |= chosen[group]
         if not len(likely):
-            return
+            break
         left &= ~chosen
+    for group, bins, merit in ranges:
+        log_p = None
+        if isinstance(axis, Time):
+            own, rest = np.array([table[group], others[group]]) / groups.design_weights[:, [group]]
+            log_p = log_p_among_clumps(own, rest, bins, ~(taken[group] | bins))
+        inside, describe = partial(_rows_in, axis.bins, bins), partial(axis.describe, bins)
+        yield Candidate(group, axis.columns, merit, choices, inside, describe, log_p)
 
 
 def scan_zones(groups: Groups, x: ScanAxis, y: ScanAxis, needed: float) -> Iterator[Candidate]:

@@ -34,7 +34,7 @@ def findings_of(summary: Concluded) -> list[Statement]:
         ("causes", _causes),
         ("new", _changes),
         ("trust", _accuracy),
-        ("", _next_step),
+        ("", next_step),
     ]
     return [Statement(section, text) for section, part in parts for text in part(summary)]
 
@@ -66,7 +66,9 @@ def _kinds(summary: Concluded) -> Iterator[str]:
     sizes = [line.size for line in summary.clusters if line.size]
     rows, clusters = counted(sum(sizes), "row"), counted(len(sizes), "cluster")
     if not isinstance(summary, RunSummary):
-        yield f"{rows} fall into {len(sizes):,} of the run's {counted(summary.k, 'cluster')}."
+        some = "" if len(sizes) == summary.k else f"{len(sizes):,} of "
+        verb = "falls" if sum(sizes) == 1 else "fall"
+        yield f"{rows} {verb} into {some}the run's {counted(summary.k, 'cluster')}."
     elif len(sizes) == 1:
         yield f"Found {clusters} in {rows}."
     else:
@@ -239,7 +241,8 @@ def _accuracy(summary: Concluded) -> Iterator[str]:
         yield f"These rows' labels look wrong: {and_more([each.id for each in results.suspects], 3)}."
 
 
-def _next_step(summary: Concluded) -> Iterator[str]:
+def next_step(summary: Concluded, folder: str = "OUT") -> Iterator[str]:
     if (review := summary.review) and review.rows:
         rows = counted(review.rows, "row")
-        yield f"Next: fill in the labels of the {rows} in {review.file}, and pass it to 'bigclust label'."
+        by_file = f"fill in the {rows} of {review.file} and pass it to 'bigclust label'"
+        yield f"Next: label defects in a browser with 'bigclust review {folder}', or {by_file}."

@@ -1,20 +1,25 @@
 """Summaries as text for a terminal. That of a run fits one screen, and begins with what was found."""
 
+import shlex
 import shutil
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any, Protocol
 
 from bigclust.data.locations import public_name
 from bigclust.preprocessing.scaling import GroupScaling
+from bigclust.report.findings import next_step
 from bigclust.report.kinds import kinds_of
 from bigclust.runs.run_summary import Concluded, RunSummary
 from bigclust.runs.summary import ScoreSummary, StoreSummary
 from bigclust.text import and_more, counted, figure, percent, printable
-from bigclust.validity.indices import INDICES, VOTERS
+from bigclust.validity.indices import INDICES
 from bigclust.validity.score import Score
 
-_MOST_KINDS, _MOST_KS, _MOST_INDICES = 16, 5, 4  # lines and columns that leave room for the findings
+_SCREEN_LINES, _SCREEN_WIDTH = 40, 100  # a laptop's terminal
+_MOST_KINDS, _LEAST_KINDS, _MOST_KS = 16, 6, 5  # lines that leave room for the findings
+_FIRST_INDICES = ("davies_bouldin", "dunn", "c_index", "isolation")
 _MOST_SCORED = 40
 _ENDLESS = 1_000_000  # the width of a file or pipe
 
@@ -79,10 +84,10 @@ def introduction(summary: _Input, groups: Sequence[GroupScaling] = ()) -> list[s
     return [printable(line) for line in (f"{size}.", *summary.notes)]
 
 
-def _kinds(summary: Concluded) -> str:
+def _kinds(summary: Concluded, most: int) -> str:
     """A line for each cluster. The words at its end are cut to the terminal's width."""
     kinds = kinds_of(summary)
-    shown = kinds[:_MOST_KINDS]
+    shown = kinds[:most]
     columns: dict[str, list[Any]] = {"cluster": [k.cluster for k in shown], "rows": [k.size for k in shown]}
     if any(kind.name for kind in shown):
         columns["class"] = [kind.name for kind in shown]
@@ -104,17 +109,45 @@ def _kinds(summary: Concluded) -> str:
 
 
 def _cut(text: str, room: int) -> str:
-    return text if len(text) <= room else text[: max(room - 1, 0)] + "…"
+    if _width(text) <= room:
+        return text
+    return text[: sum(end < room for end in accumulate(map(_width, text)))] + "…"
 
 
-def _found(summary: Concluded) -> list[str]:
-    first, *rest = map(printable, summary.findings or [""])
-    return [first, "", _kinds(summary), "", *rest]
+def _findings(summary: Concluded, out: Any) -> list[str]:
+    """The stored ones cannot name the folder, as it may move. Here the next step does."""
+    found = [line for line in summary.findings if not line.startswith("Next: ")]
+    return [printable(line) for line in (*found, *next_step(summary, shlex.quote(public_name(str(out)))))]
+
+
+def _one_screen(summary: Concluded, out: Any, groups: Sequence[GroupScaling], ending: Sequence[str]) -> str:
+    """If it is too long, the longest notes are cut to a line, and then fewer clusters are listed."""
+    width = min(_room(), _SCREEN_WIDTH)
+    first, *rest = _findings(summary, out) or [""]
+    size, *notes = introduction(summary, groups)
+    report = printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html.")
+
+    def joined(most: int) -> str:
+        return "\n".join([first, "", _kinds(summary, most), "", *rest, report, "", size, *notes, *ending])
+
+    def surplus() -> int:
+        lines = joined(_MOST_KINDS).split("\n")
+        return sum(max(1, -(-_width(line) // width)) for line in lines) - _SCREEN_LINES
+
+    if surplus() <= 0:
+        return joined(_MOST_KINDS)
+    report += " It has the notes in full."
+    for at in sorted(range(len(notes)), key=lambda at: -len(notes[at])):
+        notes[at] = _cut(notes[at], width)
+        if surplus() <= 0:
+            return joined(_MOST_KINDS)
+    listed = min(_MOST_KINDS, sum(line.size > 0 for line in summary.clusters))
+    return joined(max(_LEAST_KINDS, listed - surplus() - 1))  # One more line says how many are left.
 
 
 def _choice(summary: RunSummary) -> list[str]:
-    """A sweep ends with its best values of k and the indices that chose among them."""
-    names = sorted(summary.indices, key=lambda name: name not in VOTERS)[:_MOST_INDICES]
+    """Four indices. A sweep has them for its best values of k."""
+    names = sorted(summary.indices, key=lambda name: name not in _FIRST_INDICES)[: len(_FIRST_INDICES)]
     names = [name for name in summary.indices if name in names]
     if len(summary.sweep) == 1 or summary.separation:
         scores = [
@@ -149,24 +182,18 @@ def _legend(scores: Sequence[Score]) -> list[str]:
     return [text for kind, text in meanings.items() if any(score.kind == kind for score in scores)]
 
 
-def _report_in(out: Any) -> str:
-    return printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html.")
-
-
 def of_run(summary: RunSummary, out: Any) -> str:
-    return "\n".join(
-        [*_found(summary), _report_in(out), "", *introduction(summary, summary.groups), *_choice(summary)]
-    )
+    return _one_screen(summary, out, summary.groups, _choice(summary))
 
 
 def of_prediction(summary: Concluded, out: Any) -> str:
-    return "\n".join([*_found(summary), _report_in(out), "", *introduction(summary)])
+    return _one_screen(summary, out, (), ())
 
 
-def of_labelling(summary: Concluded) -> str:
+def of_labelling(summary: Concluded, out: Any = "OUT") -> str:
     done = summary.labelling
     opening = [f"Added {done.added:,} labels, and wrote report.html again.", *done.notes] if done else []
-    return "\n".join([*map(printable, [*opening, "", *summary.findings]), *_classes(summary)])
+    return "\n".join([*map(printable, opening), "", *_findings(summary, out), *_classes(summary)])
 
 
 def _classes(summary: Concluded) -> list[str]:

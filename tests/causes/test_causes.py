@@ -6,6 +6,7 @@ import pytest
 from planted import START, causes_of, sample_of, statistic_of, strip, thinned, wafers, with_marks
 from scipy import stats
 
+from bigclust.causes.context import Context
 from bigclust.causes.effects import Contrast, Groups, log_likelihood_ratio
 from bigclust.causes.find import find_causes, find_causes_of_new_groups
 from bigclust.causes.sample import ContextSample, sampling_rates
@@ -83,11 +84,59 @@ def test_kinds_that_come_in_clumps_by_coil_give_no_lead(scatter):
     assert not any(causes_of(strip(seed, scatter=scatter), **ROLES) for seed in range(6))
 
 
-def test_clumps_in_a_few_coils_or_in_unnamed_ones_are_blamed_on_no_line_or_cycle():
-    for seed in range(3):
-        assert {cause.column for cause in causes_of(strip(seed, 500, 8, 0.8), **ROLES)} <= {"coil"}
-        unnamed = strip(seed, 1500, scatter=1).drop(columns="coil")
-        assert {cause.shape for cause in causes_of(unnamed, **ROLES)} <= {"burst", "rise", "fall"}
+@pytest.mark.parametrize("seeds", [range(2), pytest.param(range(200, 230), marks=pytest.mark.slow)], ids=len)
+@pytest.mark.parametrize(
+    ("coils", "scatter", "dropped"),
+    [(8, 0.8, []), (8, 0.8, ["seen"]), (30, 0.8, []), (60, 0.8, ["coil"]), (336, 1, ["coil"])],
+    ids=str,
+)
+def test_chance_clumps_in_few_coils_or_in_unnamed_ones_give_no_lead(coils, scatter, dropped, seeds):
+    tables = (strip(seed, 800, coils, scatter).drop(columns=dropped) for seed in seeds)
+    assert sum(bool(causes_of(table, **ROLES)) for table in tables) <= len(seeds) // 30
+
+
+def test_a_bad_coil_among_few_is_still_named():
+    frame = strip(rows=1000, coils=8)
+    (cause,) = causes_of(thinned(frame, 0, frame["coil"] == 70_003, 4), **ROLES)
+    assert (cause.cluster, cause.values_) == (0, ["70003"])
+
+
+def test_causes_are_still_found_among_the_clumps_of_unnamed_coils():
+    frame = strip(rows=1500, scatter=0.6).drop(columns="coil")
+    frame = thinned(frame, 0, frame["seen"].dt.day.between(10, 13), 7)
+    frame = thinned(frame, 1, frame["seen"].dt.hour < 8, 4)
+    frame = thinned(frame, 2, frame["line"] == "B", 4)
+    found = {(cause.cluster, cause.shape) for cause in causes_of(frame, **ROLES)}
+    assert found == {(0, "burst"), (1, "daily"), (2, "values")}
+
+
+def test_two_bursts_do_not_hide_each_other():
+    frame = strip(1, rows=1500, scatter=0.6)
+    causes = causes_of(thinned(frame, 0, frame["seen"].dt.day.isin([5, 6, 20, 21]), 5), **ROLES)
+    assert [(cause.cluster, cause.shape) for cause in causes] == [(0, "burst")] * 2
+
+
+def test_a_strip_of_as_many_metres_as_millimetres_is_no_wafer():
+    frame = wafers(rows=50).rename(columns={"x": "along_m", "y": "across_mm"})
+    assert not Context.of(sample_of(frame, position=("along_m", "across_mm"))).is_part
+    assert Context.of(sample_of(wafers(rows=50), position=("x", "y"))).is_part
+
+
+def test_a_speed_is_no_place():
+    frame = strip(rows=600).rename(columns={"along": "speed", "across": "heat_c"}).drop(columns="camera")
+    sample = sample_of(thinned(frame, 0, frame["speed"] > 700, 30), by=("speed", "heat_c"))
+    (cause,) = find_causes(sample).causes
+    assert cause.lead.startswith("goes with speed from ") and cause.low == pytest.approx(700, abs=15)
+    assert not Context.of(sample).plane
+
+
+@pytest.mark.filterwarnings("error")
+def test_flags_small_integers_and_infinities_in_the_context():
+    frame = strip(rows=200, coils=20)
+    frame = frame.assign(
+        flag=frame["kind"] == 0, step=np.resize(np.int8([-100, 100]), len(frame)), far=np.inf
+    )
+    assert [(c.cluster, c.lead) for c in causes_of(frame, **ROLES)] == [(0, "goes with flag true")]
 
 
 def test_strays_do_not_hide_a_set_of_coils():

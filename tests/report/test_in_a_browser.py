@@ -1,8 +1,6 @@
 """The report in Debian's Chromium, which can resolve no host."""
 
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -29,23 +27,6 @@ for (const table of document.querySelectorAll("table")) {
 }
 return [document.documentElement.scrollWidth, narrow, cut];
 """
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("Chromium and its driver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking hide-scrollbars"
-    for flag in (*flags.split(), "disable-component-update", "host-resolver-rules=MAP * ~NOTFOUND"):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 class Tab:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -75,6 +76,20 @@ def test_a_runs_text_fits_a_screen_and_begins_with_what_was_found(tmp_path, monk
     lines = repr(bigclust.run(values, tmp_path, range(20, 30))).splitlines()
     assert lines[0].startswith("Found ") and lines[2].split()[:2] == ["cluster", "rows"]
     assert sum(len(line) // 101 + 1 for line in lines) <= 40
+
+
+def test_long_notes_are_cut_before_the_text_leaves_the_screen(awkward, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    notes = ["A short note.", *["裂纹 " * 90] * 6]
+    lines = text.of_run(replace(awkward[0], notes=notes), "my run").splitlines()
+    assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 40
+    assert notes[0] in lines and any(line.startswith("裂纹") and line.endswith("…") for line in lines)
+
+
+def test_the_text_offers_the_app_and_four_indices(tmp_path):
+    shown = text.of_run(bigclust.run(blobs(20)[0], tmp_path, [3, 4]), "out/first")
+    assert shown.count("Next: ") == 1 and "'bigclust review out/first', or" in shown
+    assert re.search(r"k +inertia +davies_bouldin +dunn +c_index +isolation\n", shown)
 
 
 def test_chinese_names_keep_a_tables_columns_straight():
