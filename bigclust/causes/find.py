@@ -183,7 +183,7 @@ class _Search:
             if len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.lots:
                 yield from scan_values(groups, each, needed)
         for axis in self.axes:
-            yield from scan_ranges(groups, axis, needed)
+            yield from scan_ranges(groups, axis, needed, self.context.lots is not None)
         sides = {a.columns[0]: a for a in self.axes if isinstance(a, Position) and a.shares is None}
         if self.context.plane and set(self.context.plane) <= set(sides):
             yield from scan_zones(groups, sides[self.context.plane[0]], sides[self.context.plane[1]], needed)

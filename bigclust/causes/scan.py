@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bigclust.causes.axes import ScanAxis, Time, zone
-from bigclust.causes.clumps import WINDOWS, log_p_among_clumps
+from bigclust.causes.clumps import log_p_among_clumps
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
 from bigclust.causes.summary import Pattern
@@ -119,7 +119,7 @@ def _fit(
     return found, most
 
 
-def scan_ranges(groups: Groups, axis: ScanAxis, needed: float) -> Iterator[Candidate]:
+def scan_ranges(groups: Groups, axis: ScanAxis, needed: float, has_lots: bool) -> Iterator[Candidate]:
     """After the best range, the next is sought in the bins that are left."""
     table = groups.table(axis.bins, axis.n_bins)
     others, totals = table.sum(axis=0) - table, table.sum(axis=1)
@@ -139,7 +139,7 @@ def scan_ranges(groups: Groups, axis: ScanAxis, needed: float) -> Iterator[Candi
         for group in likely.tolist():
             if axis.admits(chosen[group]) and stands_out(group, table @ chosen[group], totals):
                 ranges.append((group, chosen[group], evidence[group] * groups.sizes[group] / totals[group]))
-                if chosen[group].mean() > 1 / WINDOWS:  # A shorter range may be an ordinary clump.
+                if has_lots:  # Without lots to test them by, the other ranges may be ordinary clumps.
                     taken[group] |= chosen[group]
         if not len(likely):
             break

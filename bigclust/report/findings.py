@@ -16,6 +16,7 @@ WELL_APART, TOUCHING = 0.01, 0.05  # of two clusters' rows on the wrong side
 UNSTABLE = 0.6  # Hennig (2007) does not trust a cluster whose mean Jaccard index is lower.
 _CLEAR_SILHOUETTE = 0.5  # A lower one says little: in many columns it is low whatever the gaps.
 _LARGE_MOVE = 0.25  # of a cluster's spread
+_COVERED = 0.9  # of the rows. An accuracy that speaks for fewer must say so.
 _LEADS = 3
 
 
@@ -228,8 +229,15 @@ def _accuracy(summary: Concluded) -> Iterator[str]:
     if held := results.held_out:
         apart = f", with each {results.holdout_by} on one side" if results.holdout_by else ""
         name, share = max(named_baselines(held.baselines).items(), key=lambda pair: pair[1])
-        right = f"{percent(held.accuracy)} of held-out rows get the right class"
-        yield f"From {labels}, {right}{apart} ({name}: {percent(share)})."
+        tested = counted(held.rows, "held-out row") if held.rows else "held-out rows"
+        text = (
+            f"The class is right for {percent(held.accuracy)} of {tested}{apart} ({name}: {percent(share)})."
+        )
+        if held.coverage < _COVERED:
+            text += f" They speak for only {percent(held.coverage)} of all rows"
+            random = summary.other_reviews.get("audit")
+            text += f"; label {random.file} to learn the accuracy on all." if random and random.rows else "."
+        yield text
     elif len(results.classes) > 1:
         too_few = f"values of {results.holdout_by}" if results.holdout_by else "rows"
         yield f"The classes come from {labels}. Too few {too_few} are labelled to measure the accuracy."

@@ -16,7 +16,7 @@ from PIL import Image
 import bigclust
 from bigclust.classes.summary import Trait
 from bigclust.images.descriptors import COLUMNS
-from bigclust.report import plots, text
+from bigclust.report import findings, plots, text
 from bigclust.report.traits import PlainTrait, plain_traits
 from bigclust.validity.score import Score
 
@@ -90,6 +90,14 @@ def test_the_text_offers_the_app_and_four_indices(tmp_path):
     shown = text.of_run(bigclust.run(blobs(20)[0], tmp_path, [3, 4]), "out/first")
     assert shown.count("Next: ") == 1 and "'bigclust review out/first', or" in shown
     assert re.search(r"k +inertia +davies_bouldin +dunn +c_index +isolation\n", shown)
+
+
+def test_an_accuracy_says_how_few_rows_it_speaks_for(awkward):
+    results = awkward[0].classification
+    assert "speak for only" not in " ".join(awkward[0].findings)
+    few = replace(results, held_out=replace(results.held_out, rows=10, coverage=0.02))
+    said = " ".join(findings.of_run(replace(awkward[0], classification=few)))
+    assert "of 10 held-out rows" in said and "They speak for only 2.0% of all rows" in said
 
 
 def test_chinese_names_keep_a_tables_columns_straight():
