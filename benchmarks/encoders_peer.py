@@ -60,7 +60,7 @@ def in_timm_names(weights):
 
 def roots(stages):
     second, third = (maps.mean((2, 3), dtype=torch.float32).sqrt() for maps in stages)
-    return torch.cat([2 * second, third], 1)
+    return torch.cat([1.5 * second, third], 1)
 
 
 def normalised(pictures):

@@ -14,12 +14,15 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from bigclust.images.pixels import as_image, reduced
 
 HASH_COLUMN = "image_hash"
-MOST_DIFFERING_BITS = 72  # of 256. Unrelated pictures differ in about 128, and on NEU in no fewer than 82.
+MOST_DIFFERING_BITS = 72  # of 256. Unrelated pictures differ in about 128.
 
 _SIDE = 64
 # The lowest frequencies follow the lighting, which different pictures from one camera share.
 _FREQUENCIES = np.arange(2, 18)
 _COSINES = np.cos(np.pi * np.outer(_FREQUENCIES, np.arange(_SIDE) + 0.5) / _SIDE)
+_BLUR = np.exp(-0.5 * (np.subtract.outer(np.arange(_SIDE), np.arange(_SIDE)) / 4) ** 2)
+_BLUR /= _BLUR.sum(axis=1, keepdims=True)
+_LEAST_DETAIL = 0.25  # grey levels, for drawings whose background is flat
 _COMPARED_WITH_ALL = 4096  # Up to so many hashes, the search is exact.
 _PERMUTATIONS, _NEIGHBOURS = 48, 4
 _MOST_PAIRS = 1 << 20  # held beside the spanning forest. Among parts that look alike, nearly all are close.
@@ -32,14 +35,18 @@ def perceptual_hash(pixels: np.ndarray) -> str:
         as_image(reduced(pixels, 1 << 22)).convert("L").resize((_SIDE, _SIDE), Image.Resampling.BOX),
         dtype=float,
     )
-    return np.packbits((_COSINES @ grey @ _COSINES.T).round(3) > 0).tobytes().hex()
+    # Clipped, so that the surface counts as much as the defect. Else all round spots would be duplicates.
+    detail = grey - _BLUR @ grey @ _BLUR.T
+    usual = np.partition(abs(detail), detail.size // 2, axis=None)[detail.size // 2]
+    detail = detail.clip(-(limit := max(usual, _LEAST_DETAIL)), limit)
+    return np.packbits((_COSINES @ detail @ _COSINES.T).round(3) > 0).tobytes().hex()
 
 
 def duplicate_groups(hashes: Iterable[str]) -> np.ndarray:
     """For each row, the first row of its group of near duplicates. A row with an empty hash is alone."""
     packed = np.fromiter(map(bytes.fromhex, hashes), "V32")
     groups = np.arange(len(packed))
-    # Pictures that are blank, or only have stripes along an edge, all hash to zeros, however they differ.
+    # Pictures that are blank, or only striped from side to side, all hash to zeros, however they differ.
     rows = np.flatnonzero(packed.view(np.uint64).reshape(-1, 4).any(axis=1))
     if len(rows) > 1:
         distinct, of_row = np.unique(packed[rows], return_inverse=True)

@@ -159,6 +159,8 @@ def _array(image: Image.Image) -> np.ndarray:
         ImageOps.exif_transpose(image, in_place=True)
         is_deep = image.mode[0] in "IF"
         is_grey = is_deep or image.mode in ("1", "L", "LA")
+        if image.mode in ("L", "RGB") and image.height * image.width <= _BAND_PIXELS:
+            return np.asarray(image)
         shape = (image.height, image.width) if is_grey else (image.height, image.width, 3)
         values = np.empty(shape, np.uint16 if is_deep else np.uint8)
         for band in _bands(values):

@@ -2,11 +2,12 @@ import io
 
 import numpy as np
 import pytest
-from pictures import noise, save
+from pictures import defect, noise, save
 from PIL import Image
 from scipy.sparse.csgraph import connected_components
 
 from bigclust.images.duplicates import MOST_DIFFERING_BITS, duplicate_groups, perceptual_hash
+from bigclust.images.regions import Box
 from bigclust.ingest.images import ingest_images
 
 
@@ -23,6 +24,14 @@ def test_a_picture_saved_again_resized_or_darker_is_a_near_duplicate():
     copies = [np.asarray(Image.open(jpeg)), first[::2, ::2], first // 2, first[1:, 1:]]
     hashes = [perceptual_hash(each) for each in (surface(1), first, *copies, surface(2))]
     assert duplicate_groups([*hashes, "", ""]).tolist() == [0, 1, 1, 1, 1, 1, 6, 7, 8]
+
+
+def test_two_defects_of_one_shape_are_no_duplicates():
+    crops = []
+    for pixels, mask in (defect(seed, ("spot", "scratch")[seed % 2]) for seed in range(20)):
+        box = Box.around(mask)
+        crops.append(Box(box.x, box.y, box.width - 1, box.height - 1).with_margin(pixels.shape).cut(pixels))
+    assert duplicate_groups(map(perceptual_hash, crops)).tolist() == [*range(20)]
 
 
 @pytest.mark.parametrize("held", [5, 1 << 20])

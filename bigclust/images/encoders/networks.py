@@ -72,7 +72,7 @@ class ResNet18(_Pretrained):
 
     name = "resnet18"
     SIDE, STRIDE = 144, 8  # At 128, fine textures are told apart less well. 160 gains nothing.
-    _GAINS = 2, 1  # The second stage's roots spread half as far as the third's.
+    _GAINS = 1.5, 1  # The second stage tells small defects apart, but its roots spread half as far.
     PUBLISHED = Published(
         "timm/resnet18.a1_in1k",
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",

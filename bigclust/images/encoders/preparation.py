@@ -20,11 +20,18 @@ def resized(pixels: np.ndarray, width: int, height: int) -> Image.Image:
 def standardised(pixels: np.ndarray, side: int) -> np.ndarray:
     """A square of one brightness and contrast, since those follow the lamp and exposure, not the defect."""
     levels = np.linspace(0, 255, np.iinfo(pixels.dtype).max + 1)
-    shares = np.bincount(pixels.ravel(), minlength=len(levels)) / pixels.size
+    shares = _histogram(pixels) / pixels.size
     levels -= (levels * shares).sum()
     deviation = (levels**2 * shares).sum() ** 0.5
     table = np.rint(levels * _CONTRAST / (deviation + _NOISE) + MIDDLE_GREY).clip(0, 255)
     return np.atleast_3d(np.asarray(resized(table.astype(np.uint8).take(pixels), side, side)))
+
+
+def _histogram(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype == np.uint16:
+        return np.bincount(pixels.ravel(), minlength=1 << 16)
+    # Pillow counts bytes as they are, where NumPy first widens each to eight.
+    return np.array(Image.fromarray(pixels.reshape(len(pixels), -1)).histogram())
 
 
 def coverage(region: np.ndarray | None, cells: int) -> np.ndarray:
