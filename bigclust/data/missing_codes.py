@@ -3,7 +3,7 @@
 import numpy as np
 
 INTEGER_LIMITS = [
-    sign * (2.0**bits - less) for bits in (15, 16, 31, 32, 63) for less in (0, 1) for sign in (1, -1)
+    sign * (2.0**bits - less) for bits in (15, 16, 31, 32, 63, 64) for less in (0, 1) for sign in (1, -1)
 ]
 POWERS_OF_TEN = [float(f"{sign}1e{power}") for sign in "+-" for power in range(6, 30)]
 _FILL = 1e30  # From here on, every value is taken for some format's fill value.

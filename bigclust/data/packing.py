@@ -6,7 +6,6 @@ The attributes are those of the CF conventions (sections 2.5.1 and 8.1), which N
 from __future__ import annotations
 
 import base64
-import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,15 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.data.missing_codes import are_conventional
 from bigclust.errors import InputError
 
 # What NetCDF leaves where nothing was written. Bytes have none, since every one of their values is in use.
 NETCDF_FILLS = {"f4": 9.969209968386869e36, "f8": 9.969209968386869e36, "i2": -32767, "i4": -2147483647}
 NETCDF_FILLS |= {"u2": 2**16 - 1, "u4": 2**32 - 1, "i8": 2 - 2**63, "u8": 2**64 - 2}
-_NINES = re.compile(r"-99(\.9+)?|-?(9{3,}|8{4,}|7{4,})(\.9+|\.25)?")
-INTEGER_LIMITS = {
-    sign * (2.0**bits - less) for bits in (15, 16, 31, 32) for less in (0, 1) for sign in (1, -1)
-}
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ class Packing:
             return [_number(name, value) for value in np.ravel(attributes.get(name, ())).tolist()]
 
         missing = [*numbers("_FillValue"), *numbers("missing_value"), *numbers("_nodata"), *numbers("nodata")]
-        if fill is not None and dtype.itemsize > 1 and (fill == -1 or is_conventional(float(fill))):
+        if fill is not None and dtype.itemsize > 1 and (fill == -1 or are_conventional(float(fill))):
             missing.append(np.asarray(fill).item())
         scale, offset = next(iter(numbers("scale_factor")), 1), next(iter(numbers("add_offset")), 0)
         is_unsigned = dtype.kind == "i" and as_text(attributes.get("_Unsigned", "")).lower() == "true"
@@ -95,25 +91,6 @@ class Packing:
 
     def _signed(self, stored: np.ndarray) -> np.ndarray:
         return stored.view(stored.dtype.str.replace("i", "u")) if self.unsigned else stored
-
-
-def is_conventional(value: float) -> bool:
-    """Runs of nines, the limits of integer types, large powers of ten, and the fill values of floats."""
-    size = abs(value)
-    if not 99 <= size < np.inf:
-        return False
-    digits = f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
-    return (
-        is_power_of_ten(size)
-        or size >= 1e30
-        or size in (2.0**63, 2.0**64)
-        or value in INTEGER_LIMITS
-        or bool(_NINES.fullmatch(digits))
-    )
-
-
-def is_power_of_ten(size: float) -> bool:
-    return size >= 1e6 and f"{size:.5e}".startswith("1.00000e")
 
 
 def float_type(dtype: np.dtype) -> np.dtype:

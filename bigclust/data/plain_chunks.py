@@ -150,22 +150,23 @@ def text_content(stored: bytes, compressed: bool) -> bytes:
     return bytes(numcodecs.zstd.decompress(content)) if compressed else content
 
 
-def text_span(content: bytes, number: int) -> tuple[int, int]:
-    """Where the string of this number lies in vlen-utf8 bytes."""
-    return _span(np.frombuffer(content, np.uint8), number)
+def texts_at(content: bytes, numbers: np.ndarray) -> list[str]:
+    """The strings of these ascending numbers in vlen-utf8 bytes."""
+    spans = np.zeros((len(numbers), 2), np.int64)
+    _find_spans(np.frombuffer(content, np.uint8), numbers, spans)
+    return [content[start:stop].decode() for start, stop in spans.tolist()]
 
 
 @kernel
-def _span(content: np.ndarray, number: int) -> tuple[int, int]:
-    start = stop = 4
-    for _ in range(number + 1):
-        start, length = stop + 4, 0
-        if start > len(content):
-            break
-        for byte in range(4):
-            length |= int(np.int64(content[stop + byte])) << 8 * byte
-        stop = start + length
-    return start, stop
+def _find_spans(content: np.ndarray, numbers: np.ndarray, spans: np.ndarray) -> None:
+    start, stop, passed = 4, 4, 0
+    for at in range(len(numbers)):
+        while passed <= numbers[at] and stop + 4 <= len(content):
+            start, length = stop + 4, 0
+            for byte in range(4):
+                length |= int(np.int64(content[stop + byte])) << 8 * byte
+            stop, passed = start + length, passed + 1
+        spans[at, 0], spans[at, 1] = start, stop
 
 
 def _uint32(number: int) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -76,6 +77,16 @@ def is_list(kind: pa.DataType) -> bool:
 def holds_numbers(kind: pa.DataType) -> bool:
     """Whether there are numbers anywhere in this type, however deep in lists, maps or records."""
     return is_numeric(kind) or any(holds_numbers(kind.field(at).type) for at in range(kind.num_fields))
+
+
+def na_numbers(na_values: Iterable[str], decimal: str) -> list[float]:
+    """The numbers among --na-values, each also as float32 holds it."""
+    numbers = []
+    for value in na_values:
+        with suppress(ValueError), np.errstate(over="ignore"):
+            number = float(value.replace(decimal, "."))
+            numbers += [number, float(np.float32(number))]
+    return numbers
 
 
 def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] = ()) -> np.ndarray:

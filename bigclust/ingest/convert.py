@@ -14,6 +14,7 @@ import pyarrow as pa
 from bigclust.data.feature_store import SOURCE_ROW
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
+from bigclust.ingest.cells import na_numbers
 from bigclust.ingest.columns.context import ContextReader, open_pictures
 from bigclust.ingest.columns.features import dtype_of, find_features
 from bigclust.ingest.columns.guesses import guess_context
@@ -98,11 +99,7 @@ class Converter:
         self._from: dict[int | None, list[int]] = defaultdict(list)
         for at, each in self._fields.items():
             self._from[None if each.element is None else each.column].append(at)
-        self._na_numbers = []
-        for value in na_values:
-            with suppress(ValueError), np.errstate(over="ignore"):
-                number = float(value.replace(table.decimal, "."))
-                self._na_numbers += [number, float(np.float32(number))]
+        self._na_numbers = na_numbers(na_values, table.decimal)
 
     def convert(self, batches: Iterator[BatchReader]) -> Iterator[StoreRows]:
         for cells in batches:

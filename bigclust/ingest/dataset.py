@@ -167,7 +167,7 @@ def open_dataset(
 
     The features are read once if they may hold sentinels. A `dry_run` only counts that read.
     """
-    if is_path(data) and Path(data, "run.json").is_file():
+    if is_path(data) and Path(data, "run.json").is_file() and Path(data, "rows.zarr").is_dir():
         raise InputError(f"{data} is a folder of results. Name the data that it was made from.")
     wanted = {"truth": reading.truth, "labels": labels}
     files = {role: given for role, given in wanted.items() if _is_outside(given)}

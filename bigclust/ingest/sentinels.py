@@ -161,7 +161,8 @@ def _is_far(value: float, column: int, seen: _Suspects, sample: np.ndarray) -> b
     if len(np.unique(sample[(low <= sample) & (sample <= high)])) < _VARIED:  # It may be one of a few codes.
         return is_conventional and value < 0 and gap > _FAR * max(-low, high)
     if not is_conventional:
-        return is_repeated and low >= 0 and -value > _FAR * high
+        # The logarithm of zero is often cut off at some -12, and that is a measurement.
+        return is_repeated and low >= 0 and -value > _FAR * high and (value == -1 or value < -1000)
     if value < 0 <= low and (is_repeated or value <= -999):
         return True  # No size is negative, however large sizes are.
     if not is_repeated:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from bigclust.data.feature_store import TEXT, ColumnType, Layout, column_named
 from bigclust.errors import InputError
 from bigclust.ingest.batch_reader import BatchReader
-from bigclust.ingest.cells import is_text
+from bigclust.ingest.cells import is_numeric, is_text, is_word, na_numbers, to_numbers, to_text
 from bigclust.ingest.columns.context import no_time
 from bigclust.ingest.columns.types import CellFormat
 from bigclust.ingest.stored import StoredTable
@@ -78,6 +78,9 @@ class Condition:
                     "Put text in single quotes, and a name with spaces or signs in double quotes."
                 )
             self._columns[known] = None
+        self._as_text = {column_named(available, name) for name in _compared_with_words(nodes)}
+        if parsed["statements"][0]["node"]["select_list"][0]["class"] == "COLUMN_REF":  # a flag
+            self._expression = self._expression.cast(duckdb.sqltype("BOOLEAN"))
         if not self._columns:
             raise InputError(f"--where {text[:200]!r} names no column. {_EXAMPLE}")
 
@@ -89,7 +92,7 @@ class Condition:
         """For each row, whether the condition is true. NaN and blank text are null, which meets none."""
         import duckdb
 
-        columns = pa.table({name: self._comparable(table[name]) for name in self.columns})
+        columns = pa.table({name: self._comparable(name, table[name]) for name in self.columns})
         try:
             with _connection().cursor() as cursor:
                 result = cursor.from_arrow(columns).select(self._expression).to_arrow_table().column(0)
@@ -99,7 +102,9 @@ class Condition:
             raise InputError(f"--where {self.text[:200]!r} is not true or false for each row. {_EXAMPLE}")
         return result.fill_null(False).to_numpy()
 
-    def _comparable(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _comparable(self, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        if name in self._as_text and is_numeric(values.type):  # Coils 77 and 78 may be followed by R7.
+            values = pa.chunked_array([to_text(values.combine_chunks())])
         if pa.types.is_timestamp(values.type) and values.type.tz and not _NAMES_A_ZONE.search(self.text):
             return pc.local_timestamp(values)  # A time written without a zone is meant in the column's.
         if pa.types.is_floating(values.type):
@@ -120,6 +125,7 @@ def row_filter(
     condition = Condition(text, list(dict.fromkeys([*more_names, *fields])))
     results = [name for name in condition.columns if name in more_names]
     head, names_a_date = BatchReader.head(table), _NAMES_A_DATE.search(text)
+    missing = na_numbers(na_values, table.decimal)
 
     def type_of(field: Field) -> ColumnType | None:
         """None if only later rows can tell."""
@@ -152,12 +158,18 @@ def row_filter(
     types = {fields[name]: type_of(fields[name]) for name in condition.columns if name not in results}
 
     def keep(cells: BatchReader) -> BatchReader:
-        columns = {field.name: typed(cells, field, kind) for field, kind in types.items()}
+        columns = {field.name: _without(missing, typed(cells, field, kind)) for field, kind in types.items()}
         if more and results:
             columns |= dict(zip(results, more(cells.rows, results).columns, strict=True))
         return cells.where(condition.holds(pa.table(columns)))
 
     return keep
+
+
+def _without(missing: Sequence[float], values: pa.Array) -> pa.Array:
+    if not (missing and is_numeric(values.type)):
+        return values
+    return pc.if_else(np.isin(to_numbers(values), missing), None, values)
 
 
 @functools.cache
@@ -185,6 +197,17 @@ def _is_one_expression(parsed: Any) -> bool:
     is_bare = node["type"] == "SELECT_NODE" and node["from_table"]["type"] == "EMPTY"
     clauses = ("where_clause", "modifiers", "group_expressions", "having", "qualify", "sample")
     return is_bare and len(node["select_list"]) == 1 and not any(map(node.get, clauses))
+
+
+def _compared_with_words(nodes: Sequence[Any]) -> Iterator[str]:
+    """The columns in tests like `coil = 'R7'` and `coil not in ('77', 'R7')`."""
+    for node in nodes:
+        if node.get("type") in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"):
+            sides = node.get("children") or [node["left"], node["right"]]
+            constants = _nodes([side for side in sides if side["class"] == "CONSTANT"])
+            values = [each.get("text", each.get("value")) for each in constants]  # in DuckDB 2, and in 1
+            if any(isinstance(value, str) and is_word(value) for value in values):
+                yield from (side["column_names"][-1] for side in sides if side["class"] == "COLUMN_REF")
 
 
 def _nodes(tree: Any) -> Iterator[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from numcodecs import VLenUTF8
 
 from bigclust.data import files
-from bigclust.data.plain_chunks import text_content, text_span
+from bigclust.data.plain_chunks import text_content, texts_at
 from bigclust.data.source import InMemory, Lazy, Source, Stored
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.executor import Executor, current_executor
@@ -56,13 +56,12 @@ class TextColumn:
 
     def take(self, rows: Sequence[int]) -> list[str]:
         """For a few rows, this is quicker than `entries_at`."""
-        texts = {}
-        for chunk in {row // self._height for row in rows}:
-            content = self._content(chunk)
-            for row in (row for row in rows if row // self._height == chunk):
-                start, stop = text_span(content, row % self._height)
-                texts[row] = content[start:stop].decode()
-        return [texts[row] for row in rows]
+        distinct, where = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+        chunks, numbers = np.divmod(distinct, self._height)
+        texts: list[str] = []
+        for chunk in np.unique(chunks).tolist():
+            texts += texts_at(self._content(chunk), numbers[chunks == chunk])
+        return [texts[at] for at in where.tolist()]
 
     def find(self, texts: Collection[str]) -> dict[str, list[int]]:
         """For each of the texts that the column holds, its first two rows."""

@@ -1,20 +1,25 @@
 """A finished run in the place of data, so that part of it can be looked into."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bigclust.data import files, transaction
+import numpy as np
+import pyarrow as pa
+
+from bigclust.data import transaction
 from bigclust.data.database import Database
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute, is_path
+from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.sources import open_table
 from bigclust.ingest.stored import StoredTable, open_store
-from bigclust.ingest.table import ReadOptions
+from bigclust.ingest.table import Field, ReadOptions
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.origin import features_of
-from bigclust.runs.record import RECORD
+from bigclust.runs.record import holds_run
 
 
 def open_data(data: Any, *arguments: Any, **keywords: Any) -> Dataset:
@@ -35,7 +40,7 @@ def is_run(data: Any) -> bool:
         return False
     with reaching(location := absolute(data)):
         transaction.settle(location)
-        return files.is_file(f"{location}/{RECORD}")
+        return holds_run(location)
 
 
 def _table_of(run: FinishedRun) -> StoredTable:
@@ -53,4 +58,23 @@ def _table_of(run: FinishedRun) -> StoredTable:
         )
     own = {run.id_name, *(name for name, title in columns.titles.items() if name == title)}
     results = [name for name in columns.names if name not in own]
-    return replace(table, name=public_name(run.location), more_names=results, more=columns.take)
+    table = replace(table, name=public_name(run.location), more_names=results, more=columns.take)
+    return _with_labels(table, run) if "label" in results else table
+
+
+def _with_labels(table: StoredTable, run: FinishedRun) -> StoredTable:
+    """Its truth is all the labels that the run's rows have by now."""
+    is_taken = any(each.name.casefold() == "label" for each in table.fields)
+    name = table.roles.truth[0] if table.roles.truth else "given label" if is_taken else "label"
+
+    def labelled(batch: pa.RecordBatch, start: int) -> pa.RecordBatch:
+        labels = run.columns.take(np.arange(start, start + len(batch)), ["label"])["label"]
+        return batch.append_column(name, labels.combine_chunks())
+
+    def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
+        for cells in BatchReader.of(table, table.batches(numbers)):
+            yield labelled(cells.batch, int(cells.rows[0]))
+
+    fields = [*(each for each in table.fields if each.name != name), Field(name, table.head.num_columns)]
+    roles = replace(table.roles, truth=(name,))
+    return replace(table, fields=fields, head=labelled(table.head, 0), batches=batches, roles=roles)

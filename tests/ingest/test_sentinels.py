@@ -48,7 +48,9 @@ def test_far_kinds_codes_and_heavy_tails_are_no_sentinels():
         CLEAN, random.integers(0, 1000, 3000), random.choice([0, 999], 3000), random.choice([-1, 1], 3000)
     ]
     tails = np.c_[CLEAN, np.round(random.pareto(0.7, 3000)), np.round(random.normal(-70, 9, 3000)).clip(-99)]
-    assert [find_sentinels(each) for each in (CLEAN, far, saturated, duplicated, counts, tails)] == [[]] * 6
+    logs = np.c_[CLEAN, np.log10(random.poisson(3, 3000) + 1e-12)]
+    for each in CLEAN, far, saturated, duplicated, counts, tails, logs:
+        assert find_sentinels(each) == []
 
 
 def test_by_every_route(tmp_path, stored):

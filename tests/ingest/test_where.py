@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from PIL import Image
 
+import bigclust
 from bigclust.errors import InputError
 from bigclust.ingest import table
 from bigclust.ingest.dataset import open_dataset
@@ -118,3 +119,28 @@ def test_dates_are_never_compared_as_text(tmp_path):
         ingest(ambiguous, tmp_path / "t", where="day < '2026-11-02'")
     with pytest.raises(InputError, match="'soon'"):
         ingest(saved("c.csv", *["30.10.2026"] * 1100, "soon"), tmp_path / "t", where="day < '2026-11-02'")
+
+
+@pytest.mark.parametrize(
+    ("where", "count"),
+    [("coil = 'R7'", 10), ("coil not in ('77', 'R7')", 1), ("edge", 600), ("a <= 0", 1), ("a is null", 1)],
+)
+def test_codes_that_begin_as_numbers_flags_and_na_values(tmp_path, monkeypatch, where, count):
+    monkeypatch.setattr(table, "BATCH_BYTES", 1)
+    frame = pd.DataFrame({"a": [-999.0, *np.linspace(0, 1, 1199)], "edge": [True, False] * 600})
+    frame.assign(coil=["78", *["77"] * 1189, *["R7"] * 10]).to_csv(tmp_path / "a.csv", index=False)
+    assert ingest(tmp_path / "a.csv", tmp_path / "s", where=where, na_values="-999").rows == count
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("as_data", [pd.DataFrame.copy, pd.DataFrame.to_numpy])
+def test_a_part_of_a_run_has_its_labels(tmp_path, as_data):
+    truth = np.where(ROWS < 60, np.array(["pit", "dent"])[ROWS % 2], "")
+    data, quick = as_data(FRAME[["grey"]].assign(b=np.cos(ROWS))), {"k": 2, "indices": "davies_bouldin"}
+    bigclust.run(data, tmp_path / "all", truth=truth, **quick)
+    pd.DataFrame({"row": range(50, 90), "label": "scale"}).to_csv(tmp_path / "labels.csv", index=False)
+    bigclust.label(tmp_path / "all", tmp_path / "labels.csv")
+    bigclust.run(tmp_path / "all", tmp_path / "part", where="cluster = 1", **quick)
+    wanted, part = bigclust.export(tmp_path / "all").query("cluster == 1"), bigclust.export(tmp_path / "part")
+    assert part.label.fillna("").tolist() == wanted.label.fillna("").tolist()
+    assert {"pit", "dent", "scale"} <= set(part.label)
