@@ -10,10 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigclust.data.feature_store import SOURCE_ROW, TEXT, FeatureStore
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
+from bigclust.ingest.cells import MISSING_WORDS
 from bigclust.ingest.columns.types import cast, from_numpy
 from bigclust.ingest.convert import StoreRows
 from bigclust.ingest.hashes import HashSet, hashes, mixed, row_hashes
@@ -25,6 +27,7 @@ RUN_ROWS = 1 << 22  # 32 MB of hashes are sorted at a time.
 _NO_COINCIDENCE = 10  # So many more matches than chance would give are the same rows.
 _FALSE_MATCH, _LONGEST_WINDOW = 1e-12, 32  # A window is as long as makes a chance match this rare.
 _RARE = 1e-3  # Rows that repeat more often than this cannot be known by their values alone.
+_UNLIKELY = 0.01  # for a match that a file has only one occasion for
 _KEYS = np.dtype([("id", np.uint64), ("features", np.uint64), ("all", np.uint64)])
 
 
@@ -70,7 +73,8 @@ class StoredRows:
         self.ids, self._features, self._rows, self._windows = (
             HashSet(folder / name, RUN_ROWS) for name in ("ids", "features", "rows", "windows")
         )
-        self.passed_over = self.edited = 0  # of the last table
+        self._last = np.zeros(0, np.uint64)  # the hashes of the last stored rows
+        self.passed_over = self.edited = self.doubtful = 0  # of the last table
         self._file.write_bytes(b"")
         for rows in _rows_of(store) if store else ():
             self._note(_keys(rows, self._image))
@@ -92,6 +96,7 @@ class StoredRows:
             self.ids.add(keys["id"][keys["id"] > 0])
             self._features.add(keys["features"])
             self._rows.add(keys["all"])
+            self._last = np.append(self._last, keys["all"][-_LONGEST_WINDOW:])[-_LONGEST_WINDOW:]
         if is_first and self._rows.chance and not self.ids.size:
             needed = math.log(_FALSE_MATCH) / math.log(min(self._rows.chance, 0.99))
             self._length = min(_LONGEST_WINDOW, math.ceil(needed))
@@ -105,10 +110,12 @@ class StoredRows:
         The rows that were given of earlier tables count as stored.
         """
         self._take_in()
-        self.passed_over = self.edited = 0
+        self.passed_over = self.edited = self.doubtful = 0
         for rows, keys, around, first in self._with_neighbours(batches):
-            known = self._known(around)[first : first + len(rows)] & (keys["id"] == 0)
-            known |= self._rows.holds(keys["all"]) & (keys["id"] > 0)
+            known, held = self._known(around)[first : first + len(rows)], self._rows.holds(keys["all"])
+            if not first:
+                known[: self._overlap_with_the_end(around)] = True
+            known = np.where(keys["id"] > 0, held, known)
             has_features = self._features.holds(keys["features"]) & ~known
             if is_live:  # Rows of a database are edited in the normal course of things.
                 edited = has_features & (keys["id"] > 0)
@@ -116,17 +123,27 @@ class StoredRows:
                 known, has_features = known | edited, has_features & ~edited
             self._refuse_edits(rows, keys, known, has_features, table)
             self.passed_over += int(known.sum())
+            self.doubtful += int((held & ~known).sum()) if self._rows.chance < _UNLIKELY else 0
             self._note(keys[~known])
             yield rows.where(~known)
 
     def notes(self, table: str) -> list[str]:
-        notes = [f"{table}: {self.passed_over:,} row(s) are already in the store, and were passed over."]
+        notes = []
+        if self.passed_over:
+            notes.append(
+                f"{table}: {self.passed_over:,} row(s) are already in the store, and were passed over."
+            )
+        if self.doubtful:
+            notes.append(
+                f"{table}: {self.doubtful:,} row(s) equal stored ones, but lie amid new rows, so were added "
+                "as other defects. A store that is made with --id can tell."
+            )
         if self.edited:
             notes.append(
                 f"{table}: {self.edited:,} of those have another class or context by now. The store keeps "
                 "each row as it first came: to take in the edits, ingest all again with --overwrite."
             )
-        return notes if self.passed_over else []
+        return notes
 
     def _with_neighbours(
         self, batches: Iterable[StoreRows]
@@ -157,13 +174,20 @@ class StoredRows:
             is_overlap = held.sum() >= _NO_COINCIDENCE or held[0] or held[-1]
             return held & (is_overlap and _are_distinct(sequence[held]) and self._rows.chance < _RARE)
         if len(sequence) < length:
-            return held & (held.all() and self._rows.chance ** len(sequence) < 0.01)
+            return held & (held.all() and self._rows.chance ** len(sequence) < _UNLIKELY)
         matched = self._windows.holds(_windows(sequence, length))
         # Sorted rows with few distinct values match by chance, so a stretch needs one varied window.
         changes = np.convolve(sequence[1:] != sequence[:-1], np.ones(length - 1, int), "valid")
         stretch = np.cumsum(~matched)
         matched &= np.isin(stretch, stretch[matched & (4 * changes >= length - 1)])
         return np.convolve(matched, np.ones(length, int)) > 0
+
+    def _overlap_with_the_end(self, sequence: np.ndarray) -> int:
+        """How many of a table's first rows are the store's last, as when two exports share a minute."""
+        for length in range(min(len(sequence), len(self._last)), 0, -1):
+            if np.array_equal(sequence[:length], self._last[-length:]):
+                return length if self._rows.chance**length < _UNLIKELY else 0
+        return 0
 
     def _refuse_edits(
         self, rows: StoreRows, keys: np.ndarray, known: np.ndarray, has_features: np.ndarray, table: str
@@ -199,6 +223,8 @@ def _keys(rows: StoreRows, image: str | None) -> np.ndarray:
     keys["features"] = whole = mixed(row_hashes(rows.features), keys["id"])
     context = [values for name, values in sorted(rows.kept.items()) if name not in (SOURCE_ROW, image)]
     for values in context if rows.truth is None else [rows.truth, *context]:
+        if values.type == pa.string():  # NA is a gap among numbers, and a word once its column is text.
+            values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(MISSING_WORDS)), "", values)
         if pa.types.is_timestamp(values.type):
             values = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
         whole = mixed(whole, hashes(cast(values, TEXT)))  # As text, 7 and 7.0 are the same.

@@ -106,6 +106,26 @@ def test_a_small_store_does_not_make_coarse_rows_look_distinct(out):
     assert_holds(out, pd.concat([first, COARSE[200:]]))
 
 
+def test_a_short_overlap_is_found_although_one_defect_is_listed_twice(out):
+    frame = pd.concat([DISTINCT[:5], DISTINCT[4:]])
+    ingest(frame[:200], out)
+    ingest(frame[198:], out, append=True)
+    assert_holds(out, frame)
+
+
+def test_a_few_stored_rows_amid_new_ones_are_named(out):
+    ingest(DISTINCT[:200], out)
+    mixed = pd.concat([DISTINCT[200:220], DISTINCT[7:10], DISTINCT[220:]])
+    assert "3 row(s) equal stored ones" in ingest(mixed, out, append=True).notes[0]
+
+
+def test_a_file_may_grow_while_its_codes_turn_to_text(out):
+    frame = NAMED.assign(coil=["NA", *["77"] * 249, *["R7"] * 150])
+    for rows in 200, 300, 400:
+        ingest(frame[:rows], out, id="key", append=True)
+    assert_holds(out, frame)
+
+
 def test_stored_rows_in_another_order(out):
     shuffled = DISTINCT.sample(frac=1, random_state=0)
     ingest(DISTINCT[:300], out)

@@ -139,7 +139,7 @@ def test_a_part_of_a_run_has_its_labels(tmp_path, as_data):
     data, quick = as_data(FRAME[["grey"]].assign(b=np.cos(ROWS))), {"k": 2, "indices": "davies_bouldin"}
     bigclust.run(data, tmp_path / "all", truth=truth, **quick)
     pd.DataFrame({"row": range(50, 90), "label": "scale"}).to_csv(tmp_path / "labels.csv", index=False)
-    bigclust.label(tmp_path / "all", tmp_path / "labels.csv")
+    bigclust.label(tmp_path / "all", tmp_path / "labels.csv", correct=True)
     bigclust.run(tmp_path / "all", tmp_path / "part", where="cluster = 1", **quick)
     wanted, part = bigclust.export(tmp_path / "all").query("cluster == 1"), bigclust.export(tmp_path / "part")
     assert part.label.fillna("").tolist() == wanted.label.fillna("").tolist()
