@@ -14,7 +14,7 @@ from bigclust.data.feature_store import ColumnType, FeatureStore, Layout, Locati
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import Described, camera_depth, describe_frame, describe_frames
-from bigclust.images.discovery import NAMED_IN_A_NOTE, list_frames, note
+from bigclust.images.discovery import list_frames, note
 from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
 from bigclust.images.files import ImageFile, holds_images
 from bigclust.images.frames import Frame
@@ -30,6 +30,7 @@ __all__ = ["describe", "describe_as", "holds_images", "ingest_images"]
 
 _WHOLE = "whole"  # as --boxes
 _BOX_COLUMNS = ("box_x", "box_y", "box_width", "box_height")
+_NAMED_DUPLICATES = 3  # Each takes two paths, and the note is printed.
 _ENCODER_ADVICE = "A pretrained network separates kinds of defect much better: try --encoder resnet18."
 
 
@@ -211,11 +212,11 @@ def _duplicates_note(writer: StoreWriter, groups: np.ndarray, first_row: int) ->
         return []
     named = [
         f"{writer.id_at(first_row + row)} of {writer.id_at(first_row + int(groups[row]))}"
-        for row in copies[:NAMED_IN_A_NOTE].tolist()
+        for row in copies[:_NAMED_DUPLICATES].tolist()
     ]
     return [
-        f"Near duplicates of an earlier image ({len(copies):,}), which never test one another: "
-        f"{and_more(named, NAMED_IN_A_NOTE, len(copies))}."
+        f"Near duplicates of an earlier image ({len(copies):,}), which are held out with it: "
+        f"{and_more(named, _NAMED_DUPLICATES, len(copies))}."
     ]
 
 
