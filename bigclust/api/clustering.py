@@ -67,10 +67,10 @@ class Clustering:
 
     def _work(self, folder: JobFolder) -> RunSummary:
         options, like = self.options, self.previous.layout if self.previous else None
-        dataset = open_data(
-            options.X, options.part(Reading), options.seed, lambda: folder.claim(FEATURES), like=like
-        ).with_groups(options.groups)
-        dataset = set_context_aside(dataset)
+        with folder.journal("opening"):
+            reading, store = options.part(Reading), partial(folder.claim, FEATURES)
+            dataset = open_data(options.X, reading, options.seed, store, like=like)
+            dataset = set_context_aside(dataset.with_groups(options.groups))
         indices = chosen_indices(options.indices, "truth" in dataset.columns)
         ks = ks_for(options, dataset.source.n_rows)
         preflight(Rows(dataset.source, unscaled(dataset, options), dataset.columns), ks, folder)

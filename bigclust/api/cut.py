@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import fields
 
+import numpy as np
+
 from bigclust.api.clustering import Clustering
 from bigclust.api.options import CutOptions, RunOptions
+from bigclust.classes.decisions import names_of
 from bigclust.data.model import Model
 from bigclust.errors import InputError
 from bigclust.methods import method_named
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
+from bigclust.runs.finished import FinishedRun
 from bigclust.runs.levels import LEVELS_FILE, load_levels
 from bigclust.runs.origin import features_of
 from bigclust.runs.previous import PreviousRun
@@ -54,7 +58,16 @@ def cut(options: CutOptions) -> RunSummary:
         [k],
         overwrite=options.overwrite,
         allow_absent_chunks=summary.settings["allow_absent_chunks"],
+        keep_sentinels=summary.settings.get("keep_sentinels", True),  # The first release kept them.
+        truth=_truth_beside_a_matrix(previous.run),
         holdout_by=summary.holdout_by,
         **settings,
     )
     return Clustering(again, lambda *_: list(models), previous, is_cut=True).run()
+
+
+def _truth_beside_a_matrix(run: FinishedRun) -> np.ndarray | None:
+    """A store holds its own."""
+    if run.summary.layout or not len(classes := run.sketch.truth_classes):
+        return None
+    return names_of(run.truth(slice(None)), classes, "")

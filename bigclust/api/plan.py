@@ -20,7 +20,6 @@ from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.intake import are_images
 from bigclust.ingest.options import Reading
-from bigclust.ingest.sentinels import sample_reads
 from bigclust.kmeans.fit import coreset_size
 from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
@@ -85,7 +84,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
     scales = scales_of(dataset.groups, scaling, method_named(method).chooses_k)
     indices = chosen_indices(options.indices, has_truth)
     reads = {
-        "sentinels": round(sample_reads(dataset.source)) if counted and not options.keep_sentinels else 0,
+        "sentinels": round(dataset.reads),
         "scaling": int(needs_a_read(scales, scaling)),
         "clustering": method_named(method).reads,
         "scoring": 1 + max((INDICES[name].reads for name in indices), default=1),

@@ -18,8 +18,9 @@ def _without_passwords() -> Iterator[None]:
     try:
         yield
     except click.UsageError as error:
-        error.message = public_name(error.message)
-        raise
+        if (message := error.format_message()) == public_name(message):
+            raise
+        raise click.UsageError(public_name(message), error.ctx) from None
 
 
 class CommandGroup(click.Group):

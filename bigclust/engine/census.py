@@ -64,7 +64,8 @@ class SkipLimit:
             )
             raise InputError(
                 f"{census.skipped:,} of {source.n_rows:,} rows would be skipped for {census.cause(source)}, "
-                f"and the limit is {100 * self.share:g}%. Use {remedy} a higher --max-skipped."
+                f"and the limit is {100 * self.share:g}%. Use {remedy} a higher --max-skipped. If a value "
+                "like -9999 or 65535 there is a measurement, pass --keep-sentinels."
             )
         if usable < self.least_rows:
             raise InputError(

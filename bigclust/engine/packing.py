@@ -5,6 +5,7 @@ import io
 import json
 import re
 import zipfile
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
 _SEQUENCES = {"list": list, "tuple": tuple}
+_MAPPINGS = {"dict": dict, "Counter": Counter}
 _MODULE = re.compile(r"bigclust(\.[a-z]\w*)+")
 
 
@@ -41,8 +43,8 @@ def pack(value: Any) -> bytes:
             return value
         if kind in (list, tuple):
             return [kind.__name__, list(map(described, value))]
-        if kind is dict:
-            return ["dict", described(list(value.items()))]
+        if kind in (dict, Counter):
+            return [kind.__name__, described(list(value.items()))]
         if kind.__module__.startswith("bigclust.") and kind.__qualname__.isidentifier():
             content = tuple(value) if isinstance(value, tuple) else getattr(value, "__dict__", NotImplemented)
             return [f"{kind.__module__}:{kind.__name__}", described(content)]
@@ -66,7 +68,7 @@ def unpack(content: bytes, location: str) -> Any:
             return np.array(inner, object if kind == "objects" else np.dtypes.StringDType())
         if kind in _SEQUENCES:
             return _SEQUENCES[kind](map(built, inner))
-        return dict(built(inner)) if kind == "dict" else _record(kind, built(inner))
+        return _MAPPINGS[kind](dict(built(inner))) if kind in _MAPPINGS else _record(kind, built(inner))
 
     try:
         arrays = dict(np.load(io.BytesIO(content), allow_pickle=False))

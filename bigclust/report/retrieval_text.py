@@ -18,7 +18,7 @@ def of_search(summary: SearchSummary) -> str:
     table = (
         text.table(head, [[line[name] for name in head] for line in lines]) if lines else "No row is left."
     )
-    return "\n".join([*text.introduction(summary), "", table])
+    return "\n".join([*text.introduction(summary, summary.groups), "", table])
 
 
 def _one_line(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.data import files
+from bigclust.data import files, transaction
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, public_name
 from bigclust.data.source import absolute, is_path
@@ -106,6 +106,8 @@ def _of_path(given: str) -> Input:
         return Input(database.name, is_known=False, listings=listings)
     if given.startswith(("http://", "https://")):  # A web server need not list its files, nor date them.
         return Input(public_name(given), is_known=False)
+    if not is_remote(given):  # An overwrite that was killed is finished first.
+        transaction.settle(absolute(given))
     listing = Listing.of(location := absolute(given).removeprefix("file://"))
     if not listing.signs:  # It may be the name of a column.
         return Input(public_name(given), is_known=not is_remote(given), listings=(listing,))

@@ -200,10 +200,11 @@ class JobFolder(Folder):
             files.remove(f"{self._work}/{CHECKPOINTS}/{name}")
         for litter in filter(_LITTER.fullmatch, written):
             files.remove(location + litter)
-        with self._journal(name):
+        with self.journal(name):
             yield location
 
-    def _journal(self, stage: str) -> AbstractContextManager[None]:
+    def journal(self, stage: str) -> AbstractContextManager[None]:
+        """Within it, long reads save their partial results, and find those of an earlier attempt."""
         if CHECKPOINTS not in self._record.entries:
             self.claim(CHECKPOINTS)
         return checkpoints.kept_in(f"{self._work}/{CHECKPOINTS}/{stage}")
@@ -218,7 +219,7 @@ class JobFolder(Folder):
         whole = f"{parts}.npz"
         before, is_done = rows.reads if rows else 0, files.exists(whole)
         if not is_done:
-            with self._journal(stage):
+            with self.journal(stage):
                 content = compute()
             self._confirm_lock()
             files.write(whole, packing.pack((content, rows.reads - before if rows else 0)))

@@ -20,7 +20,8 @@ LEVELS_FILE = "levels.npz"
 
 def save_levels(location: str, models: Sequence[Model], chosen: Model) -> None:
     """Only what differs from the chosen model is stored: one tree may serve every k."""
-    records, arrays = {}, {}
+    records = {}
+    arrays: Any = {}  # NumPy's annotations take every keyword of `savez` for `allow_pickle`.
     for model in models:
         k, own = len(model.centres), {n: a for n, a in model.arrays.items() if a is not chosen.arrays.get(n)}
         records[k] = {"n_iter": model.n_iter, "settings": model.settings, "arrays": list(own)}

@@ -30,6 +30,8 @@ def features_of(run: FinishedRun) -> str:
         if record and name in record.entries:
             if not files.exists(own := f"{run.location}/{name}"):
                 raise InputError(f"{name} was deleted from the run, and its features with it. Run again.")
+            if not record.is_untouched(run.location, name):
+                raise InputError(f"{name} was changed after the run. Run again, on that store.")
             return own
     if not record or not data:
         raise InputError(

@@ -43,6 +43,11 @@ def test_a_level_of_the_tree_nests_and_keeps_ids_context_and_labels(tmp_path):
     assert rows.loc[7, ["name", "label", "camera"]].tolist() == ["D7", "pit", CLASSES[7] % 2]
 
 
+def test_a_cut_of_a_matrix_keeps_its_known_classes(tmp_path):
+    bigclust.run(VALUES, tmp_path / "run", "3:4", truth=CLASSES, indices="davies_bouldin,adjusted_rand")
+    assert bigclust.cut(tmp_path / "run", 4, tmp_path / "cut").indices["adjusted_rand"].value == 1
+
+
 def test_data_that_has_changed_is_refused(tmp_path):
     np.save(data := tmp_path / "data.npy", VALUES)
     bigclust.run(data, tmp_path / "run", "3:4", **CHEAP)
