@@ -233,17 +233,22 @@ def new(scratch, mill, nights="20"):
 
 
 def cost(scratch, rows="10000000"):
-    """`label` with the 100 rows of review.csv, and with 2,000 rows in 100 and in 1,000 classes."""
-    if not (run := CACHE / f"triage-{rows}").exists():
+    """`label` with the 100 rows of review.csv, and with 2,000 rows in 100 and in 1,000 classes.
+
+    The run is made once, and kept. A serious class with one label is sought among all the rows.
+    """
+    run = CACHE / f"triage-{rows}"
+    if not (run / "summary.json").exists():
         CACHE.mkdir(exist_ok=True)
         np.save(scratch / "features.npy", mixture(int(rows), 32))
-        bigclust.run(scratch / "features.npy", run, 8, **QUICK)
+        bigclust.run(scratch / "features.npy", run, 8, overwrite=True, **QUICK)
     random = np.random.default_rng(0)
     review = pd.read_csv(run / "review.csv")
     some = random.choice(int(rows), 2000, replace=False)
     cases = {
         "warming up": review.assign(label=review.cluster),
         "100 labels of review.csv": review.assign(label=review.cluster),
+        "the same, with a rare serious class": review.assign(label=[*review.cluster[:-1], "rare"]),
     }
     cases |= {
         f"2,000 labels in {n:,} classes": pd.DataFrame({"row": some, "label": np.arange(2000) % n})
@@ -257,7 +262,7 @@ def cost(scratch, rows="10000000"):
             copy_function=shutil.copy if scratch.stat().st_dev != run.stat().st_dev else os.link,
         )
         began = time.perf_counter(), time.process_time()
-        bigclust.label(out, labels)
+        bigclust.label(out, labels, serious="rare" if "rare" in set(labels.label) else None)
         table_row(title, f"{time.perf_counter() - began[0]:.2f}", f"{time.process_time() - began[1]:.2f}")
         shutil.rmtree(out)
 

@@ -18,7 +18,7 @@ from bigclust.data.source import Stored
 from bigclust.data.zarr_source import ZarrArray, open_zarr
 from bigclust.engine.output import WriteRows
 from bigclust.engine.rows import Rows
-from bigclust.errors import InputError
+from bigclust.errors import ChunkError, InputError
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.ingest.dataset import Dataset
 from bigclust.kmeans.fuzzy import FuzzyCentres
@@ -123,6 +123,19 @@ class _Times(Stored):
         return self.integers.read(start, stop).view(self.dtype)
 
 
+class _Written(ZarrArray):
+    """Every chunk was written, so what helps with a sparse input is no remedy here."""
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        try:
+            return super().read(start, stop)
+        except ChunkError as error:
+            fault = str(error).partition(". Restore it")[0]
+            raise ChunkError(
+                f"{fault}. Restore it from a copy, or make the run again with --overwrite."
+            ) from None
+
+
 class RowsStore:
     """A finished `rows.zarr`. Its arrays are opened when they are first needed."""
 
@@ -141,7 +154,7 @@ class RowsStore:
 
     def __getitem__(self, name: str) -> ZarrArray:
         if name not in self._arrays:
-            self._arrays[name] = open_zarr(f"{self.location}/{name}", allow_absent_chunks=False)
+            self._arrays[name] = _Written(**vars(open_zarr(f"{self.location}/{name}")))
         return self._arrays[name]
 
     def has(self, name: str) -> bool:

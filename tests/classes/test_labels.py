@@ -260,6 +260,12 @@ def test_a_lost_file_is_named(out, name):
         rows_of(out)
 
 
+def test_a_lost_chunk_is_named_with_a_remedy_that_applies(out):
+    (out / "rows.zarr/distance/c/0").unlink()
+    with pytest.raises(bigclust.InputError, match=r"distance .* is absent\. Restore it from a copy, or make"):
+        rows_of(out)
+
+
 @pytest.mark.slow
 def test_pictures_that_came_as_bytes_are_found_after_overwriting_and_moving(tmp_path):
     Image.new("L", (8, 8)).save(picture := io.BytesIO(), "png")
