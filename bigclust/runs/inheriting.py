@@ -124,15 +124,24 @@ def _commonest_places(whole: StoredRun, part: StoredRun) -> np.ndarray:
 def _same_rows(run: StoredRun, rows: np.ndarray, other: StoredRun) -> np.ndarray:
     """Where these rows are in the other folder, or -1. Row numbers serve where there are no ids."""
     ids = run.ids(rows)
-    return np.where(rows_with_ids(run, ids) == rows, rows_with_ids(other, ids), -1)
+    return np.where(_rows_with_ids(run, ids) == rows, _rows_with_ids(other, ids), -1)
 
 
-def rows_with_ids(run: StoredRun, ids: np.ndarray) -> np.ndarray:
+def _rows_with_ids(run: StoredRun, ids: np.ndarray) -> np.ndarray:
     """-1 where no row has the id, or several have."""
     if not run.id_name or not len(ids):
         return ids.astype(np.int64)
     found = TextColumn(run.store["id"], f"{run.store.location}/id").find(set(ids))
-    return np.array([own[0] if len(own := found.get(id, ())) == 1 else -1 for id in ids], np.int64)
+    single = {id: rows[0] for id, rows in found.items() if len(rows) == 1}
+    return np.array([single.get(id, -1) for id in ids], np.int64)
+
+
+def reused_ids(run: StoredRun, rows: np.ndarray, other: StoredRun) -> list[str]:
+    """Of these rows, those that a folder of the same embedding has for rows with other features."""
+    theirs = _same_rows(run, rows, other)
+    rows, theirs = rows[theirs >= 0], theirs[theirs >= 0]
+    gaps = np.abs(run.located(rows).coordinates - other.located(theirs).coordinates).max(axis=1, initial=0)
+    return run.ids(rows[gaps > _SAME_ROW]).tolist()
 
 
 def merged(run: StoredRun, other: StoredRun) -> Inheritance:
@@ -192,7 +201,7 @@ def recognised(run: StoredRun, points: LabelledPoints) -> LabelledPoints:
     data, points = run.summary.data_digest, points[np.arange(len(points))]
     foreign = np.flatnonzero((points.data != data) & (points.rows >= 0))
     if run.id_name and len(foreign):
-        rows = rows_with_ids(run, points.ids[foreign])
+        rows = _rows_with_ids(run, points.ids[foreign])
         foreign, rows = foreign[rows >= 0], rows[rows >= 0]
         gaps = np.abs(run.located(rows).coordinates - points.coordinates[foreign]).max(axis=1, initial=0)
         same = gaps <= _SAME_ROW

@@ -13,8 +13,9 @@ from bigclust.data import files as stored_files
 from bigclust.data.locations import output_location, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
-from bigclust.ingest.truth import Spellings
+from bigclust.ingest.spellings import Spellings
 from bigclust.runs import inheriting, label_log
+from bigclust.runs.as_data import is_run
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.label_files import Line, looks_rounded, match, read_lines, whole_number_in
 from bigclust.runs.record import LABELS, SUMMARY
@@ -53,7 +54,10 @@ class LabelIntake:
             if not lines:
                 raise InputError(f"{_opening(name)} holds no label. Fill in its column 'label', and save it.")
             origin = Act(kind="rows", source=name)
-            self.given += [_Given(row, line, origin) for row, line in self._rows(lines, _opening(name))]
+            found = self._rows(lines, _opening(name))
+            self.given += [_Given(row, line, origin) for row, line in found]
+            if is_path(file) and self.run.id_name and any(line.key for line in lines):
+                self._refuse_reused_ids(absolute(file).rpartition("/")[0], name, [row for row, _ in found])
             for line in lines:
                 if line.about != "row":
                     if (number := whole_number_in(line.id)) is None:
@@ -87,12 +91,25 @@ class LabelIntake:
         ]
         return matches.found
 
+    def _refuse_reused_ids(self, folder: str, name: str, rows: list[int]) -> None:
+        """A review list that lies in another night's folder is about that night's rows."""
+        other = self._related(folder) if folder and is_run(folder) else None
+        if other and other.id_name and (ids := inheriting.reused_ids(self.run, np.array(rows, int), other)):
+            self.problems.append(
+                f"{name}: these ids mean other rows in its own folder than here: {listed(ids)}. Give the "
+                "file to that folder or, if they are the same defects, remove its column 'key'."
+            )
+
+    def _related(self, location: str) -> FinishedRun | None:
+        """The folder there, if it is another one that descends from the same run."""
+        if output_location(location) == self.run.location or not stored_files.exists(f"{location}/{SUMMARY}"):
+            return None
+        other = FinishedRun.open(location)
+        return other if other.sketch.embedding.is_like(self.run.sketch.embedding) else None
+
     def _inherit(self, location: str, name: str) -> bool:
         """Take over all that the other folder knows, if it is related."""
-        if output_location(location) == self.run.location or not stored_files.exists(f"{location}/{SUMMARY}"):
-            return False
-        other = FinishedRun.open(location)
-        if not other.sketch.embedding.is_like(self.run.sketch.embedding):
+        if not (other := self._related(location)):
             return False
         self.run = self.run.with_inheritance(inheriting.merged(self.run, other))
         self.notes.append(f"The labels of {name} are inherited.")

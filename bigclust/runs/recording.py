@@ -9,7 +9,7 @@ import pyarrow as pa
 from bigclust.classes.labels import Act
 from bigclust.classes.vote import UNKNOWN
 from bigclust.errors import InputError
-from bigclust.ingest.truth import Spellings
+from bigclust.ingest.spellings import Spellings
 from bigclust.runs import label_log
 from bigclust.runs.finished import FinishedRun, identity_of
 from bigclust.runs.folder import Folder

@@ -241,6 +241,17 @@ def test_an_earlier_folder_does_not_undo_later_corrections_or_label_other_rows(o
     assert "sliver" not in FinishedRun.open(second).classes
 
 
+@pytest.mark.slow
+def test_a_review_file_of_another_night_that_used_the_same_ids_is_refused(out, tmp_path):
+    for name, frame in {"other": defects(2, "-A")[0], "same": FRAME[::-1]}.items():
+        bigclust.predict(out, frame, tmp_path / name)
+        review = tmp_path / name / "review.csv"
+        pd.read_csv(review).assign(label="pit").to_csv(review, index=False)
+    with pytest.raises(bigclust.InputError, match="mean other rows"):
+        bigclust.label(out, tmp_path / "other/review.csv")
+    assert bigclust.label(out, tmp_path / "same/review.csv").labelling.added == 100
+
+
 def test_a_review_file_of_other_data_without_ids_is_refused(tmp_path):
     values = FRAME[["x", "y"]].to_numpy()
     bigclust.run(values, tmp_path, 4, **QUICK)
