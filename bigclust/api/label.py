@@ -79,4 +79,4 @@ def label(
         labelling = Labelling(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)
         summary, results = conclude(folder, later, replace(before.summary, labelling=labelling))
         folder.revise(summary, contents | results)
-    return summary.shown_as(text.of_labelling(summary))
+    return summary.shown_as(text.of_labelling(summary, run))

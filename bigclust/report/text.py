@@ -190,7 +190,7 @@ def of_prediction(summary: Concluded, out: Any) -> str:
     return _one_screen(summary, out, (), ())
 
 
-def of_labelling(summary: Concluded, out: Any = "OUT") -> str:
+def of_labelling(summary: Concluded, out: Any) -> str:
     done = summary.labelling
     opening = [f"Added {done.added:,} labels, and wrote report.html again.", *done.notes] if done else []
     return "\n".join([*map(printable, opening), "", *_findings(summary, out), *_classes(summary)])

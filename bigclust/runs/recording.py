@@ -1,6 +1,6 @@
 """Adding acts to a folder's `labels.json`: checked, stamped, and on disk before the call returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,13 +20,19 @@ WAIT = 60.0  # seconds for another writer, which holds the folder for a few at m
 NO_ANSWER = ("?", UNKNOWN)
 
 
-def record(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None = None) -> FinishedRun:
+def record(
+    run: FinishedRun,
+    acts: Sequence[Act] | Callable[[FinishedRun], Sequence[Act]],
+    source: str,
+    by: str | None = None,
+) -> FinishedRun:
     """Add the acts, all or none, after any that others have added since the folder was opened.
 
     Nothing is fitted and no report is written: `bigclust.api.results.refresh` does that.
 
     Parameters
     ----------
+    acts : or a function that makes them from the folder as it is once it is locked.
     source : the file or program that the acts come from.
     by : who did them; by default, the user's login name.
 
@@ -39,6 +45,7 @@ def record(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None = 
         if identity_of(run.location) != run.identity:
             raise InputError(f"{folder.name} holds another run by now. Open it again. No label was added.")
         current = run.with_acts(label_log.read_acts(folder / LABELS), refit=False)
+        acts = acts(current) if callable(acts) else acts
         later = run.with_acts([*current.acts, *stamped(current, acts, source, by)], refit=False)
         require_few_classes(later)
         folder.revise(None, {LABELS: label_log.to_bytes(later.acts)})

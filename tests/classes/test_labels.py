@@ -102,6 +102,15 @@ def test_acts_stand_at_once_and_can_be_undone(out):
     assert (first["by"], first["source"], pd.Timestamp(first["time"]).tzname()) == ("someone", "test", "UTC")
 
 
+def test_acts_can_be_made_from_what_others_recorded_meanwhile(out):
+    run = FinishedRun.open(out)
+    record(run, [Act.set_serious(["pit"])], "test")
+    assert record(run, lambda now: [Act.set_serious([*now.serious, "dent"])], "test").serious == [
+        "pit",
+        "dent",
+    ]
+
+
 def test_an_excluded_row_leaves_its_cluster_s_name(out):
     own = np.flatnonzero(rows_of(out).cluster == 0)
     acts = [Act.label_rows(own[:1], "pit"), Act.name_cluster(0, "dent"), Act.exclude(own[:2])]
