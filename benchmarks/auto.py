@@ -3,7 +3,7 @@
     python benchmarks/auto.py [quality] [others] [counts] [mill] [rare] [clouds] [speed] [--reuse] [--alone]
 
 Without a name, every part runs. The peers are evoc, fast_hdbscan, leidenalg and umap-learn; with `--reuse`,
-their kept results are taken where there are any, and `--alone` leaves them out.
+their kept scores are taken where there are any, and `--alone` leaves them out.
 BIGCLUST_MILL names the folder of the mill table.
 """
 
@@ -26,7 +26,8 @@ import bigclust
 SEEDS = range(5)
 REUSE = "--reuse" in sys.argv
 PEERS = {} if "--alone" in sys.argv else auto_peers.PEERS
-PATIENCE = 600  # seconds, for one fit
+PATIENCE = 6  # A peer is stopped after so many times bigclust's longest fit.
+WARM_UP_ROWS = 5000  # Enough to compile the search that UMAP uses on large data.
 
 
 def prepared(data, **options):
@@ -136,24 +137,30 @@ def clouds():
         table_row(name, *singles)
 
 
-def speed():
-    table_head("Rows of the mill's measurements", "Method", "Seconds", "Adjusted mutual information")
-    for size in (100_000, 1_000_000):
-        values, classes = mill(size)
-        values = prepared(values)
-        for title, method in {"bigclust": ours, **PEERS}.items():
+def speed(sizes=(100_000, 1_000_000)):
+    """A peer that is stopped at one size is not tried on more rows."""
+    inputs = {size: (prepared(values), classes) for size in sizes for values, classes in [mill(size)]}
 
-            def measure(method=method, values=values, classes=classes):
-                return timed(
-                    lambda: method(values, 0),
-                    lambda: method(values[:: len(values) // 20_000], 0),
-                    lambda labels: adjusted_mutual_info_score(classes, labels),
-                    PATIENCE,
-                )
+    def measure(method, size, patience=None):
+        values, classes = inputs[size]
+        return timed(
+            lambda: method(values, 0),
+            lambda: method(values[:WARM_UP_ROWS], 0),
+            lambda labels: adjusted_mutual_info_score(classes, labels),
+            patience,
+        )
 
-            result = record(f"auto speed {size} {title}", measure, REUSE and title in PEERS)
-            cells = (f"{result[0]:.2f}", f"{result[1]:.3f}") if result else (f"over {PATIENCE}", "")
-            table_row(f"{size:,}", title, *cells)
+    table_head("Method", "Rows of the mill's measurements", "Seconds", "Adjusted mutual information")
+    own = {size: measure(ours, size) for size in sizes}
+    for size, (seconds, score) in own.items():
+        table_row("bigclust", f"{size:,}", f"{seconds:.2f}", f"{score:.3f}")
+    patience = PATIENCE * max(seconds for seconds, _ in own.values())
+    for title, peer in PEERS.items():
+        for size in sizes:
+            if not (result := measure(peer, size, patience)):
+                table_row(title, f"{size:,}", f"over {patience:.1f}", "")
+                break
+            table_row(title, f"{size:,}", f"{result[0]:.2f}", f"{result[1]:.3f}")
 
 
 PARTS = {

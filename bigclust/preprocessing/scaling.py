@@ -26,6 +26,7 @@ _SAMPLE_ROWS = {"auto": 50_000, "robust": 200_000}  # They give a quantile to 0.
 _SAMPLE_BYTES = 64 << 20
 _LEAST_VARIANCE = 1e-300
 _FEW_ROWS = 5
+_MOST_CONSTANTS_NAMED = 20  # More are the empty bins of descriptors, whose names tell nobody anything.
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,10 @@ def decide_scaling(
     notes = _column_notes(source, profile, scaling.tails)
     if scaling.whitening:
         names = [g.name for g, scale in zip(groups, scales, strict=True) if (g.kind, scale) == _WHITENED]
-        notes.append(f"The leading principal axes of {listed(names)} are half whitened, and the rest damped.")
+        notes.append(
+            f"The strongest patterns in {listed(names)} are evened out (half whitened), so that none "
+            "drowns the others."
+        )
     if "robust" in scales and size < source.n_rows:
         notes.append(
             f"The quartiles are estimated from about {size:,} rows, to within {1 / size**0.5:.1%} in rank."
@@ -190,16 +194,21 @@ def _column_notes(source: Source, profile: Profile, tails: Tails | None) -> list
     logs, both_sides = np.zeros((2, source.n_columns), bool)
     if tails:
         logs[tails.columns], both_sides[tails.columns] = tails.are_logs, ~tails.are_logs
+    is_constant = profile.variances == 0
+    are_many = is_constant.sum() > _MOST_CONSTANTS_NAMED
     findings = {
         "These columns are skewed, so their logarithms are used: {}.": logs,
         "These columns have heavy tails, which are pulled in by asinh: {}.": both_sides,
-        "These columns are constant and have no effect: {}.": profile.variances == 0,
+        "These columns are constant and have no effect: {}.": is_constant & ~are_many,
         "The variance of {} comes from a few rows. Check them, or try --scale robust.": few
         & ~logs
         & ~both_sides,
     }
-    return [
+    notes = [
         text.format(name_columns(source, np.flatnonzero(marked)))
         for text, marked in findings.items()
         if marked.any()
     ]
+    if are_many:
+        notes.append(f"{is_constant.sum():,} columns are constant and have no effect.")
+    return notes

@@ -6,16 +6,16 @@ vote only if none of these was asked for, because they drift with k (Isolation, 
 two pairs of rows (Dunn). Known classes never vote.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.errors import InputError
 from bigclust.validity.indices import INDICES, INTERNAL, VOTERS
 from bigclust.validity.score import Scores
 
 _RUNNERS_UP = 3
+_SPARE_VOTER = "davies_bouldin"  # It is exact, and takes one read.
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Choice:
     runners_up: tuple[int, ...] = ()
     rule: str = "the only k tried"
     notes: tuple[str, ...] = ()
+
+
+def with_a_voter(indices: Sequence[str]) -> list[str]:
+    """The indices, and one that can choose k if they all compare with known classes."""
+    return list(indices) if set(indices) & set(INTERNAL) else [*indices, _SPARE_VOTER]
 
 
 def choose(scores: Mapping[int, Scores]) -> Choice:
@@ -37,11 +42,6 @@ def choose(scores: Mapping[int, Scores]) -> Choice:
         )
     names = list(scores[ks[0]])
     voters = [name for name in VOTERS if name in names] or [name for name in names if name in INTERNAL]
-    if not voters:
-        raise InputError(
-            "Known classes take no part in choosing k, and --indices names no other index. "
-            f"Add one of {', '.join(INTERNAL)}, or give a single k."
-        )
     signs = {name: 1 if INDICES[name].better == "lower" else -1 for name in voters}
     losses = np.array([[scores[k][name].value * signs[name] for k in ks] for name in voters])
     losses[np.isnan(losses)] = np.inf

@@ -20,7 +20,7 @@ from bigclust.methods import method_named
 from bigclust.methods.auto.levels import levels_of
 from bigclust.methods.hierarchy.gather import on_a_worker
 from bigclust.methods.method import labellings_of
-from bigclust.selection.choice import Choice, choose
+from bigclust.selection.choice import Choice, choose, with_a_voter
 from bigclust.selection.separation import separation_of
 from bigclust.selection.structure import count_groups, draw_for_verdict, structure_notes
 from bigclust.selection.summary import Separation, SweepLine, SweepSummary
@@ -194,8 +194,10 @@ def judge(
 
     fitted = {k: replace(m, inertia=o.inertia) for k, m, o in zip(ks, models, outcomes, strict=True)}
     study = Study(rows, labellings, moments, truth_of(rows), options)
-    scores = dict(zip(ks, assess(study, indices), strict=True))
     groups = first.settings["chosen_k"] if is_tree else None
+    if len(ks) > 1 and groups not in ks:
+        indices = with_a_voter(indices)
+    scores = dict(zip(ks, assess(study, indices), strict=True))
     choice = Choice(groups, rule=_BY_VALLEYS) if groups in fitted else choose(scores)
     for k, found in zip(ks, fuzziness, strict=False):
         fitted[k], scores[k] = _with_fuzziness(fitted[k], scores[k], found)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from oracles import blobs, same_partition
 from scipy.cluster.hierarchy import cut_tree, is_monotonic, is_valid_linkage
+from scipy.spatial.distance import pdist
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
@@ -52,6 +53,24 @@ def test_thirty_groups_that_touch():
     assert adjusted_rand_score(classes, model.labels_) > 0.95
 
 
+def scattered_groups(count, size, columns, spread):
+    """Normal groups of unit spread, whose centres have this spread in every column."""
+    random = np.random.default_rng(0)
+    classes = np.repeat(np.arange(count), size)
+    centres = random.normal(0, spread, (count, columns))
+    return centres[classes] + random.normal(size=(len(classes), columns)), classes
+
+
+@pytest.mark.parametrize(
+    "shape", [(30, 50, 64, 0.6), pytest.param((100, 100, 128, 0.48), marks=pytest.mark.slow)]
+)
+def test_many_groups_that_noise_links_do_not_run_together(shape):
+    values, classes = scattered_groups(*shape)
+    model = AutoCluster().fit(values)
+    assert model.n_clusters_ == pytest.approx(shape[0], rel=0.1)
+    assert adjusted_mutual_info_score(classes, model.labels_) > 0.75
+
+
 def test_copies_codes_constants_and_a_stray_row_make_no_clusters():
     values, classes = groups([150] * 3, 3)
     codes = np.random.default_rng(1).integers(4, size=len(values))
@@ -77,6 +96,17 @@ def test_scattered_rows_do_not_join_clusters():
     values, classes = blobs(400)
     scattered = np.random.default_rng(1).uniform(-4, 14, (160, 2))
     assert same_partition(AutoCluster().fit(np.vstack([values, scattered])).labels_[:1600], classes)
+
+
+def test_scattered_rows_do_not_join_clusters_that_also_touch():
+    random = np.random.default_rng(2)
+    classes, centres = np.repeat(np.arange(5), 900), random.normal(size=(5, 2))
+    values = 9 * centres[classes] / pdist(centres).min() + random.normal(size=(4500, 2))
+    scattered = random.uniform(values.min(axis=0), values.max(axis=0), (450, 2))
+    values = np.vstack([values, scattered])
+    for seed in range(2):
+        labels = AutoCluster(random_state=seed).fit(values).labels_
+        assert adjusted_rand_score(classes, labels[:4500]) > 0.99
 
 
 @pytest.mark.parametrize("columns", [2, 10, 100])
@@ -207,3 +237,9 @@ def test_it_finds_the_true_k_of_benchmark_sets(shared_data, name):
     model = AutoCluster().fit(data["X"])
     assert model.n_clusters_ == pytest.approx(data["labels"].max() + 1, rel=0.05)
     assert adjusted_mutual_info_score(data["labels"], model.labels_) > 0.93
+
+
+@pytest.mark.slow
+def test_round_groups_that_overlap_are_not_chained(shared_data):
+    data = np.load(shared_data / "s3.npz")
+    assert min(AutoCluster(random_state=seed).fit(data["X"]).n_clusters_ for seed in range(5)) >= 13

@@ -71,8 +71,12 @@ def test_many_groups_are_structure_whatever_k_was_tried():
 
 def test_known_classes_do_not_choose_k():
     values, classes = blobs(30)
-    with pytest.raises(bigclust.InputError, match="no part in choosing k"):
-        bigclust.sweep(values, range(2, 6), truth=classes, indices="majority_vote")
+    result = bigclust.sweep(values, range(2, 6), truth=classes // 2, indices="majority_vote,adjusted_rand")
+    assert (result.best_k, result.choice.rule) == (4, "the best median rank by davies_bouldin")
+    assert list(result.scores[4]) == ["majority_vote", "adjusted_rand", "davies_bouldin"]
+    assert list(bigclust.sweep(values, 4, truth=classes, indices="majority_vote").scores[4]) == [
+        "majority_vote"
+    ]
 
 
 def test_each_cluster_of_a_tree_says_how_far_its_nearest_is():

@@ -53,6 +53,14 @@ class Component:
     def longest_axis(self) -> np.ndarray:
         return np.linalg.eigh(self.scatter)[1][:, -1]
 
+    @cached_property
+    def elongation(self) -> float:
+        """Its standard deviation along its longest axis, over that along the next. In one axis it is long."""
+        variances = np.linalg.eigvalsh(self.scatter)
+        if len(variances) == 1 or variances[-2] <= 0:
+            return np.inf
+        return np.sqrt(variances[-1] / variances[-2])
+
     def loss_with(self, other: "Component") -> float:
         """What a row loses in log-likelihood if the two are one, less Schwarz's allowance for parameters."""
         if other not in self._losses:

@@ -17,8 +17,12 @@ from bigclust.methods.auto.valley import Valley, valley_between
 _USUAL = Valley(ratio=0.9, z=1.5)
 _AT_CONTACT = Valley(ratio=0.85, z=2.0)  # a second try, on few rows
 _IN_A_CHAIN = Valley(ratio=0.55, z=3.0)  # A bend shows a false dip of up to 0.64, and one dip cuts a chain.
+_WITHOUT_A_BEND = Valley(ratio=0.85, z=2.5)  # in a chain, between components too stout to be bent
+_STOUT = 2.0  # at most so many times as long as wide
 _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many rows, or by an empty gap
 _BETWEEN_WHOLES = Valley(ratio=0.15, z=5.0)  # deeper than any bend can fake
+_BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # No link outweighs it.
+_ROUND = 0.2  # in cohesion: a round group has 0.2 to 0.6, and two that were joined about 0.1
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
 _THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
 _FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
@@ -99,14 +103,24 @@ class Merging:
         return max(((first, second) for first, second in pairs), key=lambda pair: self.links[pair])
 
     def _touching(self, first: int, second: int) -> tuple[Component, Component]:
-        """The two components with most contact. An edge counts for the rows that its ends stand for."""
+        """The two components with most contact, dense ones first: scattered rows touch everything."""
 
         def contact(pair: tuple[Component, Component]) -> float:
-            one, other = pair
+            one, other = pair  # An edge counts for the rows that its ends stand for.
             edges = self.contacts[one.parts][:, other.parts].sum()
             return edges * one.weight / len(one.rows) * other.weight / len(other.rows)
 
-        return max(itertools.product(self.clusters[first], self.clusters[second]), key=contact)
+        everything = itertools.product(self.clusters[first], self.clusters[second])
+        return max(self._dense_contacts(first, second) or everything, key=contact)
+
+    def _cores(self, *clusters: int) -> list[Component]:
+        return [max(self.clusters[c], key=lambda each: each.weight) for c in clusters]
+
+    def _dense_contacts(self, first: int, second: int) -> list[tuple[Component, Component]]:
+        """The pairs of components that share edges, and are not far sparser than the core of either."""
+        least = min(core.log_density for core in self._cores(first, second)) - _TROUGH
+        dense = ([each for each in self.clusters[c] if each.log_density >= least] for c in (first, second))
+        return [(a, b) for a, b in itertools.product(*dense) if self.edges[a.parts][:, b.parts].any()]
 
     def _stand_apart(self, first: int, second: int, strength: float) -> bool:
         one, other = self._touching(first, second)
@@ -115,14 +129,17 @@ class Merging:
         if self.is_narrow and not self._share_edges(first, second):
             return True
         if self.is_thin and (self._is_chain(first) or self._is_chain(second)):
-            return self._valley(one.rows, other.rows).reaches(_IN_A_CHAIN)
+            are_stout = max(one.elongation, other.elongation) < _STOUT
+            return self._valley(one.rows, other.rows).reaches(_WITHOUT_A_BEND if are_stout else _IN_A_CHAIN)
         if self.is_narrow:
             is_small = min(len(one.rows), len(other.rows)) < _FEW_ROWS
             return self._valley(one.rows, other.rows).reaches(*(_BEYOND_DOUBT if is_small else [_USUAL]))
         share = self.links[[first, second]].sum() / self.links.sum()
         if strength > _BRIDGE_PER_SHARE * share and self._are_bridged(one, other, strength):
-            return False
-        return self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
+            is_parted = self._are_round_and_parted(one, other)
+        else:
+            is_parted = self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
+        return is_parted or self._meet_at_round_communities(one, other)
 
     def _is_chain(self, cluster: int) -> bool:
         weights = [each.weight for each in self.clusters[cluster]]
@@ -133,13 +150,10 @@ class Merging:
         return bool(self.edges[ones][:, others].any())
 
     def _meet_in_a_trough(self, first: int, second: int) -> bool:
-        """Whether they touch only through scattered rows, far sparser than the core of either."""
-        cores = [max(self.clusters[c], key=lambda each: each.weight) for c in (first, second)]
-        pairs = itertools.product(self.clusters[first], self.clusters[second])
-        touching = [(a, b) for a, b in pairs if self.edges[a.parts][:, b.parts].any()]
-        saddle = max((min(a.log_density, b.log_density) for a, b in touching), default=-np.inf)
-        depth = min(core.log_density for core in cores) - saddle
-        return depth > _TROUGH and self._valley(cores[0].rows, cores[1].rows).reaches(_IN_A_CHAIN)
+        """Whether they touch only through scattered rows, with a valley between their cores."""
+        if self._dense_contacts(first, second):
+            return False
+        return self._valley(*(core.rows for core in self._cores(first, second))).reaches(_IN_A_CHAIN)
 
     def _touch_at_tips(self, first: int, second: int) -> bool:
         """Whether small components hide a gap between the clusters as wholes."""
@@ -153,24 +167,42 @@ class Merging:
         smaller, larger = sorted((one, other), key=lambda each: each.weight)
         if smaller.log_density < larger.log_density - _TROUGH:  # It is a tail, and rises steeply to the core.
             return False
-        near, far = self._contact(one, other), self._contact(other, one)
+        near, far = self._contact(one, other.rows), self._contact(other, one.rows)
         share = (len(near) + len(far)) / (len(one.rows) + len(other.rows))
         if share > _NARROWER or not (len(near) and len(far)):
             return False
         return self._valley(near, far).reaches(_AT_CONTACT)
 
+    def _are_round_and_parted(self, one: Component, other: Component) -> bool:
+        """Round groups are no stretches of a winding kind: it is noise that makes them share neighbours."""
+        return (
+            self._valley(one.rows, other.rows).reaches(_BETWEEN_ROUND)
+            and min(self._cohesion(one), self._cohesion(other)) > _ROUND
+        )
+
+    def _meet_at_round_communities(self, one: Component, other: Component) -> bool:
+        """Once a few groups have joined by mistake, only the one in contact still shows a valley."""
+        near = self._contact(one, other.rows, share=0)
+        far = self._contact(other, near, share=0)
+        sizes = len(near), len(far)
+        if min(sizes) < _FEW_ROWS or sum(sizes) > _NARROWER * (len(one.rows) + len(other.rows)):
+            return False
+        pair = (Component.of(0, rows, self.points, self.weights) for rows in (near, far))
+        return self._are_round_and_parted(*pair)
+
     def _valley(self, first: np.ndarray, second: np.ndarray) -> Valley:
         return valley_between(self.points, self.weights, first, second)
 
-    def _contact(self, own: Component, other: Component) -> np.ndarray:
-        """The rows of those of its communities that hold most of its edges to the other."""
+    def _contact(self, own: Component, others: np.ndarray, share: float = _CONTACT_SHARE) -> np.ndarray:
+        """The rows of its fewest communities that hold over this share of its edges to the other rows."""
         is_other = np.zeros(len(self.points))
-        is_other[other.rows] = 1
+        is_other[others] = 1
         communities = self.communities[own.rows]
         contacts = np.bincount(communities, (self.graph @ is_other)[own.rows])
         order = np.argsort(-contacts, kind="stable")
         before = np.cumsum(contacts[order]) - contacts[order]
-        return own.rows[np.isin(communities, order[before < _CONTACT_SHARE * contacts.sum()])]
+        enough = (before <= share * contacts.sum()) & (contacts[order] > 0)
+        return own.rows[np.isin(communities, order[enough])]
 
     def _are_bridged(self, first: Component, second: Component, strength: float) -> bool:
         """Whether the link is strong beside the components' own cohesion (Karypis, Han and Kumar 1999).

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from folders import digest
+from oracles import blobs, same_partition
+
+import bigclust
+from bigclust.engine.progress import Watcher, watched_by
+
+VALUES, CLASSES = blobs(150)
+
+
+class Interrupting(Watcher):
+    def __init__(self, at=None):
+        self.at, self.seen = at, set()
+
+    def advance(self, stage, fraction):
+        self.seen.add(stage)
+        if stage == self.at:
+            raise KeyboardInterrupt
+
+
+def run(values, out, **options):
+    return bigclust.run(values, out, indices="davies_bouldin", **options)
+
+
+def clusters_of(out):
+    return bigclust.export(out)["cluster"].to_numpy()
+
+
+@pytest.mark.parametrize("stage", ["leaf means", pytest.param("separation", marks=pytest.mark.slow)])
+def test_an_interrupted_run_goes_on_to_the_same_bytes(tmp_path, stage, small_blocks, monkeypatch):
+    monkeypatch.setattr("bigclust.engine.checkpoints.WORTH_SAVING", 0)
+    monkeypatch.setattr("bigclust.methods.auto.discovery._MOST_TRIES", 1)
+    with watched_by(Interrupting(stage)), pytest.raises(KeyboardInterrupt):
+        run(VALUES, tmp_path / "broken")
+    with watched_by(resumed := Interrupting()):
+        assert run(VALUES, tmp_path / "broken").k == 4
+    with watched_by(unbroken := Interrupting()):
+        run(VALUES, tmp_path / "whole")
+    assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
+    assert "column statistics" in unbroken.seen - resumed.seen
+    assert ("leaf means" in resumed.seen) == (stage == "leaf means")
+
+
+@pytest.mark.slow
+def test_a_level_has_exactly_k_clusters_and_predict_repeats_them(tmp_path):
+    run(VALUES, tmp_path, method="auto", k=6)
+    assert np.unique(clusters_of(tmp_path)).tolist() == list(range(6))
+    assert np.array_equal(bigclust.load(tmp_path).predict(VALUES), clusters_of(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_later_run_keeps_the_numbers_and_gives_a_new_kind_the_next(tmp_path):
+    run(VALUES[CLASSES > 0], tmp_path / "first")
+    run(VALUES, tmp_path / "second", from_run=tmp_path / "first")
+    first, second = clusters_of(tmp_path / "first"), clusters_of(tmp_path / "second")
+    assert same_partition(second, CLASSES)
+    assert np.array_equal(second[CLASSES > 0], first)
+    assert set(second[CLASSES == 0]) == {3}
