@@ -34,13 +34,14 @@ def acts_for(request: ActRequest, run: FinishedRun) -> list[Act]:
         rows = request.rows
         act = Act.label_rows(rows, request.labels) if request.kind == "label" else Act.exclude(rows)
         acts = [replace(act, ids=ids_of(run, existing(run, rows)))]
+    elif request.kind == "confirm" and request.rows:
+        return acts_for(_still_to_confirm(run, request), run)
     elif request.kind == "name":
         acts = [_naming(run, key, request.name) for key in request.groups]
     elif request.kind == "rename":
         acts = [Act.rename([request.class_], request.name)]
     elif request.kind == "serious":
-        if request.class_ not in run.classes:
-            raise InputError(f"There is no class {quoted(request.class_)} any more.")
+        _require_classes(run, [request.class_])
         others = [name for name in run.serious if name != request.class_]
         acts = [Act.set_serious([*others, request.class_] if request.is_serious else others)]
     elif request.kind in ("undo", "redo"):
@@ -48,6 +49,27 @@ def acts_for(request: ActRequest, run: FinishedRun) -> list[Act]:
     if not acts:
         raise InputError("Nothing is selected.")
     return acts
+
+
+def _require_classes(run: FinishedRun, names: list[str]) -> None:
+    if gone := sorted(set(names) - set(run.classes)):
+        raise InputError(f"There is no class {listed(gone)} any more.")
+
+
+def _still_to_confirm(run: FinishedRun, request: ActRequest) -> ActRequest:
+    """The page's guesses may be older than a correction, which they must not replace."""
+    if len(request.labels) != len(request.rows):
+        raise InputError("Give one label for each row. No label was added.")
+    excluded = run.labels.excluded if len(request.rows) > 1 else set()
+    guesses = {
+        row: guess
+        for row, guess in zip(request.rows, request.labels, strict=True)
+        if run.labels.of_rows.get(row, guess) == guess and row not in excluded
+    }
+    if not guesses:
+        raise InputError("What you confirmed is excluded, or has another label by now.")
+    _require_classes(run, list(guesses.values()))
+    return replace(request, kind="label", rows=list(guesses), labels=list(guesses.values()))
 
 
 def _to_undo(run: FinishedRun, request: ActRequest) -> list[int]:

@@ -89,7 +89,7 @@ class Numbered:
 
 @dataclass(frozen=True)
 class ActRequest:
-    kind: Literal["label", "exclude", "name", "rename", "serious", "undo", "redo"]
+    kind: Literal["label", "confirm", "exclude", "name", "rename", "serious", "undo", "redo"]
     rows: list[int] = field(default_factory=list)
     labels: list[str] = field(default_factory=list)  # one for each row
     groups: list[GroupKey] = field(default_factory=list)

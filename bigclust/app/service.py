@@ -41,6 +41,7 @@ class Cards:
 @dataclass(frozen=True)
 class Saved:
     numbers: list[int]
+    rows: list[int]  # that were labelled or excluded
     text: str
     state: State
 
@@ -137,8 +138,9 @@ class Service:
     def act(self, request: asked.ActRequest) -> Saved:
         numbers = self._session.record(partial(acts_for, request), request.by.strip() or None)
         run = self._session.run
-        texts = [described(run, run.acts[number]) for number in numbers]
-        return Saved(list(numbers), and_more(texts, 2), state_of(self._session))
+        acts = [run.acts[number] for number in numbers]
+        rows, texts = [row for act in acts for row in act.rows or ()], [described(run, act) for act in acts]
+        return Saved(list(numbers), rows, and_more(texts, 2), state_of(self._session))
 
     @cached_property
     def _points(self) -> np.ndarray:

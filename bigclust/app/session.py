@@ -16,6 +16,7 @@ from bigclust.runs.label_log import read_acts
 from bigclust.runs.record import LABELS
 from bigclust.runs.recording import record
 from bigclust.runs.review_lists import ReviewLists
+from bigclust.runs.sketch import INHERITED
 
 SOURCE = "review app"
 _QUIET_SECONDS = 10.0  # Writing the report takes seconds, so it waits for a pause in the labelling.
@@ -34,11 +35,12 @@ class Session:
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         self.run = FinishedRun.open(location)
+        self._inherited_size = self._size_of(INHERITED)
         self._learnt = ReviewLists(self.run)
         summary, _ = self.run.summary, self.run.labels  # A damaged folder fails now, and not in the page.
         self.classification: Classification | None = summary.classification
-        self._n_reported = len(self.run.acts) if self.run.is_first_release else summary.n_acts
-        self.n_learnt, self.problem = self._n_reported, ""
+        self.n_learnt = len(self.run.acts) if self.run.is_first_release else summary.n_acts
+        self._is_reported, self.problem = True, ""
         self._log_size: int | None = None
         self._lock, self._changed, self._is_closed = threading.RLock(), threading.Event(), False
         self._learner = threading.Thread(target=self._keep_up, daemon=True)
@@ -58,7 +60,7 @@ class Session:
     def lists(self) -> ReviewLists:
         """Those from the background, which has classified their rows already, unless acts have come since."""
         learnt, run = self._learnt, self.run
-        return learnt if len(learnt.run.acts) == len(run.acts) else ReviewLists(run)
+        return learnt if _has_same_labels(learnt.run, run) else ReviewLists(run)
 
     def record(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
         """Put acts on disk, and return their numbers. `acts_for` is given the folder as it is now."""
@@ -70,17 +72,22 @@ class Session:
             return range(len(self.run.acts) - len(acts), len(self.run.acts))
 
     def catch_up(self) -> None:
-        """Take in the acts that other programs have added."""
+        """Take in the acts, and the labels of other folders, that other programs have added."""
         with self._lock:
             if identity_of(self.run.location) != self.run.identity:
                 raise InputError("The folder holds another run by now. Start `bigclust review` again.")
-            log = f"{self.run.location}/{LABELS}"
-            size = files.sizes_under(log).get("", 0)  # The log only grows.
-            if size != self._log_size:
-                acts, self._log_size = read_acts(log), size
+            if (size := self._size_of(INHERITED)) != self._inherited_size:
+                self.run, self._inherited_size = FinishedRun.open(self.run.location), size
+                _ = self.run.labels  # This reads the inheritance, which the run's later copies then share.
+                self._changed.set()
+            if (size := self._size_of(LABELS)) != self._log_size:  # The log only grows.
+                acts, self._log_size = read_acts(f"{self.run.location}/{LABELS}"), size
                 if len(acts) != len(self.run.acts):
                     self.run = self.run.with_acts(acts, refit=False)
                     self._changed.set()
+
+    def _size_of(self, name: str) -> int:
+        return files.sizes_under(f"{self.run.location}/{name}").get("", 0)
 
     def _keep_up(self) -> None:
         while not self._is_closed:
@@ -98,21 +105,28 @@ class Session:
                     self._changed.wait()
 
     def _learn(self) -> None:
-        acts = self.run.acts
-        if self.n_learnt == len(acts):
+        run = self.run
+        if self.n_learnt == len(run.acts) and _has_same_labels(self._learnt.run, run):
             return
-        fitted = self.run.with_acts(acts)
+        fitted = run.with_acts(run.acts)
         # Python 3.11 has one lock for all instances of a cached property, and clicks need this one.
         vars(fitted)["classifier"] = vars(FinishedRun)["classifier"].func(fitted)
         with self._lock:
-            self.run = fitted.with_acts(self.run.acts, refit=False)
+            if self.run.inheritance is fitted.inheritance:
+                self.run = fitted.with_acts(self.run.acts, refit=False)
         lists = ReviewLists(fitted)
         self.classification = classification_of(lists) if fitted.decider else None
-        self._learnt, self.n_learnt = lists, len(acts)
+        self._learnt, self.n_learnt, self._is_reported = lists, len(run.acts), False
 
     def _report(self) -> None:
-        if self._n_reported != self.n_learnt:
+        if not self._is_reported:
             from bigclust.api.results import refresh  # Its imports would delay the first screen.
 
+            self.catch_up()  # With no page open, nothing else has looked.
+            self._learn()
             refresh(self._learnt.run)
-            self._n_reported = self.n_learnt
+            self._is_reported = True
+
+
+def _has_same_labels(one: FinishedRun, other: FinishedRun) -> bool:
+    return len(one.acts) == len(other.acts) and one.inheritance is other.inheritance

@@ -72,6 +72,30 @@ def test_two_servers_and_label_beside_them_keep_each_others_acts(serve, run, def
     assert {each["name"] for each in one.ask("state")["classes"] if each["is_serious"]} == {"a", "c"}
 
 
+def test_confirming_an_old_guess_replaces_no_correction(client, run):
+    client.name(0, "dent")
+    client.label([1], "hole")
+    client.ask("act", kind="exclude", rows=[2])
+    assert client.ask("act", kind="confirm", rows=[1, 2, 3], labels=["dent"] * 3)["rows"] == [3]
+    assert "another label by now" in client.refusal("act", kind="confirm", rows=[1], labels=["dent"])
+    client.ask("act", kind="rename", name="pit", **{"class": "dent"})
+    assert "no class 'dent'" in client.refusal("act", kind="confirm", rows=[4], labels=["dent"])
+    client.ask("act", kind="confirm", rows=[2], labels=["pit"])
+    assert labels_of(run) == {1: "hole", 2: "pit", 3: "pit"}
+
+
+@pytest.mark.slow
+def test_labels_that_another_folder_hands_over_meanwhile_stay_in_the_classifier(run, defects, tmp_path):
+    bigclust.predict(run, defects[300:], night := tmp_path / "night")
+    given = defects[300:360]
+    bigclust.label(night, given[["defect"]].assign(label=["abc"[row % 3] for row in given.index]))
+    with Session(run) as session:
+        bigclust.label(run, night)
+        session.record(lambda _: [Act.label_rows([3], "a")], None)
+        assert sorted(session.run.classes) == ["a", "b", "c"]
+    assert list(bigclust.export(run)["predicted_class"][600:606]) == list("abcabc")
+
+
 def test_the_classes_the_accuracy_and_the_queues_follow_the_labels(serve, run):
     client = serve(run, learns=True)
     rows = [card["row"] for card in client.ask("queue", purpose="teach")["cards"]]

@@ -9,6 +9,7 @@ from PIL import Image
 import bigclust
 from bigclust.app.server import serving
 from bigclust.app.session import Session
+from bigclust.runs.folder import Folder
 
 pytestmark = pytest.mark.slow
 webdriver = pytest.importorskip("selenium.webdriver")
@@ -222,6 +223,35 @@ def test_a_queue_is_confirmed_by_one_key_and_another_experts_acts_appear(serve, 
     page.until(lambda: not set(page.rows()) & set(rows))
     assert labels_of(run) == {row: "abc"[clusters[row]] for row in rows}
     page.shows("#classes", "right (")
+
+
+def test_confirming_all_keeps_a_correction_that_is_still_being_saved(client, page, run):
+    for family, name in enumerate("abc"):
+        client.name(family, name)
+    page.open(client.address, "rows/" + json.dumps({"group": {"family": 0}}))
+    first, second = page.rows()[:2]
+    with Folder(run).locked(60):
+        page.type("2", "a", ENTER)
+        page.shows("#status", "Saving")
+    page.saved("rows 'a'")
+    labels = labels_of(run)
+    assert (labels[first], labels[second]) == ("b", "a")
+    assert page.values("main .card.labelled .chip")[:2] == ["b", "a"]
+
+
+def test_a_class_is_respelt_and_a_failure_outlasts_the_next_success(client, page):
+    client.name(0, "dent")
+    page.open(client.address, "rows/" + json.dumps({"class": "dent"}))
+    page.press("Rename")
+    page.answer("Dent")
+    page.shows("h1", "Dent")
+    page.rows()
+    with Folder(client.session.run.location).locked(60):
+        page.type("l")
+        page.answer("unknown")
+        page.type("1")
+    page.shows("#toast", "Labelled 1 row")
+    assert page.values("#alert:not([hidden]) span")[0].startswith("Not saved")
 
 
 def test_a_refusal_and_a_server_that_is_gone_are_said(page, run):

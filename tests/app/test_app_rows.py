@@ -131,6 +131,22 @@ def test_wide_rows_are_searched_in_half_precision_and_show_no_rough_values(serve
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("shape", "k"), [((40, 3), 1), ((5, 1), 2)])
+def test_every_view_answers_for_a_tiny_run_without_ids(serve, tmp_path, shape, k):
+    bigclust.run(np.random.default_rng(0).normal(size=shape), tmp_path / "out", k, indices="davies_bouldin")
+    client = serve(tmp_path / "out", learns=True)
+    for _ in ("without classes", "with one"):
+        client.ask("about"), client.ask("groups"), client.ask("groups", of={"family": 0, "parts": 12})
+        assert len(client.ask("map")["points"]) == len(client.all_rows()) == shape[0]
+        assert client.ask("detail", number=1)["card"]["id"] == "1"
+        assert sorted(client.search(liked=[0])) == list(range(1, shape[0]))
+        for purpose in ("teach", "doubt", "serious", "new", "audit", "suspects"):
+            client.ask("queue", purpose=purpose)
+        client.name(0, "dent")
+        client.learnt()
+
+
+@pytest.mark.slow
 def test_a_predictions_new_group_comes_first_and_takes_a_name(serve, long_run, defects, tmp_path):
     odd = defects[100:200].assign(length=lambda table: 70 + table["length"] % 1, width=20.0)
     odd[defects.columns[2]] = 20.0

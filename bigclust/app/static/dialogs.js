@@ -46,7 +46,8 @@ export function askName(title, { note, value = "", isFree = false } = {}) {
     const known = isFree ? [] : store.state.classes.map(({ name }) => name);
     choices = known.filter((name) => name.toLowerCase().includes(lower)).slice(0, SUGGESTIONS);
     // What was typed comes first, so that Enter never swaps "scratch" for "scratch, deep".
-    const same = known.find((name) => name.toLowerCase() === lower);
+    // A known class keeps its spelling, unless it is the one that is being renamed.
+    const same = known.find((name) => name !== value && name.toLowerCase() === lower);
     if (typed) choices = [...new Set([same ?? typed, ...choices])];
     at = typed ? 0 : -1;
     draw(known);

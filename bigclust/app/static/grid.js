@@ -147,16 +147,18 @@ export class Grid {
     if (!positions.length) return;
     const elements = positions.map((at) => this.selection.elements[at]), rows = this.#rows(positions);
     elements.forEach((element) => element.classList.add("saving"));
-    const isSaved = await act({ ...request, rows });
+    const saved = await act({ ...request, rows });
     elements.forEach((element) => element.classList.remove("saving"));
-    if (!isSaved && positions.length > 1) this.selection.choose(positions);
-    if (!isSaved || !request.labels) return;
+    if (!saved && positions.length > 1) this.selection.choose(positions);
+    if (!saved || !request.labels) return;
+    const labelled = new Set(saved.rows); // Confirming passes over rows that were corrected meanwhile.
     positions.forEach((at, own) => {
+      if (!labelled.has(rows[own])) return;
       const label = request.labels[own];
       this.cards[at].decision = { label, class: label, confidence: 1, is_excluded: false };
       this.#caption(at);
     });
-    this.options.onlabel?.(rows, request.labels);
+    this.options.onlabel?.(rows, positions.map((at) => this.cards[at].decision.label));
   }
 
   give(name) {
@@ -174,7 +176,7 @@ export class Grid {
     const guess = (at) => this.cards[at].decision.class;
     if (this.selection.targets.every((at) => guess(at) === null)) return this.#label();
     const positions = this.selection.take().filter((at) => guess(at) !== null);
-    this.#record(positions, { kind: "label", labels: positions.map(guess) });
+    this.#record(positions, { kind: "confirm", labels: positions.map(guess) });
   }
 
   #exclude() {

@@ -27,8 +27,7 @@ export const inspector = {
   give: (name) => act({ kind: "label", rows: [shown], labels: [name] }),
   keys: {
     l: label,
-    Enter: () =>
-      drawn?.row === shown && drawn.decision.class ? inspector.give(drawn.decision.class) : label(),
+    Enter: confirmGuess,
     x: () => act({ kind: "exclude", rows: [shown] }),
     m: () => go("similar", { liked: [shown] }),
     o: () => inspector.close(),
@@ -53,8 +52,13 @@ function show(row) {
 }
 
 async function label() {
-  const name = await askName("Label this row");
-  if (name) inspector.give(name);
+  const row = shown, name = await askName("Label this row"); // A grid that loads meanwhile shows another.
+  if (name) act({ kind: "label", rows: [row], labels: [name] });
+}
+
+function confirmGuess() {
+  const guess = drawn?.row === shown && drawn.decision.class;
+  return guess ? act({ kind: "confirm", rows: [shown], labels: [guess] }) : label();
 }
 
 function draw(detail) {

@@ -10,7 +10,7 @@ const GONE = "The server is gone, so nothing more can be saved. All that was sho
 /** It sends "change" when the acts or the classifier have changed. */
 export const store = Object.assign(new EventTarget(), { about: null, state: null, user: "" });
 const done = [], undone = []; // this tab's acts
-let saving = Promise.resolve(), unsaved = 0, refusal = "", fault = "", toastTimer;
+let saving = Promise.resolve(), unsaved = 0, refusal = "", refusedAt = 0, fault = "", toastTimer;
 
 export async function ask(endpoint, request = {}) {
   const response = await fetch(`api/${endpoint}`, { method: "POST", body: JSON.stringify(request) })
@@ -46,11 +46,13 @@ function accept(state) {
   if (isNew) store.dispatchEvent(new Event("change"));
 }
 
-/** Resolves to whether the act was saved. Acts go out one at a time, in the order in which they were made. */
+/** Resolves to what was saved, or null. Acts go out one at a time, in the order in which they were made. */
 export function act(request) {
   return inTurn(async () => {
-    done.push(await save(request));
+    const saved = await save(request);
+    done.push(saved.numbers);
     undone.length = 0;
+    return saved;
   });
 }
 
@@ -66,18 +68,19 @@ async function reverse(kind, from, to) {
 
 async function save(request) {
   const saved = await ask("act", { ...request, by: store.user });
-  refusal = "";
+  // The next key's success must not hide a failure that nobody has had time to read.
+  if (performance.now() - refusedAt > TOAST_MS) refusal = "";
   accept(saved.state);
   toast(saved.text);
-  return saved.numbers;
+  return saved;
 }
 
 function inTurn(work) {
   unsaved += 1;
   showStatus();
-  saving = saving.then(work).then(() => true, (error) => {
-    refusal = `Not saved. ${error.message}`;
-    return false;
+  saving = saving.then(work).catch((error) => {
+    [refusal, refusedAt] = [`Not saved. ${error.message}`, performance.now()];
+    return null;
   }).finally(() => {
     unsaved -= 1;
     showStatus();

@@ -47,7 +47,7 @@ export function similarView({ liked = [], unliked = [], outside }) {
     more: again,
     exclude: (rows) => rejected.push(...rows),
     onlabel(rows, labels) {
-      growing ??= labels[0];
+      growing ??= labels.find(Boolean);
       rows.forEach((row, at) => given.set(row, labels[at]));
     },
   });
