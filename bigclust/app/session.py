@@ -63,11 +63,16 @@ class Session:
         return learnt if _has_same_labels(learnt.run, run) else ReviewLists(run)
 
     def record(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
-        """Put acts on disk, and return their numbers. `acts_for` is given the folder as it is now."""
+        """Put acts on disk, and return their numbers. `acts_for` is given the folder once it is locked."""
+        acts: list[Act] = []
+
+        def made(current: FinishedRun) -> list[Act]:
+            acts.extend(acts_for(current))
+            return acts
+
         with self._lock:
             self.catch_up()
-            acts = acts_for(self.run)
-            self.run = record(self.run, acts, SOURCE, by)
+            self.run = record(self.run, made, SOURCE, by)
             self._changed.set()
             return range(len(self.run.acts) - len(acts), len(self.run.acts))
 
@@ -77,8 +82,9 @@ class Session:
             if identity_of(self.run.location) != self.run.identity:
                 raise InputError("The folder holds another run by now. Start `bigclust review` again.")
             if (size := self._size_of(INHERITED)) != self._inherited_size:
-                self.run, self._inherited_size = FinishedRun.open(self.run.location), size
-                _ = self.run.labels  # This reads the inheritance, which the run's later copies then share.
+                reopened = FinishedRun.open(self.run.location)
+                _ = reopened.inheritance  # Read now, so that the run's later copies share it.
+                self.run, self._inherited_size = reopened, size
                 self._changed.set()
             if (size := self._size_of(LABELS)) != self._log_size:  # The log only grows.
                 acts, self._log_size = read_acts(f"{self.run.location}/{LABELS}"), size

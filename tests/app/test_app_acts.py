@@ -72,6 +72,20 @@ def test_two_servers_and_label_beside_them_keep_each_others_acts(serve, run, def
     assert {each["name"] for each in one.ask("state")["classes"] if each["is_serious"]} == {"a", "c"}
 
 
+def test_an_act_is_made_from_what_was_written_while_it_waited_for_the_lock(serve, run, monkeypatch):
+    one, other = serve(run), serve(run)
+    one.name(0, "a"), one.name(1, "b")
+    catch_up = one.session.catch_up
+
+    def overtaken():
+        catch_up()
+        other.ask("act", kind="serious", **{"class": "a"})
+
+    monkeypatch.setattr(one.session, "catch_up", overtaken)
+    state = one.ask("act", kind="serious", **{"class": "b"})["state"]
+    assert [each["is_serious"] for each in state["classes"]] == [True, True]
+
+
 def test_confirming_an_old_guess_replaces_no_correction(client, run):
     client.name(0, "dent")
     client.label([1], "hole")
