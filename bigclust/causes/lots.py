@@ -47,10 +47,10 @@ def counts_by_lot(
 def scatter_of_others(lots: Categories, groups: Groups, group: int, clusters: np.ndarray) -> Scatter:
     """That of the median cluster among those apart from the group, from Pearson's chi-square."""
     (codes, cell_clusters), counts = lots.table.codes, lots.table.counts.astype(float)
-    is_apart = np.bincount(clusters, groups.codes == group, cell_clusters.max() + 1) < _APART * np.bincount(
-        clusters, minlength=cell_clusters.max() + 1
+    shared, sampled = (
+        np.bincount(clusters, rows, cell_clusters.max() + 1) for rows in (groups.codes == group, None)
     )
-    counts = counts * is_apart[cell_clusters]
+    counts = np.where((shared < _APART * sampled)[cell_clusters], counts, 0)
     totals, sizes = np.bincount(codes, counts), np.bincount(cell_clusters, counts)
     n_lots, kept = np.count_nonzero(totals), np.flatnonzero(sizes)
     if n_lots < 2 or len(kept) < 2:
@@ -59,7 +59,7 @@ def scatter_of_others(lots: Categories, groups: Groups, group: int, clusters: np
     sizes, rest = sizes[kept], 1 - sizes[kept] / totals.sum()
     surplus = squares * totals.sum() / sizes - sizes - (n_lots - 1) * rest
     variances = surplus / (sizes * rest**2 * (1 - np.square(totals / totals.sum()).sum()))
-    freedom = min(_MOST_FREEDOM, (n_lots - 1) * (len(kept) - 1))
+    freedom = min(_MOST_FREEDOM, int(n_lots - 1) * (len(kept) - 1))
     return Scatter(_CAUTION * np.log1p(max(0, np.median(variances))), freedom)
 
 
