@@ -6,7 +6,7 @@ import hashlib
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -43,8 +43,10 @@ class Part:
     rows: Iterator[StoreRows] | Path = field(default_factory=lambda: iter(()))
     length: int = 0
 
-    def batches(self) -> Iterator[StoreRows]:
-        return _unspooled(self.rows) if isinstance(self.rows, Path) else self.rows
+    def batches(self) -> AbstractContextManager[Iterator[StoreRows]]:
+        """Its threads end with the block. Left to the garbage collector, joining them can deadlock."""
+        rows = _unspooled(self.rows) if isinstance(self.rows, Path) else self.rows
+        return closing(rows) if isinstance(rows, Generator) else nullcontext(rows)
 
 
 def open_part(source: Source, reading: Reading, layout: Layout | None) -> Table:
@@ -127,8 +129,8 @@ def _spool(plan: ColumnPlan, reading: Reading, store: Path, folder: Path, source
     if not folder.exists() or (isinstance(source, Path) and not source.exists()):
         return None
     part, path = _read(source, plan, reading, store), folder / f"{uuid.uuid4().hex}.arrows"
-    with pa.OSFile(str(path), "wb") as file:
-        for rows in part.batches():  # Each is a stream of its own, since a column's type may widen.
+    with pa.OSFile(str(path), "wb") as file, part.batches() as batches:
+        for rows in batches:  # Each is a stream of its own, since a column's type may widen.
             features = pa.FixedSizeListArray.from_arrays(rows.features.ravel(), rows.features.shape[1])
             texts = [pa.nulls(len(rows)) if text is None else text for text in (rows.ids, rows.truth)]
             names = ["number", "features", "id", "truth", *rows.kept]

@@ -22,7 +22,7 @@ from bigclust.ingest.convert import StoreRows
 from bigclust.ingest.destination import Destination, check_destination, locked, refuse_own_input
 from bigclust.ingest.names import Finder, as_tuple
 from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.parts import Part, file_digest, open_part, read_parts
+from bigclust.ingest.parts import file_digest, open_part, read_parts
 from bigclust.ingest.repeats import RepeatedIds, StoredRows
 from bigclust.ingest.sources import Source, expand
 from bigclust.ingest.spellings import ContextSpellings, Spellings, minus_one_notes
@@ -210,9 +210,10 @@ class _Copy:
         saved_rows = writer.rows
         parts = read_parts(job.sources[done:], self.plan, job.reading, self.place.scratch, writer.path)
         for number, part in enumerate(parts, done + 1):
-            batches = self._wanted(part)
-            for rows in stored.without(batches, part.name, part.is_live) if stored else batches:
-                self._write(rows)
+            with part.batches() as read:
+                batches = self._wanted(read)
+                for rows in stored.without(batches, part.name, part.is_live) if stored else batches:
+                    self._write(rows)
             self.rows_read += part.length
             writer.notes += [*part.notes, *(stored.notes(part.name) if stored else ())]
             if (digest := job.digests[number - 1]) and not part.is_live:
@@ -224,8 +225,8 @@ class _Copy:
                 saved_rows = writer.rows
         writer.notes += self._closing_notes()
 
-    def _wanted(self, part: Part) -> Iterator[StoreRows]:
-        for rows in part.batches():
+    def _wanted(self, batches: Iterator[StoreRows]) -> Iterator[StoreRows]:
+        for rows in batches:
             first, self.rows_wanted = self.rows_wanted, self.rows_wanted + len(rows)
             watcher().counted("reading rows", self.rows_wanted)
             numbers = self.rows_read + rows.numbers

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import sqlite3
+import threading
 from contextlib import closing
 from itertools import pairwise
 
@@ -141,6 +142,15 @@ def test_an_edited_file_is_refused(out, options, message):
     with pytest.raises(InputError, match=message):
         ingest(NAMED.assign(kind=NAMED.kind.mask(NAMED.index == 7, "dent")), out, append=True)
     assert_holds(out, NAMED[:100])
+
+
+def test_a_refusal_leaves_no_thread_to_the_garbage_collector(out):
+    ingest(NAMED, out, id="key")
+    before = set(threading.enumerate())
+    with pytest.raises(InputError) as refusal:  # which keeps the frames alive
+        ingest(NAMED.assign(a=0.5), out, append=True)
+    left = [each.name for each in set(threading.enumerate()) - before]
+    assert not [name for name in left if name.startswith("ThreadPoolExecutor")], refusal
 
 
 def test_repeated_ids_are_kept_and_named_but_blank_ones_are_no_repeats(out):
