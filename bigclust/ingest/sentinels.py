@@ -55,10 +55,6 @@ def without_sentinels(source: Source, found: Sentinels, earlier: ByName) -> tupl
     return _masked(source, found) if found else source, by_name, notes
 
 
-def sample_reads(source: Source) -> float:
-    return 1.0
-
-
 def find_sentinels(source: Source) -> Sentinels:
     """In one read of all the rows, by the workers."""
     worker_checks.require_data([source])

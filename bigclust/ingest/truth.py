@@ -24,11 +24,9 @@ from bigclust.ingest.hashes import hashes, positions_in
 from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.options import Reading, values_of
 from bigclust.ingest.sources import expand, is_matrix, name_of, open_table
-from bigclust.ingest.spellings import Spellings, minus_one_notes
+from bigclust.ingest.spellings import minus_one_notes
 from bigclust.ingest.table import Field, ReadOptions, Table
 from bigclust.text import and_more, listed
-
-__all__ = ["Spellings", "open_labels", "outside_column"]
 
 _LABEL_NAMES = ("truth", "label", "labels", "class")
 _ROWS_A_TASK = 1 << 18  # Their ids take some tens of megabytes as Python strings.
