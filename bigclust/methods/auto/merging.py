@@ -21,7 +21,7 @@ _WITHOUT_A_BEND = Valley(ratio=0.85, z=2.5)  # in a chain, between components to
 _STOUT = 2.0  # at most so many times as long as wide
 _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many rows, or by an empty gap
 _BETWEEN_WHOLES = Valley(ratio=0.15, z=5.0)  # deeper than any bend can fake
-_BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # No link outweighs it.
+_BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # Among round kinds, no link outweighs it.
 _ROUND = 0.2  # in cohesion: a round group has 0.2 to 0.6, and two that were joined about 0.1
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
 _THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
@@ -59,6 +59,7 @@ class Merging:
         self.is_narrow = points.shape[1] <= _FEW_AXES
         variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T, ddof=0)))
         self.is_thin = variances[-_FEW_AXES:].sum() >= _THIN * variances.sum()
+        self.has_round_kinds = not self.is_narrow and self._communities_are_round_kinds()
         self.apart = np.zeros((count, count), bool)
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:
@@ -134,12 +135,14 @@ class Merging:
         if self.is_narrow:
             is_small = min(len(one.rows), len(other.rows)) < _FEW_ROWS
             return self._valley(one.rows, other.rows).reaches(*(_BEYOND_DOUBT if is_small else [_USUAL]))
+        if self.has_round_kinds and (
+            self._are_round_and_parted(one.rows, other.rows) or self._meet_at_round_communities(one, other)
+        ):
+            return True
         share = self.links[[first, second]].sum() / self.links.sum()
         if strength > _BRIDGE_PER_SHARE * share and self._are_bridged(one, other, strength):
-            is_parted = self._are_round_and_parted(one, other)
-        else:
-            is_parted = self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
-        return is_parted or self._meet_at_round_communities(one, other)
+            return False
+        return self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
 
     def _is_chain(self, cluster: int) -> bool:
         weights = [each.weight for each in self.clusters[cluster]]
@@ -173,11 +176,17 @@ class Merging:
             return False
         return self._valley(near, far).reaches(_AT_CONTACT)
 
-    def _are_round_and_parted(self, one: Component, other: Component) -> bool:
-        """Round groups are no stretches of a winding kind: it is noise that makes them share neighbours."""
-        return (
-            self._valley(one.rows, other.rows).reaches(_BETWEEN_ROUND)
-            and min(self._cohesion(one), self._cohesion(other)) > _ROUND
+    def _communities_are_round_kinds(self) -> bool:
+        """Whether most are round, and parted from the best-linked one. Then only noise links them."""
+        count = self.communities.max() + 1
+        rows = [np.flatnonzero(self.communities == c) for c in range(count)]
+        nearest = link_strengths(links_between(self.graph, self.communities, count).toarray()).argmax(axis=1)
+        return sum(self._are_round_and_parted(rows[c], rows[nearest[c]]) for c in range(count)) > count / 2
+
+    def _are_round_and_parted(self, first: np.ndarray, second: np.ndarray) -> bool:
+        return self._valley(first, second).reaches(_BETWEEN_ROUND) and all(
+            self._cohesion(Component.of(0, rows, self.points, self.weights)) > _ROUND
+            for rows in (first, second)
         )
 
     def _meet_at_round_communities(self, one: Component, other: Component) -> bool:
@@ -187,8 +196,7 @@ class Merging:
         sizes = len(near), len(far)
         if min(sizes) < _FEW_ROWS or sum(sizes) > _NARROWER * (len(one.rows) + len(other.rows)):
             return False
-        pair = (Component.of(0, rows, self.points, self.weights) for rows in (near, far))
-        return self._are_round_and_parted(*pair)
+        return self._are_round_and_parted(near, far)
 
     def _valley(self, first: np.ndarray, second: np.ndarray) -> Valley:
         return valley_between(self.points, self.weights, first, second)
