@@ -32,8 +32,8 @@ import bigclust
 from bigclust.classes.decisions import names_of
 from bigclust.classes.labels import Act
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.recording import record
-from bigclust.runs.review_lists import ReviewLists
+from bigclust.runs.labels.recording import record
+from bigclust.runs.labels.review_lists import ReviewLists
 
 TUNED_ON = ("neu", "steel_plates", "mill", "fashion_mnist_train", "letter")
 OTHERS = ("neu_hist48", "digits", "wdbc", "ecoli")

@@ -25,14 +25,14 @@ from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.as_data import open_data
+from bigclust.runs.contents.levels import LEVELS_FILE, save_levels
 from bigclust.runs.job import carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.levels import LEVELS_FILE, save_levels
 from bigclust.runs.origin import MATRIX, keep_matrix
 from bigclust.runs.previous import PreviousRun
 from bigclust.runs.record import FEATURES
-from bigclust.runs.run_summary import Clustered, RunSummary
-from bigclust.runs.summary import Provenance, Shape
+from bigclust.runs.summaries.run_summary import Clustered, RunSummary
+from bigclust.runs.summaries.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
 from bigclust.selection.sweep import judge
 from bigclust.validity.evaluate import study_options

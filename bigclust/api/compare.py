@@ -23,8 +23,8 @@ from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
 from bigclust.retrieval.curves import LEVELS
 from bigclust.runs.job import carry_out, settings_of, supervised
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.retrieval_summary import ComparisonSummary
-from bigclust.runs.summary import Provenance, Shape
+from bigclust.runs.summaries.retrieval_summary import ComparisonSummary
+from bigclust.runs.summaries.summary import Provenance, Shape
 from bigclust.validity.labels import StoredLabels
 
 MOST_GROUPS, MOST_CLASSES, MOST_QUERIES = 32, 1000, 100_000

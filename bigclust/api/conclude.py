@@ -33,20 +33,21 @@ from bigclust.ingest.options import Reading
 from bigclust.kmeans.centres import Centres
 from bigclust.methods.method import labelling_of
 from bigclust.options import Names
-from bigclust.runs import array_files, inheriting
 from bigclust.runs.as_data import is_run
+from bigclust.runs.contents import array_files
+from bigclust.runs.contents.last_read import Gathered, write_and_gather
+from bigclust.runs.contents.pictures import with_relative_pictures
+from bigclust.runs.contents.profiles import far_groups_of, profiles_of
+from bigclust.runs.contents.row_isolation import write_row_isolation
+from bigclust.runs.contents.rows_store import RowsStore, writing_rows
+from bigclust.runs.contents.sketch import CONTEXT, INHERITED, REFERENCE, SKETCH, Reference
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.label_log import read_acts
-from bigclust.runs.last_read import Gathered, write_and_gather
-from bigclust.runs.pictures import with_relative_pictures
+from bigclust.runs.labels import inheriting
+from bigclust.runs.labels.label_log import read_acts
 from bigclust.runs.previous import PreviousRun
-from bigclust.runs.profiles import far_groups_of, profiles_of
 from bigclust.runs.record import LABELS, MODEL, ROWS
-from bigclust.runs.row_isolation import write_row_isolation
-from bigclust.runs.rows_store import RowsStore, writing_rows
-from bigclust.runs.run_summary import ClassedCluster, Clustered, Concluded, RunSummary
-from bigclust.runs.sketch import CONTEXT, INHERITED, REFERENCE, SKETCH, Reference
+from bigclust.runs.summaries.run_summary import ClassedCluster, Clustered, Concluded, RunSummary
 from bigclust.validity.evaluate import study_options, truth_of
 
 S = TypeVar("S", bound=Concluded)

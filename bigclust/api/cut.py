@@ -13,11 +13,11 @@ from bigclust.errors import InputError
 from bigclust.methods import method_named
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
+from bigclust.runs.contents.levels import LEVELS_FILE, load_levels
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.levels import LEVELS_FILE, load_levels
 from bigclust.runs.origin import features_of
 from bigclust.runs.previous import PreviousRun
-from bigclust.runs.run_summary import RunSummary
+from bigclust.runs.summaries.run_summary import RunSummary
 from bigclust.text import span
 from bigclust.validity.options import Scoring
 

@@ -19,7 +19,7 @@ from bigclust.runs.columns import RunColumns
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.job import supervised
 from bigclust.runs.record import RECORD, ROWS, RunRecord
-from bigclust.runs.run_summary import Concluded
+from bigclust.runs.summaries.run_summary import Concluded
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder

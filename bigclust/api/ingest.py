@@ -8,7 +8,7 @@ from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.report import text
 from bigclust.runs.as_data import as_source
-from bigclust.runs.summary import StoreSummary
+from bigclust.runs.summaries.summary import StoreSummary
 
 
 @takes(IngestOptions)

@@ -11,14 +11,15 @@ from bigclust.classes.summary import Labelling
 from bigclust.errors import InputError
 from bigclust.options import Names
 from bigclust.report import text
-from bigclust.runs import array_files, label_log
+from bigclust.runs.contents import array_files
+from bigclust.runs.contents.sketch import INHERITED
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.folder import Folder, read_summary
-from bigclust.runs.label_intake import LabelIntake
+from bigclust.runs.labels import label_log
+from bigclust.runs.labels.label_intake import LabelIntake
+from bigclust.runs.labels.recording import WAIT, require_few_classes, stamped
 from bigclust.runs.record import LABELS
-from bigclust.runs.recording import WAIT, require_few_classes, stamped
-from bigclust.runs.run_summary import Concluded
-from bigclust.runs.sketch import INHERITED
+from bigclust.runs.summaries.run_summary import Concluded
 
 
 def label(

@@ -28,7 +28,7 @@ from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import needs_a_read, scales_of, unscaled
 from bigclust.runs.as_data import as_source, open_data
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.plan import Disk, Memory, Plan
+from bigclust.runs.summaries.plan import Disk, Memory, Plan
 from bigclust.selection.sweep import possible, values_of_k
 from bigclust.text import listed
 from bigclust.validity.indices import INDICES, chosen_indices

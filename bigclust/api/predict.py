@@ -25,19 +25,19 @@ from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
 from bigclust.report import text
 from bigclust.runs.as_data import open_data
+from bigclust.runs.contents.first_release import VOTES
+from bigclust.runs.contents.last_read import write_and_gather
+from bigclust.runs.contents.pictures import with_relative_pictures
+from bigclust.runs.contents.profiles import new_groups_of
+from bigclust.runs.contents.rows_store import writing_rows
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.first_release import VOTES
-from bigclust.runs.inheriting import named_groups
 from bigclust.runs.job import carry_out, settings_of
 from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.last_read import write_and_gather
-from bigclust.runs.pictures import with_relative_pictures
+from bigclust.runs.labels.inheriting import named_groups
 from bigclust.runs.previous import PreviousRun
-from bigclust.runs.profiles import new_groups_of
 from bigclust.runs.record import FEATURES
-from bigclust.runs.rows_store import writing_rows
-from bigclust.runs.run_summary import ClassedCluster, PredictionSummary
-from bigclust.runs.summary import Provenance, Shape
+from bigclust.runs.summaries.run_summary import ClassedCluster, PredictionSummary
+from bigclust.runs.summaries.summary import Provenance, Shape
 
 
 @takes(PredictOptions)

@@ -16,18 +16,26 @@ from bigclust.data import files
 from bigclust.errors import InputError
 from bigclust.images.views import THUMBNAIL_SIDE, thumbnail
 from bigclust.report import findings
-from bigclust.runs import array_files
-from bigclust.runs.classification import classed_clusters, classification_of
+from bigclust.runs.contents import array_files
+from bigclust.runs.contents.first_release import VOTES
+from bigclust.runs.contents.pictures import resolved
+from bigclust.runs.contents.profiles import reclassified, with_present_classes
+from bigclust.runs.contents.sketch import (
+    CLASSIFIER,
+    CONTEXT,
+    INHERITED,
+    REFERENCE,
+    SKETCH,
+    THUMBNAILS,
+    Thumbnails,
+)
 from bigclust.runs.finished import FinishedRun, identity_of
-from bigclust.runs.first_release import VOTES
 from bigclust.runs.folder import RUN_FORMAT_VERSION, Folder, read_summary
-from bigclust.runs.pictures import resolved
-from bigclust.runs.profiles import reclassified, with_present_classes
+from bigclust.runs.labels.classification import classed_clusters, classification_of
+from bigclust.runs.labels.recording import WAIT
+from bigclust.runs.labels.review_lists import Purpose, ReviewList, ReviewLists, review_file
 from bigclust.runs.record import FEATURES, LABELS, MODEL, ROWS, SUMMARY
-from bigclust.runs.recording import WAIT
-from bigclust.runs.review_lists import Purpose, ReviewList, ReviewLists, review_file
-from bigclust.runs.run_summary import Concluded, PredictedClass, PredictionSummary, RunSummary
-from bigclust.runs.sketch import CLASSIFIER, CONTEXT, INHERITED, REFERENCE, SKETCH, THUMBNAILS, Thumbnails
+from bigclust.runs.summaries.run_summary import Concluded, PredictedClass, PredictionSummary, RunSummary
 from bigclust.text import and_more, counted
 from bigclust.validity.indices import EXTERNAL
 

@@ -13,9 +13,9 @@ from bigclust.methods.options import MethodOptions
 from bigclust.options import takes
 from bigclust.records import plain
 from bigclust.report import plan_text
-from bigclust.runs.plan import Plan
 from bigclust.runs.previous import PreviousRun
-from bigclust.runs.run_summary import RunSummary
+from bigclust.runs.summaries.plan import Plan
+from bigclust.runs.summaries.run_summary import RunSummary
 from bigclust.selection.sweep import values_of_k
 from bigclust.validity.evaluate import checked
 from bigclust.validity.options import Scoring

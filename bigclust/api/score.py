@@ -17,7 +17,7 @@ from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.job import supervised
-from bigclust.runs.summary import ScoreSummary, Shape
+from bigclust.runs.summaries.summary import ScoreSummary, Shape
 from bigclust.validity.evaluate import checked, score_column, study_options
 from bigclust.validity.indices import EXTERNAL, chosen_indices
 from bigclust.validity.options import Scoring

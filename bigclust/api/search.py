@@ -26,7 +26,7 @@ from bigclust.report import retrieval_text
 from bigclust.retrieval.lookup import TextColumn, entries_at
 from bigclust.retrieval.ranking import Hits, Rank
 from bigclust.runs.job import supervised
-from bigclust.runs.retrieval_summary import SearchSummary
+from bigclust.runs.summaries.retrieval_summary import SearchSummary
 from bigclust.text import listed
 
 if TYPE_CHECKING:

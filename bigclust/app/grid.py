@@ -13,7 +13,7 @@ from bigclust.app.requests import ColumnFilter, Cursor, Filter, GridRequest
 from bigclust.classes.decisions import codes_of
 from bigclust.errors import InputError
 from bigclust.runs.finished import FinishedRun, Selection
-from bigclust.runs.review_lists import images_of
+from bigclust.runs.labels.review_lists import images_of
 from bigclust.text import quoted
 
 PAGE_ROWS = 120

@@ -11,8 +11,8 @@ from bigclust.app.session import Session
 from bigclust.data.locations import public_name
 from bigclust.report.plots import PALETTE
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.label_log import user
-from bigclust.runs.review_lists import images_of
+from bigclust.runs.labels.label_log import user
+from bigclust.runs.labels.review_lists import images_of
 
 _SUGGESTED_VALUES = 200
 _LEAST_AUDIT = 30  # rows. From fewer, the interval is wider than that of cross-validation.

@@ -9,7 +9,13 @@ from bigclust.causes.words import to_the_minute
 from bigclust.classes.summary import Baselines
 from bigclust.classes.vote import UNKNOWN
 from bigclust.report.traits import plain_traits
-from bigclust.runs.run_summary import ClassedCluster, ClusterMove, Concluded, PredictionSummary, RunSummary
+from bigclust.runs.summaries.run_summary import (
+    ClassedCluster,
+    ClusterMove,
+    Concluded,
+    PredictionSummary,
+    RunSummary,
+)
 from bigclust.text import and_more, counted, figure, percent
 
 WELL_APART, TOUCHING = 0.01, 0.05  # of two clusters' rows on the wrong side

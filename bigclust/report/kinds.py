@@ -8,7 +8,7 @@ from bigclust.causes.summary import Cause, Trend
 from bigclust.classes.summary import Example, Profile
 from bigclust.report.findings import most_serious, name_of
 from bigclust.report.traits import PlainTrait, has_words, plain_traits
-from bigclust.runs.run_summary import ClassedCluster, Concluded
+from bigclust.runs.summaries.run_summary import ClassedCluster, Concluded
 
 _COURSES = {"new": "new", "rise": "rising", "fall": "falling", "burst": "burst"}
 _FACE = 3  # pictures side by side on a card

@@ -16,7 +16,7 @@ from bigclust.report.kinds import Kind, classes_of, kinds_of
 from bigclust.report.maps import Shown, map_of, places_of
 from bigclust.report.markup import environment
 from bigclust.report.traits import plain_traits
-from bigclust.runs.run_summary import Concluded, PredictionSummary, RunSummary
+from bigclust.runs.summaries.run_summary import Concluded, PredictionSummary, RunSummary
 from bigclust.validity.indices import INDICES, Index
 from bigclust.validity.score import Score
 

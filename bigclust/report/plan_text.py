@@ -2,7 +2,7 @@
 
 from dask.utils import format_bytes
 
-from bigclust.runs.plan import Memory, Plan
+from bigclust.runs.summaries.plan import Memory, Plan
 from bigclust.text import and_more, printable, span
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from bigclust.report import text
 from bigclust.retrieval.figures import Figures
-from bigclust.runs.retrieval_summary import ComparisonSummary, SearchSummary
+from bigclust.runs.summaries.retrieval_summary import ComparisonSummary, SearchSummary
 from bigclust.text import counted, printable
 
 _ROUND_SHOWN, _MOST_CLASSES_SHOWN = 15, 40

@@ -11,8 +11,8 @@ from bigclust.data.locations import public_name
 from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.report.findings import next_step
 from bigclust.report.kinds import kinds_of
-from bigclust.runs.run_summary import Concluded, RunSummary
-from bigclust.runs.summary import ScoreSummary, StoreSummary
+from bigclust.runs.summaries.run_summary import Concluded, RunSummary
+from bigclust.runs.summaries.summary import ScoreSummary, StoreSummary
 from bigclust.text import and_more, counted, figure, percent, printable
 from bigclust.validity.indices import INDICES
 from bigclust.validity.score import Score

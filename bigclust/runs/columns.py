@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from bigclust.classes.decisions import Decider, names_of
 from bigclust.images.duplicates import HASH_COLUMN
-from bigclust.runs.pictures import resolved
-from bigclust.runs.stored_run import Selection, StoredRun
+from bigclust.runs.contents.pictures import resolved
+from bigclust.runs.contents.stored_run import Selection, StoredRun
 
 _DECIDED = ("label", "predicted_class", "confidence", "seriousness")
 

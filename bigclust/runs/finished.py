@@ -13,18 +13,18 @@ from bigclust.classes.labels import Act, Inheritance
 from bigclust.data import files
 from bigclust.data.locations import output_location
 from bigclust.records import parse
-from bigclust.runs import array_files, first_release
 from bigclust.runs.columns import RunColumns
-from bigclust.runs.folder import read_summary
-from bigclust.runs.label_log import read_acts
-from bigclust.runs.record import LABELS, RunRecord, lost
-from bigclust.runs.rows_store import RowsStore
-from bigclust.runs.run_summary import PredictionSummary, RunSummary
-from bigclust.runs.sketch import (
+from bigclust.runs.contents import array_files, first_release
+from bigclust.runs.contents.rows_store import RowsStore
+from bigclust.runs.contents.sketch import (
     CLASSIFIER,
 )
-from bigclust.runs.stored_run import Selection, StoredRun
-from bigclust.runs.training import TrainingSet, training_set
+from bigclust.runs.contents.stored_run import Selection, StoredRun
+from bigclust.runs.folder import read_summary
+from bigclust.runs.labels.label_log import read_acts
+from bigclust.runs.labels.training import TrainingSet, training_set
+from bigclust.runs.record import LABELS, RunRecord, lost
+from bigclust.runs.summaries.run_summary import PredictionSummary, RunSummary
 
 
 def identity_of(location: str) -> object:

@@ -95,7 +95,7 @@ def test_a_rare_kind_with_three_labels_is_found_row_by_row(tmp_path, monkeypatch
     """It has no cluster of its own, and a uniform sample would hold about one of its rows."""
     monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 2000)
     if not is_counted:
-        monkeypatch.setattr("bigclust.runs.classified_rows._MOST_ROWS", 0)
+        monkeypatch.setattr("bigclust.runs.labels.classified_rows._MOST_ROWS", 0)
     random = np.random.default_rng(0)
     kinds = np.append(random.integers(0, 4, 60_000), np.full(30, 4))
     values = random.normal(size=(len(kinds), 8)) + 8 * np.eye(8)[kinds]
@@ -116,7 +116,7 @@ def test_a_rare_serious_kind_is_listed_beside_a_common_one_and_beyond_the_sample
 ):
     monkeypatch.setattr("bigclust.report.page.render", lambda *_: "")
     monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 300)
-    monkeypatch.setattr("bigclust.runs.classified_rows._MOST_ROWS", most_rows)
+    monkeypatch.setattr("bigclust.runs.labels.classified_rows._MOST_ROWS", most_rows)
     random = np.random.default_rng(0)
     kinds = np.append(np.arange(20_000) % 3, np.full(30, 3))
     values = random.normal(size=(len(kinds), 4)) + 8 * np.eye(4)[kinds]

@@ -17,8 +17,8 @@ from bigclust.api.results import refresh
 from bigclust.classes.labels import Act
 from bigclust.images.views import thumbnail
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.recording import record
-from bigclust.runs.review_lists import ReviewLists
+from bigclust.runs.labels.recording import record
+from bigclust.runs.labels.review_lists import ReviewLists
 
 QUICK = {"indices": "davies_bouldin"}
 NAMES = np.array(["scratch", "pit", "dent", "crack"])

@@ -170,7 +170,7 @@ def test_bad_labels_are_named_and_change_nothing(out, tmp_path, lines, message):
 
 def test_more_classes_than_votes_take_are_refused(tmp_path, monkeypatch):
     unlabelled_run(tmp_path)
-    monkeypatch.setattr("bigclust.runs.sketch.MOST_CLASSES", 2)
+    monkeypatch.setattr("bigclust.runs.contents.sketch.MOST_CLASSES", 2)
     with pytest.raises(bigclust.InputError, match="would be 3 classes"):
         bigclust.label(tmp_path, FRAME[:3][["defect"]].assign(label=list("abc")))
     assert not (tmp_path / "labels.json").exists()

@@ -50,6 +50,7 @@ ECHOES = {
     "holdout_by",
     "id",
     "trials",
+    "data",
 }
 ECHOES |= {"data_digest", "store", "id_column", "queries", "passes"}
 
@@ -129,7 +130,7 @@ TRIALS = {
     "search --masks": Trial("--masks @/masks", "--like dent/00.png", "images"),
     "--boxes": Trial("--boxes @/boxes.json", data="images", run="images"),
     "search --boxes": Refusal("--boxes @/boxes.json", "--boxes does not apply"),
-    "--encoder": Refusal("--encoder @/absent.onnx", "--encoder"),
+    "--encoder": Refusal("--encoder @/absent.onnx", "encoder"),
     "--table": Trial("--table two", data="tables.sqlite"),
     "--query": Trial("--query 'select * from two'", data="tables.sqlite"),
     "--where": Trial("--where 'a > 4'"),
@@ -140,6 +141,7 @@ TRIALS = {
     "predict --time": Refusal("--time absent", "absent"),
     "predict --position": Refusal("--position absent,a", "absent"),
     "--image": Refusal("--image absent", "absent"),
+    "ingest --image": Refusal("--image absent", "--image does not apply to images"),
     "--unlabelled": Trial("--unlabelled pit", "--truth kind"),
     "score --unlabelled": Trial("--unlabelled pit", "--truth kind --indices adjusted_rand"),
     "--keep-sentinels": Trial("--keep-sentinels", data="sentinels.csv"),
@@ -329,7 +331,7 @@ def test_every_option_has_a_trial_and_every_trial_an_option():
 def test_an_option_that_was_ignored_would_show(inputs, command):
     """The same command in another folder, with an option that has nothing to do, ends the same."""
     plain = outcome(inputs, command, Trial(""))
-    idle = {"export": "--overwrite", "label": "--correct", "demo": "--overwrite"}.get(
+    idle = {"export": "--overwrite", "label": "--correct", "demo": "--overwrite", "cut": " "}.get(
         command, "--na-values x"
     )
     again = outcome(inputs, command, Trial(" " if command == "ingest" else idle))
@@ -391,7 +393,7 @@ def test_the_work_runs_where_it_is_told_to(inputs, scheduler, monkeypatch, comma
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("command", "option"), cases(Refusal))
-def test_each_file_for_tls_is_looked_at(inputs, command, option):
+def test_a_value_that_names_nothing_is_refused(inputs, command, option):
     refusal = trial_of(command, option)
     ended = outcome(inputs, command, on_a_cluster(command, refusal.given))
     assert ended.status == 2
@@ -472,8 +474,10 @@ def test_what_a_run_keeps_for_later(inputs, tmp_path):
     assert bigclust.predict(out, inputs / "gaps.csv", tmp_path / "mean", missing="mean")["rows_skipped"] == 0
     with pytest.raises(bigclust.InputError, match="skips no row"):
         bigclust.predict(out, inputs / "gaps.csv", tmp_path / "new", missing="mean", max_skipped=0.5)
-    with pytest.raises(bigclust.InputError, match=r"not data. Name its feature store, .*features.zarr"):
-        bigclust.search(out, "D1")
+    assert (
+        bigclust.search(out, "D1").results
+        == bigclust.search(inputs / "table.csv", "D1", id="name", truth=inputs / "by-name.csv").results
+    )
 
 
 BY_POSITION = ["@/labels.npy", "@/by-position.csv"]

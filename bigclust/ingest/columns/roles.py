@@ -107,6 +107,10 @@ def plan_columns(
         encoder=table.encoder if isinstance(table, StoredTable) else "",
     )
     if like:
+        if reading.encoder is not None and not like.encoder:
+            raise InputError(
+                "The earlier rows' pictures were not described, so these cannot be. Omit --encoder."
+            )
         layout = replace(layout, columns=like.columns, groups=like.groups, encoder=like.encoder)
     elif reading.encoder is not None:
         layout = _with_picture_features(layout, finder, reading)

@@ -17,8 +17,8 @@ from bigclust.ingest.sources import expand, open_table
 from bigclust.ingest.table import ReadOptions
 from bigclust.retrieval.lookup import TextColumn
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.label_log import key_of, row_of
-from bigclust.runs.review_lists import OWN_COLUMNS, id_title
+from bigclust.runs.labels.label_log import key_of, row_of
+from bigclust.runs.labels.review_lists import OWN_COLUMNS, id_title
 from bigclust.text import listed
 
 _LABEL_NAMES = ("label", "labels", "class", "truth")

@@ -25,8 +25,8 @@ from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.ingest.dataset import Dataset
 from bigclust.retrieval.lookup import entries_at
-from bigclust.runs.rows_store import kept_context, write_clusters, write_context
-from bigclust.runs.sketch import KeptRows, Sketch
+from bigclust.runs.contents.rows_store import kept_context, write_clusters, write_context
+from bigclust.runs.contents.sketch import KeptRows, Sketch
 
 FindSubclusters = Callable[[Picks, np.ndarray], Subclusters]
 """From the priority sample, and how many rows each of its rows stands for."""

@@ -10,7 +10,7 @@ from bigclust.engine.output import Output, Stretch
 from bigclust.engine.rows import Rows
 from bigclust.neighbours.exact import Found
 from bigclust.neighbours.graph import all_neighbours
-from bigclust.runs.run_summary import RowIsolation
+from bigclust.runs.summaries.run_summary import RowIsolation
 from bigclust.validity.isolation import own_shares
 from bigclust.validity.study import StudyOptions
 

@@ -14,12 +14,12 @@ from bigclust.data.locations import output_location, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
 from bigclust.ingest.spellings import Spellings
-from bigclust.runs import inheriting, label_log
 from bigclust.runs.as_data import is_run
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.label_files import Line, looks_rounded, match, read_lines, whole_number_in
+from bigclust.runs.labels import inheriting, label_log
+from bigclust.runs.labels.label_files import Line, looks_rounded, match, read_lines, whole_number_in
+from bigclust.runs.labels.recording import NO_ANSWER
 from bigclust.runs.record import LABELS, SUMMARY
-from bigclust.runs.recording import NO_ANSWER
 from bigclust.text import counted, listed
 
 

@@ -10,9 +10,9 @@ from bigclust.classes.labels import Act
 from bigclust.classes.vote import UNKNOWN
 from bigclust.errors import InputError
 from bigclust.ingest.spellings import Spellings
-from bigclust.runs import label_log
 from bigclust.runs.finished import FinishedRun, identity_of
 from bigclust.runs.folder import Folder
+from bigclust.runs.labels import label_log
 from bigclust.runs.record import LABELS
 from bigclust.text import listed
 

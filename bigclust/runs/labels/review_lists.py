@@ -15,10 +15,10 @@ from bigclust.classes.review import most_informative
 from bigclust.classes.subclusters import nearest
 from bigclust.data.spreadsheets import spreadsheet_safe
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
-from bigclust.runs.classified_rows import ClassifiedRows
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.label_log import key_of
-from bigclust.runs.serious_rows import likeliest_serious
+from bigclust.runs.labels.classified_rows import ClassifiedRows
+from bigclust.runs.labels.label_log import key_of
+from bigclust.runs.labels.serious_rows import likeliest_serious
 
 Purpose = Literal["teach", "serious", "new", "audit"]
 REVIEW_ROWS = 100  # about a quarter of an hour's work

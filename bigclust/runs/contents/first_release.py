@@ -18,7 +18,7 @@ from bigclust.data import storage
 from bigclust.data.locations import public_name
 from bigclust.data.zarr_source import read_whole
 from bigclust.errors import InputError
-from bigclust.runs.sketch import KeptRows, Reference, Sketch
+from bigclust.runs.contents.sketch import KeptRows, Reference, Sketch
 
 VOTES, IMAGE_COLUMN = "votes.json", "file"
 _VERSION, _TRIAGE = 1, "triage.zarr"

@@ -15,7 +15,7 @@ from bigclust.classes.summary import (
 )
 from bigclust.neighbours.graph import Recall
 from bigclust.preprocessing.scaling import GroupScaling
-from bigclust.runs.summary import Provenance, Summary
+from bigclust.runs.summaries.summary import Provenance, Summary
 from bigclust.selection.summary import SweepSummary
 from bigclust.validity.score import ClusterLine
 

@@ -11,8 +11,8 @@ from bigclust.classes.picks import evenly
 from bigclust.classes.subclusters import Regions, Subclusters
 from bigclust.engine.statistic import joined
 from bigclust.retrieval.lookup import TextColumn
-from bigclust.runs.stored_run import StoredRun
-from bigclust.runs.training import POINTS_OF_A_NAME, labelled_points, thinned
+from bigclust.runs.contents.stored_run import StoredRun
+from bigclust.runs.labels.training import POINTS_OF_A_NAME, labelled_points, thinned
 
 _MOST_HANDED_ON = 50_000  # labels, beside those on the folder's own rows; the classifier takes far fewer
 _SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.

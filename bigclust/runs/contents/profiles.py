@@ -8,10 +8,10 @@ import numpy as np
 from bigclust.classes.picks import Picks
 from bigclust.classes.summary import Example, FarGroup, NewGroup, Profile
 from bigclust.classes.traits import far_groups, traits
-from bigclust.runs.classification import EXAMPLES, best_examples, examples_of
+from bigclust.runs.contents.last_read import Gathered
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.last_read import Gathered
-from bigclust.runs.review_lists import ReviewLists
+from bigclust.runs.labels.classification import EXAMPLES, best_examples, examples_of
+from bigclust.runs.labels.review_lists import ReviewLists
 
 _GROUP_EXAMPLES = 8  # A new kind is judged by these alone.
 

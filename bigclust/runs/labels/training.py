@@ -12,7 +12,7 @@ from bigclust.data.randomness import generator
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
 from bigclust.engine.statistic import joined
 from bigclust.images.duplicates import HASH_COLUMN
-from bigclust.runs.stored_run import StoredRun
+from bigclust.runs.contents.stored_run import StoredRun
 
 POINTS_OF_A_NAME = 12  # trace a cluster's shape, without drowning the labels of rows
 

@@ -13,10 +13,10 @@ from bigclust.classes.subclusters import Located
 from bigclust.classes.summary import Audit, Classification, ClassLine, Example, HeldOut, SuspectLabel
 from bigclust.engine.sampling import bottom_k_by_group
 from bigclust.images.duplicates import duplicate_groups
-from bigclust.runs.classified_rows import ClassifiedRows
 from bigclust.runs.finished import FinishedRun
-from bigclust.runs.review_lists import ReviewLists, images_of
-from bigclust.runs.run_summary import ClassedCluster
+from bigclust.runs.labels.classified_rows import ClassifiedRows
+from bigclust.runs.labels.review_lists import ReviewLists, images_of
+from bigclust.runs.summaries.run_summary import ClassedCluster
 
 EXAMPLES = 3
 _MOST_EXAMPLES = 1500  # of all classes together

@@ -13,10 +13,9 @@ from bigclust.data import files
 from bigclust.data.model import Model
 from bigclust.data.source import Stored
 from bigclust.retrieval.lookup import entries_at
-from bigclust.runs import array_files, first_release
-from bigclust.runs.rows_store import RowsStore
-from bigclust.runs.run_summary import Concluded, PredictionSummary, RunSummary
-from bigclust.runs.sketch import (
+from bigclust.runs.contents import array_files, first_release
+from bigclust.runs.contents.rows_store import RowsStore
+from bigclust.runs.contents.sketch import (
     INHERITED,
     REFERENCE,
     SKETCH,
@@ -25,6 +24,7 @@ from bigclust.runs.sketch import (
     Sketch,
     Thumbnails,
 )
+from bigclust.runs.summaries.run_summary import Concluded, PredictionSummary, RunSummary
 
 Selection = slice | np.ndarray
 """A range of rows, or their numbers in any order."""

@@ -1,0 +1,1 @@
+"""What a folder stores, and the last read that writes it."""

@@ -1,0 +1,1 @@
+"""What the commands return, and so what `summary.json` holds."""
