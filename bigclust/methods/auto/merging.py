@@ -23,6 +23,7 @@ _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many ro
 _BETWEEN_WHOLES = Valley(ratio=0.15, z=5.0)  # deeper than any bend can fake
 _BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # Among round kinds, no link outweighs it.
 _ROUND = 0.2  # in cohesion: a round group has 0.2 to 0.6, and two that were joined about 0.1
+_MOST = 2 / 3  # of the communities. Where kinds wind, up to half are so; among round kinds, nearly all.
 _FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
 _THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
 _FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
@@ -181,7 +182,8 @@ class Merging:
         count = self.communities.max() + 1
         rows = [np.flatnonzero(self.communities == c) for c in range(count)]
         nearest = link_strengths(links_between(self.graph, self.communities, count).toarray()).argmax(axis=1)
-        return sum(self._are_round_and_parted(rows[c], rows[nearest[c]]) for c in range(count)) > count / 2
+        parted = sum(self._are_round_and_parted(rows[c], rows[nearest[c]]) for c in range(count))
+        return parted > _MOST * count
 
     def _are_round_and_parted(self, first: np.ndarray, second: np.ndarray) -> bool:
         return self._valley(first, second).reaches(_BETWEEN_ROUND) and all(
