@@ -106,7 +106,9 @@ def outlying_lots(
     if chances.min() >= np.exp(log_alpha) / len(own):
         return np.zeros(0, int)
     rest = Scatter(scatter, max(0, usual.sum() - len(np.unique(strata[usual]))))
-    if _log_p_of_set(own[found], others[found], due[found], len(own), rest, prior) > log_alpha:
+    # Under the null hypothesis, so that a lot which holds nothing but the kind is not the least certain.
+    expected_others = (own + others)[found] * others.sum() / (own + others).sum()
+    if _log_p_of_set(own[found], expected_others, due[found], len(own), rest, prior) > log_alpha:
         return np.zeros(0, int)
     return found[np.argsort(-own[found], kind="stable")]
 

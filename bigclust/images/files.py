@@ -14,6 +14,7 @@ from typing import BinaryIO
 import fsspec
 
 from bigclust.data.locations import is_remote, public_name, reaching
+from bigclust.data.source import absolute
 from bigclust.errors import InputError
 from bigclust.images.archives import ARCHIVE_SUFFIXES, TAR_SUFFIXES, copy_of, open_archive, stamp_of
 from bigclust.options import Location
@@ -178,7 +179,7 @@ def _absolute(location: Location) -> str:
     text = os.fspath(location)
     if is_remote(text):
         return text.rstrip("/")
-    return str(Path(text.removeprefix("file://")).expanduser().absolute())
+    return absolute(text.removeprefix("file://"))
 
 
 def _is_web(location: str) -> bool:

@@ -79,7 +79,8 @@ class Condition:
                 )
             self._columns[known] = None
         self._as_text = {column_named(available, name) for name in _compared_with_words(nodes)}
-        if parsed["statements"][0]["node"]["select_list"][0]["class"] == "COLUMN_REF":  # a flag
+        self._is_bare_column = parsed["statements"][0]["node"]["select_list"][0]["class"] == "COLUMN_REF"
+        if self._is_bare_column:
             self._expression = self._expression.cast(duckdb.sqltype("BOOLEAN"))
         if not self._columns:
             raise InputError(f"--where {text[:200]!r} names no column. {_EXAMPLE}")
@@ -98,7 +99,11 @@ class Condition:
                 result = cursor.from_arrow(columns).select(self._expression).to_arrow_table().column(0)
         except duckdb.Error as error:
             raise self._fault(error) from None
-        if result.type != pa.bool_() or len(result) != len(table):
+        is_no_flag = self._is_bare_column and any(
+            isinstance(value, int | float) and value not in (0, 1)
+            for value in columns[0].unique().to_pylist()
+        )
+        if result.type != pa.bool_() or len(result) != len(table) or is_no_flag:
             raise InputError(f"--where {self.text[:200]!r} is not true or false for each row. {_EXAMPLE}")
         return result.fill_null(False).to_numpy()
 
