@@ -41,7 +41,7 @@ from bigclust.validity.options import Scoring
 
 
 @dataclass(frozen=True)
-class Clustering:
+class ClusteringJob:
     """Each long stage ends in a checkpoint, and later stages see only what that holds."""
 
     options: RunOptions

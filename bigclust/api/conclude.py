@@ -35,7 +35,7 @@ from bigclust.methods.method import labelling_of
 from bigclust.options import Names
 from bigclust.runs.as_data import is_run
 from bigclust.runs.contents import array_files
-from bigclust.runs.contents.last_read import Gathered, write_and_gather
+from bigclust.runs.contents.last_read import LastRead, write_and_gather
 from bigclust.runs.contents.pictures import with_relative_pictures
 from bigclust.runs.contents.profiles import far_groups_of, profiles_of
 from bigclust.runs.contents.row_isolation import write_row_isolation
@@ -195,7 +195,7 @@ def stored(
     folder: JobFolder,
     draft: Concluded,
     model: Model,
-    gathered: Gathered,
+    gathered: LastRead,
     reference: Reference,
     parent: FinishedRun | None,
     serious: Names | None = None,
@@ -226,7 +226,7 @@ def stored(
     return run.with_inheritance(inheritance)
 
 
-def described(run: FinishedRun, draft: S, gathered: Gathered, names: Sequence[str]) -> S:
+def described(run: FinishedRun, draft: S, gathered: LastRead, names: Sequence[str]) -> S:
     """With the clusters' profiles and causes."""
     draft = replace(draft, profiles=profiles_of(run, gathered, names))
     if not gathered.context:

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from bigclust.api.clustering import Clustering
+from bigclust.api.clustering import ClusteringJob
 from bigclust.api.options import CutOptions, RunOptions
 from bigclust.classes.decisions import names_of
 from bigclust.data.model import Model
@@ -63,7 +63,7 @@ def cut(options: CutOptions) -> RunSummary:
         holdout_by=summary.holdout_by,
         **settings,
     )
-    return Clustering(again, lambda *_: list(models), previous, is_cut=True).run()
+    return ClusteringJob(again, lambda *_: list(models), previous, is_cut=True).run()
 
 
 def _truth_beside_a_matrix(run: FinishedRun) -> np.ndarray | None:

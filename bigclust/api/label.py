@@ -7,7 +7,7 @@ from typing import Any
 from bigclust.api.results import REVISED, conclude
 from bigclust.classes.labels import Act
 from bigclust.classes.serious import serious_classes
-from bigclust.classes.summary import Labelling
+from bigclust.classes.summary import LabelsAdded
 from bigclust.errors import InputError
 from bigclust.options import Names
 from bigclust.report import text
@@ -77,7 +77,7 @@ def label(
             contents[LABELS] = label_log.to_bytes(later.acts)
         if intake.run is not before:
             contents[INHERITED] = array_files.to_bytes(later.inheritance)
-        labelling = Labelling(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)
+        labelling = LabelsAdded(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)
         summary, results = conclude(folder, later, replace(before.summary, labelling=labelling))
         folder.revise(summary, contents | results)
     return summary.shown_as(text.of_labelling(summary, run))

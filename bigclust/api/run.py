@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from bigclust.api.clustering import Clustering
+from bigclust.api.clustering import ClusteringJob
 from bigclust.api.conclude import keeping_holdout_column
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import plan
@@ -43,7 +43,7 @@ def run(options: RunOptions) -> RunSummary | Plan:
     fit = method_named(options.method).with_options(options.exact, **vars(options.part(MethodOptions)))
     if previous:
         fit = partial(previous.refit, str(options.method))
-    job = Clustering(options, fit, previous)
+    job = ClusteringJob(options, fit, previous)
     if options.dry_run:
         planned = plan(options, plain(job.settings))
         return planned.shown_as(plan_text.of_plan(planned))

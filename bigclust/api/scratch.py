@@ -8,11 +8,6 @@ from bigclust.ingest.options import Reading
 from bigclust.runs.as_data import open_data
 from bigclust.runs.record import FEATURES
 
-_REMEDY = (
-    "Put it where all workers reach it by the same path. A table is first copied to a temporary folder: "
-    "set TMPDIR to a shared one, or pass a store from `bigclust ingest`."
-)
-
 
 def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
     dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
@@ -22,4 +17,4 @@ def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labe
 
 def require_workers_to_read(dataset: Dataset) -> None:
     """Within `supervised`, name any worker that cannot."""
-    worker_checks.require_data([dataset.source, *dataset.columns.values()], _REMEDY)
+    worker_checks.require_data([dataset.source, *dataset.columns.values()])

@@ -29,7 +29,7 @@ class Progress:
     rows: list[int] | None  # the best first, once all are searched
 
 
-class Search:
+class BackgroundSearch:
     """Rows that have a label are passed over, and so are the examples."""
 
     def __init__(self, run: FinishedRun, request: SearchRequest) -> None:

@@ -87,7 +87,7 @@ class _Guarded(RequestHandler):
         return await asyncio.wrap_future(threads.submit(function, *arguments))
 
 
-class _Files(_Guarded):
+class _StaticFiles(_Guarded):
     def get(self, name: str | None) -> None:
         name = name or "index.html"
         if not (file := files("bigclust.app") / "static" / name).is_file():
@@ -156,7 +156,7 @@ async def _serve(site: _Site, listener: socket, stop: Future[None]) -> None:
     routes = [
         (rf"/[^/]+/api/({'|'.join(ENDPOINTS)})", _Answers),
         (rf"/[^/]+/pictures/(\d{{1,18}})/({'|'.join(VIEWS)})", _Pictures),
-        (rf"/[^/]+/([a-z]+\.(?:{'|'.join(_TYPES)}))?", _Files),
+        (rf"/[^/]+/([a-z]+\.(?:{'|'.join(_TYPES)}))?", _StaticFiles),
         (r"/.*", _Elsewhere),
     ]
     handlers: Any = [(pattern, handler, {"site": site}) for pattern, handler in routes]

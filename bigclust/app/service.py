@@ -16,7 +16,7 @@ from bigclust.app.grid import PAGE_ROWS, meets_classes, meets_context, page_of
 from bigclust.app.groups import Groups, groups_of
 from bigclust.app.lookups import Pictures, existing
 from bigclust.app.measurements import Measurements
-from bigclust.app.search import Progress, Search
+from bigclust.app.search import BackgroundSearch, Progress
 from bigclust.app.session import Session
 from bigclust.app.state import About, State, about, state_of
 from bigclust.classes.picks import evenly
@@ -65,7 +65,7 @@ class Service:
     def __init__(self, session: Session) -> None:
         self._session, self._measurements = session, Measurements(session.run)
         self.pictures = Pictures(session.run)
-        self._searches: dict[int, Search] = {}
+        self._searches: dict[int, BackgroundSearch] = {}
         self._search_numbers, self._searches_lock = itertools.count(), threading.Lock()
 
     def about(self, _: asked.Nothing) -> About:
@@ -105,7 +105,7 @@ class Service:
         return Cards(self._cards(rows))
 
     def search(self, request: asked.SearchRequest) -> asked.Numbered:
-        search = Search(self._session.run, request)
+        search = BackgroundSearch(self._session.run, request)
         with self._searches_lock:
             self._searches[number := next(self._search_numbers)] = search
             if oldest := self._searches.pop(number - _SEARCHES, None):

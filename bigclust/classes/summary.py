@@ -157,7 +157,7 @@ class ReviewFile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Labelling:
+class LabelsAdded:
     """What the last call of `label` did."""
 
     added: int

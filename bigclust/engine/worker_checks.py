@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 PROBE = ".probe-"
 _PACKAGES = ("bigclust", "numpy", "numba", "scipy", "dask", "distributed", "zarr")
+_REMEDY = (
+    "Put it where all workers reach it by the same path. `score`, `search` and `compare` first copy a table "
+    "to a temporary folder: set TMPDIR to a shared one, or pass a store from `bigclust ingest`."
+)
 
 
 def in_one_process(client: "Client") -> bool:
@@ -88,10 +92,10 @@ def require_output(folder: str, marker: str) -> None:
     _demand(partial(_write_probe, folder, marker))
 
 
-def require_data(sources: Iterable[Source], remedy: str = "") -> None:
+def require_data(sources: Iterable[Source]) -> None:
     stored = [source for source in sources if isinstance(source, Stored)]
     try:
-        _demand(partial(_read_probe, stored, remedy or "Put it where all workers reach it by the same path."))
+        _demand(partial(_read_probe, stored))
     except InputError:
         for source in stored:
             source.read(0, 1)  # If this fails too, the data is at fault and not the worker.
@@ -143,7 +147,7 @@ def _write_probe(folder: str, marker: str) -> str | None:
     return None
 
 
-def _read_probe(sources: list[Stored], remedy: str) -> str | None:
+def _read_probe(sources: list[Stored]) -> str | None:
     for source in sources:
         try:
             store = getattr(getattr(getattr(source, "whole", source), "array", None), "store", None)
@@ -151,5 +155,5 @@ def _read_probe(sources: list[Stored], remedy: str) -> str | None:
                 root.stat()  # Where absent chunks are allowed, reading would not tell.
             source.read(0, 1)
         except Exception as error:
-            return f"cannot read the data ({type(error).__name__}: {error}). {remedy}"
+            return f"cannot read the data ({type(error).__name__}: {error}). {_REMEDY}"
     return None

@@ -43,7 +43,7 @@ _PLACE_NAME = re.compile(rf"{_CODE}|{_AXES}(pos|position|location|coord) {_AXES}
 
 
 @dataclass(frozen=True)
-class ContextColumn:
+class SetAside:
     name: str
     reason: str
 
@@ -57,7 +57,7 @@ def set_context_aside(dataset: Dataset) -> Dataset:
     return replace(dataset, notes=(*dataset.notes, note))
 
 
-def find_context(dataset: Dataset) -> list[ContextColumn]:
+def find_context(dataset: Dataset) -> list[SetAside]:
     """Among the scalar columns that the user has put in no group."""
     source = dataset.source
     free = [at for group in dataset.groups if group.name == group.kind == "scalars" for at in group.columns]
@@ -69,7 +69,7 @@ def find_context(dataset: Dataset) -> list[ContextColumn]:
         reasons |= _unrelated(source, others, set(free))
     if len(reasons) == source.n_columns:  # Then the places themselves are what is to be clustered.
         return []
-    return [ContextColumn(source.names[at], reasons[at]) for at in sorted(reasons)]
+    return [SetAside(source.names[at], reasons[at]) for at in sorted(reasons)]
 
 
 def names_a_place(name: str) -> bool:

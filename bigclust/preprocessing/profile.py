@@ -12,7 +12,7 @@ from bigclust.kernels.columns import add_powers
 
 
 @dataclass
-class Profile:
+class PowerSums:
     """For each column, the sums of the powers 0 to 4 of its values' offsets from an origin."""
 
     origin: np.ndarray
@@ -43,17 +43,17 @@ class Profile:
         return np.divide(central[2] ** 2, central[4], out=self.counts.copy(), where=central[4] > 0)
 
 
-class ProfileColumns(Statistic[Profile]):
+class ProfileColumns(Statistic[PowerSums]):
     """Missing values that a block still holds are passed over."""
 
-    def measure(self, block: Block) -> Profile:
+    def measure(self, block: Block) -> PowerSums:
         # The origin is one of the column's own values, so a constant column's variance is exactly zero.
-        profile = Profile(np.zeros(block.values.shape[1]), np.zeros((5, block.values.shape[1])))
+        profile = PowerSums(np.zeros(block.values.shape[1]), np.zeros((5, block.values.shape[1])))
         add_powers(block.values, profile.origin, profile.powers)
         return profile
 
-    def merge(self, parts: Sequence[Profile]) -> Profile:
+    def merge(self, parts: Sequence[PowerSums]) -> PowerSums:
         counts, origins = np.array([part.counts for part in parts]), np.array([part.origin for part in parts])
         origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
-        powers = Profile(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
-        return Profile(origin, added(list(powers.swapaxes(0, 1))))
+        powers = PowerSums(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
+        return PowerSums(origin, added(list(powers.swapaxes(0, 1))))

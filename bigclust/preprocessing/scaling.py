@@ -16,7 +16,7 @@ from bigclust.engine.sampling import DrawBernoulli
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.profile import Profile, ProfileColumns
+from bigclust.preprocessing.profile import PowerSums, ProfileColumns
 from bigclust.preprocessing.tails import find_tails, present, spread_of
 from bigclust.preprocessing.whitening import WIDE, find_whitening
 from bigclust.text import listed
@@ -125,7 +125,7 @@ def decide_scaling(
 
 
 def _by_group(
-    groups: Sequence[FeatureGroup], scales: Sequence[str], profile: Profile, sample: np.ndarray
+    groups: Sequence[FeatureGroup], scales: Sequence[str], profile: PowerSums, sample: np.ndarray
 ) -> tuple[Scaling, np.ndarray]:
     """The scaling before the groups are weighted, and the variances that it leaves."""
     by_scale, embeddings = defaultdict[str, list[int]](list), []
@@ -145,7 +145,7 @@ def _by_group(
 
 
 def _by_column(
-    by_scale: Mapping[str, list[int]], profile: Profile, sample: np.ndarray
+    by_scale: Mapping[str, list[int]], profile: PowerSums, sample: np.ndarray
 ) -> tuple[Scaling, np.ndarray]:
     """The scaling of each column on its own, and the variances that it leaves."""
     offset, spread, variances = profile.means, np.sqrt(profile.variances), profile.variances
@@ -189,7 +189,7 @@ def _weights(groups: Sequence[FeatureGroup], given: Mapping[str, float]) -> np.n
     return np.array([given.get(name, 1.0) for name in names])
 
 
-def _column_notes(source: Source, profile: Profile, tails: Tails | None) -> list[str]:
+def _column_notes(source: Source, profile: PowerSums, tails: Tails | None) -> list[str]:
     few = (profile.rows_behind_variance < _FEW_ROWS) & (profile.counts > 20 * _FEW_ROWS)
     logs, both_sides = np.zeros((2, source.n_columns), bool)
     if tails:

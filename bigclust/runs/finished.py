@@ -76,11 +76,11 @@ class FinishedRun(StoredRun):
         return training_set(self)
 
     @cached_property
-    def votes(self) -> first_release.Votes | None:
+    def votes(self) -> first_release.StoredVotes | None:
         """The first release's classifier, which holds until a label is added."""
         if any(act.time for act in self.acts) or files.exists(f"{self.location}/{CLASSIFIER}"):
             return None
-        votes = first_release.Votes.load(self.location)
+        votes = first_release.StoredVotes.load(self.location)
         had_classes = self.summary.classification or self.summary.get("classes")
         if votes is None and had_classes and self.is_first_release:
             raise lost(f"{self.location}/{first_release.VOTES}")

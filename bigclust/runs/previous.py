@@ -97,7 +97,9 @@ class PreviousRun:
                 able = and_more([each for each in NAMES if method_named(each).refit])
                 raise InputError(f"--from applies to {able}, not to {name}. Make a fresh run.")
         if method != old and (method_named(old).chooses_k or method_named(method).chooses_k):
-            raise InputError(f"--from keeps the earlier run's method, {old}. Omit --method.")
+            raise InputError(
+                f"--from keeps the earlier run's method, {old}, and cannot use {method}. Omit --method."
+            )
         if list(ks) not in ([], [k]):
             raise InputError(f"--from keeps the earlier run's {k} clusters. Omit -k.")
         if fixed := _FIXED & named:

@@ -15,6 +15,7 @@ from bigclust.writers.batches import Batches
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
+_ROWS_IN_A_MESSAGE = 256  # It fits a socket's buffer, so the server loads one while the next is encoded.
 _KINDS = ("postgresql", "duckdb", "sqlite")
 # As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
 _TYPES = {
@@ -89,7 +90,8 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> 
             elif kind == "duckdb":
                 _insert_into_duckdb(cursor, table, rows.cast(schema, safe=False))
             else:  # a binary COPY
-                cursor.adbc_ingest(table[1], rows.cast(schema, safe=False), "append", db_schema_name=table[0])
+                pieces = rows.cast(schema, safe=False).to_reader(_ROWS_IN_A_MESSAGE)
+                cursor.adbc_ingest(table[1], pieces, "append", db_schema_name=table[0])
             written += len(rows)
     return written
 

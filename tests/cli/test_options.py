@@ -373,6 +373,8 @@ def scheduler():
 
 
 def on_a_cluster(command, given):
+    if command == "export":  # The workers write a folder of Parquet files.
+        return Trial(given, "-o out/")
     return Trial(given, data="images" if command == "ingest" else "table.csv")
 
 

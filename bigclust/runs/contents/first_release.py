@@ -39,7 +39,7 @@ def upgraded_summary(saved: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Votes:
+class StoredVotes:
     """Each subcluster's class, by the majority of its labels."""
 
     classes: list[str]
@@ -49,8 +49,8 @@ class Votes:
     format_version: int = _VERSION
 
     @staticmethod
-    def load(run: str) -> "Votes | None":
-        return storage.read_as(Votes, f"{run}/{VOTES}", _VERSION)
+    def load(run: str) -> "StoredVotes | None":
+        return storage.read_as(StoredVotes, f"{run}/{VOTES}", _VERSION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class VoteDecider:
     classes: list[str]
     serious: np.ndarray
     labels: RowLabels
-    votes: Votes
+    votes: StoredVotes
 
     def decide(self, rows: np.ndarray, located: Located, truth: np.ndarray) -> Decisions:
         votes, count = self.votes, len(self.votes.winners)

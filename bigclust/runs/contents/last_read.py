@@ -33,7 +33,7 @@ FindSubclusters = Callable[[Picks, np.ndarray], Subclusters]
 
 
 @dataclass(frozen=True)
-class Gathered:
+class LastRead:
     sketch: Sketch
     picked: dict[str, Picks]  # by the names of `Sampler.statistics`
     unfamiliar: np.ndarray  # rows by cluster
@@ -51,7 +51,7 @@ def write_and_gather(
     truth_classes: list[str],
     similarity: Similarity | None = None,
     alongside: tuple[Statistic[Any], ...] = (),
-) -> Gathered:
+) -> LastRead:
     """Fill `rows.zarr`. A prediction passes its run's `similarity`. Statistics `alongside` share the read."""
     picking, k = sampler.statistics(), sampler.centres.n_clusters
     wanted: dict[str, Statistic[Any]] = {**picking, **_writers(group, rows, dataset, sampler)}
@@ -89,7 +89,7 @@ def write_and_gather(
         np.bincount(labels.codes[0], labels.counts, k).astype(np.int64),
     )
     context = replace(context, subclusters=places) if context else None
-    return Gathered(sketch, picked, by_cluster[:, 1], by_cluster.sum(axis=1), context, results[len(wanted) :])
+    return LastRead(sketch, picked, by_cluster[:, 1], by_cluster.sum(axis=1), context, results[len(wanted) :])
 
 
 def _writers(group: zarr.Group, rows: Rows, dataset: Dataset, sampler: Sampler) -> dict[str, WriteRows]:

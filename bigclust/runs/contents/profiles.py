@@ -8,7 +8,7 @@ import numpy as np
 from bigclust.classes.picks import Picks
 from bigclust.classes.summary import Example, FarGroup, NewGroup, Profile
 from bigclust.classes.traits import far_groups, traits
-from bigclust.runs.contents.last_read import Gathered
+from bigclust.runs.contents.last_read import LastRead
 from bigclust.runs.finished import FinishedRun
 from bigclust.runs.labels.classification import EXAMPLES, best_examples, examples_of
 from bigclust.runs.labels.review_lists import ReviewLists
@@ -16,7 +16,7 @@ from bigclust.runs.labels.review_lists import ReviewLists
 _GROUP_EXAMPLES = 8  # A new kind is judged by these alone.
 
 
-def profiles_of(run: FinishedRun, gathered: Gathered, names: Sequence[str]) -> list[Profile]:
+def profiles_of(run: FinishedRun, gathered: LastRead, names: Sequence[str]) -> list[Profile]:
     kept, reference, model = run.sketch.kept, run.reference, run.model
     apart = traits(model.centres, reference.features, model.preparation, names)
     sorts: Mapping[str, Picks] = {sort: gathered.picked[sort] for sort in ("borderline", "distant")}
@@ -45,7 +45,7 @@ def _by_cluster(examples: Sequence[Example]) -> dict[int, list[Example]]:
     return found
 
 
-def far_groups_of(run: FinishedRun, gathered: Gathered) -> list[FarGroup]:
+def far_groups_of(run: FinishedRun, gathered: LastRead) -> list[FarGroup]:
     kept, embedding = run.sketch.kept, run.sketch.embedding
     sample, centres = kept[kept.stands_for > 0], embedding.apply(run.model.centres).astype(np.float32)
     usual = float(np.median(np.linalg.norm(sample.coordinates - centres[sample.clusters], axis=1)))

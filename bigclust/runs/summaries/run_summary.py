@@ -8,7 +8,7 @@ from bigclust.classes.summary import (
     ClassChanges,
     Classification,
     FarGroup,
-    Labelling,
+    LabelsAdded,
     NewGroup,
     Profile,
     ReviewFile,
@@ -96,7 +96,7 @@ class Concluded(Summary, Provenance):
     classification: Classification | None = field(default_factory=_null)
     review: ReviewFile | None = None  # the rows that teach most
     other_reviews: dict[str, ReviewFile] = field(default_factory=dict)  # serious, new, audit, suspects
-    labelling: Labelling | None = None
+    labelling: LabelsAdded | None = None
     n_acts: int | None = None  # how many of those in labels.json this takes into account
     causes: list[Cause] = field(default_factory=list)
     timeline: Timeline | None = None
