@@ -21,6 +21,7 @@ _STARTS = (
     (6.0, 0.8),
 )  # Rates inside and outside, from which a wide and a narrow range are sought.
 _STEPS = 3
+_USUAL = 0.8  # Values that more of the other defects have too, as a rare flag's 0, point at nothing.
 _PLAINER = 1.05  # "Camera 3" is put before the band that it sees, unless the band fits clearly better.
 
 
@@ -77,7 +78,8 @@ def scan_values(groups: Groups, each: Categories, needed: float) -> Iterator[Can
         values = order[group, : best + 1]
         chosen = np.isin(np.arange(count), values)
         is_likely = evidence[group, best] - choices[best] > needed
-        if is_likely and stands_out(group, table @ chosen, groups.sizes):
+        is_telling = rest[group, best] <= _USUAL * rest[group, -1]
+        if is_likely and is_telling and stands_out(group, table @ chosen, groups.sizes):
             pattern = values_pattern(each.column, [each.names[at] for at in values])
             inside = partial(_rows_in, each.codes, chosen)
             describe = partial(lambda pattern, *_: pattern, pattern)
