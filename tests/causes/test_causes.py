@@ -302,3 +302,9 @@ def test_parts_against_plain_oracles():
     sizes = random.integers(0, 900, 20)
     assert (sampling_rates(sizes, 3000) * sizes).sum() == pytest.approx(3000)
     assert (sampling_rates(sizes, sizes.sum()) == 1).all()
+
+
+def test_lacking_a_rare_flag_is_no_lead():
+    frame = strip()
+    is_flagged = (frame["kind"] != 0) & (np.random.default_rng(0).random(len(frame)) < 0.1)
+    assert not causes_of(frame.assign(flag=is_flagged.astype(int)), by=("flag",))
