@@ -64,6 +64,7 @@ class Classifier:
     has_labels: np.ndarray  # by subcluster: whether its cluster has
     majority: np.ndarray  # by subcluster: the class of most of its labelled rows, if two agree, or -1
     shares: np.ndarray  # of the classes among the points
+    coverage: float  # the chance that a cluster without labels is of a class that has some
 
     @classmethod
     def fit(
@@ -102,6 +103,7 @@ class Classifier:
             has_labels,
             majority,
             counts / counts.sum(),
+            _coverage(families[places], training.classes),
         )
 
     def scores(self, rows: Located) -> tuple[np.ndarray, np.ndarray]:
@@ -119,6 +121,8 @@ class Classifier:
         is_vouched_for = self.has_labels[rows.subclusters] & (rows.novelty <= _FAR)
         chances = _softmax(scores, self.sharpness)
         chances[:, self.shares == 0] = 0
+        bare = np.flatnonzero(~self.has_labels[rows.subclusters])
+        chances[bare] *= self.coverage / np.maximum(chances[bare].max(axis=1, keepdims=True), self.coverage)
         return chances, ~is_vouched_for & (least > self.reach[rows.subclusters])
 
 
@@ -127,6 +131,12 @@ def _softmax(scores: np.ndarray, sharpness: float) -> np.ndarray:
     best = scores.max(axis=1, keepdims=True, initial=0)
     powers = np.exp(np.maximum(sharpness * (scores - best), -30))
     return powers / (powers.sum(axis=1, keepdims=True) + np.exp(-sharpness * best))
+
+
+def _coverage(clusters: np.ndarray, classes: np.ndarray) -> float:
+    """Good and Turing's estimate: while each labelled cluster brings a new class, the next one will too."""
+    commonest = [np.bincount(classes[clusters == cluster]).argmax() for cluster in np.unique(clusters)]
+    return 1 - np.count_nonzero(np.bincount(commonest) == 1) / (len(commonest) + 1)
 
 
 def _majority(rows: Training, n_subclusters: int, n_classes: int) -> np.ndarray:
