@@ -38,14 +38,32 @@ def photograph_patches():
     return np.concatenate([_patches(image.mean(axis=2), 1) for image in load_sample_images().images])
 
 
-def neu_patches(stride=3):
-    """8 x 8 patches of the NEU steel defect images, in class order: 7.6 million rows at stride 3."""
+def _neu_images():
+    """The 1,800 NEU steel defect images, in class order."""
     from PIL import Image
 
     with zipfile.ZipFile(PUBLIC / "raw" / "neu_images.zip") as archive:
         names = sorted(name for name in archive.namelist() if name.endswith(".jpg"))
-        images = [np.asarray(Image.open(io.BytesIO(archive.read(name))).convert("L")) for name in names]
-    return np.concatenate([_patches(image, stride) for image in images])
+        return [Image.open(io.BytesIO(archive.read(name))).convert("L") for name in names]
+
+
+def neu_patches(stride=3):
+    """8 x 8 patches of the NEU images: 7.6 million rows at stride 3."""
+    return np.concatenate([_patches(np.asarray(image), stride) for image in _neu_images()])
+
+
+def neu_tokens():
+    """DINOv2-small's 256 patch tokens of each NEU image at 224 pixels. It needs torch and transformers."""
+    import torch
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval().to(torch.bfloat16)
+    pixels = np.stack([image.resize((224, 224)) for image in _neu_images()])[:, None]
+    mean, deviation = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    with torch.inference_mode():
+        batches = (((batch - mean) / deviation).bfloat16() for batch in torch.from_numpy(pixels).split(12))
+        tokens = torch.cat([model(batch).last_hidden_state[:, 1:] for batch in batches])
+    return tokens.flatten(0, 1).float().numpy()
 
 
 def public(name, dtype="f8"):
@@ -60,6 +78,7 @@ MATRICES = {
     "patches 532k x 64": photograph_patches,
     "NEU patches 1.1M x 64": lambda: neu_patches(8),
     "NEU patches 7.6M x 64": neu_patches,
+    "NEU tokens 461k x 384": neu_tokens,
     "Fashion-MNIST 60k x 784": lambda: public("fashion_mnist_train", "f4"),
     "birch1 100k x 2": lambda: public("birch1"),
     "steel plates 1941 x 27": lambda: public("steel_plates_zscore"),
