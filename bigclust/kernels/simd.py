@@ -28,7 +28,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _operation(typer: Callable[..., Any]) -> Any:
+def operation(typer: Callable[..., Any]) -> Any:
     """An intrinsic from a function of the argument types that returns (result type, code emitter)."""
 
     def define(_: Any, *arguments: Any) -> Any:
@@ -42,7 +42,7 @@ def _operation(typer: Callable[..., Any]) -> Any:
     return intrinsic(define)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any, target: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, position: Any, target: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [position]), context.get_value_type(target).as_pointer())
 
@@ -55,14 +55,14 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(function, vectors)
 
 
-def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
     order = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
     return builder.shuffle_vector(vector, vector, order)
 
 
-def _repeat(builder: Any, value: Any, count: int) -> Any:
+def repeat(builder: Any, value: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, ir.IntType(32)(0))
-    return _shuffle(builder, first, [0] * count)
+    return shuffle(builder, first, [0] * count)
 
 
 def _lower(builder: Any, a: Any, b: Any) -> Any:
@@ -72,25 +72,25 @@ def _lower(builder: Any, a: Any, b: Any) -> Any:
 def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
     while (half := vector.type.count // 2) > 0:
         low, high = range(half), range(half, 2 * half)
-        vector = combine(_shuffle(builder, vector, low), _shuffle(builder, vector, high))
+        vector = combine(shuffle(builder, vector, low), shuffle(builder, vector, high))
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
-@_operation
+@operation
 def lanes(array: Any) -> Any:
     """How many of the array's elements make a vector, as a constant."""
     return types.intp, lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
 
 
-@_operation
+@operation
 def load(array: Any, position: Any) -> Any:
     vector = Vector(array.dtype)
     return vector, lambda context, builder, a, i: builder.load(
-        _address(context, builder, array, a, i, vector), align=1
+        address(context, builder, array, a, i, vector), align=1
     )
 
 
-@_operation
+@operation
 def load_some(array: Any, position: Any, count: Any, like: Any) -> Any:
     """Up to `count` elements, then zeros, widened to the type of the array `like`."""
     result = Vector(like.dtype)
@@ -99,129 +99,134 @@ def load_some(array: Any, position: Any, count: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, a: Any, i: Any, n: Any, _: Any) -> Any:
         word = ir.IntType(32)
         numbers = ir.Constant(ir.VectorType(word, result.lanes), list(range(result.lanes)))
-        wanted = builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(n, word), result.lanes))
+        wanted = builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(n, word), result.lanes))
         zeros = context.get_value_type(stored)([0.0] * result.lanes)
-        address = _address(context, builder, array, a, i, stored)
-        signature = ir.FunctionType(zeros.type, [address.type, word, wanted.type, zeros.type])
+        start = address(context, builder, array, a, i, stored)
+        signature = ir.FunctionType(zeros.type, [start.type, word, wanted.type, zeros.type])
         name = f"llvm.masked.load.v{result.lanes}f{array.dtype.bitwidth}.p0"
         function = cgutils.get_or_insert_function(builder.module, signature, name)
-        values = builder.call(function, [address, word(1), wanted, zeros])
+        values = builder.call(function, [start, word(1), wanted, zeros])
         return builder.fpext(values, context.get_value_type(result))
 
     return result, emit
 
 
-@_operation
+@operation
 def load_wide(array: Any, position: Any) -> Any:
     """Eight elements of either float type, as a vector of float64."""
     wide = Vector(types.float64)
 
     def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
         stored = builder.load(
-            _address(context, builder, array, a, i, Vector(array.dtype, wide.lanes)), align=1
+            address(context, builder, array, a, i, Vector(array.dtype, wide.lanes)), align=1
         )
         return builder.fpext(stored, context.get_value_type(wide))
 
     return wide, emit
 
 
-@_operation
+@operation
 def store(array: Any, position: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, a: Any, i: Any, v: Any) -> Any:
-        builder.store(v, _address(context, builder, array, a, i, vector), align=1)
+        builder.store(v, address(context, builder, array, a, i, vector), align=1)
         return context.get_dummy_value()
 
     return types.none, emit
 
 
-@_operation
+@operation
 def element(array: Any, position: Any) -> Any:
     """Like indexing, without the test for a negative position that would slow a hot loop."""
     return array.dtype, lambda context, builder, a, i: builder.load(
-        _address(context, builder, array, a, i, array.dtype)
+        address(context, builder, array, a, i, array.dtype)
     )
 
 
-@_operation
+@operation
 def put(array: Any, position: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, a: Any, i: Any, x: Any) -> Any:
-        target = _address(context, builder, array, a, i, array.dtype)
+        target = address(context, builder, array, a, i, array.dtype)
         builder.store(context.cast(builder, x, value, array.dtype), target)
         return context.get_dummy_value()
 
     return types.none, emit
 
 
-@_operation
+@operation
 def prefetch(array: Any, position: Any) -> Any:
     """Start fetching a cache line. A position past the end is harmless."""
 
     def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
-        address, word = _address(context, builder, array, a, i, types.uint8), ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        line, word = address(context, builder, array, a, i, types.uint8), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [line.type, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(2), word(1)])  # to read, into L2, as data
+        builder.call(function, [line, word(0), word(2), word(1)])  # to read, into L2, as data
         return context.get_dummy_value()
 
     return types.none, emit
 
 
-@_operation
+@operation
 def splat(array: Any, value: Any) -> Any:
     """A vector of the array's type with the value in every lane."""
     vector = Vector(array.dtype)
-    return vector, lambda context, builder, _, x: _repeat(
+    return vector, lambda context, builder, _, x: repeat(
         builder, context.cast(builder, x, value, array.dtype), vector.lanes
     )
 
 
-@_operation
+@operation
 def plus(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: builder.fadd(x, y)
 
 
-@_operation
+@operation
 def minus(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: builder.fsub(x, y)
 
 
-@_operation
+@operation
 def times(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: builder.fmul(x, y)
 
 
-@_operation
+@operation
 def multiply_add(a: Any, b: Any, c: Any) -> Any:
     """a * b + c, fused where the CPU can."""
     return a, lambda _, builder, *vectors: _call(builder, "fmuladd", *vectors)
 
 
-@_operation
+@operation
 def root(vector: Any) -> Any:
     return vector, lambda _, builder, v: _call(builder, "sqrt", v)
 
 
-@_operation
+@operation
+def rounded(vector: Any) -> Any:
+    return vector, lambda _, builder, v: _call(builder, "rint", v)
+
+
+@operation
 def lower(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: _lower(builder, x, y)
 
 
-@_operation
+@operation
 def higher(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y)
 
 
-@_operation
+@operation
 def smallest(vector: Any) -> Any:
     return vector.dtype, lambda _, builder, v: _fold(builder, v, lambda a, b: _lower(builder, a, b))
 
 
-@_operation
+@operation
 def total(vector: Any) -> Any:
     return vector.dtype, lambda _, builder, v: _fold(builder, v, builder.fadd)
 
 
-@_operation
+@operation
 def at_most(a: Any, b: Any) -> Any:
     """A mask with a bit set for each lane where a <= b."""
     return types.intp, lambda context, builder, x, y: builder.zext(
@@ -230,6 +235,6 @@ def at_most(a: Any, b: Any) -> Any:
     )
 
 
-@_operation
+@operation
 def first_lane(mask: Any) -> Any:
     return mask, lambda _, builder, bits: builder.cttz(bits, ir.IntType(1)(0))
