@@ -22,7 +22,7 @@ import pyarrow as pa
 import bigclust
 from bigclust import export
 from bigclust.data.database import Database
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/databases"))
 from postgres_server import running_postgres

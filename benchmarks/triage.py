@@ -31,9 +31,9 @@ from timing import table_head, table_row
 import bigclust
 from bigclust.classes.decisions import names_of
 from bigclust.classes.labels import Act
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.recording import record
-from bigclust.runs.labels.review_lists import ReviewLists
+from bigclust.runs.classification.review_lists import ReviewLists
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.labels.append import record
 
 TUNED_ON = ("neu", "steel_plates", "mill", "fashion_mnist_train", "letter")
 OTHERS = ("neu_hist48", "digits", "wdbc", "ecoli")

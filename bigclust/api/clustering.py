@@ -7,7 +7,7 @@ from bigclust.api.conclude import OUTPUTS, conclude_run
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, preflight
 from bigclust.classes.options import ClassOptions
-from bigclust.classes.picks import sampling_rate
+from bigclust.classes.sampling import sampling_rate
 from bigclust.data.model import Model
 from bigclust.data.source import InMemory
 from bigclust.engine.census import Census, SkipLimit
@@ -24,14 +24,14 @@ from bigclust.preprocessing.options import Preprocessing
 from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
 from bigclust.records import plain
 from bigclust.report import text
-from bigclust.runs.as_data import open_data
 from bigclust.runs.contents.levels import LEVELS_FILE, save_levels
+from bigclust.runs.features import MATRIX, keep_matrix
+from bigclust.runs.folder.manifest import FEATURES
+from bigclust.runs.folder.staging import JobFolder
+from bigclust.runs.inputs import open_data
 from bigclust.runs.job import carry_out, settings_of
-from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.origin import MATRIX, keep_matrix
-from bigclust.runs.previous import PreviousRun
-from bigclust.runs.record import FEATURES
-from bigclust.runs.summaries.run_summary import Clustered, RunSummary
+from bigclust.runs.previous_run import PreviousRun
+from bigclust.runs.summaries.run_summary import ClusteringSummary, RunSummary
 from bigclust.runs.summaries.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
 from bigclust.selection.sweep import judge
@@ -95,7 +95,7 @@ class ClusteringJob:
             save_levels(folder.claim(LEVELS_FILE), fitted, model)
         if isinstance(dataset.source, InMemory):
             keep_matrix(folder.claim(MATRIX), dataset.source)
-        summary = Clustered.joining(
+        summary = ClusteringSummary.joining(
             Shape.of(dataset),
             Provenance.of_job(options.X, self.settings),
             sweep,

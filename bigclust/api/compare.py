@@ -5,7 +5,6 @@ import tempfile
 import numpy as np
 
 from bigclust.api.options import CompareOptions
-from bigclust.api.scratch import open_with_scratch
 from bigclust.data import files
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.rows import Rows
@@ -21,8 +20,9 @@ from bigclust.report import retrieval_text
 from bigclust.report.comparison_plots import draw
 from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
 from bigclust.retrieval.curves import LEVELS
+from bigclust.runs.folder.staging import JobFolder
+from bigclust.runs.inputs import open_with_scratch
 from bigclust.runs.job import carry_out, settings_of, supervised
-from bigclust.runs.job_folder import JobFolder
 from bigclust.runs.summaries.retrieval_summary import ComparisonSummary
 from bigclust.runs.summaries.summary import Provenance, Shape
 from bigclust.validity.labels import StoredLabels

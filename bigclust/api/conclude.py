@@ -14,10 +14,8 @@ from bigclust.api.results import OUTPUTS as OUTPUTS
 from bigclust.api.results import conclude
 from bigclust.causes.find import find_causes
 from bigclust.classes.embedding import Embedding
-from bigclust.classes.labels import Inheritance
-from bigclust.classes.picks import Picks
-from bigclust.classes.sampling import Sampler
-from bigclust.classes.serious import check_serious, serious_classes
+from bigclust.classes.labels import Inheritance, check_serious, serious_classes
+from bigclust.classes.sampling import Picks, Sampler
 from bigclust.classes.subclusters import Subclusters, divide
 from bigclust.data import files
 from bigclust.data.feature_store import FeatureStore, column_named, is_feature_store
@@ -33,7 +31,6 @@ from bigclust.ingest.options import Reading
 from bigclust.kmeans.centres import Centres
 from bigclust.methods.method import labelling_of
 from bigclust.options import Names
-from bigclust.runs.as_data import is_run
 from bigclust.runs.contents import array_files
 from bigclust.runs.contents.last_read import LastRead, write_and_gather
 from bigclust.runs.contents.pictures import with_relative_pictures
@@ -41,16 +38,17 @@ from bigclust.runs.contents.profiles import far_groups_of, profiles_of
 from bigclust.runs.contents.row_isolation import write_row_isolation
 from bigclust.runs.contents.rows_store import RowsStore, writing_rows
 from bigclust.runs.contents.sketch import CONTEXT, INHERITED, REFERENCE, SKETCH, Reference
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.labels import inheriting
-from bigclust.runs.labels.label_log import read_acts
-from bigclust.runs.previous import PreviousRun
-from bigclust.runs.record import LABELS, MODEL, ROWS
-from bigclust.runs.summaries.run_summary import ClassedCluster, Clustered, Concluded, RunSummary
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import LABELS, MODEL, ROWS
+from bigclust.runs.folder.staging import JobFolder
+from bigclust.runs.inputs import is_run
+from bigclust.runs.labels.inheritance import handed_on, handed_to_part, named_groups, recognised
+from bigclust.runs.labels.log import read_acts
+from bigclust.runs.previous_run import PreviousRun
+from bigclust.runs.summaries.run_summary import ClassedCluster, ClusteringSummary, FolderSummary, RunSummary
 from bigclust.validity.evaluate import study_options, truth_of
 
-S = TypeVar("S", bound=Concluded)
+S = TypeVar("S", bound=FolderSummary)
 
 
 def keeping_holdout_column(options: RunOptions) -> RunOptions:
@@ -75,7 +73,7 @@ def conclude_run(
     rows: Rows,
     model: Model,
     sample: RowSample,
-    clustered: Clustered,
+    clustered: ClusteringSummary,
     previous: PreviousRun | None,
     refit: bool = True,
 ) -> RunSummary:
@@ -116,7 +114,7 @@ def conclude_run(
 
     def find_subclusters(picks: Picks, stands_for: np.ndarray) -> Subclusters:
         own = divide(picks.coordinates, stands_for, picks.clusters, embedding.apply(centres.points), seed)
-        return own.with_groups(inheriting.named_groups(parent), are_new=False) if parent else own
+        return own.with_groups(named_groups(parent), are_new=False) if parent else own
 
     study = study_options(options.exact, options.n_neighbors, seed, options.precision)
     dataset = with_relative_pictures(dataset, folder)
@@ -138,15 +136,15 @@ def conclude_run(
         notes=notes,
         passes=clustered.passes + rows.reads,
     )
-    draft = identified(draft, folder, dataset, options.X, options.part(Reading), seed)
+    draft = with_data_digest(draft, folder, dataset, options.X, options.part(Reading), seed)
     if parent and not refit:
         draft = replace(draft, name=parent.summary.name, data_digest=parent.summary.data_digest)
     reference = Reference.of(sample.values, gathered.sketch.kept, gathered.sizes)
-    run = stored(folder, draft, model, gathered, reference, parent, options.serious, whole)
-    draft = replace(described(run, draft, gathered, names), far_groups=far_groups_of(run, gathered))
+    run = write_contents(folder, draft, model, gathered, reference, parent, options.serious, whole)
+    draft = replace(with_profiles(run, draft, gathered, names), far_groups=far_groups_of(run, gathered))
     if previous and draft.moves:
         draft = replace(draft, moves=replace(draft.moves, classes=previous.class_changes(run)))
-    return finished(folder, run, draft)
+    return write_results(folder, run, draft)
 
 
 def _run_as_data(options: RunOptions) -> FinishedRun | None:
@@ -176,7 +174,9 @@ def _holdout_column(given: str | None, dataset: Dataset) -> str | None:
     return name
 
 
-def identified(draft: S, folder: JobFolder, dataset: Dataset, data: object, reading: Reading, seed: int) -> S:
+def with_data_digest(
+    draft: S, folder: JobFolder, dataset: Dataset, data: object, reading: Reading, seed: int
+) -> S:
     """With the data's name and digest."""
     id = dataset.ids[0] if dataset.ids else None
     same_rows = [folder.identity["data"], dataset.source.n_rows, id, reading.key, reading.sample and seed]
@@ -191,9 +191,9 @@ def identified(draft: S, folder: JobFolder, dataset: Dataset, data: object, read
     )
 
 
-def stored(
+def write_contents(
     folder: JobFolder,
-    draft: Concluded,
+    draft: FolderSummary,
     model: Model,
     gathered: LastRead,
     reference: Reference,
@@ -215,10 +215,10 @@ def stored(
     run = FinishedRun(location, draft, acts, RowsStore(location))
     inheritance = Inheritance.none(sketch.embedding.width)
     if parent:
-        inheritance = inheriting.handed_on(parent, sketch.subclusters)
-        inheritance = replace(inheritance, points=inheriting.recognised(run, inheritance.points))
+        inheritance = handed_on(parent, sketch.subclusters)
+        inheritance = replace(inheritance, points=recognised(run, inheritance.points))
     elif whole:
-        inheritance = inheriting.handed_to_part(whole, run)
+        inheritance = handed_to_part(whole, run)
     if serious:
         present, absent = serious_classes(serious, run.with_inheritance(inheritance).classes)
         inheritance = replace(inheritance, serious=present + absent, serious_since=len(acts))
@@ -226,7 +226,7 @@ def stored(
     return run.with_inheritance(inheritance)
 
 
-def described(run: FinishedRun, draft: S, gathered: LastRead, names: Sequence[str]) -> S:
+def with_profiles(run: FinishedRun, draft: S, gathered: LastRead, names: Sequence[str]) -> S:
     """With the clusters' profiles and causes."""
     draft = replace(draft, profiles=profiles_of(run, gathered, names))
     if not gathered.context:
@@ -235,7 +235,7 @@ def described(run: FinishedRun, draft: S, gathered: LastRead, names: Sequence[st
     return replace(draft, causes=found.causes, timeline=found.timeline, notes=[*draft.notes, *found.notes])
 
 
-def finished(folder: JobFolder, run: FinishedRun, draft: S) -> S:
+def write_results(folder: JobFolder, run: FinishedRun, draft: S) -> S:
     summary, contents = conclude(folder, run, draft)
     for name, content in contents.items():
         files.write(folder.claim(name), content)

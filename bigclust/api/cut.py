@@ -14,9 +14,9 @@ from bigclust.methods import method_named
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
 from bigclust.runs.contents.levels import LEVELS_FILE, load_levels
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.origin import features_of
-from bigclust.runs.previous import PreviousRun
+from bigclust.runs.features import features_of
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.previous_run import PreviousRun
 from bigclust.runs.summaries.run_summary import RunSummary
 from bigclust.text import span
 from bigclust.validity.options import Scoring

@@ -15,11 +15,11 @@ from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
 from bigclust.ingest.where import Condition
 from bigclust.options import takes
-from bigclust.runs.columns import RunColumns
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.export_columns import RunColumns
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import MANIFEST, ROWS, Manifest
 from bigclust.runs.job import supervised
-from bigclust.runs.record import RECORD, ROWS, RunRecord
-from bigclust.runs.summaries.run_summary import Concluded
+from bigclust.runs.summaries.run_summary import FolderSummary
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
@@ -46,8 +46,8 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     >>> bigclust.export("out", "by-coil.xlsx", count_by="coil")
     """
     location = output_location(options.run)
-    record = RunRecord.read(location) or RunRecord()
-    write = _writer(options, [f"{location}/{name}" for name in (RECORD, *record.entries)])
+    record = Manifest.read(location) or Manifest()
+    write = _writer(options, [f"{location}/{name}" for name in (MANIFEST, *record.entries)])
     run = FinishedRun.open(location)
     _spare_the_input(run.summary, options)
     columns = run.columns
@@ -78,14 +78,14 @@ def _read(
     return table.select(names).filter(condition.holds(table))
 
 
-def _confirm(location: str, opened: RunRecord) -> None:
+def _confirm(location: str, opened: Manifest) -> None:
     """Labels may be added meanwhile, as they were read at the start. The rows must be the same."""
-    now = RunRecord.read(location) or RunRecord()
+    now = Manifest.read(location) or Manifest()
     if now.entries.get(ROWS) != opened.entries.get(ROWS):
         raise InputError(f"{public_name(location)} was replaced while it was exported. Export it again.")
 
 
-def _spare_the_input(summary: Concluded, options: ExportOptions) -> None:
+def _spare_the_input(summary: FolderSummary, options: ExportOptions) -> None:
     """Results lack the measurements, so they never take the place of the file or table that held them."""
     if options.out is None or summary.data is None:
         return

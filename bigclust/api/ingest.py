@@ -7,7 +7,7 @@ from bigclust.ingest.intake import ingest_any, refuse_idle_formats
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.report import text
-from bigclust.runs.as_data import as_source
+from bigclust.runs.inputs import as_source
 from bigclust.runs.summaries.summary import StoreSummary
 
 

@@ -5,21 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from bigclust.api.results import REVISED, conclude
-from bigclust.classes.labels import Act
-from bigclust.classes.serious import serious_classes
+from bigclust.classes.labels import Act, serious_classes
 from bigclust.classes.summary import LabelsAdded
 from bigclust.errors import InputError
 from bigclust.options import Names
 from bigclust.report import text
 from bigclust.runs.contents import array_files
 from bigclust.runs.contents.sketch import INHERITED
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.folder import Folder, read_summary
-from bigclust.runs.labels import label_log
-from bigclust.runs.labels.label_intake import LabelIntake
-from bigclust.runs.labels.recording import WAIT, require_few_classes, stamped
-from bigclust.runs.record import LABELS
-from bigclust.runs.summaries.run_summary import Concluded
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import LABELS, read_summary
+from bigclust.runs.folder.update import Folder
+from bigclust.runs.labels import log
+from bigclust.runs.labels.append import WAIT, require_few_classes, stamped
+from bigclust.runs.labels.intake import LabelIntake
+from bigclust.runs.summaries.run_summary import FolderSummary
 
 
 def label(
@@ -28,7 +27,7 @@ def label(
     serious: Names | None = None,
     correct: bool = False,
     encoding: str = "utf-8",
-) -> Concluded:
+) -> FolderSummary:
     """Add labels to a run or a prediction, fit its classifier again, and rewrite its report and review lists.
 
     If an id is unknown or a label conflicts with an earlier one, nothing changes.
@@ -74,7 +73,7 @@ def label(
             )
         require_few_classes(later)
         if len(later.acts) > len(before.acts):
-            contents[LABELS] = label_log.to_bytes(later.acts)
+            contents[LABELS] = log.to_bytes(later.acts)
         if intake.run is not before:
             contents[INHERITED] = array_files.to_bytes(later.inheritance)
         labelling = LabelsAdded(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)

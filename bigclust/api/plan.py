@@ -26,8 +26,8 @@ from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.preprocessing.context import names_a_place, set_context_aside
 from bigclust.preprocessing.options import Distances
 from bigclust.preprocessing.scaling import needs_a_read, scales_of, unscaled
-from bigclust.runs.as_data import as_source, open_data
-from bigclust.runs.job_folder import JobFolder
+from bigclust.runs.folder.staging import JobFolder
+from bigclust.runs.inputs import as_source, open_data
 from bigclust.runs.summaries.plan import Disk, Memory, Plan
 from bigclust.selection.sweep import possible, values_of_k
 from bigclust.text import listed

@@ -5,13 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from bigclust.api.conclude import column_names, described, finished, identified, stored
+from bigclust.api.conclude import column_names, with_data_digest, with_profiles, write_contents, write_results
 from bigclust.api.options import PredictOptions
 from bigclust.api.results import OUTPUTS
 from bigclust.causes.find import find_causes_of_new_groups
 from bigclust.classes.new_groups import find_new_groups
-from bigclust.classes.picks import Picks, sampling_rate
-from bigclust.classes.sampling import Sampler
+from bigclust.classes.sampling import Picks, Sampler, sampling_rate
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data import storage
 from bigclust.engine.census import SkipLimit
@@ -24,18 +23,18 @@ from bigclust.methods.method import labelling_of
 from bigclust.options import takes
 from bigclust.preprocessing.options import MissingValues
 from bigclust.report import text
-from bigclust.runs.as_data import open_data
-from bigclust.runs.contents.first_release import VOTES
+from bigclust.runs.contents.format_1 import VOTES
 from bigclust.runs.contents.last_read import write_and_gather
 from bigclust.runs.contents.pictures import with_relative_pictures
 from bigclust.runs.contents.profiles import new_groups_of
 from bigclust.runs.contents.rows_store import writing_rows
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import FEATURES
+from bigclust.runs.folder.staging import JobFolder
+from bigclust.runs.inputs import open_data
 from bigclust.runs.job import carry_out, settings_of
-from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.labels.inheriting import named_groups
-from bigclust.runs.previous import PreviousRun
-from bigclust.runs.record import FEATURES
+from bigclust.runs.labels.inheritance import named_groups
+from bigclust.runs.previous_run import PreviousRun
 from bigclust.runs.summaries.run_summary import ClassedCluster, PredictionSummary
 from bigclust.runs.summaries.summary import Provenance, Shape
 
@@ -125,15 +124,15 @@ def _predict(
         notes=[*dataset.notes, *census.notes(rows.source)],
         passes=dataset.reads + rows.reads,
     )
-    draft = identified(draft, folder, dataset, options.X, options.part(Reading), 0)
+    draft = with_data_digest(draft, folder, dataset, options.X, options.part(Reading), 0)
     if parent.votes:
         storage.write_json(folder.claim(VOTES), parent.votes)
-    run = stored(folder, draft, model, gathered, reference, parent)
-    draft = replace(described(run, draft, gathered, names), new_groups=new_groups_of(run, names))
+    run = write_contents(folder, draft, model, gathered, reference, parent)
+    draft = replace(with_profiles(run, draft, gathered, names), new_groups=new_groups_of(run, names))
     if context := gathered.context:
         groups = run.sketch.subclusters.new_groups(context.subclusters)
         draft = replace(draft, new_group_causes=find_causes_of_new_groups(context, groups))
-    return finished(folder, run, draft)
+    return write_results(folder, run, draft)
 
 
 def _with_new_groups(parent: FinishedRun, sample: Picks, stands_for: np.ndarray) -> Subclusters:

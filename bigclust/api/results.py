@@ -16,8 +16,10 @@ from bigclust.data import files
 from bigclust.errors import InputError
 from bigclust.images.views import THUMBNAIL_SIDE, thumbnail
 from bigclust.report import findings
+from bigclust.runs.classification.review_lists import Purpose, ReviewList, ReviewLists, review_file
+from bigclust.runs.classification.summary import classed_clusters, classification_of
 from bigclust.runs.contents import array_files
-from bigclust.runs.contents.first_release import VOTES
+from bigclust.runs.contents.format_1 import VOTES
 from bigclust.runs.contents.pictures import resolved
 from bigclust.runs.contents.profiles import reclassified, with_present_classes
 from bigclust.runs.contents.sketch import (
@@ -29,17 +31,23 @@ from bigclust.runs.contents.sketch import (
     THUMBNAILS,
     Thumbnails,
 )
-from bigclust.runs.finished import FinishedRun, identity_of
-from bigclust.runs.folder import RUN_FORMAT_VERSION, Folder, read_summary
-from bigclust.runs.labels.classification import classed_clusters, classification_of
-from bigclust.runs.labels.recording import WAIT
-from bigclust.runs.labels.review_lists import Purpose, ReviewList, ReviewLists, review_file
-from bigclust.runs.record import FEATURES, LABELS, MODEL, ROWS, SUMMARY
-from bigclust.runs.summaries.run_summary import Concluded, PredictedClass, PredictionSummary, RunSummary
+from bigclust.runs.finished_run import FinishedRun, identity_of
+from bigclust.runs.folder.manifest import (
+    FEATURES,
+    LABELS,
+    MODEL,
+    ROWS,
+    RUN_FORMAT_VERSION,
+    SUMMARY,
+    read_summary,
+)
+from bigclust.runs.folder.update import Folder
+from bigclust.runs.labels.append import WAIT
+from bigclust.runs.summaries.run_summary import FolderSummary, PredictedClass, PredictionSummary, RunSummary
 from bigclust.text import and_more, counted
 from bigclust.validity.indices import EXTERNAL
 
-S = TypeVar("S", bound=Concluded)
+S = TypeVar("S", bound=FolderSummary)
 REPORT = "report.html"
 REVISED = (SUMMARY, REPORT, CLASSIFIER, INHERITED, THUMBNAILS)
 OUTPUTS = (ROWS, MODEL, FEATURES, SKETCH, REFERENCE, CONTEXT, VOTES, *REVISED[1:])
@@ -144,7 +152,7 @@ def _with_causes(summary: S, lists: ReviewLists, context: ContextSample | None) 
     return replace(summary, causes=found.causes, timeline=found.timeline)
 
 
-def _lists(lists: ReviewLists, summary: Concluded) -> dict[str, ReviewList]:
+def _lists(lists: ReviewLists, summary: FolderSummary) -> dict[str, ReviewList]:
     """By the stems of their files' names."""
     purposes: dict[str, Purpose] = {"review": "teach", "serious": "serious", "new": "new", "audit": "audit"}
     suspects = [each.row for each in summary.classification.suspects] if summary.classification else []
@@ -158,7 +166,7 @@ def _free_name(folder: Folder, stem: str) -> str:
     return next(name for name in names if not folder.has(name) or folder.is_untouched(name))
 
 
-def _remarks(run: FinishedRun, summary: Concluded) -> Iterator[str]:
+def _remarks(run: FinishedRun, summary: FolderSummary) -> Iterator[str]:
     classes, limit = run.classes, run.sketch.most_classes
     if len(classes) > limit:
         yield f"No row is classified: {len(classes):,} classes are more than the limit of {limit:,}."
@@ -179,7 +187,7 @@ def _remarks(run: FinishedRun, summary: Concluded) -> Iterator[str]:
         yield f"{LABELS} holds labels that were given for other data.{advice}"
 
 
-def _thumbnails(run: FinishedRun, summary: Concluded) -> dict[str, bytes]:
+def _thumbnails(run: FinishedRun, summary: FolderSummary) -> dict[str, bytes]:
     """Those that the folder has, and the examples': every list's first before any list's second."""
     lists: list[list[Example]] = [group.examples for group in getattr(summary, "new_groups", ())]
     for sort in ("typical", "serious", "borderline", "distant"):
@@ -199,7 +207,7 @@ def _thumbnails(run: FinishedRun, summary: Concluded) -> dict[str, bytes]:
 
 
 def _report(
-    summary: Concluded, lists: ReviewLists, context: ContextSample | None, pictures: dict[str, bytes]
+    summary: FolderSummary, lists: ReviewLists, context: ContextSample | None, pictures: dict[str, bytes]
 ) -> bytes:
     from bigclust.report.page import Shown, render
 

@@ -13,7 +13,7 @@ from bigclust.methods.options import MethodOptions
 from bigclust.options import takes
 from bigclust.records import plain
 from bigclust.report import plan_text
-from bigclust.runs.previous import PreviousRun
+from bigclust.runs.previous_run import PreviousRun
 from bigclust.runs.summaries.plan import Plan
 from bigclust.runs.summaries.run_summary import RunSummary
 from bigclust.selection.sweep import values_of_k

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from bigclust.api.options import ScoreOptions
-from bigclust.api.scratch import open_with_scratch
 from bigclust.engine.census import SkipLimit
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
@@ -16,6 +15,7 @@ from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.records import plain
 from bigclust.report import text
+from bigclust.runs.inputs import open_with_scratch
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.summary import ScoreSummary, Shape
 from bigclust.validity.evaluate import checked, score_column, study_options

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bigclust.api.options import Searchable, SearchOptions
-from bigclust.api.scratch import open_with_scratch, require_workers_to_read
 from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import Source, is_path
 from bigclust.data.zarr_source import ZarrArray
@@ -25,6 +24,7 @@ from bigclust.preprocessing.scaling import decide_scaling
 from bigclust.report import retrieval_text
 from bigclust.retrieval.lookup import TextColumn, entries_at
 from bigclust.retrieval.ranking import Hits, Rank
+from bigclust.runs.inputs import open_with_scratch, require_workers_to_read
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.retrieval_summary import SearchSummary
 from bigclust.text import listed

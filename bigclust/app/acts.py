@@ -8,7 +8,7 @@ from bigclust.app.lookups import existing, ids_of
 from bigclust.app.requests import ActRequest, GroupKey
 from bigclust.classes.labels import Act, undone
 from bigclust.errors import InputError
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 from bigclust.text import counted, listed, quoted
 
 _LONGEST_NAME = 200  # characters. A longer one was pasted by mistake.

@@ -8,10 +8,11 @@ from bigclust.app.groups import title_of
 from bigclust.app.lookups import Pictures, ids_of
 from bigclust.app.measurements import Measurement, Measurements
 from bigclust.app.requests import GroupKey
+from bigclust.classes.arrays import nearest
 from bigclust.classes.decisions import Decisions, names_of
-from bigclust.classes.subclusters import Located, nearest
+from bigclust.classes.subclusters import Located
 from bigclust.images.views import has_frame
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 _NEIGHBOURS = 12
 

@@ -12,8 +12,8 @@ from bigclust.app.groups import subclusters_of
 from bigclust.app.requests import ColumnFilter, Cursor, Filter, GridRequest
 from bigclust.classes.decisions import codes_of
 from bigclust.errors import InputError
-from bigclust.runs.finished import FinishedRun, Selection
-from bigclust.runs.labels.review_lists import images_of
+from bigclust.runs.classification.review_lists import images_of
+from bigclust.runs.finished_run import FinishedRun, Selection
 from bigclust.text import quoted
 
 PAGE_ROWS = 120

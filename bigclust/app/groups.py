@@ -7,11 +7,11 @@ import numpy as np
 from bigclust.app.lookups import is_of_images, references_of
 from bigclust.app.measurements import Measurement, Measurements
 from bigclust.app.requests import GroupKey, GroupsRequest
+from bigclust.classes.arrays import evenly
 from bigclust.classes.decisions import names_of
-from bigclust.classes.picks import evenly
 from bigclust.errors import InputError
 from bigclust.report.traits import plain_traits
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 _GROUPS_ON_A_PAGE = 24
 _STRIP = 10  # pictures

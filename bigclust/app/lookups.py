@@ -9,9 +9,9 @@ from bigclust.errors import InputError
 from bigclust.images import views
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.retrieval.lookup import TextColumn
+from bigclust.runs.classification.review_lists import images_of
 from bigclust.runs.contents.pictures import resolved
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.review_lists import images_of
+from bigclust.runs.finished_run import FinishedRun
 
 _SMALL_SIDE = 224  # pixels: a card, on a dense screen
 VIEWS: dict[str, Callable[[str], bytes | None]] = {

@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.picks import evenly
+from bigclust.classes.arrays import evenly
 from bigclust.classes.traits import in_own_units
 from bigclust.data.inputs import open_features
 from bigclust.errors import InputError
 from bigclust.retrieval.lookup import entries_at
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.origin import features_of
+from bigclust.runs.features import features_of
+from bigclust.runs.finished_run import FinishedRun
 from bigclust.text import figure
 
 ON_A_CARD, IN_DETAIL = 5, 48  # columns

@@ -9,12 +9,12 @@ import numpy as np
 
 from bigclust.app.lookups import existing
 from bigclust.app.requests import SearchRequest
-from bigclust.classes.picks import evenly
+from bigclust.classes.arrays import evenly
 from bigclust.data.block import Block
 from bigclust.errors import InputError
 from bigclust.kernels.jit import kernel
 from bigclust.retrieval.ranking import Hits, Rank
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 HITS = 360
 _EXAMPLES = 16  # of each sort. Every row is compared with them all.

@@ -19,7 +19,7 @@ from bigclust.app.measurements import Measurements
 from bigclust.app.search import BackgroundSearch, Progress
 from bigclust.app.session import Session
 from bigclust.app.state import About, State, about, state_of
-from bigclust.classes.picks import evenly
+from bigclust.classes.arrays import evenly
 from bigclust.engine.sampling import bottom_k
 from bigclust.errors import InputError
 from bigclust.neighbours.neighbour_map import MOST_ROWS, NeighbourMap

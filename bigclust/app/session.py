@@ -10,13 +10,13 @@ from bigclust.classes.labels import Act
 from bigclust.classes.summary import Classification
 from bigclust.data import files
 from bigclust.errors import InputError
+from bigclust.runs.classification.review_lists import ReviewLists
+from bigclust.runs.classification.summary import classification_of
 from bigclust.runs.contents.sketch import INHERITED
-from bigclust.runs.finished import FinishedRun, identity_of
-from bigclust.runs.labels.classification import classification_of
-from bigclust.runs.labels.label_log import read_acts
-from bigclust.runs.labels.recording import record
-from bigclust.runs.labels.review_lists import ReviewLists
-from bigclust.runs.record import LABELS
+from bigclust.runs.finished_run import FinishedRun, identity_of
+from bigclust.runs.folder.manifest import LABELS
+from bigclust.runs.labels.append import record
+from bigclust.runs.labels.log import read_acts
 
 SOURCE = "review app"
 _QUIET_SECONDS = 10.0  # Writing the report takes seconds, so it waits for a pause in the labelling.

@@ -10,9 +10,9 @@ from bigclust.app.lookups import is_of_images
 from bigclust.app.session import Session
 from bigclust.data.locations import public_name
 from bigclust.report.plots import PALETTE
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.label_log import user
-from bigclust.runs.labels.review_lists import images_of
+from bigclust.runs.classification.review_lists import images_of
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.labels.log import user
 
 _SUGGESTED_VALUES = 200
 _LEAST_AUDIT = 30  # rows. From fewer, the interval is wider than that of cross-validation.

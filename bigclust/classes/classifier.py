@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.classes.picks import Columns
+from bigclust.classes.arrays import Columns
 from bigclust.classes.similarity import Similarity, of_rows, rows_share
 from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.data.axes import serial_blas

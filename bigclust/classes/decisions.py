@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from bigclust.classes.arrays import Columns
 from bigclust.classes.classifier import Classifier
-from bigclust.classes.picks import Columns
 from bigclust.classes.subclusters import Located
 from bigclust.classes.vote import UNKNOWN
 from bigclust.engine.statistic import joined

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.classes.picks import evenly
+from bigclust.classes.arrays import evenly
 from bigclust.data.axes import principal_axes, serial_blas
 
 MOST_COORDINATES = 48  # at two bytes each; further axes did not make the classes more accurate

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bigclust.classes.picks import evenly, members
-from bigclust.classes.subclusters import Regions, nearest
+from bigclust.classes.arrays import evenly, members, nearest
+from bigclust.classes.subclusters import Regions
 
 _FALSE_ALARMS = 0.002  # for a whole prediction, if its rows are like the run's and independent
 _LEAST_EXCESS = 10  # times the run's density. A kind that has only become commoner is a shift, and not new.

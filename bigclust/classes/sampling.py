@@ -1,13 +1,17 @@
 """The rows that a folder keeps at hand, and how the last read picks them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from bigclust.classes.arrays import Columns
 from bigclust.classes.embedding import Embedding
-from bigclust.classes.picks import Lowest, Picks, Ranked, sample_rows
 from bigclust.data.block import Block, Labelling
 from bigclust.data.preparation import distance_from_squared
+from bigclust.engine.rows import Rows
+from bigclust.engine.sampling import bottom_k, bottom_k_by_group
+from bigclust.engine.statistic import Statistic, joined
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.outcome import Clustering
 
@@ -17,6 +21,65 @@ _EXAMPLES, _MOST_EXAMPLES = 3, 6000  # of each sort for a cluster, and for all c
 _FARTHEST_ROWS = 400
 AUDIT_ROWS = 400  # give the accuracy within 5 points at worst
 _LABELLED_ROWS, _LABELLED_OF_RARE_CLASSES = 2000, 500  # what the classifier fits in about a second
+# Enough for a thousand subclusters of a dozen rows, and little enough to pass between workers.
+_SAMPLE_ROWS, _SAMPLE_BYTES = 16_000, 16 << 20
+
+
+@dataclass
+class Picks(Columns):
+    """Rows with what the last read knows of them. `truth` is a class's position, or -1."""
+
+    rows: np.ndarray
+    coordinates: np.ndarray
+    clusters: np.ndarray
+    distances: np.ndarray
+    truth: np.ndarray
+
+
+@dataclass
+class Ranked:
+    picks: Picks
+    keys: np.ndarray
+
+
+def sample_rows() -> int:
+    return _SAMPLE_ROWS
+
+
+def sampling_rate(rows: Rows, usable: int) -> float:
+    return min(_SAMPLE_ROWS, max(1000, _SAMPLE_BYTES // (8 * rows.n_columns))) / usable
+
+
+@dataclass(frozen=True)
+class Lowest(Statistic[Ranked]):
+    """The `count` rows with the lowest finite keys, in order. Ties go to the first.
+
+    With `within`, so many for each value of that field of the picks.
+    """
+
+    describe: Callable[[Block], Picks]
+    key: Callable[[Block], np.ndarray]
+    count: int
+    within: str | None = None
+
+    def measure(self, block: Block) -> Ranked:
+        return self._lowest(self.describe(block), self.key(block))
+
+    def merge(self, parts: Sequence[Ranked]) -> Ranked:
+        return self._lowest(joined([part.picks for part in parts]), joined([part.keys for part in parts]))
+
+    def _lowest(self, picks: Picks, keys: np.ndarray) -> Ranked:
+        if self.within:
+            chosen = bottom_k_by_group(keys, np.maximum(getattr(picks, self.within), 0), self.count)
+        else:
+            chosen = bottom_k(keys, self.count)
+        return Ranked(picks[chosen], keys[chosen])
+
+
+def united(parts: Sequence[Picks]) -> Picks:
+    """Each row once, in order."""
+    whole = joined(parts)
+    return whole[np.unique(whole.rows, return_index=True)[1]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.picks import evenly, members
+from bigclust.classes.arrays import evenly, members
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data.axes import serial_blas
 from bigclust.kernels.jit import kernel

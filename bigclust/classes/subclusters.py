@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.picks import Columns, as_block, members
+from bigclust.classes.arrays import Columns, members
+from bigclust.data.block import Block
 from bigclust.data.randomness import generator
 from bigclust.kernels.jit import kernel
-from bigclust.kernels.tile import squared_distances
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import rough_centres
 
@@ -16,7 +16,6 @@ _MOST, _ROWS_EACH = 768, 4  # Every row is compared with the subclusters of its 
 _ROWS_FOR_VARIANCES = 100  # Variances from fewer rows make the novelty noisy.
 _LEAST_VARIANCE = 1e-3  # of the mean over all coordinates
 UNFAMILIAR_SHARE = 0.01
-_MATRIX_ENTRIES = 1 << 21  # distances in memory at once
 
 
 @dataclass
@@ -113,11 +112,11 @@ class Subclusters:
         if not len(coordinates):
             return np.zeros(0, np.int32)
         if clusters is None:
-            return Centres.at(self.centres[: len(self.clusters)]).labels(as_block(coordinates))
+            return Centres.at(self.centres[: len(self.clusters)]).labels(_as_block(coordinates))
         found = self._edges[clusters].astype(np.int32)
         for cluster, own in enumerate(members(clusters, len(self._edges) - 1)):
             if len(own) and cluster in self._divided:
-                found[own] += self._divided[cluster].labels(as_block(coordinates.take(own, axis=0)))
+                found[own] += self._divided[cluster].labels(_as_block(coordinates.take(own, axis=0)))
         return found
 
     def new_groups(self, places: np.ndarray) -> np.ndarray:
@@ -160,10 +159,14 @@ def divide(
     return replace(divided, regions=Regions(points, weights))
 
 
+def _as_block(values: np.ndarray) -> Block:
+    return Block(0, len(values), values, {})
+
+
 def _kmeans(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     points = rough_centres(values, count, random)
     # A lone row must not make its own surroundings familiar.
-    return points[np.bincount(Centres.at(points).labels(as_block(values)), minlength=count) > 1]
+    return points[np.bincount(Centres.at(points).labels(_as_block(values)), minlength=count) > 1]
 
 
 def _merged(centres: np.ndarray, count: int) -> np.ndarray:
@@ -196,18 +199,3 @@ def _weights(
     oddness = (squares * counts[at] / (sums[at] - squares)).sum(axis=1) * apart
     limit = np.quantile(oddness, 1 - UNFAMILIAR_SHARE, method="inverted_cdf", weights=stands_for)
     return ((counts + 1) / sums / max(1, limit))[parts]
-
-
-def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each query, the positions of its nearest points, in order, and their squared distances."""
-    count, found, squares = min(count, len(points)), [], []
-    height = max(1, _MATRIX_ENTRIES // len(points))
-    for start in range(0, len(queries), height):
-        matrix = squared_distances(queries[start : start + height], points)
-        some = np.argpartition(matrix, count - 1, axis=1)[:, :count]
-        some = np.take_along_axis(
-            some, np.take_along_axis(matrix, some, axis=1).argsort(kind="stable"), axis=1
-        )
-        found.append(some)
-        squares.append(np.take_along_axis(matrix, some, axis=1))
-    return np.concatenate(found), np.concatenate(squares)

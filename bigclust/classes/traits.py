@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bigclust.classes.picks import Picks
+from bigclust.classes.sampling import Picks
 from bigclust.classes.summary import Trait
 from bigclust.data.preparation import Preparation
 from bigclust.kernels.tile import squared_distances

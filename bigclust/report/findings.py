@@ -12,7 +12,7 @@ from bigclust.report.traits import plain_traits
 from bigclust.runs.summaries.run_summary import (
     ClassedCluster,
     ClusterMove,
-    Concluded,
+    FolderSummary,
     PredictionSummary,
     RunSummary,
 )
@@ -32,8 +32,8 @@ class Statement:
     text: str
 
 
-def findings_of(summary: Concluded) -> list[Statement]:
-    parts: list[tuple[str, Callable[[Concluded], Iterator[str]]]] = [
+def findings_of(summary: FolderSummary) -> list[Statement]:
+    parts: list[tuple[str, Callable[[FolderSummary], Iterator[str]]]] = [
         ("kinds", _kinds),
         ("classes", _classes),
         ("serious", _serious),
@@ -46,7 +46,7 @@ def findings_of(summary: Concluded) -> list[Statement]:
     return [Statement(section, text) for section, part in parts for text in part(summary)]
 
 
-def of_run(summary: Concluded) -> list[str]:
+def of_run(summary: FolderSummary) -> list[str]:
     return [finding.text for finding in findings_of(summary)]
 
 
@@ -69,7 +69,7 @@ def _cluster(line: ClassedCluster) -> str:
     return f"cluster {line.cluster}" + (f" ({name})" if name else "")
 
 
-def _kinds(summary: Concluded) -> Iterator[str]:
+def _kinds(summary: FolderSummary) -> Iterator[str]:
     sizes = [line.size for line in summary.clusters if line.size]
     rows, clusters = counted(sum(sizes), "row"), counted(len(sizes), "cluster")
     if not isinstance(summary, RunSummary):
@@ -83,7 +83,7 @@ def _kinds(summary: Concluded) -> Iterator[str]:
         yield f"Found {clusters} in {rows}, of {each} rows each.{_apart(summary)}"
 
 
-def _classes(summary: Concluded) -> Iterator[str]:
+def _classes(summary: FolderSummary) -> Iterator[str]:
     if summary.classification:
         classes = sorted(summary.classification.classes, key=lambda line: -line.predicted)
         if counts := [f"{line.class_} ({line.predicted:,})" for line in classes if line.predicted]:
@@ -110,7 +110,7 @@ def _apart(summary: RunSummary) -> str:
     return ""
 
 
-def _serious(summary: Concluded) -> Iterator[str]:
+def _serious(summary: FolderSummary) -> Iterator[str]:
     results = summary.classification
     if not results or results.serious_rows is None:
         return
@@ -122,13 +122,13 @@ def _serious(summary: Concluded) -> Iterator[str]:
     yield text
 
 
-def most_serious(summary: Concluded) -> list[ClassedCluster]:
+def most_serious(summary: FolderSummary) -> list[ClassedCluster]:
     """The clusters that have rows: those that are mostly serious first, and then the largest."""
     lines = [line for line in summary.clusters if line.size]
     return sorted(lines, key=lambda line: (not (line.seriousness or 0) >= 0.5, -line.size))
 
 
-def _new(summary: Concluded) -> Iterator[str]:
+def _new(summary: FolderSummary) -> Iterator[str]:
     lines = {line.cluster: line for line in summary.clusters}
     arrivals = [
         f"{_cluster(lines[cause.cluster])}, since {to_the_minute(cause.start)}"
@@ -152,7 +152,7 @@ def _new(summary: Concluded) -> Iterator[str]:
         yield f"Unlike anything in the run: {counted(summary.unfamiliar, 'row')} ({percent(share)})."
 
 
-def _causes(summary: Concluded) -> Iterator[str]:
+def _causes(summary: FolderSummary) -> Iterator[str]:
     leads = [cause for cause in summary.causes if cause.same_as_cluster is None and cause.shape != "new"]
     # One sentence for a kind, and a period before the rest, since that names a roll.
     firsts: dict[tuple[int | None, str | None], Cause] = {}
@@ -168,7 +168,7 @@ def _causes(summary: Concluded) -> Iterator[str]:
         yield f"Lead: {subject} {cause.lead} ({shares})."
 
 
-def _changes(summary: Concluded) -> Iterator[str]:
+def _changes(summary: FolderSummary) -> Iterator[str]:
     if isinstance(summary, PredictionSummary):
         yield from _shifts(summary.clusters, summary.columns)
     if not isinstance(summary, RunSummary) or not (moves := summary.moves):
@@ -220,7 +220,7 @@ def _shifts(
     )
 
 
-def _accuracy(summary: Concluded) -> Iterator[str]:
+def _accuracy(summary: FolderSummary) -> Iterator[str]:
     if isinstance(summary, RunSummary) and summary.k > 1:
         unstable = [f"cluster {line.cluster}" for line in summary.separation if line.stability < UNSTABLE]
         if unstable:
@@ -255,7 +255,7 @@ def _accuracy(summary: Concluded) -> Iterator[str]:
         yield f"These rows' labels look wrong: {and_more([each.id for each in results.suspects], 3)}."
 
 
-def next_step(summary: Concluded, folder: str = "OUT") -> Iterator[str]:
+def next_step(summary: FolderSummary, folder: str = "OUT") -> Iterator[str]:
     if (review := summary.review) and review.rows:
         rows = counted(review.rows, "row")
         by_file = f"fill in the {rows} of {review.file} and pass it to 'bigclust label'"

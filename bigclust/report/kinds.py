@@ -8,7 +8,7 @@ from bigclust.causes.summary import Cause, Trend
 from bigclust.classes.summary import Example, Profile
 from bigclust.report.findings import most_serious, name_of
 from bigclust.report.traits import PlainTrait, has_words, plain_traits
-from bigclust.runs.summaries.run_summary import ClassedCluster, Concluded
+from bigclust.runs.summaries.run_summary import ClassedCluster, FolderSummary
 
 _COURSES = {"new": "new", "rise": "rising", "fall": "falling", "burst": "burst"}
 _FACE = 3  # pictures side by side on a card
@@ -47,7 +47,7 @@ class Kind:
 _Key = tuple[int | None, str | None]
 
 
-def _by_kind(summary: Concluded) -> tuple[dict[_Key, list[Cause]], dict[_Key, Trend]]:
+def _by_kind(summary: FolderSummary) -> tuple[dict[_Key, list[Cause]], dict[_Key, Trend]]:
     causes = defaultdict(list)
     # A period leads, since it names a roll, where a set of coils only says where to look.
     for cause in sorted(summary.causes, key=lambda cause: (cause.period is None, -cause.effect)):
@@ -65,7 +65,7 @@ def _traits(profile: Profile, unnamed: Collection[str]) -> list[PlainTrait]:
     return plain_traits(traits)
 
 
-def kinds_of(summary: Concluded) -> list[Kind]:
+def kinds_of(summary: FolderSummary) -> list[Kind]:
     """The clusters: the serious ones first, and then the largest."""
     (causes, trends), profiles = _by_kind(summary), {each.cluster: each for each in summary.profiles}
     layout = summary.layout
@@ -89,7 +89,7 @@ def kinds_of(summary: Concluded) -> list[Kind]:
     ]
 
 
-def classes_of(summary: Concluded) -> list[Kind]:
+def classes_of(summary: FolderSummary) -> list[Kind]:
     """In the same order. A class's anchor has its position in the summary, as its name may be anything."""
     causes, trends = _by_kind(summary)
     kinds = [

@@ -16,7 +16,7 @@ from bigclust.report.kinds import Kind, classes_of, kinds_of
 from bigclust.report.maps import Shown, map_of, places_of
 from bigclust.report.markup import environment
 from bigclust.report.traits import plain_traits
-from bigclust.runs.summaries.run_summary import Concluded, PredictionSummary, RunSummary
+from bigclust.runs.summaries.run_summary import FolderSummary, PredictionSummary, RunSummary
 from bigclust.validity.indices import INDICES, Index
 from bigclust.validity.score import Score
 
@@ -26,7 +26,7 @@ _MOST_CLUSTERS, _MOST_BRANCHES, _MOST_SERIOUS = 2000, 60, 18
 
 
 def render(
-    summary: Concluded,
+    summary: FolderSummary,
     shown: Shown,
     context: ContextSample | None,
     arrays: Mapping[str, np.ndarray],

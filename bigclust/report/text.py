@@ -11,7 +11,7 @@ from bigclust.data.locations import public_name
 from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.report.findings import next_step
 from bigclust.report.kinds import kinds_of
-from bigclust.runs.summaries.run_summary import Concluded, RunSummary
+from bigclust.runs.summaries.run_summary import FolderSummary, RunSummary
 from bigclust.runs.summaries.summary import ScoreSummary, StoreSummary
 from bigclust.text import and_more, counted, figure, percent, printable
 from bigclust.validity.indices import INDICES
@@ -84,7 +84,7 @@ def introduction(summary: _Input, groups: Sequence[GroupScaling] = ()) -> list[s
     return [printable(line) for line in (f"{size}.", *summary.notes)]
 
 
-def _kinds(summary: Concluded, most: int) -> str:
+def _kinds(summary: FolderSummary, most: int) -> str:
     """A line for each cluster. The words at its end are cut to the terminal's width."""
     kinds = kinds_of(summary)
     shown = kinds[:most]
@@ -114,13 +114,15 @@ def _cut(text: str, room: int) -> str:
     return text[: sum(end < room for end in accumulate(map(_width, text)))] + "…"
 
 
-def _findings(summary: Concluded, out: Any) -> list[str]:
+def _findings(summary: FolderSummary, out: Any) -> list[str]:
     """The stored ones cannot name the folder, as it may move. Here the next step does."""
     found = [line for line in summary.findings if not line.startswith("Next: ")]
     return [printable(line) for line in (*found, *next_step(summary, shlex.quote(public_name(str(out)))))]
 
 
-def _one_screen(summary: Concluded, out: Any, groups: Sequence[GroupScaling], ending: Sequence[str]) -> str:
+def _one_screen(
+    summary: FolderSummary, out: Any, groups: Sequence[GroupScaling], ending: Sequence[str]
+) -> str:
     """If it is too long, the longest notes are cut to a line, and then fewer clusters are listed."""
     width = min(_room(), _SCREEN_WIDTH)
     first, *rest = _findings(summary, out) or [""]
@@ -186,17 +188,17 @@ def of_run(summary: RunSummary, out: Any) -> str:
     return _one_screen(summary, out, summary.groups, _choice(summary))
 
 
-def of_prediction(summary: Concluded, out: Any) -> str:
+def of_prediction(summary: FolderSummary, out: Any) -> str:
     return _one_screen(summary, out, (), ())
 
 
-def of_labelling(summary: Concluded, out: Any) -> str:
+def of_labelling(summary: FolderSummary, out: Any) -> str:
     done = summary.labelling
     opening = [f"Added {done.added:,} labels, and wrote report.html again.", *done.notes] if done else []
     return "\n".join([*map(printable, opening), "", *_findings(summary, out), *_classes(summary)])
 
 
-def _classes(summary: Concluded) -> list[str]:
+def _classes(summary: FolderSummary) -> list[str]:
     if not (results := summary.classification):
         return []
     scores = {line.class_: line for line in results.held_out.classes} if results.held_out else {}

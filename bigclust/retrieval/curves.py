@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.kernels.tile import squared_distances
-from bigclust.retrieval.loops import precision_at_each_hit, simulate_feedback
+from bigclust.retrieval.kernels import precision_at_each_hit, simulate_feedback
 from bigclust.retrieval.queries import ColumnSpace, LabelledSample
 
 ROUNDS = 50  # a thousand results: more than anyone would look at

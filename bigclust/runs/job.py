@@ -15,10 +15,9 @@ from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.options import Options
 from bigclust.records import Result, parse
-from bigclust.runs.folder import read_summary
-from bigclust.runs.identity import Fingerprint, Input, fingerprint
-from bigclust.runs.job_folder import AlreadyFinished, JobFolder
-from bigclust.runs.record import FEATURES, Identity
+from bigclust.runs.folder.fingerprint import Fingerprint, Input, fingerprint
+from bigclust.runs.folder.manifest import FEATURES, Identity, read_summary
+from bigclust.runs.folder.staging import AlreadyFinished, JobFolder
 
 R = TypeVar("R", bound=Result)
 _REPORT = "report.html"

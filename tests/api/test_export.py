@@ -10,7 +10,7 @@ from faults import contents
 from oracles import blobs
 
 import bigclust
-from bigclust.runs.columns import RunColumns
+from bigclust.runs.export_columns import RunColumns
 
 VALUES, KINDS = blobs(15)
 FRAME = pd.DataFrame(VALUES, columns=["x", "y"]).assign(

@@ -12,7 +12,7 @@ from oracles import blobs, same_partition
 
 import bigclust
 from bigclust.report import text
-from bigclust.runs.folder import Folder
+from bigclust.runs.folder.update import Folder
 
 VALUES, CLASSES = blobs(100)
 

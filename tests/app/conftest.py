@@ -39,7 +39,7 @@ def long_run(defects, tmp_path_factory):
     """Like a run of millions: most rows are outside its sample, and its arrays have several chunks."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bigclust.engine.output._CHUNK_VALUES", 150)
-        patch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 100)
+        patch.setattr("bigclust.classes.sampling._SAMPLE_ROWS", 100)
         out = tmp_path_factory.mktemp("long") / "run"
         bigclust.run(defects, out, 3, id="defect", image="image", scale="none", indices="davies_bouldin")
     return out

@@ -9,7 +9,7 @@ from PIL import Image
 import bigclust
 from bigclust.app.server import serving
 from bigclust.app.session import Session
-from bigclust.runs.folder import Folder
+from bigclust.runs.folder.update import Folder
 
 pytestmark = pytest.mark.slow
 webdriver = pytest.importorskip("selenium.webdriver")

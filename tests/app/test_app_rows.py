@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 import bigclust
 from bigclust.app.search import HITS
 from bigclust.data.zarr_source import ZarrArray
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 
 def test_the_overview_has_each_cluster_and_its_parts_cover_it(client, run):

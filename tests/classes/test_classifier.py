@@ -10,12 +10,12 @@ from sklearn.kernel_ridge import KernelRidge
 
 import bigclust
 from bigclust.classes.classifier import Training, _ridge
+from bigclust.classes.cross_validation import assign_folds, audit, rows_spoken_for
 from bigclust.classes.embedding import Embedding
-from bigclust.classes.holdout import assign_folds, audit, rows_spoken_for
 from bigclust.classes.new_groups import find_new_groups
 from bigclust.classes.similarity import city_block_distances
 from bigclust.classes.subclusters import Regions, Subclusters
-from bigclust.runs.finished import FinishedRun
+from bigclust.runs.finished_run import FinishedRun
 
 
 def test_left_out_scores_are_those_of_fitting_without_the_row():
@@ -93,9 +93,9 @@ def test_a_new_kind_is_a_group_and_heavy_tails_are_not(n_old, n_new):
 @pytest.mark.parametrize("is_counted", [True, False])
 def test_a_rare_kind_with_three_labels_is_found_row_by_row(tmp_path, monkeypatch, is_counted):
     """It has no cluster of its own, and a uniform sample would hold about one of its rows."""
-    monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("bigclust.classes.sampling._SAMPLE_ROWS", 2000)
     if not is_counted:
-        monkeypatch.setattr("bigclust.runs.labels.classified_rows._MOST_ROWS", 0)
+        monkeypatch.setattr("bigclust.runs.classification.rows._MOST_ROWS", 0)
     random = np.random.default_rng(0)
     kinds = np.append(random.integers(0, 4, 60_000), np.full(30, 4))
     values = random.normal(size=(len(kinds), 8)) + 8 * np.eye(8)[kinds]
@@ -115,8 +115,8 @@ def test_a_rare_serious_kind_is_listed_beside_a_common_one_and_beyond_the_sample
     tmp_path, monkeypatch, most_rows
 ):
     monkeypatch.setattr("bigclust.report.page.render", lambda *_: "")
-    monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 300)
-    monkeypatch.setattr("bigclust.runs.labels.classified_rows._MOST_ROWS", most_rows)
+    monkeypatch.setattr("bigclust.classes.sampling._SAMPLE_ROWS", 300)
+    monkeypatch.setattr("bigclust.runs.classification.rows._MOST_ROWS", most_rows)
     random = np.random.default_rng(0)
     kinds = np.append(np.arange(20_000) % 3, np.full(30, 3))
     values = random.normal(size=(len(kinds), 4)) + 8 * np.eye(4)[kinds]

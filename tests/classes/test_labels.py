@@ -16,9 +16,9 @@ import bigclust
 from bigclust.api.results import refresh
 from bigclust.classes.labels import Act
 from bigclust.images.views import thumbnail
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.recording import record
-from bigclust.runs.labels.review_lists import ReviewLists
+from bigclust.runs.classification.review_lists import ReviewLists
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.labels.append import record
 
 QUICK = {"indices": "davies_bouldin"}
 NAMES = np.array(["scratch", "pit", "dent", "crack"])

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import bigclust
 from bigclust.causes.drift import column_shifts, share_shifts
-from bigclust.classes.holdout import baselines, precision_recall, wilson
+from bigclust.classes.cross_validation import baselines, precision_recall, wilson
 from bigclust.classes.subclusters import divide
 from bigclust.classes.vote import vote
 

@@ -75,7 +75,7 @@ def test_a_stores_rows_reach_neither_the_client_nor_the_graph(address, stored, t
     import cloudpickle
 
     # The report and the sentinels need samples of fixed size. Any other rows would add their bytes.
-    monkeypatch.setattr("bigclust.classes.picks._SAMPLE_ROWS", 100)
+    monkeypatch.setattr("bigclust.classes.sampling._SAMPLE_ROWS", 100)
     monkeypatch.setattr("bigclust.ingest.sentinels._SAMPLE_ROWS", 100)
     values, traffic = np.random.default_rng(0).random((600_000, 8)), []
     get, gather = distributed.Client.get, distributed.Client.gather

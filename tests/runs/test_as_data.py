@@ -5,7 +5,7 @@ import pytest
 import bigclust
 from bigclust.errors import InputError
 from bigclust.ingest.options import Reading
-from bigclust.runs.as_data import open_data
+from bigclust.runs.inputs import open_data
 
 RANDOM = np.random.default_rng(0)
 VALUES = RANDOM.normal(size=(300, 2)) + 12 * (np.arange(300) % 3)[:, None]

@@ -15,7 +15,7 @@ from folders import digest
 from oracles import blobs
 
 import bigclust
-from bigclust.runs.folder import read_summary
+from bigclust.runs.folder.manifest import read_summary
 
 QUICK = {"id": "defect", "truth": "kind", "indices": "davies_bouldin"}
 

@@ -14,7 +14,8 @@ from faults import before_each_step, contents, crashes, failures, restore
 from bigclust import InputError
 from bigclust.data import files, locks
 from bigclust.records import Result
-from bigclust.runs.folder import Folder, read_summary
+from bigclust.runs.folder.manifest import read_summary
+from bigclust.runs.folder.update import Folder
 from bigclust.runs.job import carry_out
 
 

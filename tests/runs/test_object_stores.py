@@ -54,7 +54,7 @@ def test_no_password_or_signature_is_shown(tail):
 
 @pytest.mark.parametrize(
     ("target", "kind", "status"),
-    [("fsspec.url_to_fs", OSError, 2), ("bigclust.runs.previous.PreviousRun.open", KeyError, 1)],
+    [("fsspec.url_to_fs", OSError, 2), ("bigclust.runs.previous_run.PreviousRun.open", KeyError, 1)],
 )
 def test_no_error_or_traceback_shows_a_password(target, kind, status, command, tmp_path, monkeypatch):
     url = "memory://me:hunter2@bucket/features.zarr"

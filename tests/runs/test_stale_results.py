@@ -15,7 +15,7 @@ from faults import contents
 from bigclust import InputError
 from bigclust.data import files
 from bigclust.records import Result
-from bigclust.runs.identity import Input, fingerprint
+from bigclust.runs.folder.fingerprint import Input, fingerprint
 from bigclust.runs.job import carry_out
 
 

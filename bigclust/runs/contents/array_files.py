@@ -11,7 +11,7 @@ import numpy as np
 from bigclust.data import files, storage
 from bigclust.data.locations import public_name, reaching
 from bigclust.errors import InputError
-from bigclust.runs.record import lost
+from bigclust.runs.folder.manifest import lost
 
 FORMAT_VERSION = 1
 T = TypeVar("T")

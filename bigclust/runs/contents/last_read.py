@@ -12,8 +12,7 @@ import numpy as np
 import zarr
 
 from bigclust.causes.sample import ContextSample, SampleContext
-from bigclust.classes.picks import Picks, Ranked, united
-from bigclust.classes.sampling import Sampler
+from bigclust.classes.sampling import Picks, Ranked, Sampler, united
 from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.data.block import Block

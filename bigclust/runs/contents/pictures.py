@@ -10,8 +10,8 @@ import numpy as np
 from bigclust.data.feature_store import PICTURES
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.stored import PictureReferences
-from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.record import FEATURES
+from bigclust.runs.folder.manifest import FEATURES
+from bigclust.runs.folder.staging import JobFolder
 
 _INSIDE = f"{FEATURES}/{PICTURES}/"
 

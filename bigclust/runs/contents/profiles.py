@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigclust.classes.picks import Picks
+from bigclust.classes.sampling import Picks
 from bigclust.classes.summary import Example, FarGroup, NewGroup, Profile
 from bigclust.classes.traits import far_groups, traits
+from bigclust.runs.classification.examples import EXAMPLES, best_examples, examples_of
+from bigclust.runs.classification.review_lists import ReviewLists
 from bigclust.runs.contents.last_read import LastRead
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.classification import EXAMPLES, best_examples, examples_of
-from bigclust.runs.labels.review_lists import ReviewLists
+from bigclust.runs.finished_run import FinishedRun
 
 _GROUP_EXAMPLES = 8  # A new kind is judged by these alone.
 

@@ -24,8 +24,8 @@ from bigclust.ingest.dataset import Dataset
 from bigclust.kmeans.fuzzy import FuzzyCentres
 from bigclust.kmeans.outcome import Clustering
 from bigclust.records import parse, plain
-from bigclust.runs.job_folder import JobFolder
-from bigclust.runs.record import ROWS
+from bigclust.runs.folder.manifest import ROWS
+from bigclust.runs.folder.staging import JobFolder
 
 FORMAT_VERSION = 2
 _RECORD = "bigclust_rows"

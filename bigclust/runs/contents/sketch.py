@@ -9,7 +9,7 @@ import numpy as np
 
 from bigclust.classes.classifier import Classifier, Training
 from bigclust.classes.embedding import Embedding
-from bigclust.classes.picks import Picks
+from bigclust.classes.sampling import Picks
 from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Subclusters
 

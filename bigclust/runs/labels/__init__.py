@@ -1,1 +1,1 @@
-"""A folder's labels: taking in, keeping and inheriting them, and the classes and lists that follow."""
+"""A folder's labels: read from people's tables, kept in a log, and handed on to later folders."""

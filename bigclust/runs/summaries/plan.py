@@ -6,7 +6,7 @@ from typing import Any
 
 from bigclust.data.feature_store import Layout
 from bigclust.records import Result
-from bigclust.runs.folder import FORMAT_VERSION
+from bigclust.runs.summaries.summary import FORMAT_VERSION
 
 
 @dataclass(frozen=True, kw_only=True)

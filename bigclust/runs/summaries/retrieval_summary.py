@@ -8,8 +8,7 @@ from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.records import Result
 from bigclust.retrieval.curves import RESULTS, ROUNDS
 from bigclust.retrieval.figures import SetFigures
-from bigclust.runs.folder import FORMAT_VERSION
-from bigclust.runs.summaries.summary import Summary
+from bigclust.runs.summaries.summary import FORMAT_VERSION, Summary
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -78,7 +78,7 @@ class PredictedClass:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Concluded(Summary, Provenance):
+class FolderSummary(Summary, Provenance):
     """What every finished folder reports, be it a run or a prediction."""
 
     k: int
@@ -105,14 +105,14 @@ class Concluded(Summary, Provenance):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Clustered(Summary, SweepSummary, Provenance):
+class ClusteringSummary(Summary, SweepSummary, Provenance):
     """A run before its rows are written."""
 
     groups: list[GroupScaling]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class RunSummary(Concluded, Clustered):
+class RunSummary(FolderSummary, ClusteringSummary):
     clusters: list[ClassedCluster]  # type: ignore[assignment]
     far_groups: list[FarGroup]
     moves: Moves | None
@@ -120,7 +120,7 @@ class RunSummary(Concluded, Clustered):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class PredictionSummary(Concluded):
+class PredictionSummary(FolderSummary):
     columns: list[ColumnShift]
     new_groups: list[NewGroup] = field(default_factory=list)
     new_group_causes: list[Cause] = field(default_factory=list)

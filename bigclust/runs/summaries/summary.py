@@ -14,8 +14,9 @@ from bigclust.data.source import absolute, is_path
 from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.scaling import GroupScaling
 from bigclust.records import Result, plain
-from bigclust.runs.folder import FORMAT_VERSION
 from bigclust.validity.score import ClusterLine, Score
+
+FORMAT_VERSION = 1  # of the summaries of all commands but `run` and `predict`
 
 
 def _versions() -> dict[str, str]:

@@ -9,16 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from bigclust.classes.active_learning import most_informative
+from bigclust.classes.arrays import evenly, nearest
 from bigclust.classes.decisions import Decisions, names_of
-from bigclust.classes.picks import evenly
-from bigclust.classes.review import most_informative
-from bigclust.classes.subclusters import nearest
 from bigclust.data.spreadsheets import spreadsheet_safe
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.classified_rows import ClassifiedRows
-from bigclust.runs.labels.label_log import key_of
-from bigclust.runs.labels.serious_rows import likeliest_serious
+from bigclust.runs.classification.rows import ClassifiedRows
+from bigclust.runs.classification.serious_list import likeliest_serious
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.labels.log import key_of
 
 Purpose = Literal["teach", "serious", "new", "audit"]
 REVIEW_ROWS = 100  # about a quarter of an hour's work

@@ -9,7 +9,7 @@ import numpy as np
 
 from bigclust.classes.decisions import Decisions
 from bigclust.engine.statistic import joined
-from bigclust.runs.finished import FinishedRun, Selection
+from bigclust.runs.finished_run import FinishedRun, Selection
 
 # A month of a mill's defects is counted exactly, which takes a core a few seconds at most.
 _MOST_ROWS, _MOST_OPERATIONS = 350_000, 8_000_000_000

@@ -10,10 +10,10 @@ from bigclust.classes.labels import Act
 from bigclust.classes.vote import UNKNOWN
 from bigclust.errors import InputError
 from bigclust.ingest.spellings import Spellings
-from bigclust.runs.finished import FinishedRun, identity_of
-from bigclust.runs.folder import Folder
-from bigclust.runs.labels import label_log
-from bigclust.runs.record import LABELS
+from bigclust.runs.finished_run import FinishedRun, identity_of
+from bigclust.runs.folder.manifest import LABELS
+from bigclust.runs.folder.update import Folder
+from bigclust.runs.labels import log
 from bigclust.text import listed
 
 WAIT = 60.0  # seconds for another writer, which holds the folder for a few at most
@@ -44,17 +44,17 @@ def record(
         folder.reopen([])
         if identity_of(run.location) != run.identity:
             raise InputError(f"{folder.name} holds another run by now. Open it again. No label was added.")
-        current = run.with_acts(label_log.read_acts(folder / LABELS), refit=False)
+        current = run.with_acts(log.read_acts(folder / LABELS), refit=False)
         acts = acts(current) if callable(acts) else acts
         later = run.with_acts([*current.acts, *stamped(current, acts, source, by)], refit=False)
         require_few_classes(later)
-        folder.revise(None, {LABELS: label_log.to_bytes(later.acts)})
+        folder.revise(None, {LABELS: log.to_bytes(later.acts)})
     return later
 
 
 def stamped(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None = None) -> list[Act]:
     """The acts as they are recorded: checked, spelt as the known classes are, with ids, who and when."""
-    spellings, time = Spellings(run.classes), label_log.now()
+    spellings, time = Spellings(run.classes), log.now()
 
     def spelt(names: list[str]) -> list[str]:
         names = [name.strip() for name in names]
@@ -73,7 +73,7 @@ def stamped(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None =
             labels=act.labels and spelt(act.labels),
             name=act.name if act.name is None or is_respelling else spelt([act.name])[0],
             source=act.source or source,
-            by=act.by or (label_log.user() if by is None else by),
+            by=act.by or (log.user() if by is None else by),
             time=act.time or time,
             data=run.summary.data_digest,
             clustering=run.sketch.digest,

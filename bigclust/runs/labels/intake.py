@@ -14,12 +14,12 @@ from bigclust.data.locations import output_location, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
 from bigclust.ingest.spellings import Spellings
-from bigclust.runs.as_data import is_run
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels import inheriting, label_log
-from bigclust.runs.labels.label_files import Line, looks_rounded, match, read_lines, whole_number_in
-from bigclust.runs.labels.recording import NO_ANSWER
-from bigclust.runs.record import LABELS, SUMMARY
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import LABELS, SUMMARY
+from bigclust.runs.inputs import is_run
+from bigclust.runs.labels import inheritance, log
+from bigclust.runs.labels.append import NO_ANSWER
+from bigclust.runs.labels.tables import Line, looks_rounded, match, read_lines, whole_number_in
 from bigclust.text import counted, listed
 
 
@@ -94,7 +94,7 @@ class LabelIntake:
     def _refuse_reused_ids(self, folder: str, name: str, rows: list[int]) -> None:
         """A review list that lies in another night's folder is about that night's rows."""
         other = self._related(folder) if folder and is_run(folder) else None
-        if other and other.id_name and (ids := inheriting.reused_ids(self.run, np.array(rows, int), other)):
+        if other and other.id_name and (ids := inheritance.reused_ids(self.run, np.array(rows, int), other)):
             self.problems.append(
                 f"{name}: these ids mean other rows in its own folder than here: {listed(ids)}. Give the "
                 "file to that folder or, if they are the same defects, remove its column 'key'."
@@ -111,12 +111,12 @@ class LabelIntake:
         """Take over all that the other folder knows, if it is related."""
         if not (other := self._related(location)):
             return False
-        self.run = self.run.with_inheritance(inheriting.merged(self.run, other))
+        self.run = self.run.with_inheritance(inheritance.merged(self.run, other))
         self.notes.append(f"The labels of {name} are inherited.")
         return True
 
     def _read_record(self, location: str, name: str) -> None:
-        acts, is_related = label_log.read_acts(location), self._inherit(location.rpartition("/")[0], name)
+        acts, is_related = log.read_acts(location), self._inherit(location.rpartition("/")[0], name)
         void, latest = undone(acts), dict[str, tuple[str, Act]]()
         for position, act in enumerate(acts):
             for at, id in enumerate([] if position in void else act.ids or []):

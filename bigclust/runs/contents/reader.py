@@ -6,14 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.labels import Act, Inheritance, Labels
-from bigclust.classes.serious import serious_classes
+from bigclust.classes.labels import Act, Inheritance, Labels, serious_classes
 from bigclust.classes.subclusters import Located
 from bigclust.data import files
 from bigclust.data.model import Model
 from bigclust.data.source import Stored
 from bigclust.retrieval.lookup import entries_at
-from bigclust.runs.contents import array_files, first_release
+from bigclust.runs.contents import array_files, format_1
 from bigclust.runs.contents.rows_store import RowsStore
 from bigclust.runs.contents.sketch import (
     INHERITED,
@@ -24,18 +23,18 @@ from bigclust.runs.contents.sketch import (
     Sketch,
     Thumbnails,
 )
-from bigclust.runs.summaries.run_summary import Concluded, PredictionSummary, RunSummary
+from bigclust.runs.summaries.run_summary import FolderSummary, PredictionSummary, RunSummary
 
 Selection = slice | np.ndarray
 """A range of rows, or their numbers in any order."""
 
 
 @dataclass(frozen=True, eq=False)
-class StoredRun:
+class RunContents:
     """Its parts are read when they are first needed."""
 
     location: str
-    summary: Concluded
+    summary: FolderSummary
     acts: Sequence[Act]
     store: RowsStore
 
@@ -62,8 +61,8 @@ class StoredRun:
 
     @property
     def image_column(self) -> str | None:
-        if self.is_first_release and first_release.IMAGE_COLUMN in self.sketch.context:
-            return first_release.IMAGE_COLUMN
+        if self.is_first_release and format_1.IMAGE_COLUMN in self.sketch.context:
+            return format_1.IMAGE_COLUMN
         return self.summary.image
 
     @cached_property
@@ -84,7 +83,7 @@ class StoredRun:
 
     @cached_property
     def _first_sketch(self) -> tuple[Sketch, Reference]:
-        return first_release.load_sketch(self.location)
+        return format_1.load_sketch(self.location)
 
     @cached_property
     def inheritance(self) -> Inheritance:

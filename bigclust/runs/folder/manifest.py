@@ -5,16 +5,19 @@ By its digests, nothing that a person added or edited is ever removed, and a los
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from bigclust.data import files, storage
-from bigclust.data.locations import public_name
+from bigclust.data import files, storage, transaction
+from bigclust.data.locations import output_location, public_name, reaching
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
-RECORD, SUMMARY, LABELS, CHECKPOINTS = "run.json", "summary.json", "labels.json", "checkpoints"
+RUN_FORMAT_VERSION = 2  # of a run's or a prediction's summary
+MANIFEST, SUMMARY, LABELS, CHECKPOINTS = "run.json", "summary.json", "labels.json", "checkpoints"
 ROWS, MODEL, FEATURES = "rows.zarr", "model", "features.zarr"
 _CHECKSUM_BYTES = 4
 _BEGINNING = re.compile(rb'{\s*"format_version": \d+,\s*"identity":')
@@ -24,7 +27,7 @@ Identity = Mapping[str, object]
 
 
 @dataclass
-class RunRecord:
+class Manifest:
     format_version: int = FORMAT_VERSION
     identity: Identity = field(default_factory=dict)  # empty while the job is being removed
     entries: dict[str, str | None] = field(default_factory=dict)  # digests; None for what is being written
@@ -32,8 +35,8 @@ class RunRecord:
     snapshot: str | None = None  # a digest that stands for the rows, to which labels are tied
 
     @staticmethod
-    def read(location: str) -> "RunRecord | None":
-        return storage.read_as(RunRecord, f"{location}/{RECORD}", FORMAT_VERSION)
+    def read(location: str) -> "Manifest | None":
+        return storage.read_as(Manifest, f"{location}/{MANIFEST}", FORMAT_VERSION)
 
     def is_untouched(self, location: str, name: str) -> bool:
         """Whether the entry is as bigclust wrote it, or left it unfinished. A table may always be edited."""
@@ -61,9 +64,26 @@ class RunRecord:
         files.each(_read_json, [f"{location}/{path}" for path in needed])
 
 
+def read_summary(run: str | os.PathLike[str]) -> Any:
+    """The JSON of a finished run, once its folder is known to be whole."""
+    location = output_location(run)
+    transaction.settle(location)
+    summary = storage.read_record(f"{location}/{SUMMARY}", RUN_FORMAT_VERSION)
+    if summary is None:
+        raise InputError(
+            f"There is no finished run at {public_name(location)}, as it has no {SUMMARY}. Check the path "
+            "or, if the run was interrupted, repeat its command."
+        )
+    with reaching(location):
+        (Manifest.read(location) or Manifest()).require_whole(location)
+        if summary.get("n_acts") and not files.exists(f"{location}/{LABELS}"):  # It may be an older run's.
+            raise lost(f"{location}/{LABELS}")
+    return summary
+
+
 def holds_run(location: str) -> bool:
     """Instruments write files called run.json too. Ours begins with its version and the job's identity."""
-    path = f"{location}/{RECORD}"
+    path = f"{location}/{MANIFEST}"
     return files.is_file(path) and _BEGINNING.match(files.read(path)) is not None
 
 

@@ -9,26 +9,7 @@ from bigclust.data import files, locks, storage, transaction
 from bigclust.data.locations import output_location, public_name, reaching
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
-from bigclust.runs.record import LABELS, RECORD, SUMMARY, RunRecord, digest, lost
-
-FORMAT_VERSION, RUN_FORMAT_VERSION = 1, 2  # of other commands' summaries, and of a run's or a prediction's
-
-
-def read_summary(run: str | os.PathLike[str]) -> Any:
-    """The JSON of a finished run, once its folder is known to be whole."""
-    location = output_location(run)
-    transaction.settle(location)
-    summary = storage.read_record(f"{location}/{SUMMARY}", RUN_FORMAT_VERSION)
-    if summary is None:
-        raise InputError(
-            f"There is no finished run at {public_name(location)}, as it has no {SUMMARY}. Check the path "
-            "or, if the run was interrupted, repeat its command."
-        )
-    with reaching(location):
-        (RunRecord.read(location) or RunRecord()).require_whole(location)
-        if summary.get("n_acts") and not files.exists(f"{location}/{LABELS}"):  # It may be an older run's.
-            raise lost(f"{location}/{LABELS}")
-    return summary
+from bigclust.runs.folder.manifest import LABELS, MANIFEST, SUMMARY, Manifest, digest
 
 
 class Folder:
@@ -39,7 +20,7 @@ class Folder:
         self.name = public_name(self.location)
         with reaching(self.location):
             files.at(self.location)
-        self._finished = RunRecord()
+        self._finished = Manifest()
         self._confirm_lock: locks.Confirm = lambda: None
 
     def __truediv__(self, name: str) -> str:
@@ -57,8 +38,8 @@ class Folder:
 
     def reopen(self, names: Sequence[str]) -> None:
         """Take up the finished job, whose entries `names` are about to be revised."""
-        if not (record := RunRecord.read(self.location)):
-            raise InputError(f"{self.name} has no {RECORD}. Name the folder that `bigclust run` wrote.")
+        if not (record := Manifest.read(self.location)):
+            raise InputError(f"{self.name} has no {MANIFEST}. Name the folder that `bigclust run` wrote.")
         self._finished = record
         for name in names:
             if name != LABELS and self.has(name) and not self.is_untouched(name):
@@ -80,7 +61,7 @@ class Folder:
         # A table may have been saved by its editor since the caller looked.
         edited = [name for name in contents if name.endswith(".csv") and not self.is_untouched(name)]
         self._finished.entries.update({name: digest({"": content}) for name, content in contents.items()})
-        contents = {RECORD: storage.to_json(self._finished), **contents}
+        contents = {MANIFEST: storage.to_json(self._finished), **contents}
         with transaction.building(self.location) as aside:
             for name, content in contents.items():
                 files.write(f"{aside}/{name}", content)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bigclust.classes.decisions import Decisions, RowLabels
 from bigclust.classes.embedding import Embedding
-from bigclust.classes.serious import serious_classes
+from bigclust.classes.labels import serious_classes
 from bigclust.classes.similarity import Similarity
 from bigclust.classes.subclusters import Located, Regions, Subclusters
 from bigclust.data import storage

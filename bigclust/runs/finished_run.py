@@ -13,27 +13,26 @@ from bigclust.classes.labels import Act, Inheritance
 from bigclust.data import files
 from bigclust.data.locations import output_location
 from bigclust.records import parse
-from bigclust.runs.columns import RunColumns
-from bigclust.runs.contents import array_files, first_release
+from bigclust.runs.contents import array_files, format_1
+from bigclust.runs.contents.reader import RunContents, Selection
 from bigclust.runs.contents.rows_store import RowsStore
 from bigclust.runs.contents.sketch import (
     CLASSIFIER,
 )
-from bigclust.runs.contents.stored_run import Selection, StoredRun
-from bigclust.runs.folder import read_summary
-from bigclust.runs.labels.label_log import read_acts
-from bigclust.runs.labels.training import TrainingSet, training_set
-from bigclust.runs.record import LABELS, RunRecord, lost
+from bigclust.runs.export_columns import RunColumns
+from bigclust.runs.folder.manifest import LABELS, Manifest, lost, read_summary
+from bigclust.runs.labels.log import read_acts
+from bigclust.runs.labels.training_set import TrainingSet, training_set
 from bigclust.runs.summaries.run_summary import PredictionSummary, RunSummary
 
 
 def identity_of(location: str) -> object:
-    record = RunRecord.read(location)
+    record = Manifest.read(location)
     return record and (record.identity, record.snapshot)
 
 
 @dataclass(frozen=True, eq=False)
-class FinishedRun(StoredRun):
+class FinishedRun(RunContents):
     """The folder as it was when it was opened, with the classifier that follows from its labels.
 
     Examples
@@ -49,7 +48,7 @@ class FinishedRun(StoredRun):
     def open(cls, run: str | os.PathLike[str]) -> "FinishedRun":
         location, saved = output_location(run), read_summary(run)
         if saved["format_version"] == 1:
-            saved = first_release.upgraded_summary(saved)
+            saved = format_1.upgraded_summary(saved)
         summary = parse(RunSummary, saved) if "sweep" in saved else parse(PredictionSummary, saved)
         return cls(
             location, summary, read_acts(f"{location}/{LABELS}"), RowsStore(location), identity_of(location)
@@ -76,14 +75,14 @@ class FinishedRun(StoredRun):
         return training_set(self)
 
     @cached_property
-    def votes(self) -> first_release.StoredVotes | None:
+    def votes(self) -> format_1.StoredVotes | None:
         """The first release's classifier, which holds until a label is added."""
         if any(act.time for act in self.acts) or files.exists(f"{self.location}/{CLASSIFIER}"):
             return None
-        votes = first_release.StoredVotes.load(self.location)
+        votes = format_1.StoredVotes.load(self.location)
         had_classes = self.summary.classification or self.summary.get("classes")
         if votes is None and had_classes and self.is_first_release:
-            raise lost(f"{self.location}/{first_release.VOTES}")
+            raise lost(f"{self.location}/{format_1.VOTES}")
         return votes
 
     @cached_property
@@ -105,10 +104,10 @@ class FinishedRun(StoredRun):
             if not (votes := self.votes):
                 return None
             serious = np.full(len(votes.classes), votes.seriousness is not None)
-            return first_release.VoteDecider(votes.classes, serious, RowLabels.of({}, [], []), votes)
+            return format_1.VoteDecider(votes.classes, serious, RowLabels.of({}, [], []), votes)
         if votes := self.votes:
             serious = np.isin(votes.classes, self.serious)
-            return first_release.VoteDecider(votes.classes, serious, self._row_labels(votes.classes), votes)
+            return format_1.VoteDecider(votes.classes, serious, self._row_labels(votes.classes), votes)
         return self.decider_of(self.classifier) if self.classifier and self.classes else None
 
     def decider_of(self, classifier: Classifier) -> RowClassifier:

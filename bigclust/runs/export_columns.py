@@ -8,7 +8,7 @@ import pyarrow as pa
 from bigclust.classes.decisions import Decider, names_of
 from bigclust.images.duplicates import HASH_COLUMN
 from bigclust.runs.contents.pictures import resolved
-from bigclust.runs.contents.stored_run import Selection, StoredRun
+from bigclust.runs.contents.reader import RunContents, Selection
 
 _DECIDED = ("label", "predicted_class", "confidence", "seriousness")
 
@@ -24,7 +24,7 @@ class RunColumns:
     titles : of the context columns, by their names. One that has the name of a result gets "_input" after it.
     """
 
-    def __init__(self, run: StoredRun, decider: Decider | None) -> None:
+    def __init__(self, run: RunContents, decider: Decider | None) -> None:
         self._run, self._decider, self.n_rows = run, decider, run.n_rows
         results = ["cluster", "distance"]
         if decider:

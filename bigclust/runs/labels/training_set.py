@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bigclust.classes.arrays import evenly
 from bigclust.classes.classifier import MOST_POINTS, Training
 from bigclust.classes.decisions import codes_of
 from bigclust.classes.labels import TRUTH, Act, LabelledPoints
-from bigclust.classes.picks import evenly
 from bigclust.data.randomness import generator
 from bigclust.engine.sampling import bottom_k, bottom_k_by_group
 from bigclust.engine.statistic import joined
 from bigclust.images.duplicates import HASH_COLUMN
-from bigclust.runs.contents.stored_run import StoredRun
+from bigclust.runs.contents.reader import RunContents
 
 POINTS_OF_A_NAME = 12  # trace a cluster's shape, without drowning the labels of rows
 
@@ -25,7 +25,7 @@ class TrainingSet:
     origins: LabelledPoints
 
 
-def training_set(run: StoredRun) -> TrainingSet:
+def training_set(run: RunContents) -> TrainingSet:
     origins = labelled_points(run, MOST_POINTS)
     located = run.sketch.subclusters.locate(origins.coordinates)
     points = Training(
@@ -34,7 +34,7 @@ def training_set(run: StoredRun) -> TrainingSet:
     return TrainingSet(points, origins)
 
 
-def labelled_points(run: StoredRun, most: int | None) -> LabelledPoints:
+def labelled_points(run: RunContents, most: int | None) -> LabelledPoints:
     """All, or at `most` so many."""
     inherited, own = _inherited(run), _own_rows(run)
     points = joined([inherited, own, _named(run)])
@@ -65,7 +65,7 @@ def thinned(points: LabelledPoints, most: int) -> np.ndarray:
     return np.sort(bottom_k(keys, most))
 
 
-def _inherited(run: StoredRun) -> LabelledPoints:
+def _inherited(run: RunContents) -> LabelledPoints:
     """Without those that this folder's acts have replaced."""
     labels, points = run.labels, run.labels.inherited
     replaced = (points.data == run.summary.data_digest) & np.isin(
@@ -77,7 +77,7 @@ def _inherited(run: StoredRun) -> LabelledPoints:
     return points[~replaced]
 
 
-def _own_rows(run: StoredRun) -> LabelledPoints:
+def _own_rows(run: RunContents) -> LabelledPoints:
     """Their coordinates are still to be read."""
     labels, kept, truth = run.labels, run.sketch.kept, Act(kind="rows", source=TRUTH)
     known = kept[(kept.truth >= 0) & ~np.isin(kept.rows, list(labels.of_rows))]
@@ -93,7 +93,7 @@ def _own_rows(run: StoredRun) -> LabelledPoints:
     return points
 
 
-def _named(run: StoredRun) -> LabelledPoints:
+def _named(run: RunContents) -> LabelledPoints:
     labels, by_act = run.labels, dict[int, list[int]]()
     for place, act in sorted(labels.named_by.items()):
         by_act.setdefault(id(act), []).append(place)
@@ -104,7 +104,7 @@ def _named(run: StoredRun) -> LabelledPoints:
     return points
 
 
-def _points(run: StoredRun, rows: np.ndarray, classes: list[str], acts: list[Act]) -> LabelledPoints:
+def _points(run: RunContents, rows: np.ndarray, classes: list[str], acts: list[Act]) -> LabelledPoints:
     def text(value: str) -> np.ndarray:
         return np.full(len(rows), value, object)
 

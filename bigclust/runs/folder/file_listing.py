@@ -12,7 +12,7 @@ from typing import Any
 from bigclust.data import files
 from bigclust.data.locations import is_remote, public_name, reaching
 from bigclust.errors import InputError
-from bigclust.runs.record import RECORD, holds_run
+from bigclust.runs.folder.manifest import MANIFEST, holds_run
 
 # Stored labels are tied to a digest of these, so they keep their order. Other stores' signs follow them.
 _SIGNS = ("size", "mtime", "ETag", "LastModified", "generation")
@@ -66,12 +66,14 @@ class Listing:
             yield path, {"size": status.st_size, "mtime": status.st_mtime}
             return
         folder = (status.st_dev, status.st_ino)
-        if folder in above or (above and any(entry.name == RECORD for entry in entries) and holds_run(path)):
+        if folder in above or (
+            above and any(entry.name == MANIFEST for entry in entries) and holds_run(path)
+        ):
             return
         for entry in entries:
             if files.is_clutter(entry.name):
                 continue
-            if entry.is_symlink() or entry.name == RECORD:
+            if entry.is_symlink() or entry.name == MANIFEST:
                 self.places.append(entry.path)
             yield from self._walk(f"{path}/{entry.name}", above | {folder})
 

@@ -6,31 +6,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from bigclust.classes.arrays import evenly
 from bigclust.classes.labels import TRUTH, Inheritance, LabelledPoints
-from bigclust.classes.picks import evenly
 from bigclust.classes.subclusters import Regions, Subclusters
 from bigclust.engine.statistic import joined
 from bigclust.retrieval.lookup import TextColumn
-from bigclust.runs.contents.stored_run import StoredRun
-from bigclust.runs.labels.training import POINTS_OF_A_NAME, labelled_points, thinned
+from bigclust.runs.contents.reader import RunContents
+from bigclust.runs.labels.training_set import POINTS_OF_A_NAME, labelled_points, thinned
 
 _MOST_HANDED_ON = 50_000  # labels, beside those on the folder's own rows; the classifier takes far fewer
 _SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.
 
 
-def named_groups(run: StoredRun) -> Regions:
+def named_groups(run: RunContents) -> Regions:
     """The new groups of this folder and its ancestors that have a name, or rows with labels."""
     return joined([run.inheritance.groups, run.sketch.subclusters.regions[_named_new_groups(run)]])
 
 
-def _named_new_groups(run: StoredRun) -> np.ndarray:
+def _named_new_groups(run: RunContents) -> np.ndarray:
     labels, subclusters = run.labels, run.sketch.subclusters
     labelled = run.entries("subcluster", np.array(list(labels.of_rows), np.int64))
     new = np.arange(subclusters.first_new, len(subclusters))
     return new[(labels.names[new] != "") | np.isin(new, labelled)]
 
 
-def handed_on(parent: StoredRun, subclusters: Subclusters) -> Inheritance:
+def handed_on(parent: RunContents, subclusters: Subclusters) -> Inheritance:
     """To a folder that has the same embedding, and these subclusters."""
     labels, start, theirs = parent.labels, parent.inheritance, parent.sketch.subclusters
     # Groups that came from another folder after the rows were written are no subclusters here.
@@ -49,7 +49,7 @@ def handed_on(parent: StoredRun, subclusters: Subclusters) -> Inheritance:
     )
 
 
-def _points_of(run: StoredRun) -> LabelledPoints:
+def _points_of(run: RunContents) -> LabelledPoints:
     """The labels of its own rows all pass on, since they must stand wherever those rows turn up."""
     everything = labelled_points(run, None)
     is_own = (everything.data == run.summary.data_digest) | (everything.rows < 0)
@@ -58,7 +58,7 @@ def _points_of(run: StoredRun) -> LabelledPoints:
     return everything[np.union1d(np.flatnonzero(is_own), chosen)]
 
 
-def _times_of_names(run: StoredRun) -> np.ndarray:
+def _times_of_names(run: RunContents) -> np.ndarray:
     """For each subcluster, when it was named, or ""."""
     start, subclusters = run.inheritance, run.sketch.subclusters
     times, own = np.full(len(subclusters), "", object), len(subclusters.clusters)
@@ -79,7 +79,7 @@ def _places_in(theirs: Subclusters, subclusters: Subclusters) -> np.ndarray:
     return np.where(is_inside, located.subclusters, -1)
 
 
-def handed_to_part(whole: StoredRun, part: StoredRun) -> Inheritance:
+def handed_to_part(whole: RunContents, part: RunContents) -> Inheritance:
     """To a run on some of its rows. That is scaled anew, so only what was said of those rows can pass."""
     points = _points_of(whole)
     own = points[(points.data == whole.summary.data_digest) & (points.rows >= 0)]
@@ -110,7 +110,7 @@ def handed_to_part(whole: StoredRun, part: StoredRun) -> Inheritance:
     )
 
 
-def _commonest_places(whole: StoredRun, part: StoredRun) -> np.ndarray:
+def _commonest_places(whole: RunContents, part: RunContents) -> np.ndarray:
     """For each subcluster of the part, that of the whole which holds most of its kept rows, or -1."""
     places, kept = np.full(len(part.sketch.subclusters), -1), part.sketch.kept
     if any(whole.labels.names):
@@ -121,13 +121,13 @@ def _commonest_places(whole: StoredRun, part: StoredRun) -> np.ndarray:
     return places
 
 
-def _same_rows(run: StoredRun, rows: np.ndarray, other: StoredRun) -> np.ndarray:
+def _same_rows(run: RunContents, rows: np.ndarray, other: RunContents) -> np.ndarray:
     """Where these rows are in the other folder, or -1. Row numbers serve where there are no ids."""
     ids = run.ids(rows)
     return np.where(_rows_with_ids(run, ids) == rows, _rows_with_ids(other, ids), -1)
 
 
-def _rows_with_ids(run: StoredRun, ids: np.ndarray) -> np.ndarray:
+def _rows_with_ids(run: RunContents, ids: np.ndarray) -> np.ndarray:
     """-1 where no row has the id, or several have."""
     if not run.id_name or not len(ids):
         return ids.astype(np.int64)
@@ -136,7 +136,7 @@ def _rows_with_ids(run: StoredRun, ids: np.ndarray) -> np.ndarray:
     return np.array([single.get(id, -1) for id in ids], np.int64)
 
 
-def reused_ids(run: StoredRun, rows: np.ndarray, other: StoredRun) -> list[str]:
+def reused_ids(run: RunContents, rows: np.ndarray, other: RunContents) -> list[str]:
     """Of these rows, those that a folder of the same embedding has for rows with other features."""
     theirs = _same_rows(run, rows, other)
     rows, theirs = rows[theirs >= 0], theirs[theirs >= 0]
@@ -144,7 +144,7 @@ def reused_ids(run: StoredRun, rows: np.ndarray, other: StoredRun) -> list[str]:
     return run.ids(rows[gaps > _SAME_ROW]).tolist()
 
 
-def merged(run: StoredRun, other: StoredRun) -> Inheritance:
+def merged(run: RunContents, other: RunContents) -> Inheritance:
     """The folder's inheritance, with all that another folder of the same embedding knows by now."""
     mine, theirs = run.inheritance, handed_on(other, run.sketch.subclusters)
 
@@ -192,7 +192,7 @@ def merged(run: StoredRun, other: StoredRun) -> Inheritance:
     )
 
 
-def recognised(run: StoredRun, points: LabelledPoints) -> LabelledPoints:
+def recognised(run: RunContents, points: LabelledPoints) -> LabelledPoints:
     """The points, with their numbers here if they are rows of this folder, so that their labels stand.
 
     Ids may be used again from night to night, so a row must have the point's coordinates too. Where it has

@@ -12,14 +12,16 @@ from bigclust.data.database import Database
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute, is_path
+from bigclust.engine import worker_checks
 from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.dataset import Dataset, open_dataset
+from bigclust.ingest.options import Reading
 from bigclust.ingest.sources import open_table
 from bigclust.ingest.stored import StoredTable, open_store
 from bigclust.ingest.table import Field, ReadOptions
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.origin import features_of
-from bigclust.runs.record import holds_run
+from bigclust.runs.features import features_of
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.manifest import FEATURES, holds_run
 
 
 def open_data(data: Any, *arguments: Any, **keywords: Any) -> Dataset:
@@ -78,3 +80,14 @@ def _with_labels(table: StoredTable, run: FinishedRun) -> StoredTable:
     fields = [*(each for each in table.fields if each.name != name), Field(name, table.head.num_columns)]
     roles = replace(table.roles, truth=(name,))
     return replace(table, fields=fields, head=labelled(table.head, 0), batches=batches, roles=roles)
+
+
+def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
+    dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
+    require_workers_to_read(dataset)
+    return dataset
+
+
+def require_workers_to_read(dataset: Dataset) -> None:
+    """Within `supervised`, name any worker that cannot."""
+    worker_checks.require_data([dataset.source, *dataset.columns.values()])

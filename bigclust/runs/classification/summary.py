@@ -5,62 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigclust.classes import holdout
+from bigclust.classes import cross_validation
 from bigclust.classes.classifier import LEAST_LABELS_TO_DOUBT, Training
 from bigclust.classes.decisions import Decisions, codes_of, names_of
 from bigclust.classes.labels import LabelledPoints
 from bigclust.classes.subclusters import Located
-from bigclust.classes.summary import Audit, Classification, ClassLine, Example, HeldOut, SuspectLabel
-from bigclust.engine.sampling import bottom_k_by_group
+from bigclust.classes.summary import Audit, Classification, ClassLine, HeldOut, SuspectLabel
 from bigclust.images.duplicates import duplicate_groups
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.classified_rows import ClassifiedRows
-from bigclust.runs.labels.review_lists import ReviewLists, images_of
+from bigclust.runs.classification.examples import EXAMPLES, best_examples
+from bigclust.runs.classification.review_lists import ReviewLists
+from bigclust.runs.classification.rows import ClassifiedRows
+from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.summaries.run_summary import ClassedCluster
 
-EXAMPLES = 3
 _MOST_EXAMPLES = 1500  # of all classes together
 _SUSPECT_CONFIDENCE = 0.8  # of another class, when the label is held out
 _MOST_SUSPECTS = 100
-
-
-def examples_of(run: FinishedRun, rows: np.ndarray) -> list[Example]:
-    """These rows, with their present classes."""
-    decided, classes = run.decide(rows), run.decider.classes if run.decider else []
-    has_serious = bool(run.decider and run.decider.serious.any())
-    ids, images = run.ids(rows), images_of(run, rows)
-    clusters, distances = (run.entries(name, rows).tolist() for name in ("cluster", "distance"))
-    labels, predicted = names_of(decided.labels, classes, None), names_of(decided.classes, classes)
-    return [
-        Example(
-            id=ids[at],
-            row=row,
-            cluster=clusters[at],
-            distance=distances[at],
-            file=images[at] or None,
-            label=labels[at],
-            predicted_class=predicted[at] if run.decider else None,
-            confidence=float(decided.confidence[at]) if decided.classes[at] >= 0 else None,
-            seriousness=float(decided.seriousness[at]) if has_serious else None,
-        )
-        for at, row in enumerate(rows.tolist())
-    ]
-
-
-def best_examples(
-    run: FinishedRun, keys: np.ndarray, groups: np.ndarray, count: int
-) -> dict[int, list[Example]]:
-    """For each group of the kept rows, those with the lowest finite keys. Rows with a picture come first."""
-    kept = run.sketch.kept
-    has_none = images_of(run, kept.rows) == ""
-    ranks = np.argsort(np.argsort(keys, kind="stable"), kind="stable") + len(keys) * has_none
-    chosen = bottom_k_by_group(
-        np.where(np.isfinite(keys) & (groups >= 0), ranks, np.inf), groups.clip(0), count
-    )
-    found: dict[int, list[Example]] = {}
-    for group, example in zip(groups[chosen].tolist(), examples_of(run, kept.rows[chosen]), strict=True):
-        found.setdefault(group, []).append(example)
-    return found
 
 
 def classification_of(lists: ReviewLists) -> Classification:
@@ -135,10 +95,10 @@ def _validated(
     assert run.decider
     points, origins, sketch = run.training.points, run.training.origins, run.sketch
     tested = ~points.is_name
-    if len(np.unique(points.classes)) < 2 or tested.sum() < holdout.FOLDS:
+    if len(np.unique(points.classes)) < 2 or tested.sum() < cross_validation.FOLDS:
         return None, None, []
     folds = np.full(len(points), -1)
-    folds[tested] = holdout.assign_folds(
+    folds[tested] = cross_validation.assign_folds(
         _ties(origins[tested]), points.classes[tested], run.summary.settings.get("seed", 0)
     )
     if folds.max() == 0:
@@ -147,8 +107,8 @@ def _validated(
     def guess(seen: Training, rows: Located) -> Decisions:
         return run.decider_of(sketch.fit(seen, run.classes)).guess(rows)
 
-    guesses = holdout.cross_predict(points, folds, guess)
-    figures = holdout.held_out(
+    guesses = cross_validation.cross_predict(points, folds, guess)
+    figures = cross_validation.held_out(
         points[tested],
         folds[tested],
         guesses[tested],
@@ -182,7 +142,7 @@ def _audit(run: FinishedRun, of_kept: Decisions, trained: np.ndarray, held_out: 
     guesses = run.decider_of(run.classifier).guess(kept.located[kept.positions(rows)]).classes
     _, among_rows, among_trained = np.intersect1d(rows, trained, return_indices=True)
     guesses[among_rows] = held_out[among_trained]
-    return holdout.audit(labels >= 0, guesses == labels)
+    return cross_validation.audit(labels >= 0, guesses == labels)
 
 
 def _suspects(

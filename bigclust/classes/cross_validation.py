@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bigclust.classes.arrays import members, nearest
 from bigclust.classes.classifier import Training
 from bigclust.classes.decisions import Decisions
-from bigclust.classes.picks import members
-from bigclust.classes.subclusters import Located, Subclusters, nearest
+from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.classes.summary import Audit, Baselines, ClassScore, HeldOut, PrecisionRecall
 from bigclust.classes.vote import vote
 from bigclust.data.randomness import generator

@@ -23,12 +23,12 @@ from bigclust.methods import NAMES, method_named
 from bigclust.methods.method import labelling_of
 from bigclust.options import Location
 from bigclust.preprocessing.options import MissingValues
+from bigclust.runs.classification.rows import batches_to_classify, stands_for
 from bigclust.runs.contents.sketch import INHERITED
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.identity import fingerprint
-from bigclust.runs.labels.classified_rows import batches_to_classify, stands_for
-from bigclust.runs.record import LABELS, MODEL
-from bigclust.runs.summaries.run_summary import ClusterMove, Concluded, Moves
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.fingerprint import fingerprint
+from bigclust.runs.folder.manifest import LABELS, MODEL
+from bigclust.runs.summaries.run_summary import ClusterMove, FolderSummary, Moves
 from bigclust.text import and_more
 
 Given = TypeVar("Given", bound=MissingValues)
@@ -55,7 +55,7 @@ class PreviousRun:
         return self.run.location
 
     @property
-    def summary(self) -> Concluded:
+    def summary(self) -> FolderSummary:
         return self.run.summary
 
     @property

@@ -6,9 +6,9 @@ from bigclust.data import files, storage
 from bigclust.data.source import InMemory
 from bigclust.errors import InputError
 from bigclust.records import plain
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.identity import Input
-from bigclust.runs.record import FEATURES, RunRecord
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.fingerprint import Input
+from bigclust.runs.folder.manifest import FEATURES, Manifest
 
 MATRIX = "matrix.zarr"
 _CHUNK_BYTES = 8 << 20
@@ -25,7 +25,7 @@ def keep_matrix(location: str, matrix: InMemory) -> None:
 
 def features_of(run: FinishedRun) -> str:
     """The run's own copy, or else the store or matrix that it read in place, if that is unchanged."""
-    record, data = RunRecord.read(run.location), run.summary.data
+    record, data = Manifest.read(run.location), run.summary.data
     for name in (FEATURES, MATRIX):
         if record and name in record.entries:
             if not files.exists(own := f"{run.location}/{name}"):

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from bigclust.classes.arrays import members
 from bigclust.classes.decisions import Decisions
-from bigclust.classes.picks import members
 from bigclust.classes.subclusters import Located
 from bigclust.engine.sampling import bottom_k
 from bigclust.engine.statistic import joined
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.classified_rows import ClassifiedRows, rows_in
+from bigclust.runs.classification.rows import ClassifiedRows, rows_in
+from bigclust.runs.finished_run import FinishedRun
 
 _LEAST_SERIOUSNESS = 0.01  # Below this, a hundred rows would not hold one.
 _PROMISING = 0.2  # the chance of a class at some point of a subcluster, which makes it worth a search

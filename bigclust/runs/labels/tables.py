@@ -16,9 +16,9 @@ from bigclust.ingest.names import Finder, column_names
 from bigclust.ingest.sources import expand, open_table
 from bigclust.ingest.table import ReadOptions
 from bigclust.retrieval.lookup import TextColumn
-from bigclust.runs.finished import FinishedRun
-from bigclust.runs.labels.label_log import key_of, row_of
-from bigclust.runs.labels.review_lists import OWN_COLUMNS, id_title
+from bigclust.runs.classification.review_lists import OWN_COLUMNS, id_title
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.labels.log import key_of, row_of
 from bigclust.text import listed
 
 _LABEL_NAMES = ("label", "labels", "class", "truth")

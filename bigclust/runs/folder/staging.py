@@ -16,18 +16,18 @@ from bigclust.data import files, locks, storage, transaction
 from bigclust.engine import checkpoints, packing, worker_checks
 from bigclust.errors import InputError
 from bigclust.records import Result, plain
-from bigclust.runs.folder import Folder
-from bigclust.runs.record import (
+from bigclust.runs.folder.manifest import (
     CHECKPOINTS,
     FEATURES,
     LABELS,
-    RECORD,
+    MANIFEST,
     SUMMARY,
     Identity,
-    RunRecord,
+    Manifest,
     digest,
     digest_of,
 )
+from bigclust.runs.folder.update import Folder
 
 _LITTER = re.compile(rf".*\.[0-9a-f]{{32}}{files.PARTIAL}|{worker_checks.PROBE}[0-9a-f]{{32}}")  # of a kill
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class JobFolder(Folder):
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         super().__init__(location)
-        self._work, self._record = self.location, RunRecord()
+        self._work, self._record = self.location, Manifest()
         self._may_replace = self._needs_snapshot = self._workers_are_checked = False
         self._from_earlier: set[str] = set()  # entries that only an earlier attempt has claimed
         self.is_resumed = False
@@ -76,9 +76,9 @@ class JobFolder(Folder):
 
     def at_risk(self, outputs: Sequence[str]) -> list[str]:
         """The locations that a job with these outputs could remove or replace."""
-        old = RunRecord.read(self.location) or RunRecord()
+        old = Manifest.read(self.location) or Manifest()
         hidden = filter(transaction.is_internal, files.names_in(self.location))
-        names = {*outputs, *old.entries, *hidden, SUMMARY, RECORD} - {LABELS}
+        names = {*outputs, *old.entries, *hidden, SUMMARY, MANIFEST} - {LABELS}
         return [f"{self.location}/{name}" for name in sorted(names)]
 
     def open_for(self, identity: Identity, outputs: Sequence[str], overwrite: bool, is_known: bool) -> None:
@@ -88,7 +88,7 @@ class JobFolder(Folder):
         """
         identity = json.loads(json.dumps(plain(identity)))
         self._may_replace, self._needs_snapshot = overwrite, not is_known
-        old, present = RunRecord.read(self.location), self._present()
+        old, present = Manifest.read(self.location), self._present()
         if old and not old.identity:  # Its removal was cut short.
             self._discard(old)
             old, present = None, self._present()
@@ -98,7 +98,7 @@ class JobFolder(Folder):
         if old and is_same and SUMMARY in present and is_known and not overwrite:
             self._drop_checkpoints(old)
             raise AlreadyFinished
-        self._finished = old or RunRecord()
+        self._finished = old or Manifest()
         if SUMMARY in present:  # The first release kept their name, though it had removed them.
             self._finished.entries.pop(CHECKPOINTS, None)
         if not present or (is_same and SUMMARY not in present):
@@ -108,14 +108,14 @@ class JobFolder(Folder):
                 self._refuse_edits([*outputs, SUMMARY])
             transaction.require_deletes(self.location)
             self._work = f"{self.location}/{transaction.ASIDE}-{digest({'': storage.to_json(identity)})[:16]}"
-            old = RunRecord.read(self._work)
+            old = Manifest.read(self._work)
             if not (old and old.identity == identity):
                 files.remove(self._work)
         if old and old.identity == identity:
             self._resume(old)
         else:
             snapshot = _snapshot_of(identity, self._finished) if is_known else None
-            self._record = RunRecord(identity=identity, snapshot=snapshot)
+            self._record = Manifest(identity=identity, snapshot=snapshot)
             self._save()
 
     def _present(self) -> set[str]:
@@ -137,7 +137,7 @@ class JobFolder(Folder):
                 "--overwrite will not remove it. Move it away, or choose another folder."
             )
 
-    def _resume(self, record: RunRecord) -> None:
+    def _resume(self, record: Manifest) -> None:
         """Stores and checkpoints are taken up. Single files come last in a job, and are written again."""
         self._record, self.is_resumed = record, True
         for name in list(record.entries):
@@ -178,8 +178,8 @@ class JobFolder(Folder):
             self._save()
             self._discard(self._record)
 
-    def _discard(self, record: RunRecord) -> None:
-        for name in [*record.entries, RECORD]:
+    def _discard(self, record: Manifest) -> None:
+        for name in [*record.entries, MANIFEST]:
             files.remove(f"{self._work}/{name}")
         if self._is_aside:
             files.remove(self._work)
@@ -252,14 +252,14 @@ class JobFolder(Folder):
             if name.startswith(transaction.ASIDE) or _LITTER.fullmatch(name):
                 self._tidy(f"{self.location}/{name}")
 
-    def _drop_checkpoints(self, finished: RunRecord) -> None:
+    def _drop_checkpoints(self, finished: Manifest) -> None:
         """The record gives up their name too, since a person may use it for a folder of their own."""
         if CHECKPOINTS in finished.entries:
             with suppress(OSError):
                 for name in (CHECKPOINTS, *filter(_LITTER.fullmatch, files.names_in(self.location))):
                     files.remove(f"{self.location}/{name}")
                 del finished.entries[CHECKPOINTS]
-                storage.write_json(f"{self.location}/{RECORD}", finished)
+                storage.write_json(f"{self.location}/{MANIFEST}", finished)
 
     def _replace_old_run(self, new: list[str]) -> None:
         """People may have used and edited the old run all the while."""
@@ -270,24 +270,24 @@ class JobFolder(Folder):
         edited = sorted({*new, SUMMARY} - own - {LABELS})
         self._confirm_lock()
         aside = self._work.rpartition("/")[2]
-        transaction.commit(self.location, aside, [*new, RECORD, SUMMARY], gone, edited)
+        transaction.commit(self.location, aside, [*new, MANIFEST, SUMMARY], gone, edited)
 
     def _tidy(self, location: str) -> None:
         """What is no longer needed harms nothing if it stays."""
         with suppress(OSError):
             if location.rpartition("/")[2].startswith(transaction.ASIDE):
-                files.remove(f"{location}/{RECORD}")  # What is partly removed must never be resumed.
+                files.remove(f"{location}/{MANIFEST}")  # What is partly removed must never be resumed.
             files.remove(location)
 
     def _save(self) -> None:
         self._confirm_lock()
-        storage.write_json(f"{self._work}/{RECORD}", self._record)
+        storage.write_json(f"{self._work}/{MANIFEST}", self._record)
 
 
 _REMEDY = "Choose another folder, or pass --overwrite."
 
 
-def _snapshot_of(identity: Identity, old: RunRecord) -> str | None:
+def _snapshot_of(identity: Identity, old: Manifest) -> str | None:
     """Of data with a fingerprint. The first release took no sample of the content, and its labels stay."""
     data, content = identity["data"], identity["data content"]
     if old.identity.get("data") == data and old.identity.get("data content", content) == content:
@@ -295,7 +295,7 @@ def _snapshot_of(identity: Identity, old: RunRecord) -> str | None:
     return digest({"": storage.to_json([data, content])}) if content else None
 
 
-def _refusal(folder: str, old: RunRecord | None, new: Identity) -> InputError:
+def _refusal(folder: str, old: Manifest | None, new: Identity) -> InputError:
     if old is None:
         return InputError(f"{folder} holds files that are not a bigclust run. {_REMEDY}")
     changed = [name for name in {**new, **old.identity} if old.identity.get(name, ...) != new.get(name, ...)]

@@ -14,8 +14,8 @@ from bigclust.data import files, transaction
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, public_name
 from bigclust.data.source import absolute, is_path
-from bigclust.runs.listing import Listing
-from bigclust.runs.record import FEATURES, RECORD, RunRecord, holds_run
+from bigclust.runs.folder.file_listing import Listing
+from bigclust.runs.folder.manifest import FEATURES, MANIFEST, Manifest, holds_run
 
 _HELD_IN_MEMORY = ("numpy", "pandas", "scipy")
 _HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".nxs", ".mat")
@@ -91,9 +91,9 @@ def _joined(parts: list[Input]) -> Input:
 def _with_origin(given: Input) -> Input:
     """A run as the data stands also for the features that it read in place."""
     for listing in given.listings:
-        has_record = listing.signs and f"{files.at(listing.location)[1]}/{RECORD}" in listing.signs
+        has_record = listing.signs and f"{files.at(listing.location)[1]}/{MANIFEST}" in listing.signs
         if has_record and holds_run(listing.location):
-            record = RunRecord.read(listing.location) or RunRecord()
+            record = Manifest.read(listing.location) or Manifest()
             match record.identity.get("data"):
                 case [str(origin), str()] if FEATURES not in record.entries:
                     return _joined([given, _of_path(origin)])
