@@ -41,17 +41,17 @@ with connected(workers=2, memory=limit):
 """
 
 
-def store(rows):
+def store(rows, columns=COLUMNS):
     """Default zstd. A chunk depends on its number alone, so a small store is the start of a large one."""
-    path = CACHE.resolve() / f"mixture_{rows}_x_{COLUMNS}.zarr"
+    path = CACHE.resolve() / f"mixture_{rows}_x_{columns}.zarr"
     if not path.exists():
         partial = path.with_suffix(".partial")
         array = zarr.create_array(
-            partial, shape=(rows, COLUMNS), chunks=(CHUNK_ROWS, COLUMNS), dtype="f4", overwrite=True
+            partial, shape=(rows, columns), chunks=(CHUNK_ROWS, columns), dtype="f4", overwrite=True
         )
 
         def write(start):
-            array[start : start + CHUNK_ROWS] = mixture(CHUNK_ROWS, COLUMNS, part=start // CHUNK_ROWS + 1)[
+            array[start : start + CHUNK_ROWS] = mixture(CHUNK_ROWS, columns, part=start // CHUNK_ROWS + 1)[
                 : rows - start
             ]
 

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -75,7 +76,7 @@ def in_segments(graph: Graph, rows: "Rows", statistics: Any, measure: Callable[[
             parts.append(graph.add("restore", _load, f"{journal.location}/{name}"))
             unread -= rows.edges[segment.stop] - rows.edges[segment.start]
         else:
-            parts.append(graph.add("checkpoint", _save, f"{journal.location}/{name}", measure(segment)))
+            parts.append(graph.then(measure(segment), partial(_save, f"{journal.location}/{name}")))
     watcher().reading(graph.stage, unread)
     return parts
 
@@ -147,5 +148,5 @@ def _digest(rows: "Rows", task: Any) -> str | None:
         describer.dump(task)
     except (ValueError, RecursionError, pickle.PicklingError):
         return None
-    describer.dump((sources, rows.preparation, list(rows.columns), rows.edges))
+    describer.dump((sources, rows.preparation, list(rows.columns), np.array(rows.edges)))
     return hashlib.sha256(description.getvalue()).hexdigest()[:32]

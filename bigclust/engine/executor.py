@@ -52,6 +52,12 @@ class Graph:
             self.milestones.append(task := self.add(step, function, *call))
             yield task
 
+    def then(self, task: Any, function: Callable[[Any], Any]) -> Any:
+        """Let a task end with `function` of its result, which spares the scheduler a task."""
+        inner = self.tasks[task.key]
+        self.tasks[task.key] = Task(task.key, _composed, function, inner.func, *inner.args)
+        return task
+
     def share(self, value: Any) -> Any:
         """A constant that many tasks need, sent once."""
         key = self._key("settings")
@@ -82,6 +88,9 @@ class _Immediate(Graph):
         for done, result in enumerate(self._mapping(lambda call: function(*call), calls), 1):
             self._watching.advance(self.stage, done / len(calls))
             yield result
+
+    def then(self, task: Any, function: Callable[[Any], Any]) -> Any:
+        return function(task)
 
     def share(self, value: Any) -> Any:
         return value
@@ -222,6 +231,10 @@ class Cluster(Executor):
 
     def spare_memory(self) -> int:
         return sum(machine.spare for machine in self.machines())
+
+
+def _composed(outer: Callable[[Any], Any], inner: Callable[..., Any], *arguments: Any) -> Any:
+    return outer(inner(*arguments))
 
 
 def _nothing(_: Any) -> None:

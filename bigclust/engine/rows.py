@@ -1,8 +1,7 @@
 """A source's rows on an executor, and the passes over them."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,14 +10,15 @@ import numpy as np
 from bigclust.data.block import Block, BlockCache
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import InMemory, Lazy, Source, Stored, even_edges
+from bigclust.engine import merge_tree
 from bigclust.engine.census import Census, SkipLimit, TakeCensus
 from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
 from bigclust.engine.memory import cache_room, keeps_blocks
+from bigclust.engine.reading import Reader, Unread
+from bigclust.engine.reading import opened as opened
 from bigclust.engine.statistic import Statistic
 
-_FAN_IN = 8  # partial results that one task merges. It fixes the order of sums, and so their bits.
-_TASKS_FOR_A_THREAD = 5  # at least, so that few threads idle while the last tasks end
 _OUTPUT_CHUNK_BYTES = 64 << 20  # under Dask's default chunk size
 
 
@@ -119,32 +119,41 @@ class Rows:
         graph = self._passes.graph(stage)
         shared = graph.share(tuple(statistics))
 
+        merged = partial(merge_tree.in_a_tree, merging=partial(graph.add, "merge", merge_tree.merge, shared))
         span = self._blocks_in_a_task()
+        reader = graph.share(self._reader) if span > 1 else None
 
-        def merged(parts: Iterator[Any]) -> Any:
-            return _in_a_tree(parts, partial(graph.add, "merge", _merge, shared))
-
-        def measured(numbers: range) -> Any:
-            blocks, caches = self.blocks(graph, numbers), self._caches[numbers.start : numbers.stop]
+        def block_by_block(numbers: range) -> Any:
+            blocks, caches = self.blocks(graph, numbers), self._caches
             calls = [
-                (shared, *blocks[i : i + span], *caches[i : i + span]) for i in range(0, len(blocks), span)
+                (shared, block, caches[i] if caches else None)
+                for i, block in zip(numbers, blocks, strict=True)
             ]
-            return merged(graph.add_each("block", _measure, calls))
+            return merged(graph.add_each("block", merge_tree.measure, calls))
 
-        whole = merged(iter(in_segments(graph, self, statistics, measured)))
-        results = [graph.add("finish", _finish, shared, whole, i) for i in range(len(statistics))]
+        def in_branches(numbers: range) -> Any:
+            self._count_as_read(numbers)
+            ends = [(first, min(first + span, numbers.stop)) for first in numbers[::span]]
+            calls = [(shared, reader, self.edges[a : b + 1], *self._caches[a:b]) for a, b in ends]
+            branches = graph.add_each("block", merge_tree.measure_branches, calls)
+            return graph.add("merge", merge_tree.merge_branches, shared, *branches)
+
+        whole = merged(in_segments(graph, self, statistics, in_branches if span > 1 else block_by_block))
+        results = [graph.add("finish", merge_tree.finish, shared, whole, i) for i in range(len(statistics))]
         return self._passes.run(graph, results)
 
     def _blocks_in_a_task(self) -> int:
-        """A scheduler spends about a millisecond on a task, so where blocks are many, a task takes a whole
-        branch of the merge tree. It merges them as separate tasks would, and the bits are the same."""
-        are_unread = (
-            all(isinstance(s, Stored) for s in (self.source, *self.columns.values())) and not self._kept
-        )
-        if not (self.executor.remote and are_unread):
+        if not (self.executor.remote and self._reader) or self._kept:
             return 1
-        fitting = self.n_blocks // (_TASKS_FOR_A_THREAD * self.executor.threads)
-        return max(span for span in (1, _FAN_IN, _FAN_IN**2) if span <= max(1, fitting))
+        return merge_tree.blocks_in_a_task(self.n_blocks, self.executor.count_threads())
+
+    @property
+    def _reader(self) -> Reader | None:
+        """If any worker can read any block."""
+        sources = (self.source, *self.columns.values())
+        if all(isinstance(source, Stored) for source in sources):
+            return Reader(self.preparation, tuple(self.columns), sources)
+        return None
 
     def in_blocks_of(self, most_bytes: int) -> "Rows":
         """The same rows with neighbouring blocks joined, and nothing kept."""
@@ -177,19 +186,22 @@ class Rows:
         return [self._kept[i] for i in numbers] if self._kept else self._unread(graph, numbers)
 
     def _unread(self, graph: Graph, numbers: Sequence[int]) -> list[Any]:
-        sources = [self.source, *self.columns.values()]
-        spans = [(self.edges[i], self.edges[i + 1]) for i in numbers]
-        decoded = self.source.values_decoded if isinstance(self.source, Stored) else None
-        amount = sum(decoded(a, b) if decoded else (b - a) * self.n_columns for a, b in spans)
-        self.reads += amount / (self.n_rows * self.n_columns)
-        recipe = (self.preparation, tuple(self.columns))
-        if all(isinstance(source, Stored) for source in sources):
-            return [_Unread(*recipe, start, stop, *sources) for start, stop in spans]
-        pieces = [self._pieces_of(source, graph) for source in sources]
-        return [
-            graph.add("gather", _Unread, *recipe, *span, *(piece[i] for piece in pieces))
-            for i, span in zip(numbers, spans, strict=True)
-        ]
+        self._count_as_read(numbers)
+        if reader := self._reader:
+            return [Unread(reader, *self.edges[i : i + 2]) for i in numbers]
+        pieces = [self._pieces_of(source, graph) for source in (self.source, *self.columns.values())]
+        gather = partial(graph.add, "gather", Unread.of, self.preparation, tuple(self.columns))
+        return [gather(*self.edges[i : i + 2], *(piece[i] for piece in pieces)) for i in numbers]
+
+    def _count_as_read(self, numbers: Sequence[int]) -> None:
+        self.reads += sum(self._values_decoded[i] for i in numbers) / (self.n_rows * self.n_columns)
+
+    @cached_property
+    def _values_decoded(self) -> list[int]:
+        spans = itertools.pairwise(self.edges)
+        if isinstance(self.source, Stored):
+            return list(itertools.starmap(self.source.values_decoded, spans))
+        return [(stop - start) * self.n_columns for start, stop in spans]
 
     def _pieces_of(self, source: Source, graph: Graph) -> Sequence[Any]:
         if isinstance(source, Stored):
@@ -237,6 +249,7 @@ class Rows:
 
     @cached_property
     def _caches(self) -> list[Held]:
+        """One for each block, or none."""
         graph = self._passes.graph("preparing")
         room = int(cache_room(self._spare) / self.n_blocks)
         if not self.executor.remote:
@@ -244,41 +257,8 @@ class Rows:
         if self._kept:
             return self._passes.run(graph, [graph.add("cache", _cache_beside, b, room) for b in self._kept])
         if self.executor.can_grow:  # Tasks would follow their caches, and so ignore workers that join later.
-            return [BlockCache(0)] * self.n_blocks
+            return []
         return self._passes.run(graph, [graph.add("cache", BlockCache, room) for _ in range(self.n_blocks)])
-
-
-class _Unread:
-    """A block that the task which needs it reads, so that no worker reads ahead of its work."""
-
-    def __init__(
-        self, preparation: Preparation | None, names: tuple[str, ...], start: int, stop: int, *pieces: Any
-    ) -> None:
-        self.preparation, self.names, self.start, self.stop, self.pieces = (
-            preparation,
-            names,
-            start,
-            stop,
-            pieces,
-        )
-
-    def __sizeof__(self) -> int:
-        return sum(getattr(piece, "nbytes", 0) for piece in self.pieces)
-
-    def read(self) -> Block:
-        values, *columns = (
-            piece.read(self.start, self.stop) if isinstance(piece, Stored) else np.asarray(piece)
-            for piece in self.pieces
-        )
-        named = dict(zip(self.names, columns, strict=True))
-        if self.preparation:
-            return self.preparation.apply(self.start, values, named)
-        return Block(self.start, self.stop, values, named)
-
-
-def opened(block: Block | _Unread, cache: BlockCache | None = None) -> Block:
-    """A block for one task's own use."""
-    return replace(block if isinstance(block, Block) else block.read(), cache=cache or BlockCache(0))
 
 
 def _cache_beside(_: Block, room: int) -> BlockCache:
@@ -287,30 +267,3 @@ def _cache_beside(_: Block, room: int) -> BlockCache:
 
 def _apply(function: Callable[[Block], Any], block: Any) -> Any:
     return function(opened(block))
-
-
-def _in_a_tree(parts: Iterator[Any], merge: Callable[..., Any]) -> Any:
-    groups = iter(lambda: list(itertools.islice(parts, _FAN_IN)), [])
-    level = [merge(*some) if some[1:] else some[0] for some in groups]
-    return _in_a_tree(iter(level), merge) if level[1:] else level[0]
-
-
-def _measure(statistics: Sequence[Statistic[Any]], *blocks_and_caches: Any) -> list[Any]:
-    count = len(blocks_and_caches) // 2
-    parts = map(partial(_measure_block, statistics), blocks_and_caches[:count], blocks_and_caches[count:])
-    return _in_a_tree(parts, partial(_merge, statistics))
-
-
-def _measure_block(statistics: Sequence[Statistic[Any]], unread: Any, cache: BlockCache) -> list[Any]:
-    """Tall chunks make large blocks. Slices of them keep what the statistics need for each row small."""
-    slices = opened(unread, cache).slices()
-    parts = [[statistic.measure(block) for statistic in statistics] for block in slices]
-    return parts[0] if len(parts) == 1 else _merge(statistics, *parts)
-
-
-def _merge(statistics: Sequence[Statistic[Any]], *parts: list[Any]) -> list[Any]:
-    return [statistic.merge(own) for statistic, own in zip(statistics, zip(*parts, strict=True), strict=True)]
-
-
-def _finish(statistics: Sequence[Statistic[Any]], whole: list[Any], which: int) -> Any:
-    return statistics[which].finish(whole[which])

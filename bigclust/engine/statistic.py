@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from bigclust.data.block import Block
 
 Partial = TypeVar("Partial")
+_MOST_PIECES = 64  # Sending a piece to another worker costs as much as copying 100 kB.
 
 
 class Reduction(Generic[Partial]):
@@ -53,8 +54,16 @@ def joined(parts: Sequence[Any]) -> Any:
     )
 
 
+def _is_joinable(piece: Any) -> bool:
+    arrays = [getattr(piece, field.name) for field in fields(piece)] if is_dataclass(piece) else [piece]
+    return all(isinstance(array, np.ndarray) for array in arrays)
+
+
 class Collection(Statistic[list[Partial]]):
-    """A statistic that picks things from each block. They are copied together only once, at the end."""
+    """A statistic that picks things from each block. They are copied together at the end.
+
+    Where pieces are many, and are arrays or dataclasses of arrays, some are joined before `finish` sees them.
+    """
 
     @abstractmethod
     def pick(self, block: Block) -> Partial: ...
@@ -63,7 +72,10 @@ class Collection(Statistic[list[Partial]]):
         return [self.pick(block)]
 
     def merge(self, parts: Sequence[list[Partial]]) -> list[Partial]:
-        return [piece for part in parts for piece in part]
+        pieces = [piece for part in parts for piece in part]
+        if len(pieces) > _MOST_PIECES and _is_joinable(pieces[0]):
+            return [joined(pieces)]
+        return pieces
 
     def finish(self, whole: list[Partial]) -> Any:
         return joined(whole)

@@ -7,9 +7,10 @@ from oracles import blobs
 import bigclust
 from bigclust.data.preparation import Preparation
 from bigclust.engine.executor import Threads
+from bigclust.engine.merge_tree import blocks_in_a_task
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Statistic
+from bigclust.engine.statistic import PerRow, Statistic
 
 
 class Recording(Threads):
@@ -22,6 +23,7 @@ class Recording(Threads):
 
     def run(self, graph, outputs):
         self.sizes.append(len(graph.tasks))
+        self.blocks = len(graph.milestones)
         return Threads().run(graph, outputs)
 
     def fetch(self, held):
@@ -60,10 +62,28 @@ def tiny_blocks(monkeypatch):
 
 def test_tasks_take_several_blocks_where_threads_are_few_and_no_bit_changes(tiny_blocks, tmp_path):
     np.save(path := tmp_path / "x.npy", np.random.default_rng(0).lognormal(0, 9, (4096, 2)))
-    executors = [Recording(threads) for threads in (100, 10, 1)]
+    executors = [Recording(threads) for threads in (100, 10, 6, 3, 1)]
     results = [rows_on(each, path).reduce("summing", [Sums()])[0].tobytes() for each in executors]
     assert len(set(results)) == 1
-    assert [each.sizes[-1] - 2 for each in executors] == [512 + 64 + 8 + 1, 64 + 8 + 1, 8 + 1]
+    assert [each.blocks for each in executors] == [512, 64, 32, 16, 8]
+    assert [each.sizes[-1] - each.blocks for each in executors] == [2 + 64 + 8 + 1, *[3 + 8 + 1] * 4]
+
+
+@pytest.mark.parametrize("rows", [4096 - 8 * 7, 4096 - 8 * 55, 4096 + 3])
+def test_a_ragged_last_branch_changes_no_bit_and_picks_stay_in_order(tiny_blocks, tmp_path, rows):
+    np.save(path := tmp_path / "x.npy", values := np.random.default_rng(0).lognormal(0, 9, (rows, 2)))
+    results = set()
+    for threads in (100, 5, 1):
+        blocks = rows_on(Recording(threads), path)
+        blocks.edges = [*range(0, rows, 8), rows]
+        sums, picked = blocks.reduce("summing", [Sums(), PerRow(lambda block: block.values)])
+        assert np.array_equal(picked, values)
+        results.add(sums.tobytes())
+    assert len(results) == 1
+
+
+def test_ten_billion_rows_give_each_of_1600_threads_three_tasks():
+    assert blocks_in_a_task(76_294, 1600) == 16
 
 
 def test_a_batch_of_pairs_grows_with_the_threads_and_merges_on_the_workers(tiny_blocks, tmp_path):
