@@ -20,7 +20,7 @@ from pathlib import Path
 from adbc_driver_postgresql import dbapi
 
 from bigclust.data.database import Database
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/databases"))
 from postgres_server import running_postgres

@@ -26,7 +26,7 @@ import zarr
 
 from bigclust.data.feature_store import FeatureStore
 from bigclust.data.files import sync_all
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
 
 GIGABYTES = {"csv": 2, "parquet": 4}
 BATCH = 100_000

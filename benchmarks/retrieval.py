@@ -18,7 +18,7 @@ from timing import table_head, table_row
 import bigclust
 from bigclust.data.feature_store import FeatureGroup, Layout, Roles, is_feature_store
 from bigclust.ingest.images import ingest_images
-from bigclust.ingest.writer import write_store
+from bigclust.ingest.store.writer import write_store
 from bigclust.retrieval import comparison
 
 ROWS, COLUMNS, PART = 10_000_000, 32, 1_000_000

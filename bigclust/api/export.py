@@ -13,7 +13,7 @@ from bigclust.data import files
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
-from bigclust.ingest.where import Condition
+from bigclust.ingest.store.where import Condition
 from bigclust.options import takes
 from bigclust.runs.export_columns import RunColumns
 from bigclust.runs.finished_run import FinishedRun

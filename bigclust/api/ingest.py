@@ -3,8 +3,8 @@
 from bigclust.api.options import IngestOptions
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
-from bigclust.ingest.intake import ingest_any, refuse_idle_formats
 from bigclust.ingest.options import Reading
+from bigclust.ingest.pipeline import ingest_any, refuse_idle_formats
 from bigclust.options import takes
 from bigclust.report import text
 from bigclust.runs.inputs import as_source

@@ -18,8 +18,8 @@ from bigclust.engine.memory import LIBRARIES, Need, cache_room, keeps_blocks
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset
-from bigclust.ingest.intake import are_images
 from bigclust.ingest.options import Reading
+from bigclust.ingest.pipeline import are_images
 from bigclust.kmeans.fit import coreset_size
 from bigclust.methods import method_named
 from bigclust.neighbours.graph import EXACT_UP_TO
@@ -121,7 +121,7 @@ def _refuse_to_ingest() -> str:
 def _preview(data: Any, reading: Reading) -> tuple[Layout | None, list[str]]:
     if are_images(data):
         return None, ["These are images. Run `bigclust ingest` first, and plan the run on its store."]
-    from bigclust.ingest.tables import preview
+    from bigclust.ingest.pipeline import preview
 
     reading.refuse(reading.given() & {"masks"}, "tables")
     found = preview(as_source(data), **{name: getattr(reading, name) for name in reading.given()})

@@ -26,13 +26,12 @@ from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
 from bigclust.ingest.columns.features import features_note
-from bigclust.ingest.intake import are_images, ingest_any, refuse_idle_formats
-from bigclust.ingest.names import as_tuple
-from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.options import Reading, as_tuple, values_of
+from bigclust.ingest.pipeline import are_images, ingest_any, refuse_idle_formats
+from bigclust.ingest.readers.feature_store import Recast, context_of, feature_as_context, features_of
+from bigclust.ingest.readers.formats import is_matrix
 from bigclust.ingest.sentinels import find_sentinels, without_sentinels
-from bigclust.ingest.sources import is_matrix
-from bigclust.ingest.stored import Recast, context_of, feature_as_context, features_of
-from bigclust.ingest.truth import outside_column
+from bigclust.ingest.store.labels import outside_column
 from bigclust.options import Names
 
 _BOOKKEEPING = ("unreadable", "image_hash", "image_stamp")  # of images

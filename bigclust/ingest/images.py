@@ -21,9 +21,9 @@ from bigclust.images.frames import Frame
 from bigclust.images.listing import FrameList
 from bigclust.images.pairing import folder_classes, folder_of
 from bigclust.images.regions import Box, reference
-from bigclust.ingest.destination import check_destination, refuse_own_input
-from bigclust.ingest.image_append import STAMP_COLUMN, without_stored
-from bigclust.ingest.writer import StoreWriter, write_store
+from bigclust.ingest.store.destination import check_destination, refuse_own_input
+from bigclust.ingest.store.image_append import STAMP_COLUMN, without_stored
+from bigclust.ingest.store.writer import StoreWriter, write_store
 from bigclust.text import and_more
 
 __all__ = ["describe", "describe_as", "holds_images", "ingest_images"]

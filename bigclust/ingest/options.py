@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from bigclust.images.options import ImageOptions
-from bigclust.ingest.format_options import FileFormat
 from bigclust.options import Names, Option, Options
 
 _COLUMNS = "Columns, by name, glob or, without a header, position such as 28:34"
@@ -15,6 +14,28 @@ def _named_columns(entries: Sequence[str]) -> dict[str, str]:
     if any("=" not in entry for entry in entries):
         raise ValueError("write NAME=COLUMNS, as in shape=area,perimeter.")
     return dict(entry.split("=", 1) for entry in entries)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FileFormat(Options):
+    heading = "Files"
+
+    header: Annotated[
+        bool | None,
+        Option("Whether a table names its columns.", default="detected", flags=("--header/--no-header",)),
+    ] = None
+    decimal: Annotated[
+        str | None, Option("The decimal mark of a text file.", default="detected", choices=(".", ","))
+    ] = None
+    encoding: Annotated[str, Option("The encoding of a text file.", "NAME")] = "utf-8"
+    key: Annotated[
+        str | None, Option("The sheet, array or group to read, in a file that has several.", "NAME")
+    ] = None
+    table: Annotated[str | None, Option("The table or view of a database.", "NAME", "the only table")] = None
+    query: Annotated[str | None, Option("A SELECT that gives the rows of a database.", "SQL")] = None
+    allow_absent_chunks: Annotated[
+        bool, Option("Read absent Zarr chunks as the fill value, for a sparse store.")
+    ] = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -93,3 +114,7 @@ def values_of(typed: Names | float) -> tuple[str, ...]:
     """What was given to --na-values or --unlabelled, which in Python may be a number."""
     values = [typed] if isinstance(typed, str | int | float) else typed
     return tuple(dict.fromkeys(str(value).strip() for value in values))
+
+
+def as_tuple(names: Names | None) -> tuple[str, ...]:
+    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))

@@ -22,7 +22,7 @@ from bigclust.engine.census import name_columns
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
 from bigclust.engine.statistic import Statistic
-from bigclust.ingest.columns.guesses import refuse_rounded_integers
+from bigclust.ingest.columns.inference import refuse_rounded_integers
 
 Sentinels = Sequence[tuple[float, int]]
 """Each value, with a column in which it is one."""

@@ -13,12 +13,12 @@ from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.data.locations import public_name, reaching
 from bigclust.data.source import absolute, is_path
 from bigclust.engine import worker_checks
-from bigclust.ingest.batch_reader import BatchReader
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.options import Reading
-from bigclust.ingest.sources import open_table
-from bigclust.ingest.stored import StoredTable, open_store
-from bigclust.ingest.table import Field, ReadOptions
+from bigclust.ingest.readers.batch_reader import BatchReader
+from bigclust.ingest.readers.feature_store import open_store
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import Field, ReadOptions, Table
 from bigclust.runs.features import features_of
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.folder.manifest import FEATURES, holds_run
@@ -45,14 +45,14 @@ def is_run(data: Any) -> bool:
         return holds_run(location)
 
 
-def _table_of(run: FinishedRun) -> StoredTable:
+def _table_of(run: FinishedRun) -> Table:
     """Its columns keep the roles that they had, and --where sees those of `export` too."""
     location, layout, columns = features_of(run), run.summary.layout, run.columns
     if is_feature_store(location):
         table = open_store(FeatureStore.open(location))
     else:
         options = ReadOptions(allow_absent_chunks=bool(run.summary.settings.get("allow_absent_chunks")))
-        table = StoredTable(**vars(open_table(location, options)))
+        table = open_table(location, options)
     if layout:
         has_roles = {role: getattr(layout.roles, role) for role in ("features_are_named", "keeps_sentinels")}
         table = replace(
@@ -64,7 +64,7 @@ def _table_of(run: FinishedRun) -> StoredTable:
     return _with_labels(table, run) if "label" in results else table
 
 
-def _with_labels(table: StoredTable, run: FinishedRun) -> StoredTable:
+def _with_labels(table: Table, run: FinishedRun) -> Table:
     """Its truth is all the labels that the run's rows have by now."""
     is_taken = any(each.name.casefold() == "label" for each in table.fields)
     name = table.roles.truth[0] if table.roles.truth else "given label" if is_taken else "label"

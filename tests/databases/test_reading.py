@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from bigclust.data.database import Database, quoted
 from bigclust.errors import InputError
-from bigclust.ingest.sources import open_table
-from bigclust.ingest.table import ReadOptions
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import ReadOptions
 
 ROWS = [("007", 1.5, 20, 3, "pit"), ("x'; --", None, 35, 1, "dent"), ("é", 4.25, 11, 3, None)]
 FEATURES = [[1.5, 20], [np.nan, 35], [4.25, 11]]

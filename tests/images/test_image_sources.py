@@ -23,7 +23,7 @@ from bigclust.images.describer import Describer
 from bigclust.images.descriptors import describe_pixels
 from bigclust.images.discovery import list_frames
 from bigclust.ingest.images import holds_images, ingest_images
-from bigclust.ingest.stored import context_of
+from bigclust.ingest.readers.feature_store import context_of
 
 EXPECTED = [describe_pixels(noise(seed)) for seed in range(4)]
 

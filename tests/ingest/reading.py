@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
 
 RANDOM = np.random.default_rng(0)
 KIND = RANDOM.choice(3, 120, p=[0.5, 0.3, 0.2])

@@ -20,9 +20,12 @@ from hypothesis import strategies as st
 
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.errors import InputError
-from bigclust.ingest import parts, repeats, table, tables
+from bigclust.ingest import pipeline as tables
 from bigclust.ingest.dataset import Dataset
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
+from bigclust.ingest.readers import table
+from bigclust.ingest.store import deduplication as repeats
+from bigclust.ingest.store import parts
 
 RANDOM = np.random.default_rng(0)
 DISTINCT = pd.DataFrame(RANDOM.random((400, 2)), columns=["a", "b"])
@@ -33,8 +36,8 @@ NAMED = DISTINCT.assign(key=[f"{row:04}" for row in range(400)], kind="pit")
 @pytest.fixture(autouse=True, scope="module")
 def small_chunks_and_batches():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bigclust.ingest.writer.CHUNK_BYTES", 2048)
-        patch.setattr("bigclust.ingest.writer.TEXT_CHUNK_ROWS", 128)
+        patch.setattr("bigclust.ingest.store.writer.CHUNK_BYTES", 2048)
+        patch.setattr("bigclust.ingest.store.writer.TEXT_CHUNK_ROWS", 128)
         patch.setattr(table, "BATCH_BYTES", 1)
         patch.setattr(repeats, "RUN_ROWS", 150)
         yield

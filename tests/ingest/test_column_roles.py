@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from bigclust.data.feature_store import FeatureStore, Layout
 from bigclust.errors import InputError
-from bigclust.ingest import table
-from bigclust.ingest.hashes import hashes
-from bigclust.ingest.tables import ingest, preview
+from bigclust.ingest.pipeline import ingest, preview
+from bigclust.ingest.readers import table
+from bigclust.ingest.store.hashes import hashes
 
 
 def defects(start=0, stop=100):
@@ -163,7 +163,7 @@ def test_progress_counts_the_rows(out, monkeypatch):
 
 
 def test_only_so_many_new_ids_are_compared_with_each_other(out, monkeypatch):
-    monkeypatch.setattr("bigclust.ingest.repeats.MOST_NEW", 70)
+    monkeypatch.setattr("bigclust.ingest.store.deduplication.MOST_NEW", 70)
     assert "share" not in ingest(defects().replace("0090", "0003"), out, id="key").notes[-1]
 
 

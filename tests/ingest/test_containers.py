@@ -24,9 +24,10 @@ from bigclust.data import plain_chunks, zarr_source
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
-from bigclust.ingest import table
-from bigclust.ingest.readers import columnar, containers
-from bigclust.ingest.sources import is_matrix
+from bigclust.ingest.readers import parquet as columnar
+from bigclust.ingest.readers import table
+from bigclust.ingest.readers.arrays import containers
+from bigclust.ingest.readers.formats import is_matrix
 
 FILLED = np.where(HOLES, -9999.0, X)
 NETCDF_FILL = 9.969209968386869e36

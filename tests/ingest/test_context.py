@@ -16,10 +16,10 @@ from PIL import Image
 from bigclust.data.feature_store import FeatureStore
 from bigclust.errors import InputError
 from bigclust.images.files import ImageFile
-from bigclust.ingest import table
 from bigclust.ingest.dataset import Dataset, open_dataset
 from bigclust.ingest.options import Reading
-from bigclust.ingest.tables import ingest, preview
+from bigclust.ingest.pipeline import ingest, preview
+from bigclust.ingest.readers import table
 
 ROWS = 100
 SIZES = {"length": np.sin(np.arange(ROWS)), "width": np.cos(np.arange(ROWS))}
@@ -29,7 +29,7 @@ SIZES = {"length": np.sin(np.arange(ROWS)), "width": np.cos(np.arange(ROWS))}
 def out(tmp_path, monkeypatch):
     """Batches of 64 rows, and types that are judged by the first 30."""
     monkeypatch.setattr(table, "BATCH_BYTES", 1)
-    monkeypatch.setattr("bigclust.ingest.writer.TEXT_CHUNK_ROWS", 16)
+    monkeypatch.setattr("bigclust.ingest.store.writer.TEXT_CHUNK_ROWS", 16)
     return tmp_path / "s.zarr"
 
 
@@ -235,7 +235,7 @@ def test_minus_one_is_suggested_and_then_means_no_label(tmp_path):
 
 
 def test_labels_are_joined_to_a_store_piece_by_piece(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("bigclust.ingest.truth._ROWS_A_TASK", 32)
+    monkeypatch.setattr("bigclust.ingest.store.labels._ROWS_A_TASK", 32)
     ingest(pd.DataFrame({**SIZES, "key": [f"-A{row}" for row in range(ROWS)]}), out, id="key")
     (path := tmp_path / "labels.csv").write_text("key,label\n'-A70,pit\n-A3,dent\nB1,pit\n")
     dataset = opened(out, None, truth=path)

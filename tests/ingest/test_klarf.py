@@ -6,8 +6,8 @@ import pytest
 from reading import stored
 
 from bigclust.errors import InputError
-from bigclust.ingest.sources import open_table
-from bigclust.ingest.table import ReadOptions
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import ReadOptions
 
 OLD = """FileVersion 1 2;
 ResultTimestamp 03-02-24 10:04:09;

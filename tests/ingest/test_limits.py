@@ -24,8 +24,8 @@ import pathlib, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 from bigclust.errors import InputError
-from bigclust.ingest.sources import open_table
-from bigclust.ingest.table import ReadOptions
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import ReadOptions
 try:
     print(sum(map(len, open_table(pathlib.Path(sys.argv[1]), ReadOptions()).batches(()))), "rows")
 except InputError as error:

@@ -101,7 +101,7 @@ def test_a_rare_one_is_found_anywhere_in_a_matrix(stored, monkeypatch, values):
 def test_what_the_sample_lacks_is_not_blanked(tmp_path, monkeypatch):
     """A rare kind that saturates a sensor, and a round number amid a long tail."""
     monkeypatch.setattr(sentinels, "_SAMPLE_ROWS", 100)
-    monkeypatch.setattr("bigclust.ingest.table.BATCH_BYTES", 1)
+    monkeypatch.setattr("bigclust.ingest.readers.table.BATCH_BYTES", 1)
     matrix = CLEAN.copy()
     matrix[700:704] = [300, 1, 65535]
     matrix[[100, 300, 500, 2900], 1] = [999, 999, 999, 1400]

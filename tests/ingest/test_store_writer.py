@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from bigclust.data.feature_store import RECORD, FeatureGroup, FeatureStore, Layout, Roles, is_feature_store
 from bigclust.errors import InputError
-from bigclust.ingest import writer as writer_module
-from bigclust.ingest.writer import write_store
+from bigclust.ingest.store import writer as writer_module
+from bigclust.ingest.store.writer import write_store
 
 KEPT = ("line", "../../up", "Line", "features")
 LAYOUT = Layout(
@@ -89,7 +89,7 @@ def test_a_killed_writer_commits_nothing_and_the_retry_works(path):
     script = """
 import os, sys, numpy as np
 from bigclust.data.feature_store import FeatureStore
-from bigclust.ingest.writer import write_store
+from bigclust.ingest.store.writer import write_store
 layout, junk = FeatureStore.open(sys.argv[1]).layout, ["junk"] * 40
 with write_store(sys.argv[1], layout, append=True) as old, write_store(sys.argv[2], layout) as new:
     for writer in old, new:

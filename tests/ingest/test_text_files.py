@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bigclust.errors import MAX_COLUMNS, InputError
-from bigclust.ingest.readers import delimited
-from bigclust.ingest.tables import ingest, preview
+from bigclust.ingest.pipeline import ingest, preview
+from bigclust.ingest.readers.text import delimited
 
 CLEAN = """id,width,area,line,class
 007,1.5,1200,Zürich,scratch

@@ -10,9 +10,9 @@ from reading import CLEAN, HOLED, KIND, RANDOM, X, assert_features, stored
 
 import bigclust
 from bigclust.errors import InputError
-from bigclust.ingest.readers import delimited
-from bigclust.ingest.sources import open_table
-from bigclust.ingest.table import ReadOptions
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import ReadOptions
+from bigclust.ingest.readers.text import delimited
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import xarray as xr
 import zarr
 
 from bigclust.errors import InputError
-from bigclust.ingest import table
-from bigclust.ingest.stored import context_of
-from bigclust.ingest.tables import ingest
+from bigclust.ingest.pipeline import ingest
+from bigclust.ingest.readers import table
+from bigclust.ingest.readers.feature_store import context_of
 
 ROWS = 150
 RANDOM = np.random.default_rng(0)

@@ -8,11 +8,11 @@ from PIL import Image
 
 import bigclust
 from bigclust.errors import InputError
-from bigclust.ingest import table
 from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.options import Reading
-from bigclust.ingest.tables import ingest
-from bigclust.ingest.where import Condition
+from bigclust.ingest.pipeline import ingest
+from bigclust.ingest.readers import table
+from bigclust.ingest.store.where import Condition
 
 ROWS = np.arange(200)
 FRAME = pd.DataFrame(

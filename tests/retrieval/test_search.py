@@ -23,7 +23,7 @@ def table():
 
 @pytest.fixture
 def store(table, tmp_path, monkeypatch):
-    monkeypatch.setattr("bigclust.ingest.writer.TEXT_CHUNK_ROWS", 16)
+    monkeypatch.setattr("bigclust.ingest.store.writer.TEXT_CHUNK_ROWS", 16)
     return ingest(table, tmp_path / "store.zarr", id="name", truth="kind")["store"]
 
 
@@ -124,7 +124,7 @@ def test_a_row_number_must_be_in_the_data(row):
 
 def test_a_repeated_id_is_named_even_after_one_of_its_rows_was_shown(tmp_path):
     from bigclust.data.feature_store import FeatureGroup, Layout, Roles
-    from bigclust.ingest.writer import write_store
+    from bigclust.ingest.store.writer import write_store
 
     layout = Layout(("x",), (FeatureGroup("x", "scalars", (0,)),), roles=Roles("id"))
     with write_store(tmp_path / "s.zarr", layout) as writer:

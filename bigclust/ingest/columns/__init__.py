@@ -1,1 +1,1 @@
-"""Which column is what: the features, and the context with its types."""
+"""Step 3: each column's role, as a feature or as context with its type."""

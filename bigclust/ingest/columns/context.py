@@ -15,12 +15,11 @@ from bigclust.data.feature_store import PICTURES, TEXT, ColumnType, Layout, Role
 from bigclust.data.locations import is_remote
 from bigclust.errors import InputError
 from bigclust.images.column import ImageColumn, holds_pictures
-from bigclust.ingest.batch_reader import BatchReader
-from bigclust.ingest.cells import is_text, to_text
-from bigclust.ingest.columns.guesses import time_notation
-from bigclust.ingest.columns.types import REAL, CellFormat, type_of
-from bigclust.ingest.stored import StoredTable
-from bigclust.ingest.table import Field, Table
+from bigclust.ingest.columns.inference import time_notation
+from bigclust.ingest.readers.batch_reader import BatchReader
+from bigclust.ingest.readers.cells import is_text, to_text
+from bigclust.ingest.readers.table import Field, Table
+from bigclust.ingest.readers.types import REAL, CellFormat, type_of
 from bigclust.options import Location
 
 _IN_A_STORE = rf"^.*/({PICTURES}/\w+\.tar/\w+)$"
@@ -134,7 +133,7 @@ class ContextReader:
 
     def _with_own_copies(self, references: pa.Array) -> pa.Array:
         """Pictures that lie in another store are copied, since that may be replaced or deleted."""
-        if not isinstance(self._table, StoredTable):
+        if not self._table.layout:
             return references
         held = references.filter(pc.match_substring_regex(references, _IN_A_STORE)).to_pylist()
         for archive in set(map(posixpath.dirname, held)):

@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from bigclust.data.feature_store import FeatureGroup, GroupKind
 from bigclust.errors import InputError
-from bigclust.ingest.cells import is_numeric
-from bigclust.ingest.names import Finder, column_names
-from bigclust.ingest.table import Field, Table
+from bigclust.ingest.readers.cells import is_numeric
+from bigclust.ingest.readers.table import Field, Table, column_names
 from bigclust.text import listed
 
 
@@ -20,21 +19,21 @@ def features_note(columns: Sequence[str], groups: Sequence[FeatureGroup]) -> str
     return f"Features ({len(columns):,}): {listed(names, 40)}."
 
 
-def find_features(finder: Finder, columns: Sequence[str]) -> list[Field]:
+def find_features(table: Table, columns: Sequence[str]) -> list[Field]:
     """The fields with these names, or an error that names those that are missing."""
-    found = [finder.named(name) for name in columns]
+    found = [table.named(name) for name in columns]
     if missing := [name for name, fields in zip(columns, found, strict=True) if len(fields) != 1]:
-        has = "" if finder.table.has_header else " It has no header, so its columns go by position."
+        has = "" if table.has_header else " It has no header, so its columns go by position."
         raise InputError(
-            f"{finder.table.name} lacks the feature column(s) {listed(missing, 40)}.{has} "
+            f"{table.name} lacks the feature column(s) {listed(missing, 40)}.{has} "
             "Export it with the same columns as the earlier data."
         )
     features = [fields[0] for fields in found]
     for name in {each.group for each in features if each.kind == "embedding"}:
         used = sum(each.group == name for each in features)
-        if used != len(finder.named(name)):
+        if used != len(table.named(name)):
             raise InputError(
-                f"The embedding {name!r} has {len(finder.named(name))} values a row in {finder.table.name} "
+                f"The embedding {name!r} has {len(table.named(name))} values a row in {table.name} "
                 f"and had {used} before. Compute both with the same model."
             )
     return features

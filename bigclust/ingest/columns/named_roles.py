@@ -6,26 +6,25 @@ from dataclasses import replace
 from bigclust.data.feature_store import Roles
 from bigclust.errors import InputError
 from bigclust.ingest.columns.features import value_type
-from bigclust.ingest.names import Finder, as_tuple, column_names
-from bigclust.ingest.options import Reading, values_of
-from bigclust.ingest.table import Field
+from bigclust.ingest.options import Reading, as_tuple, values_of
+from bigclust.ingest.readers.table import Field, Table, column_names
 from bigclust.text import listed
 
 
-def named_roles(finder: Finder, reading: Reading, earlier: Roles | None, features: Sequence[str]) -> Roles:
+def named_roles(table: Table, reading: Reading, earlier: Roles | None, features: Sequence[str]) -> Roles:
     """Each column is under the name that it has in the table. `features` are given no other role."""
-    named = {*finder.select(reading.features, "--features", globs=False)}
-    named.update(each for name in features for each in finder.named(name))
-    for roles in filter(None, [earlier, finder.table.roles]):
-        reading = _inherit(finder, reading, roles, named)
+    named = {*table.select(reading.features, "--features", globs=False)}
+    named.update(each for name in features for each in table.named(name))
+    for roles in filter(None, [earlier, table.roles]):
+        reading = _inherit(table, reading, roles, named)
 
     def columns(option: str, most: int | None = None) -> tuple[str, ...]:
-        fields = finder.select(getattr(reading, option), f"--{option}")
+        fields = table.select(getattr(reading, option), f"--{option}")
         if most and len(fields) > most:
             takes = "one column" if most == 1 else "two columns at most"
             raise InputError(f"--{option} takes {takes}, not {listed(column_names(fields))}.")
         for each in fields:
-            if option != "image" and each.kind != "embedding" and value_type(finder.table, each).num_fields:
+            if option != "image" and each.kind != "embedding" and value_type(table, each).num_fields:
                 raise InputError(f"{each.name!r} holds lists or records, so it cannot be the --{option}.")
         return tuple(each.name for each in fields)
 
@@ -39,18 +38,18 @@ def named_roles(finder: Finder, reading: Reading, earlier: Roles | None, feature
         time=column("time"),
         position=columns("position", 2),
         image=column("image"),
-        drop=column_names(finder.select(reading.drop, "--drop")),
+        drop=column_names(table.select(reading.drop, "--drop")),
         na_values=values_of(reading.na_values),
         keeps_sentinels=reading.keep_sentinels,
         unlabelled=values_of(reading.unlabelled),
     )
 
 
-def _inherit(finder: Finder, reading: Reading, roles: Roles, features: set[Field]) -> Reading:
+def _inherit(table: Table, reading: Reading, roles: Roles, features: set[Field]) -> Reading:
     """Fill the options that were not given from these roles, as far as the table has their columns."""
 
     def present(*names: str | None) -> tuple[str, ...]:
-        return tuple(name for name in names if name and set(finder.named(name)) - features)
+        return tuple(name for name in names if name and set(table.named(name)) - features)
 
     def whole(names: tuple[str, ...]) -> tuple[str, ...]:
         return names if present(*names) == names else ()

@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from bigclust.data.feature_store import TEXT, ColumnType, Layout, Roles
 from bigclust.errors import InputError
-from bigclust.ingest.cells import holds_numbers
 from bigclust.ingest.columns.context import context_types, find_pictures, open_pictures
-from bigclust.ingest.columns.doubts import Doubts
 from bigclust.ingest.columns.features import (
     dtype_of,
     feature_groups,
@@ -22,7 +20,7 @@ from bigclust.ingest.columns.features import (
     find_features,
     value_type,
 )
-from bigclust.ingest.columns.guesses import (
+from bigclust.ingest.columns.inference import (
     EMPTY,
     ONE_HOT,
     TIMES,
@@ -31,10 +29,10 @@ from bigclust.ingest.columns.guesses import (
     refuse_rounded_features,
 )
 from bigclust.ingest.columns.named_roles import named_roles
-from bigclust.ingest.names import Finder, column_names
+from bigclust.ingest.columns.recheck import Doubts
 from bigclust.ingest.options import Reading
-from bigclust.ingest.stored import StoredTable
-from bigclust.ingest.table import Field, Table
+from bigclust.ingest.readers.cells import holds_numbers
+from bigclust.ingest.readers.table import Field, Table, column_names
 from bigclust.text import listed
 
 
@@ -59,24 +57,23 @@ def plan_columns(
 
     `numeric` are columns that are known to hold numbers.
     """
-    finder = Finder(table)
-    roles = named_roles(finder, reading, like.roles if like else earlier, like.columns if like else ())
-    not_kept = _fields(finder, roles.id, *roles.truth, *roles.drop)
-    context = _fields(finder, *roles.by, roles.time, *roles.position, roles.image)
-    context += [each for each in _fields(finder, *(like.kept if like else ())) if each not in not_kept]
+    roles = named_roles(table, reading, like.roles if like else earlier, like.columns if like else ())
+    not_kept = _fields(table, roles.id, *roles.truth, *roles.drop)
+    context = _fields(table, *roles.by, roles.time, *roles.position, roles.image)
+    context += [each for each in _fields(table, *(like.kept if like else ())) if each not in not_kept]
     taken = {*not_kept, *context}
-    named, wanted = _named_features(finder, reading, like, taken)
+    named, wanted = _named_features(table, reading, like, taken)
     forced = {
         *named,
-        *_fields(finder, *numeric),
-        *(each for own in _grouped(finder, reading, globs=False).values() for each in own),
+        *_fields(table, *numeric),
+        *(each for own in _grouped(table, reading, globs=False).values() for each in own),
     }
 
     undecided = [each for each in table.fields if each not in taken and each not in forced]
     if roles.image is None and (image := find_pictures(table, undecided + context)):
-        roles, context = replace(roles, image=image), context + finder.named(image)
+        roles, context = replace(roles, image=image), context + table.named(image)
         undecided = [each for each in undecided if each.name != image]
-    guessed = guess_context(table, undecided, _fields(finder, *roles.truth), roles.na_values)
+    guessed = guess_context(table, undecided, _fields(table, *roles.truth), roles.na_values)
     unusable = [each for each in guessed if guessed[each] == UNUSABLE]
     _refuse_unusable_numbers(table, [each for each in unusable if each in wanted])
     kept = list(
@@ -99,12 +96,12 @@ def plan_columns(
     are_named = bool(like or reading.features or table.roles.features_are_named)
     layout = Layout(
         columns=tuple(each.name for each in features),
-        groups=feature_groups(features, _grouped(finder, reading)),
+        groups=feature_groups(features, _grouped(table, reading)),
         dtype=dtype_of(table, features),
         roles=replace(roles, drop=(*roles.drop, *column_names(left_out)), features_are_named=are_named),
         kept=tuple(types),
         types={name: kind for name, kind in types.items() if kind != TEXT},
-        encoder=table.encoder if isinstance(table, StoredTable) else "",
+        encoder=table.layout.encoder if table.layout else "",
     )
     if like:
         if reading.encoder is not None and not like.encoder:
@@ -113,8 +110,8 @@ def plan_columns(
             )
         layout = replace(layout, columns=like.columns, groups=like.groups, encoder=like.encoder)
     elif reading.encoder is not None:
-        layout = _with_picture_features(layout, finder, reading)
-    settled = table.context if isinstance(table, StoredTable) else ()  # The user has been told of these.
+        layout = _with_picture_features(layout, table, reading)
+    settled = table.context if table.layout else ()  # The user has been told of these.
     notes = _notes(
         layout, reading, {each: why for each, why in guessed.items() if each.name not in settled}, left_out
     )
@@ -135,43 +132,40 @@ def _times_as_numbers(guessed: Mapping[Field, str], types: Mapping[str, ColumnTy
     return [each for each in guessed if guessed[each] == TIMES and types[each.name] != TEXT]
 
 
-def _fields(finder: Finder, *names: str | None) -> list[Field]:
-    return [each for name in names if name is not None for each in finder.named(name)]
+def _fields(table: Table, *names: str | None) -> list[Field]:
+    return [each for name in names if name is not None for each in table.named(name)]
 
 
-def _grouped(finder: Finder, reading: Reading, globs: bool = True) -> dict[str, list[Field]]:
+def _grouped(table: Table, reading: Reading, globs: bool = True) -> dict[str, list[Field]]:
     groups = reading.group or {}
-    return {name: finder.select(terms, f"group {name!r}", globs=globs) for name, terms in groups.items()}
+    return {name: table.select(terms, f"group {name!r}", globs=globs) for name, terms in groups.items()}
 
 
 def _named_features(
-    finder: Finder, reading: Reading, like: Layout | None, taken: Collection[Field]
+    table: Table, reading: Reading, like: Layout | None, taken: Collection[Field]
 ) -> tuple[list[Field], set[Field]]:
     """The fields that must be features, and all that may be."""
     if like:  # The features of pictures are made anew.
-        named = find_features(
-            finder, [name for name in like.columns if not like.encoder or finder.named(name)]
-        )
+        named = find_features(table, [name for name in like.columns if not like.encoder or table.named(name)])
     else:
-        named = finder.select(reading.features, "--features", globs=False)
-        refuse_rounded_features(finder.table, named)
+        named = table.select(reading.features, "--features", globs=False)
+        refuse_rounded_features(table, named)
     if clash := [each for each in named if each in taken]:
         raise InputError(
             f"{listed(column_names(clash))} cannot be a feature and also in --id, --truth, --by, --time, "
             "--position or --drop. Take it out of one of them."
         )
-    return named, set(named if like else finder.select(reading.features, "--features") or finder.table.fields)
+    return named, set(named if like else table.select(reading.features, "--features") or table.fields)
 
 
-def _with_picture_features(layout: Layout, finder: Finder, reading: Reading) -> Layout:
-    table = finder.table
+def _with_picture_features(layout: Layout, table: Table, reading: Reading) -> Layout:
     if layout.roles.image is None:
         raise InputError(f"--encoder describes pictures. Name their column of {table.name} in --image.")
     describer = open_pictures(
-        table, finder.named(layout.roles.image)[0], Path(), reading.encoder, None
+        table, table.named(layout.roles.image)[0], Path(), reading.encoder, None
     ).describer
     assert describer
-    if twice := [name for name in describer.columns if finder.named(name)]:
+    if twice := [name for name in describer.columns if table.named(name)]:
         raise InputError(
             f"{table.name} has the pictures' features already, such as {twice[0]!r}. Omit --encoder."
         )

@@ -1,1 +1,1 @@
-"""One reader for each format. Each gives a `Table`; ../formats.py declares them."""
+"""Step 2: each source as a `Table` of Arrow batches. formats.py declares the readers."""

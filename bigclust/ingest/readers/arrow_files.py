@@ -14,8 +14,8 @@ from contextlib import nullcontext
 import pyarrow as pa
 
 from bigclust.data.source import check_chunk_size
-from bigclust.ingest.places import File
-from bigclust.ingest.table import ReadOptions, Table, in_batches, table_of
+from bigclust.ingest.readers.table import ReadOptions, Table, in_batches, table_of
+from bigclust.ingest.sources.files import File
 
 # The positions of fields in the tables of Arrow's File.fbs and Message.fbs.
 _FOOTER_BATCHES, _MESSAGE_HEADER, _BATCH_BUFFERS, _BATCH_COMPRESSION = 3, 2, 2, 3

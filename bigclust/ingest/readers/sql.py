@@ -11,8 +11,7 @@ import pyarrow as pa
 from bigclust.data.database import Database, quoted
 from bigclust.data.feature_store import Roles
 from bigclust.errors import InputError
-from bigclust.ingest.places import File
-from bigclust.ingest.table import (
+from bigclust.ingest.readers.table import (
     BATCH_BYTES,
     HEAD_ROWS,
     ReadOptions,
@@ -23,6 +22,7 @@ from bigclust.ingest.table import (
     in_batches,
     no_rows,
 )
+from bigclust.ingest.sources.files import File
 from bigclust.text import listed
 
 _DUCKDB_ROWS = 8192  # a batch; its default of a million would take gigabytes with embeddings

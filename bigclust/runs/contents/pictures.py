@@ -9,7 +9,7 @@ import numpy as np
 
 from bigclust.data.feature_store import PICTURES
 from bigclust.ingest.dataset import Dataset
-from bigclust.ingest.stored import PictureReferences
+from bigclust.ingest.readers.feature_store import PictureReferences
 from bigclust.runs.folder.manifest import FEATURES
 from bigclust.runs.folder.staging import JobFolder
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from bigclust.classes.labels import Act
 from bigclust.classes.vote import UNKNOWN
 from bigclust.errors import InputError
-from bigclust.ingest.spellings import Spellings
+from bigclust.ingest.store.class_names import ClassNames
 from bigclust.runs.finished_run import FinishedRun, identity_of
 from bigclust.runs.folder.manifest import LABELS
 from bigclust.runs.folder.update import Folder
@@ -54,7 +54,7 @@ def record(
 
 def stamped(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None = None) -> list[Act]:
     """The acts as they are recorded: checked, spelt as the known classes are, with ids, who and when."""
-    spellings, time = Spellings(run.classes), log.now()
+    spellings, time = ClassNames(run.classes), log.now()
 
     def spelt(names: list[str]) -> list[str]:
         names = [name.strip() for name in names]

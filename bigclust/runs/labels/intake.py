@@ -13,7 +13,7 @@ from bigclust.data import files as stored_files
 from bigclust.data.locations import output_location, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
-from bigclust.ingest.spellings import Spellings
+from bigclust.ingest.store.class_names import ClassNames
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.folder.manifest import LABELS, SUMMARY
 from bigclust.runs.inputs import is_run
@@ -180,7 +180,7 @@ class LabelIntake:
         ]
         if open_count := len(self.given) - len(answered):
             self.notes.append(f"{counted(open_count, 'row')} marked '?' or 'unknown' stay unlabelled.")
-        spellings = Spellings(classes)
+        spellings = ClassNames(classes)
         names = spellings.unify(pa.array([each.line.label for each in answered], pa.string())).to_pylist()
         self.notes += spellings.notes()
         if classes and (unseen := sorted(set(names) - known)):

@@ -11,10 +11,10 @@ import numpy as np
 
 from bigclust.data.spreadsheets import unescaped
 from bigclust.errors import InputError
-from bigclust.ingest.batch_reader import BatchReader
-from bigclust.ingest.names import Finder, column_names
-from bigclust.ingest.sources import expand, open_table
-from bigclust.ingest.table import ReadOptions
+from bigclust.ingest.readers.batch_reader import BatchReader
+from bigclust.ingest.readers.formats import open_table
+from bigclust.ingest.readers.table import ReadOptions, column_names
+from bigclust.ingest.sources.discovery import expand
 from bigclust.retrieval.lookup import TextColumn
 from bigclust.runs.classification.review_lists import OWN_COLUMNS, id_title
 from bigclust.runs.finished_run import FinishedRun
@@ -43,10 +43,10 @@ def read_lines(file: Any, run: FinishedRun, encoding: str) -> Iterator[Line]:
     options = ReadOptions(encoding=encoding, expected=(title, f"'{title}", "label", *_WHOLES), has_ids=True)
     for source in expand(file):
         table = open_table(source, options)
-        finder, fields = Finder(table), table.fields
+        fields = table.fields
 
         def first(*names: str) -> Any:
-            return next((field for name in names for field in finder.named(name)), None)  # noqa: B023
+            return next((field for name in names for field in table.named(name)), None)  # noqa: B023
 
         ids, labels, about = first(*titles), first(*_LABEL_NAMES, *truth), "row"
         if not table.has_header and len(fields) == 2:

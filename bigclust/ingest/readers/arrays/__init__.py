@@ -1,0 +1,1 @@
+"""Matrices, and files of several arrays."""

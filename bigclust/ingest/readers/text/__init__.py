@@ -1,0 +1,1 @@
+"""Delimited and aligned text, workbooks and KLARF."""

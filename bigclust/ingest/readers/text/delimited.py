@@ -1,0 +1,168 @@
+"""Delimited or aligned text, compressed or not.
+
+Python's csv module reads the first lines, and finds the line of a fault. Arrow streams the rest.
+No reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice, takewhile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bigclust.data.feature_store import check_width
+from bigclust.errors import InputError
+from bigclust.ingest.readers.cells import content_of
+from bigclust.ingest.readers.table import ReadOptions, Table, fields_of, head_rows
+from bigclust.ingest.readers.text.header import (
+    find_decimal_mark,
+    find_heading,
+    refuse_totals,
+    without_blank_rows,
+)
+from bigclust.ingest.readers.text.lines import MAX_LINE, NumberedRow, Text, find_separator
+from bigclust.ingest.sources.files import File
+
+BLOCK_BYTES = 2 << 20  # Arrow reads 32 blocks ahead. Wide tables take larger ones, for enough rows a batch.
+_CLOSING = (")", "]")  # A cell that ends so is a printed vector, whose line breaks are its own.
+
+
+def read(file: File, options: ReadOptions) -> Table:
+    return table_of_text(find_separator(Text.of(file, options.encoding)), options)
+
+
+def table_of_text(text: Text, options: ReadOptions) -> Table:
+    name = str(text.file)
+    width = max(map(len, text.first_rows()), default=1)
+    check_width(width)
+    records = text.first_records(head_rows(width))
+    heading = find_heading(name, [cells for _, cells in records], options)
+    data, width = records[heading.first_data :], len(heading.names)
+    _check_records(text, data, width)
+    rows = [cells for _, cells in data]
+    decimal = "." if text.is_sheet else options.decimal or find_decimal_mark(name, rows, text.separator)
+    columns = list(zip(*rows, strict=True)) or [()] * width
+    head = pa.RecordBatch.from_arrays(
+        [pa.array(cells, pa.string()) for cells in columns], list(heading.names)
+    )
+    wordy = [at for at, cells in enumerate(columns) if content_of(cells[:50]) != "numbers"]
+    # Blank rows between the heading and the first values are rows too.
+    above = records[heading.first_data - 1][0] if heading.first_data else 0
+    skipped = next((line - 1 for line, _ in text.records() if line > above), 0)
+
+    def data_records() -> Iterator[NumberedRow]:
+        for line, cells in text.records():
+            if line > above and (any(cells) or (len(cells) == width and not options.has_ids)):
+                yield line, cells
+
+    def locate(row: int) -> str:
+        line, _ = next(islice(data_records(), row, None))
+        if text.is_sheet:
+            return f"row {sum(1 for _ in takewhile(lambda record: record[0] <= line, text.records())):,}"
+        return f"line {line:,}"
+
+    def parsed(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
+        stream, done = partial(_stream, text, skipped, width, wordy, decimal), 0
+        block = BLOCK_BYTES * min(4, 1 + width // 250)
+        # Parsing in the reader is faster. At the first cell that it refuses, the rest is read as text.
+        with suppress(pa.ArrowInvalid, UnicodeError):
+            for batch in stream(numbers, block):
+                done += len(batch)
+                yield batch
+            return
+        try:
+            for batch in stream((), max(block, MAX_LINE)):
+                yield batch[min(done, len(batch)) :]
+                done = max(0, done - len(batch))
+        except (pa.ArrowInvalid, UnicodeError):
+            _check_records(text, data_records(), width)
+            raise
+
+    def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
+        return refuse_totals(name, without_blank_rows(parsed(numbers) if data else (), options.has_ids))
+
+    fields = fields_of(head)
+    # Without a name and mostly blank, a column holds someone's sums or remarks beside the table.
+    asides = frozenset(
+        field.name
+        for field, label, cells in zip(fields, heading.names, columns, strict=True)
+        if not label and 0 < sum(map(bool, cells)) < len(cells) / 2
+    )
+    table = Table(name, fields, head, batches, None, locate, heading.has_header, decimal)
+    return replace(table, context=asides, notes=heading.notes)
+
+
+def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> None:
+    def holds_lines(cell: str) -> bool:
+        return (
+            "\n" in cell and cell.count(text.separator) >= max(width - 1, 1) and not cell.endswith(_CLOSING)
+        )
+
+    for line, cells in records:
+        if any(map(holds_lines, cells)):
+            raise InputError(
+                f"{text.file}, line {line:,}: a quote is not closed, and takes in the lines after it. "
+                "Close or delete it."
+            )
+        if len(cells) != width:
+            separator = "spaces" if text.rewrite and text.separator == "\t" else repr(text.separator)
+            raise InputError(
+                f"{text.file}, line {line:,} has {len(cells)} value(s), from {cells[0][:40]!r}, and the "
+                f"others have {width}. Complete or delete it, or quote values that hold {separator}."
+            )
+
+
+def _stream(
+    text: Text, skipped: int, width: int, wordy: list[int], decimal: str, numbers: Collection[int], block: int
+) -> Iterator[pa.RecordBatch]:
+    names = [str(at) for at in range(width)]
+    filler = f'{text.separator}" \t\xa0'
+    read = pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
+    parse = pyarrow.csv.ParseOptions(
+        delimiter=text.separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip(filler) else "skip",
+    )
+    convert = pyarrow.csv.ConvertOptions(
+        column_types={name: pa.float64() if at in numbers else pa.string() for at, name in enumerate(names)},
+        null_values=[""],
+        strings_can_be_null=True,
+        decimal_point=decimal,
+    )
+    if text.rewrite:
+        contents: Iterable[pa.NativeFile] = map(
+            pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block)
+        )
+    else:
+        read.skip_rows, read.encoding = skipped, text.encoding
+        contents = [text.stream()]
+    for content in contents:
+        for batch in pyarrow.csv.open_csv(content, read, parse, convert):
+            for at in set(wordy).difference(numbers):
+                _refuse_swallowed_lines(batch.column(at), text.separator, width)
+            yield batch
+
+
+def _blocks(lines: Iterator[str], size: int) -> Iterator[bytes]:
+    block = bytearray()
+    for line in lines:
+        block += line.encode()
+        if len(block) > size // 2:
+            yield bytes(block)
+            block.clear()
+    if block:
+        yield bytes(block)
+
+
+def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None:
+    if b"\n" not in bytes(cells.buffers()[2] or b""):
+        return
+    multiline = cells.filter(pc.match_substring_regex(cells, r"(?s)\n(.*[^)\]])?$"))
+    if (pc.max(pc.count_substring(multiline, separator)).as_py() or 0) >= max(width - 1, 1):
+        raise pa.ArrowInvalid("a quote is not closed")

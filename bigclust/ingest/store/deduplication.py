@@ -1,0 +1,258 @@
+"""Tells which rows to be appended the store already holds, and notices ids that repeat."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bigclust.data.feature_store import SOURCE_ROW, TEXT, FeatureStore
+from bigclust.data.zarr_source import from_array
+from bigclust.errors import InputError
+from bigclust.ingest.readers.cells import MISSING_WORDS
+from bigclust.ingest.readers.feature_store import context_of, features_of
+from bigclust.ingest.readers.types import cast, from_numpy
+from bigclust.ingest.store.convert import StoreRows
+from bigclust.ingest.store.hashes import HashSet, hashes, mixed, row_hashes
+from bigclust.text import listed
+
+MOST_NEW = 10_000_000  # The ids of one ingest that are compared with each other: 80 MB of hashes.
+RUN_ROWS = 1 << 22  # 32 MB of hashes are sorted at a time.
+_NO_COINCIDENCE = 10  # So many more matches than chance would give are the same rows.
+_FALSE_MATCH, _LONGEST_WINDOW = 1e-12, 32  # A window is as long as makes a chance match this rare.
+_RARE = 1e-3  # Rows that repeat more often than this cannot be known by their values alone.
+_UNLIKELY = 0.01  # for a match that a file has only one occasion for
+_KEYS = np.dtype([("id", np.uint64), ("features", np.uint64), ("all", np.uint64)])
+
+
+class RepeatedIds:
+    """Holds the first ids of one ingest against each other."""
+
+    def __init__(self, first_row: int) -> None:
+        self._first_row, self._count = first_row, 0
+        self._hashes = np.empty(MOST_NEW, np.uint64)  # Pages that are never written take no memory.
+        self._are_stored = np.zeros(MOST_NEW, bool)
+
+    def add(self, ids: pa.Array, stored: HashSet | None) -> None:
+        """`stored` has the ids of the store and of earlier files."""
+        span = slice(self._count, min(self._count + len(ids), MOST_NEW))
+        self._hashes[span] = hashes(ids[: span.stop - span.start])
+        if stored:
+            self._are_stored[span] = stored.holds(self._hashes[span])
+        self._count = span.stop
+
+    def notes(self, id_at: Callable[[int], str]) -> list[str]:
+        new = self._hashes[: self._count]
+        ordered = np.sort(new)
+        repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]  # A blank is no repeat.
+        shared = np.isin(new, repeated) | self._are_stored[: self._count]
+        if not len(rows := self._first_row + np.flatnonzero(shared)):
+            return []
+        some = listed(dict.fromkeys(map(id_at, rows[:3].tolist())))
+        return [
+            f"At least {len(rows):,} row(s) share their id with another, such as {some}. "
+            "All are kept: check that no defect is listed twice."
+        ]
+
+
+class StoredRows:
+    """The hashes of a store's rows, which take one read of it and are kept in `folder`.
+
+    A row is known by its id and values. Without ids two defects may have the same values, so where the store
+    shows that they do, a row is known only within a window of neighbours that are stored in the same order.
+    """
+
+    def __init__(self, store: FeatureStore | None, image: str | None, folder: Path) -> None:
+        self._image, self._file, self._length = image, folder / "keys", 1
+        self.ids, self._features, self._rows, self._windows = (
+            HashSet(folder / name, RUN_ROWS) for name in ("ids", "features", "rows", "windows")
+        )
+        self._last = np.zeros(0, np.uint64)  # the hashes of the last stored rows
+        self.passed_over = self.edited = self.doubtful = 0  # of the last table
+        self._file.write_bytes(b"")
+        for rows in _rows_of(store) if store else ():
+            self._note(_keys(rows, self._image))
+        self._take_in()
+
+    def _note(self, keys: np.ndarray) -> None:
+        with self._file.open("ab") as file:
+            file.write(keys.tobytes())
+
+    def _take_in(self) -> None:
+        """Add the rows that were noted since the last time."""
+        is_first, count = not self._rows.size, self._file.stat().st_size // _KEYS.itemsize
+
+        def runs(overlap: int = 0) -> Iterator[np.ndarray]:
+            for start in range(0, count, RUN_ROWS):
+                yield np.fromfile(self._file, _KEYS, RUN_ROWS + overlap, offset=start * _KEYS.itemsize)
+
+        for keys in runs():
+            self.ids.add(keys["id"][keys["id"] > 0])
+            self._features.add(keys["features"])
+            self._rows.add(keys["all"])
+            self._last = np.append(self._last, keys["all"][-_LONGEST_WINDOW:])[-_LONGEST_WINDOW:]
+        if is_first and self._rows.chance and not self.ids.size:
+            needed = math.log(_FALSE_MATCH) / math.log(min(self._rows.chance, 0.99))
+            self._length = min(_LONGEST_WINDOW, math.ceil(needed))
+        for keys in runs(self._length - 1) if self._length > 1 else ():
+            self._windows.add(_windows(keys["all"], self._length))
+        self._file.write_bytes(b"")
+
+    def without(self, batches: Iterable[StoreRows], table: str, is_live: bool) -> Iterator[StoreRows]:
+        """The rows of one table that are not stored. Raises if it holds edited forms of stored ones.
+
+        The rows that were given of earlier tables count as stored.
+        """
+        self._take_in()
+        self.passed_over = self.edited = self.doubtful = 0
+        for rows, keys, around, first in self._with_neighbours(batches):
+            known, held = self._known(around)[first : first + len(rows)], self._rows.holds(keys["all"])
+            if not first:
+                known[: self._overlap_with_the_end(around)] = True
+            known = np.where(keys["id"] > 0, held, known)
+            has_features = self._features.holds(keys["features"]) & ~known
+            if is_live:  # Rows of a database are edited in the normal course of things.
+                edited = has_features & (keys["id"] > 0)
+                self.edited += int(edited.sum())
+                known, has_features = known | edited, has_features & ~edited
+            self._refuse_edits(rows, keys, known, has_features, table)
+            self.passed_over += int(known.sum())
+            self.doubtful += int((held & ~known).sum()) if self._rows.chance < _UNLIKELY else 0
+            self._note(keys[~known])
+            yield rows.where(~known)
+
+    def notes(self, table: str) -> list[str]:
+        notes = []
+        if self.passed_over:
+            notes.append(
+                f"{table}: {self.passed_over:,} row(s) are already in the store, and were passed over."
+            )
+        if self.doubtful:
+            notes.append(
+                f"{table}: {self.doubtful:,} row(s) equal stored ones, but lie amid new rows, so were added "
+                "as other defects. A store that is made with --id can tell."
+            )
+        if self.edited:
+            notes.append(
+                f"{table}: {self.edited:,} of those have another class or context by now. The store keeps "
+                "each row as it first came: to take in the edits, ingest all again with --overwrite."
+            )
+        return notes
+
+    def _with_neighbours(
+        self, batches: Iterable[StoreRows]
+    ) -> Iterator[tuple[StoreRows, np.ndarray, np.ndarray, int]]:
+        """Each batch, its keys, the hashes of its rows and of those around it, and where its own begin."""
+        reach, before = _LONGEST_WINDOW, np.zeros(0, np.uint64)
+        waiting: deque[tuple[StoreRows, np.ndarray]] = deque()
+        stream = filter(len, batches)
+        while True:
+            while sum(len(rows) for rows, _ in list(waiting)[1:]) < reach and (rows := next(stream, None)):
+                waiting.append((rows, _keys(rows, self._image)))
+            if not waiting:
+                return
+            rows, keys = waiting.popleft()
+            so_far = np.concatenate([before, keys["all"]])
+            yield (
+                rows,
+                keys,
+                np.concatenate([so_far, *(later["all"][:reach] for _, later in waiting)]),
+                len(before),
+            )
+            before = so_far[-reach:]
+
+    def _known(self, sequence: np.ndarray) -> np.ndarray:
+        held, length = self._rows.holds(sequence), self._length
+        if length == 1:
+            # The stored rows are distinct. So matches are chance if they repeat, or are a few amid new rows.
+            is_overlap = held.sum() >= _NO_COINCIDENCE or held[0] or held[-1]
+            return held & (is_overlap and _are_distinct(sequence[held]) and self._rows.chance < _RARE)
+        if len(sequence) < length:
+            return held & (held.all() and self._rows.chance ** len(sequence) < _UNLIKELY)
+        matched = self._windows.holds(_windows(sequence, length))
+        # Sorted rows with few distinct values match by chance, so a stretch needs one varied window.
+        changes = np.convolve(sequence[1:] != sequence[:-1], np.ones(length - 1, int), "valid")
+        stretch = np.cumsum(~matched)
+        matched &= np.isin(stretch, stretch[matched & (4 * changes >= length - 1)])
+        return np.convolve(matched, np.ones(length, int)) > 0
+
+    def _overlap_with_the_end(self, sequence: np.ndarray) -> int:
+        """How many of a table's first rows are the store's last, as when two exports share a minute."""
+        for length in range(min(len(sequence), len(self._last)), 0, -1):
+            if np.array_equal(sequence[:length], self._last[-length:]):
+                return length if self._rows.chance**length < _UNLIKELY else 0
+        return 0
+
+    def _refuse_edits(
+        self, rows: StoreRows, keys: np.ndarray, known: np.ndarray, has_features: np.ndarray, table: str
+    ) -> None:
+        remedy = "Append only the new rows or, to take in the edits, ingest all again with --overwrite."
+        if rows.ids is not None:
+            clashes = has_features if self.ids.repeats else self.ids.holds(keys["id"]) & ~known
+            if (clashes := clashes & (keys["id"] > 0)).any():
+                raise InputError(
+                    f"The store already holds the ids of at least {clashes.sum():,} row(s) of {table}, such "
+                    f"as {listed(rows.ids.filter(clashes)[:3].to_pylist())}, with other values, so nothing "
+                    f"was added. {remedy} If ids start afresh in each file, make the store with that column "
+                    "in --by, not in --id."
+                )
+        chance = self._features.chance
+        amid_stored = np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]
+        count, expected = int(has_features.sum()), chance * (~known).sum()
+        are_too_many = count >= _NO_COINCIDENCE + 3 * expected and _are_distinct(
+            keys["features"][has_features]
+        )
+        if are_too_many or (not chance and (has_features & amid_stored).any()):
+            raise InputError(
+                f"The store already holds the features of at least {count:,} row(s) of {table}, with other "
+                f"values beside them or in another order, so nothing was added. {remedy}"
+            )
+
+
+def _keys(rows: StoreRows, image: str | None) -> np.ndarray:
+    """The reference to a row's picture is left out, as it changes when the table moves."""
+    keys = np.zeros(len(rows), _KEYS)
+    if rows.ids is not None:
+        keys["id"] = hashes(rows.ids)
+    keys["features"] = whole = mixed(row_hashes(rows.features), keys["id"])
+    context = [values for name, values in sorted(rows.kept.items()) if name not in (SOURCE_ROW, image)]
+    for values in context if rows.truth is None else [rows.truth, *context]:
+        if values.type == pa.string():  # NA is a gap among numbers, and a word once its column is text.
+            values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(MISSING_WORDS)), "", values)
+        if pa.types.is_timestamp(values.type):
+            values = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
+        whole = mixed(whole, hashes(cast(values, TEXT)))  # As text, 7 and 7.0 are the same.
+    keys["all"] = whole
+    return keys
+
+
+def _are_distinct(values: np.ndarray) -> bool:
+    """Nearly all, since a file may list a defect twice."""
+    return len(np.unique(values)) >= 0.9 * len(values)
+
+
+def _windows(sequence: np.ndarray, length: int) -> np.ndarray:
+    count = max(0, len(sequence) - length + 1)
+    result = np.zeros(count, np.uint64)
+    for offset in range(length):
+        result = mixed(result, sequence[offset : offset + count])
+    return result
+
+
+def _rows_of(store: FeatureStore) -> Iterator[StoreRows]:
+    features, context = features_of(store), context_of(store)
+    texts = [None if array is None else from_array(array, False) for array in (store.ids, store.truth)]
+    edges = features.block_edges().tolist()
+    for start, stop in pairwise(edges):
+        ids, truth = (text and from_numpy(text.read(start, stop)) for text in texts)
+        kept = {
+            name: from_numpy(column.read(start, stop), store.layout.type_of(name))
+            for name, column in context.items()
+        }
+        yield StoreRows(np.arange(start, stop), features.read(start, stop), ids, truth, kept)
