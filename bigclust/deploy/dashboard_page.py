@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from bigclust.engine.progress import duration
+from bigclust.engine.tracker import Status
 from bigclust.text import counted, figure
 from bigclust.validity.score import Score
 
@@ -22,10 +23,7 @@ class Job:
     started: str
     status: str = "running"
     message: str = ""  # why it failed, or where its results are
-    stage: str = "starting"
-    fraction: float | None = None  # of the stage, if its length is known
-    rows_per_second: float = 0
-    seconds_left: float | None = None
+    progress: Status = field(default_factory=Status)
     steps: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the SSE, by k
     sweep: Sequence[Mapping[str, Any]] = ()  # as in summary.json
 
@@ -79,16 +77,19 @@ _JOBS = """<p>{{ counted(workers, "worker") }} · <a href="status">Dask's status
 {% if not jobs %}<p>{{ "Starting." if workers else "Waiting for a worker to join." }}</p>{% endif %}
 {% for job in jobs %}{% set runs = job.status == "running" %}<section>
 <h2 class="{{ job.status }}">{{ job.name }}: <span class="status">{{ job.status }}</span></h2>
-<p class="started">Started {{ job.started }}</p>
+{% set now = job.progress %}<p class="started">Started {{ job.started }}
+{{- ", and took " ~ duration(now.seconds_spent) if job.has_ended }}</p>
 <p class="message">{{ job.message }}</p>
 <div>{% if job.status != "finished" %}<dl>
-<div><dt>Stage</dt><dd class="stage">{{ job.stage }}</dd></div>
+<div><dt>Stage{% if now.stages %} {{ now.number }} of {{ now.stages }}{% endif %}</dt>
+<dd class="stage">{{ now.stage or now.title }}</dd></div>
+{% if not job.has_ended %}<div><dt>Time left{{ "" if now.stages else " in this stage" }}</dt><dd class="left">
+{{- "about " ~ duration(now.seconds_left) if runs and now.seconds_left is not none else "-" }}</dd></div>
 <div><dt>Rows per second</dt><dd class="rate">
-{{- "{:,.0f}".format(job.rows_per_second) if runs and job.rows_per_second else "-" }}</dd></div>
-<div><dt>Time left in this read</dt><dd class="left">
-{{- duration(job.seconds_left) if runs and job.seconds_left is not none else "-" }}</dd></div>
-</dl>
-{% if runs %}<progress{{ {"value": job.fraction} | xmlattr }}></progress>{% endif %}
+{{- "{:,.0f}".format(now.rows_per_second) if runs and now.rows_per_second else "-" }}</dd></div>
+{% if now.rows %}<div><dt>Rows so far</dt><dd>{{ "{:,}".format(now.rows) }}</dd></div>{% endif %}
+{% endif %}</dl>
+{% if runs %}<progress{{ {"value": now.fraction} | xmlattr }}></progress>{% endif %}
 {% endif %}</div>
 <div>{% if job.sweep %}<h3>Indices by k</h3><table class="indices">
 <tr><th>k<th>SSE{% for name in job.sweep[0].indices %}<th>{{ name }}{% endfor %}

@@ -32,9 +32,9 @@ def keeps_blocks(size: int, spare: int) -> bool:
     return size <= _BLOCKS_SHARE * spare
 
 
-def cache_room(spare: int) -> float:
-    """The bytes for all the block caches, which hold labels and distance bounds."""
-    return (1 - _BLOCKS_SHARE) * spare
+def cache_room(spare: int, size: int = 0) -> float:
+    """The bytes for all the block caches, which hold labels and distance bounds, beside rows of this size."""
+    return (1 - _BLOCKS_SHARE) * spare if keeps_blocks(size, spare) else spare
 
 
 @dataclass(frozen=True)

@@ -4,27 +4,45 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from enum import StrEnum
 
 from bigclust.data.locations import public_name
+from bigclust.text import counted
+
+
+class Stage(StrEnum):
+    """The parts of a job, in order and as users see them. Each has any number of steps, such as reads."""
+
+    OPENING = "reading the data"
+    SCALING = "scaling the columns"
+    CLUSTERING = "finding clusters"
+    SCORING = "scoring the clusters"
+    LABELLING = "labelling every row"
+    REPORTING = "writing the report"
 
 
 class Watcher:
     """Receives progress. This one ignores it, and logs the messages."""
 
-    def advance(self, stage: str, fraction: float) -> None:
-        """A stage begins at 0 and ends at 1."""
+    def planned(self, reads: Mapping[Stage, int | None]) -> None:
+        """The job's stages, and how often each will read the rows. It is told again once that is known."""
 
-    def counted(self, stage: str, rows: int) -> None:
-        """A stage whose length is not known has done this many rows."""
+    def entered(self, stage: Stage) -> None:
+        """The stage before it is over."""
 
-    def reading(self, stage: str, rows: int) -> None:
-        """The stage that begins next goes through this many rows."""
+    def advance(self, step: str, fraction: float) -> None:
+        """A step begins at 0 and ends at 1."""
+
+    def counted(self, step: str, rows: int) -> None:
+        """A step whose length is not known has done this many rows."""
+
+    def reading(self, step: str, rows: int) -> None:
+        """The step that begins next goes through this many rows."""
 
     def stepped(self, k: int, inertia: float) -> None:
         """A step over all rows has brought the clustering for k to this inertia."""
 
-    def scored(self, sweep_lines: Sequence[Mapping[str, Any]]) -> None:
+    def scored(self, sweep_lines: Sequence[Mapping[str, object]]) -> None:
         """The `k`, `inertia` and `indices` of each clustering, as in a summary's `sweep`."""
 
     def say(self, message: str) -> None:
@@ -52,4 +70,4 @@ def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.0f} seconds"
+    return counted(round(seconds), "second")

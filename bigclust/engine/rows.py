@@ -251,7 +251,7 @@ class Rows:
     def _caches(self) -> list[Held]:
         """One for each block, or none."""
         graph = self._passes.graph("preparing")
-        room = int(cache_room(self._spare) / self.n_blocks)
+        room = int(cache_room(self._spare, self.n_rows * self.row_bytes) / self.n_blocks)
         if not self.executor.remote:
             return [BlockCache(room) for _ in range(self.n_blocks)]
         if self._kept:

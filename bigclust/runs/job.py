@@ -1,22 +1,26 @@
 """What `run`, `predict` and `compare` share: a locked folder, the question whether it is done, the commit."""
 
+import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from bigclust import __version__
 from bigclust.data import files
 from bigclust.data.locations import public_name
+from bigclust.deploy import notebook
 from bigclust.engine import checkpoints, worker_checks
 from bigclust.engine.executor import current_executor
-from bigclust.engine.progress import watcher
+from bigclust.engine.progress import Stage, watched_by, watcher
+from bigclust.engine.tracker import Tracker
 from bigclust.errors import InputError
 from bigclust.options import Options
 from bigclust.records import Result, parse
 from bigclust.runs.folder.fingerprint import Fingerprint, Input, fingerprint
-from bigclust.runs.folder.manifest import FEATURES, Identity, read_summary
+from bigclust.runs.folder.manifest import CHECKPOINTS, FEATURES, Identity, read_summary
 from bigclust.runs.folder.staging import AlreadyFinished, JobFolder
 
 R = TypeVar("R", bound=Result)
@@ -45,10 +49,11 @@ def carry_out(
     if not source.is_known and FEATURES not in outputs:  # No copy of the rows will be there to compare.
         identity["data content"] = uuid.uuid4().hex
     results = f"The report is {folder.name}/{_REPORT}." if _REPORT in outputs else f"See {folder.name}."
-    with folder.locked(), supervised(folder.name.rpartition("/")[2], results):
+    with folder.locked(), supervised(folder.name.rpartition("/")[2], results) as tracker:
         _spare_inputs(inputs.values(), folder.at_risk(outputs))
         try:
             folder.open_for(identity, outputs, overwrite, source.is_known or FEATURES not in outputs)
+            tracker.on_entering = partial(_keep_inertias, tracker, folder)
             return _attempt(folder, source, work)
         except AlreadyFinished:
             folder.abandon()
@@ -75,21 +80,34 @@ def _attempt(folder: JobFolder, source: Input, work: Callable[[JobFolder], R]) -
     return summary
 
 
+def _keep_inertias(tracker: Tracker, folder: JobFolder, stage: Stage) -> None:
+    """A job that goes on after its clustering still shows the SSE by step."""
+    if stage != Stage.SCORING:
+        return
+    if files.exists(location := f"{folder / CHECKPOINTS}/inertias.json"):
+        tracker.inertias = json.loads(files.read(location))
+    elif tracker.inertias:
+        files.write(location, json.dumps(tracker.inertias).encode())
+
+
 def _spare_inputs(inputs: Iterable[Input], at_risk: Sequence[str]) -> None:
     if place := files.first_inside((place for each in inputs for place in each.places), at_risk):
         raise InputError(f"The input {public_name(place)} is among the outputs. Choose another folder.")
 
 
 @contextmanager
-def supervised(name: str = "bigclust", when_done: str = "") -> Iterator[None]:
-    """On a cluster: check its workers, and show the job on its dashboard."""
-    if (client := getattr(current_executor(), "client", None)) is None:
-        yield
-        return
-    from bigclust.deploy import dashboard
+def supervised(name: str = "bigclust", when_done: str = "") -> Iterator[Tracker]:
+    """Show the job's progress in a notebook. On a cluster: check its workers, and use its dashboard."""
+    with ExitStack() as stack:
+        stack.enter_context(watched_by(tracker := Tracker(watcher())))
+        if notebook.is_open():
+            stack.enter_context(notebook.shown(tracker))
+        if client := getattr(current_executor(), "client", None):
+            from bigclust.deploy import dashboard
 
-    with dashboard.shown_on(client, name, when_done), worker_checks.checking(client):
-        yield
+            stack.enter_context(dashboard.shown_on(client, tracker, name, when_done))
+            stack.enter_context(worker_checks.checking(client))
+        yield tracker
 
 
 def settings_of(*options: Options) -> dict[str, object]:

@@ -15,6 +15,7 @@ from bigclust.deploy import dashboard
 from bigclust.deploy.connect import connected
 from bigclust.deploy.dashboard_page import Job, render
 from bigclust.engine.progress import watcher
+from bigclust.engine.tracker import Status
 from bigclust.runs.job import supervised
 
 
@@ -42,11 +43,21 @@ def test_the_page_keeps_text_as_text_and_shows_odd_numbers():
         return {"value": value, "low": value, "high": value, "kind": kind, "note": ""}
 
     indices = {"a": score(None, "undefined"), "b": score(None, "exact"), "c": score(0.00012, "estimate")}
-    texts = dict.fromkeys(["key", "client", "name", "started", "stage", "message"], "<img>")
+    texts = dict.fromkeys(["key", "client", "name", "started", "message"], "<img>")
     sweep, steps = [{"k": 2, "inertia": 3.0, "indices": indices}], {"2": [float("nan"), 3.0]}
-    page = render([Job(**texts, seconds_left=600, rows_per_second=1e6, steps=steps, sweep=sweep)], 2)
+    progress = Status(stage="<img>", number=2, stages=6, seconds_left=600, rows_per_second=1e6)
+    page = render([Job(**texts, progress=progress, steps=steps, sweep=sweep)], 2)
     assert "<img>" not in page
-    for text in ("&lt;img&gt;", "1,000,000", "10 minutes", ">undefined", ">inf", ">0.00012 ", "<polyline"):
+    for text in (
+        "&lt;img&gt;",
+        "1,000,000",
+        "2 of 6",
+        "10 minutes",
+        ">undefined",
+        ">inf",
+        ">0.00012 ",
+        "<polyline",
+    ):
         assert text in page
 
 
