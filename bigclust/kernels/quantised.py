@@ -12,6 +12,7 @@ import numpy as np
 from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.simd import (
     element,
+    has_many_registers,
     lanes,
     load,
     load_some,
@@ -30,12 +31,11 @@ from bigclust.kernels.simd import (
 from bigclust.kernels.simd_bytes import (
     add_products,
     as_floats,
-    has_many_registers,
     load_words,
     repeat_word,
     store_bytes,
 )
-from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, padded
+from bigclust.kernels.tile import NO, TILE_ROWS, YES, aligned_zeros, padded, six_rows
 
 LANES = 16  # points in a panel, whatever the rows' type
 _ROUNDING = 6e-4  # of a row's length: over the root of four roundings of float32, which an estimate suffers
@@ -165,16 +165,15 @@ def _sweep(
     offset: int,
 ) -> None:
     """One panel or, if `both`, the next one too. Otherwise LLVM drops the second sums as unused."""
-    values, width, last = codes.codes, codes.codes.shape[1], count - 1
+    values, width = codes.codes, codes.codes.shape[1]
+    beside = width * LANES if both else 0
     for first in range(0, count, TILE_ROWS):
-        r0, r1 = element(rows, first), element(rows, min(first + 1, last))
-        r2, r3 = element(rows, min(first + 2, last)), element(rows, min(first + 3, last))
-        r4, r5 = element(rows, min(first + 4, last)), element(rows, min(first + 5, last))
+        r0, r1, r2, r3, r4, r5 = six_rows(rows, first, count)
         s0, s1, s2 = _begin(codes, r0), _begin(codes, r1), _begin(codes, r2)
         s3, s4, s5 = _begin(codes, r3), _begin(codes, r4), _begin(codes, r5)
         for column in range(0, width, 4):
             at = (panel * width + column) * LANES
-            points = load_words(panels.codes, at), load_words(panels.codes, at + width * LANES)
+            points = load_words(panels.codes, at), load_words(panels.codes, at + beside)
             s0, s1 = _add_word(s0, points, values, r0, column), _add_word(s1, points, values, r1, column)
             s2, s3 = _add_word(s2, points, values, r2, column), _add_word(s3, points, values, r3, column)
             s4, s5 = _add_word(s4, points, values, r4, column), _add_word(s5, points, values, r5, column)
@@ -204,14 +203,13 @@ def sweep_codes(
 
     `out` is float32, and needs rows up to the next multiple of six. An estimate may be slightly negative.
     """
-    panel = first  # Below, plain True and False would each have Numba compile the sweep anew.
+    panel = first
+    while has_many_registers() and panel + 1 < last:
+        _sweep(codes, rows, count, panels, panel, YES, out, (panel - first) * LANES)
+        panel += 2
     while panel < last:
-        if has_many_registers() and panel + 1 < last:
-            _sweep(codes, rows, count, panels, panel, np.bool_(1), out, (panel - first) * LANES)
-            panel += 2
-        else:
-            _sweep(codes, rows, count, panels, panel, np.bool_(0), out, (panel - first) * LANES)
-            panel += 1
+        _sweep(codes, rows, count, panels, panel, NO, out, (panel - first) * LANES)
+        panel += 1
 
 
 @kernel

@@ -76,6 +76,16 @@ def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
     return builder.extract_element(vector, ir.IntType(32)(0))
 
 
+def cpu_has(context: Any, feature: str) -> bool:
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
+
+
+@operation
+def has_many_registers() -> Any:
+    """Whether the CPU holds 32 whole vectors, as a constant. Others hold 8 at most."""
+    return types.boolean, lambda context, _: context.get_constant(types.boolean, cpu_has(context, "avx512f"))
+
+
 @operation
 def lanes(array: Any) -> Any:
     """How many of the array's elements make a vector, as a constant."""
@@ -214,6 +224,40 @@ def lower(a: Any, b: Any) -> Any:
 @operation
 def higher(a: Any, b: Any) -> Any:
     return a, lambda _, builder, x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y)
+
+
+@operation
+def where_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return then, lambda _, builder, x, y, *choices: builder.select(builder.fcmp_ordered("<", x, y), *choices)
+
+
+@operation
+def transpose(array: Any, position: Any) -> Any:
+    """In place, the square of vectors that starts there."""
+    vector = Vector(array.dtype)
+    count, half = vector.lanes, vector.lanes // 2
+
+    def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
+        places = [
+            address(context, builder, array, a, builder.add(i, i.type(n * count)), vector)
+            for n in range(count)
+        ]
+        lines = [builder.load(place, align=1) for place in places]
+        zips = [[first + lane // 2 + lane % 2 * count for lane in range(count)] for first in (0, half)]
+        orders = [ir.VectorType(ir.IntType(32), count)(order) for order in zips]
+        for _ in range(
+            half.bit_length()
+        ):  # Each perfect shuffle moves a bit from the line's number to the lane's.
+            lines = [
+                builder.shuffle_vector(lines[n], lines[n + half], order)
+                for n in range(half)
+                for order in orders
+            ]
+        for line, place in zip(lines, places, strict=True):
+            builder.store(line, place, align=1)
+        return context.get_dummy_value()
+
+    return types.none, emit
 
 
 @operation

@@ -6,13 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from bigclust.kernels.simd import Vector, address, operation, repeat, shuffle
+from bigclust.kernels.simd import Vector, address, cpu_has, operation, repeat, shuffle
 
 WORDS = Vector(types.int32)  # each holds four bytes, or the sum of their products
-
-
-def _has(context: Any, feature: str) -> bool:
-    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
 def _by_instruction(builder: Any, *vectors: Any) -> Any:
@@ -46,17 +42,11 @@ def add_products(sums: Any, unsigned: Any, signed: Any) -> Any:
     """To each word of `sums`, the four products of the bytes in the same word of the others."""
 
     def emit(context: Any, builder: Any, *vectors: Any) -> Any:
-        if _has(context, "avx512vnni"):
+        if cpu_has(context, "avx512vnni"):
             return _by_instruction(builder, *vectors)
-        return (_by_halves if _has(context, "avxvnni") else _by_widening)(builder, *vectors)
+        return (_by_halves if cpu_has(context, "avxvnni") else _by_widening)(builder, *vectors)
 
     return WORDS, emit
-
-
-@operation
-def has_many_registers() -> Any:
-    """Whether the CPU holds 32 whole vectors, as a constant. Others hold 8 at most."""
-    return types.boolean, lambda context, _: context.get_constant(types.boolean, _has(context, "avx512f"))
 
 
 @operation

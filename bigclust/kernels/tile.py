@@ -1,4 +1,4 @@
-"""The distance kernel: six rows against one panel of points, with all the sums in registers.
+"""The distance kernel: six rows against a panel of points or two, with all the sums in registers.
 
 A panel holds one vector's worth of points (16 in float32, 8 in float64), column by column. Rows
 are read where they lie, so any six can share a tile, and pruning costs no copy.
@@ -17,6 +17,7 @@ from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.simd import (
     VECTOR_BYTES,
     element,
+    has_many_registers,
     lanes,
     load,
     load_some,
@@ -30,6 +31,7 @@ from bigclust.kernels.simd import (
     total,
 )
 
+YES, NO = np.True_, np.False_  # For each plain True or False, Numba would compile a step anew.
 TILE_ROWS = 6  # Their running sums fit in the vector registers.
 _BUFFER_BYTES = 1 << 18  # A tile of distances is read while it is still in the L2 cache.
 
@@ -78,31 +80,27 @@ def _pack(points: np.ndarray, members: np.ndarray, panels: np.ndarray) -> None:
 
 
 @inlined
-def _add_square(sums: Any, values: np.ndarray, position: int, points: Any) -> Any:
-    difference = minus(splat(values, element(values, position)), points)
-    return multiply_add(difference, difference, sums)
+def six_rows(rows: np.ndarray, first: int, count: int) -> Any:
+    """`rows[first:first + 6]`, where the last of the `count` fills any gap."""
+    last = count - 1
+    r0, r1 = element(rows, first), element(rows, min(first + 1, last))
+    r2, r3 = element(rows, min(first + 2, last)), element(rows, min(first + 3, last))
+    return r0, r1, r2, r3, element(rows, min(first + 4, last)), element(rows, min(first + 5, last))
 
 
 @inlined
-def tile(values: np.ndarray, rows: np.ndarray, first: int, last: int, panels: np.ndarray, panel: int) -> Any:
-    """Six vectors of squared distances, for `rows[first:first + 6]`. `rows[last]` fills any gap."""
-    width = values.shape[1]
-    at0 = element(rows, first) * width
-    at1 = element(rows, min(first + 1, last)) * width
-    at2 = element(rows, min(first + 2, last)) * width
-    at3 = element(rows, min(first + 3, last)) * width
-    at4 = element(rows, min(first + 4, last)) * width
-    at5 = element(rows, min(first + 5, last)) * width
-    d0 = d1 = d2 = d3 = d4 = d5 = splat(values, 0)
-    for column in range(width):
-        points = load(panels, (panel * width + column) * lanes(panels))
-        d0 = _add_square(d0, values, at0 + column, points)
-        d1 = _add_square(d1, values, at1 + column, points)
-        d2 = _add_square(d2, values, at2 + column, points)
-        d3 = _add_square(d3, values, at3 + column, points)
-        d4 = _add_square(d4, values, at4 + column, points)
-        d5 = _add_square(d5, values, at5 + column, points)
-    return d0, d1, d2, d3, d4, d5
+def _add_squares(sums: Any, points: Any, values: np.ndarray, row: int, column: int) -> Any:
+    value = splat(values, element(values, row * values.shape[1] + column))
+    near, far = minus(value, points[0]), minus(value, points[1])
+    return multiply_add(near, near, sums[0]), multiply_add(far, far, sums[1])
+
+
+@inlined
+def _write(sums: Any, both: bool, rooted: bool, out: np.ndarray, at: int) -> None:
+    # Here the roots overlap with the next tile's sums, and so cost next to nothing.
+    store(out, at, root(sums[0]) if rooted else sums[0])
+    if both:
+        store(out, at + lanes(out), root(sums[1]) if rooted else sums[1])
 
 
 @inlined
@@ -115,23 +113,55 @@ def sweep_panel(
     out: np.ndarray,
     offset: int,
     rooted: bool = False,
+    both: bool = False,
 ) -> None:
     """Squared distances from `rows[:count]` to a panel, into `out[:count]` from column `offset`.
 
-    `out` needs rows up to the next multiple of six.
+    `out` needs rows up to the next multiple of six. With `both`, the next panel is done too; without, LLVM
+    drops its sums as unused.
     """
-    stride = out.shape[1]
+    width, stride = values.shape[1], out.shape[1]
+    beside = width * lanes(panels) if both else 0
     for first in range(0, count, TILE_ROWS):
-        d0, d1, d2, d3, d4, d5 = tile(values, rows, first, count - 1, panels, panel)
-        if rooted:  # Here the roots overlap with the next tile's sums, and so cost next to nothing.
-            d0, d1, d2, d3, d4, d5 = root(d0), root(d1), root(d2), root(d3), root(d4), root(d5)
+        r0, r1, r2, r3, r4, r5 = six_rows(rows, first, count)
+        s0 = s1 = s2 = s3 = s4 = s5 = splat(values, 0), splat(values, 0)
+        for column in range(width):
+            at = (panel * width + column) * lanes(panels)
+            points = load(panels, at), load(panels, at + beside)
+            s0 = _add_squares(s0, points, values, r0, column)
+            s1 = _add_squares(s1, points, values, r1, column)
+            s2 = _add_squares(s2, points, values, r2, column)
+            s3 = _add_squares(s3, points, values, r3, column)
+            s4 = _add_squares(s4, points, values, r4, column)
+            s5 = _add_squares(s5, points, values, r5, column)
         at = first * stride + offset
-        store(out, at, d0)
-        store(out, at + stride, d1)
-        store(out, at + 2 * stride, d2)
-        store(out, at + 3 * stride, d3)
-        store(out, at + 4 * stride, d4)
-        store(out, at + 5 * stride, d5)
+        _write(s0, both, rooted, out, at)
+        _write(s1, both, rooted, out, at + stride)
+        _write(s2, both, rooted, out, at + 2 * stride)
+        _write(s3, both, rooted, out, at + 3 * stride)
+        _write(s4, both, rooted, out, at + 4 * stride)
+        _write(s5, both, rooted, out, at + 5 * stride)
+
+
+@inlined
+def sweep_panels(
+    values: np.ndarray,
+    rows: np.ndarray,
+    count: int,
+    panels: np.ndarray,
+    first: int,
+    last: int,
+    out: np.ndarray,
+    rooted: bool,
+) -> None:
+    """`sweep_panel` from `first` up to `last`: two at a time if there are registers for twelve sums."""
+    panel = first
+    while has_many_registers() and panel + 1 < last:
+        sweep_panel(values, rows, count, panels, panel, out, (panel - first) * lanes(out), rooted, YES)
+        panel += 2
+    while panel < last:
+        sweep_panel(values, rows, count, panels, panel, out, (panel - first) * lanes(out), rooted, NO)
+        panel += 1
 
 
 @inlined
@@ -182,9 +212,8 @@ def fill(values: np.ndarray, rows: np.ndarray, panels: np.ndarray, out: np.ndarr
     # While the panels fit in the cache, it pays more to write `out` line by line.
     height = TILE_ROWS if panels.size * panels.itemsize <= _BUFFER_BYTES // 2 else 16 * TILE_ROWS
     for first in range(0, len(rows), height):
-        some, lines = rows[first : first + height], out[first:]
-        for panel in range(len(panels)):
-            sweep_panel(values, some, len(some), panels, panel, lines, panel * lanes(panels), rooted)
+        some = rows[first : first + height]
+        sweep_panels(values, some, len(some), panels, 0, len(panels), out[first:], rooted)
 
 
 def tiles(
