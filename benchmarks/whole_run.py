@@ -26,12 +26,11 @@ def main():
     parser.add_argument("--stages", action="store_true", help="Show the time of each stage.")
     parser.add_argument("--warm", action="store_true", help="The kernels are compiled already.")
     given = parser.parse_args()
-    scale.COLUMNS = COLUMNS
     options, target = PARTS[given.part]
     options = [*options, "--workers", 2, "--memory", given.memory]
-    path = scale.store(given.rows)
+    path = scale.store(given.rows, COLUMNS)
     if not given.warm:
-        scale.command_run(scale.store(4 * scale.CHUNK_ROWS), *options)
+        scale.command_run(scale.store(4 * scale.CHUNK_ROWS, COLUMNS), *options)
     if given.stages:
         os.environ["BIGCLUST_SHOW_LOG"] = "1"
     read = statistics.median(scale.plain_read(path) for _ in range(3))

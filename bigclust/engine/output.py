@@ -12,6 +12,7 @@ from bigclust.data.block import Block
 from bigclust.engine.statistic import Reduction, Statistic
 
 _CHUNK_VALUES = 1 << 18  # one or two megabytes: few files, yet cheap to fetch for one row
+_MOST_CHUNKS = 1 << 17  # of an array. Each is a file, which the client has to list.
 
 
 @dataclass
@@ -38,7 +39,10 @@ class Output(Reduction[list[Stretch]]):
         """`columns` maps a name to a dtype, or to (dtype, name of a second dimension, its size)."""
         kinds = {name: kind if isinstance(kind, tuple) else (kind,) for name, kind in columns.items()}
         self.n_rows = n_rows
-        self.height = max(1, _CHUNK_VALUES // max(kind[2] if kind[1:] else 1 for kind in kinds.values()))
+        width = max(kind[2] if kind[1:] else 1 for kind in kinds.values())
+        self.height = max(1, _CHUNK_VALUES // width)
+        while n_rows > self.height * _MOST_CHUNKS:
+            self.height *= 2
         self.arrays: dict[str, zarr.Array] = {}
         for name, (dtype, *more) in kinds.items():
             shape, axes, begun = (n_rows, *more[1:]), ["row", *more[:1]], group.get(name)

@@ -1,54 +1,226 @@
-"""Affine maps and quadratic forms of rows. Unlike BLAS, they round a row alike wherever it lies."""
+"""Labelling rows by a mixture. Unlike BLAS, these loops round a row alike wherever it lies."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bigclust.kernels.jit import kernel
+from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.simd import (
+    at_most,
+    element,
+    first_lane,
+    lanes,
+    load,
+    lower,
+    multiply_add,
+    plus,
+    put,
+    smallest,
+    splat,
+    store,
+    times,
+    total,
+)
+from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, lane_count, pack, padded, sweep_panel
 
-_BATCH = 64  # Rows go in the vector lanes, and so many of them stay in the first-level cache.
+_LANES = lane_count(np.dtype(np.float32))
+_LEADING = 12  # axes, which cost a quarter of 24 and rule out nearly every wrong component
+_BATCH = 8 * TILE_ROWS  # rows that go through each step together, so that the processor can overlap them
+_LARGEST = 1e15  # Its square, even whitened, is a finite float32.
 
 
 def project(values: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """`(values - origin) @ axes`, in float64."""
-    out = np.zeros((len(values), axes.shape[1]))
-    _project(np.ascontiguousarray(values), np.array(origin, float), np.array(axes, float, order="C"), out)
-    return out
+    lines = padded(axes, np.float64)
+    out, offsets = np.empty((len(values) + 3, lines.shape[1])), np.zeros((4, len(origin)))
+    _project(np.ascontiguousarray(values), np.array(origin, float), lines, offsets, out)
+    return np.ascontiguousarray(out[: len(values), : axes.shape[1]])
 
 
 @kernel
-def _project(values: np.ndarray, origin: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(values)):
-        sums = out[row]
-        for column in range(len(origin)):
-            offset, line = values[row, column] - origin[column], axes[column]
-            for axis in range(len(sums)):
-                sums[axis] += offset * line[axis]
-
-
-def mahalanobis(points: np.ndarray, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
-    """Squared distances, components by points. A whitener is the inverse of a lower Cholesky factor."""
-    padded = np.zeros((-(-len(points) // _BATCH) * _BATCH, points.shape[1]))
-    padded[: len(points)] = points
-    batches = padded.reshape(-1, _BATCH, points.shape[1]).transpose(0, 2, 1).copy()
-    out = np.zeros((len(means), len(batches), _BATCH))
-    shifts = np.einsum("cij,cj->ci", whiteners, means)
-    _mahalanobis(batches, shifts, np.array(whiteners, order="C"), np.empty(_BATCH), out)
-    return out.reshape(len(means), -1)[:, : len(points)]
-
-
-@kernel
-def _mahalanobis(
-    batches: np.ndarray, shifts: np.ndarray, whiteners: np.ndarray, along: np.ndarray, out: np.ndarray
+def _project(
+    values: np.ndarray, origin: np.ndarray, axes: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
-    for batch in range(len(batches)):
-        for component in range(len(shifts)):
-            squares = out[component, batch]
-            for axis in range(shifts.shape[1]):
-                start = -shifts[component, axis]
-                for lane in range(len(along)):
-                    along[lane] = start
-                for column in range(axis + 1):
-                    factor, line = whiteners[component, axis, column], batches[batch, column]
-                    for lane in range(len(along)):
-                        along[lane] += factor * line[lane]
-                for lane in range(len(along)):
-                    squares[lane] += along[lane] * along[lane]
+    width, stride = axes.shape
+    for first in range(0, len(values), 4):  # Four sums, so that none waits for another.
+        for row in range(min(4, len(values) - first)):
+            for column in range(width):
+                offsets[row, column] = element(values, (first + row) * width + column) - origin[column]
+        for axis in range(0, stride, lanes(out)):
+            a = b = c = d = splat(out, 0)
+            for column in range(width):
+                line = load(axes, column * stride + axis)
+                a = multiply_add(splat(out, element(offsets, column)), line, a)
+                b = multiply_add(splat(out, element(offsets, width + column)), line, b)
+                c = multiply_add(splat(out, element(offsets, 2 * width + column)), line, c)
+                d = multiply_add(splat(out, element(offsets, 3 * width + column)), line, d)
+            store(out, first * stride + axis, a)
+            store(out, (first + 1) * stride + axis, b)
+            store(out, (first + 2) * stride + axis, c)
+            store(out, (first + 3) * stride + axis, d)
+
+
+def narrowed(points: np.ndarray) -> np.ndarray:
+    """In float32, within the range in which distances are finite."""
+    with np.errstate(over="ignore"):
+        narrow = points.astype(np.float32, order="C")
+    return narrow.clip(-_LARGEST, _LARGEST, out=narrow)
+
+
+class QuadraticForms(NamedTuple):
+    """Each gives a point the score `factor * (constant + |whitener @ (point - mean)| ** 2)`.
+
+    The whiteners are lower triangular, so the leading axes alone give a lower bound cheaply.
+    """
+
+    leading: np.ndarray  # panels by axes by columns and then the shift, with a form in each lane
+    columns: np.ndarray  # forms by columns and then the shift, with the axes in the lanes
+    factors: np.ndarray
+    constant: np.float32
+
+    @classmethod
+    def of(
+        cls, means: np.ndarray, whiteners: np.ndarray, factors: np.ndarray, constant: float
+    ) -> "QuadraticForms":
+        count, width = means.shape
+        slots, axes, shifts = count + -count % _LANES, width + -width % _LANES, whiteners @ means[:, :, None]
+        whole = np.zeros((slots, axes, axes + 1), np.float32)
+        whole[:count, :width, :width], whole[:count, :width, -1:] = whiteners, -shifts
+        corner = whole[:, :_LEADING, [*range(_LEADING), -1]].reshape(slots, -1)
+        columns = padded(whole[:, :, [*range(width), -1]].swapaxes(1, 2).reshape(-1, axes), np.float32)
+        factors = np.append(factors, np.full(slots - count, np.inf)).astype(np.float32)
+        return cls(pack(np.ascontiguousarray(corner)), columns, factors, np.float32(constant))
+
+    def lowest(self, points: np.ndarray) -> np.ndarray:
+        """The form with the lowest score, for each of the `narrowed` points."""
+        bounds = aligned_zeros((_BATCH, len(self.factors)), np.float32)
+        heads, scores = np.zeros((_BATCH, _LEADING), np.float32), np.zeros(_BATCH, np.float32)
+        out = np.empty(len(points), np.int32)
+        _lowest(points, self, heads, bounds, scores, out)
+        return out
+
+
+@inlined
+def _bounds_of_two(heads: np.ndarray, row: int, leading: np.ndarray, panel: int) -> Any:
+    """The leading axes' squares, for two rows, which share the loads."""
+    firsts = seconds = splat(heads, 0)
+    for axis in range(_LEADING):
+        at = (panel * _LEADING + axis) * (_LEADING + 1) * _LANES
+        first = second = load(leading, at + _LEADING * _LANES)
+        for column in range(_LEADING):
+            if column <= axis:
+                line = load(leading, at + column * _LANES)
+                first = multiply_add(splat(heads, element(heads, row * _LEADING + column)), line, first)
+                second = multiply_add(
+                    splat(heads, element(heads, (row + 1) * _LEADING + column)), line, second
+                )
+        firsts, seconds = multiply_add(first, first, firsts), multiply_add(second, second, seconds)
+    return firsts, seconds
+
+
+@inlined
+def _score(points: np.ndarray, row: int, forms: QuadraticForms, form: int) -> Any:
+    width, columns, stride = points.shape[1], forms.columns, forms.columns.shape[1]
+    squares = splat(points, 0)
+    for axis in range(0, stride, _LANES):
+        at = form * (width + 1) * stride + axis
+        along = load(columns, at + width * stride)
+        for column in range(min(width, axis + _LANES)):
+            value = splat(points, element(points, row * width + column))
+            along = multiply_add(value, load(columns, at + column * stride), along)
+        squares = multiply_add(along, along, squares)
+    return (total(squares) + forms.constant) * element(forms.factors, form)
+
+
+@inlined
+def _place_of_least(lines: np.ndarray, start: int, count: int) -> int:
+    least = load(lines, start)
+    for at in range(_LANES, count, _LANES):
+        least = lower(load(lines, start + at), least)
+    least, place = splat(lines, smallest(least)), 0
+    for at in range(count - _LANES, -1, -_LANES):
+        mask = at_most(load(lines, start + at), least)
+        place = at + first_lane(mask) if mask else place
+    return place
+
+
+@kernel
+def _lowest(
+    points: np.ndarray,
+    forms: QuadraticForms,
+    heads: np.ndarray,
+    bounds: np.ndarray,
+    scores: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    slots, constant = len(forms.factors), splat(bounds, forms.constant)
+    for first in range(0, len(points), _BATCH):
+        count = min(_BATCH, len(points) - first)
+        for row in range(count):
+            for column in range(min(_LEADING, points.shape[1])):
+                heads[row, column] = element(points, (first + row) * points.shape[1] + column)
+        for panel in range(slots // _LANES):
+            factors = load(forms.factors, panel * _LANES)
+            for row in range(0, count, 2):
+                one, other = _bounds_of_two(heads, row, forms.leading, panel)
+                store(bounds, row * slots + panel * _LANES, times(plus(one, constant), factors))
+                store(bounds, (row + 1) * slots + panel * _LANES, times(plus(other, constant), factors))
+        for row in range(count):
+            out[first + row] = _place_of_least(bounds, row * slots, slots)
+        for row in range(count):
+            scores[row] = _score(points, first + row, forms, out[first + row])
+            put(bounds, row * slots + out[first + row], np.nan)
+        for row in range(count):
+            for at in range(0, slots, _LANES):
+                rivals = at_most(load(bounds, row * slots + at), splat(bounds, scores[row]))
+                while rivals:
+                    form = at + first_lane(rivals)
+                    score = _score(points, first + row, forms, form)
+                    rivals &= rivals - 1
+                    if score < scores[row]:
+                        scores[row], out[first + row] = score, form
+
+
+class PointGroups(NamedTuple):
+    """Points in groups, each of which has at least one point, and panels of its own."""
+
+    panels: np.ndarray
+    members: np.ndarray  # the point in each lane
+    edges: np.ndarray  # each group's first panel
+
+    @classmethod
+    def of(cls, points: np.ndarray, groups: np.ndarray) -> "PointGroups":
+        sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+        edges = np.append(0, np.cumsum(-(-sizes // _LANES)))
+        members = np.full(edges[-1] * _LANES, -1, np.int32)
+        ranks = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        members[edges[groups[order]] * _LANES + ranks] = order
+        return cls(pack(narrowed(points), members), members, edges)
+
+    def nearest(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """For each float32 row, the nearest point of its own group."""
+        order = np.argsort(groups.astype(np.min_scalar_type(len(self.edges))), kind="stable")  # by radix
+        ends, out = np.cumsum(np.bincount(groups)), np.empty(len(values), np.int32)
+        squares = aligned_zeros((_BATCH, np.diff(self.edges).max() * _LANES), np.float32)
+        _nearest(values, order, ends, self, squares, out)
+        return out
+
+
+@kernel
+def _nearest(
+    values: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
+    points: PointGroups,
+    squares: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for group in range(len(ends)):
+        low, high = points.edges[group], points.edges[group + 1]
+        for first in range(ends[group - 1] if group else 0, ends[group], _BATCH):
+            rows = order[first : min(first + _BATCH, ends[group])]
+            for panel in range(low, high):
+                sweep_panel(values, rows, len(rows), points.panels, panel, squares, (panel - low) * _LANES)
+            for at in range(len(rows)):
+                lane = _place_of_least(squares, at * squares.shape[1], (high - low) * _LANES)
+                out[rows[at]] = points.members[low * _LANES + lane]

@@ -9,10 +9,12 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.model import Model
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.mixture import PointGroups, narrowed
 from bigclust.methods.auto.mixture import Mixture
 from bigclust.methods.auto.subspace import Subspace
 from bigclust.methods.hierarchy.labelling import Cut
+
+_BATCH = 1 << 13  # rows, whose coordinates stay in the second-level cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,25 +63,33 @@ class Leaves:
 
     @cached_property
     def _digest(self) -> bytes:
-        return hashlib.blake2b(b"".join(array.tobytes() for array in self.arrays().values())).digest()
+        """It outlasts `renumbered`, and so do the labels that blocks remember."""
+        together = self.component_clusters[:, None] == self.leaf_clusters
+        arrays = self.arrays() | {"component_clusters": together, "leaf_clusters": together}
+        return hashlib.blake2b(b"".join(array.tobytes() for array in arrays.values())).digest()
+
+    @cached_property
+    def _by_cluster(self) -> PointGroups:
+        return PointGroups.of(self.leaf_points, self.leaf_clusters)
 
     def labels(self, block: Block) -> np.ndarray:
         def find() -> np.ndarray:
             short = block.cache.take(key := (self._digest, block.start))
             if short is None:
-                leaves = self.of_points(self.subspace.coordinates(block.values))
-                short = leaves.astype(np.min_scalar_type(self.n_clusters))
+                short = np.empty(len(block), np.min_scalar_type(self.n_clusters - 1))
+                for start in range(0, len(block), _BATCH):
+                    points = self.subspace.coordinates(block.values[start : start + _BATCH])
+                    short[start : start + _BATCH] = self.of_points(points)
             block.cache.keep(key, short, short.nbytes)
             return short.astype(np.int32)
 
         return block.once(self._digest, find)
 
     def of_points(self, points: np.ndarray) -> np.ndarray:
-        clusters, leaves = self.component_clusters[self.mixture.likeliest(points)], np.empty(len(points), int)
-        for cluster in np.flatnonzero(np.bincount(clusters)):
-            rows, own = np.flatnonzero(clusters == cluster), np.flatnonzero(self.leaf_clusters == cluster)
-            leaves[rows] = own[squared_distances(points[rows], self.leaf_points[own]).argmin(axis=1)]
-        return leaves
+        points = narrowed(points)
+        return self._by_cluster.nearest(
+            points, self.component_clusters.take(self.mixture.forms.lowest(points))
+        )
 
 
 def cuts_of(models: Sequence[Model], dtype: np.dtype) -> list[Cut]:

@@ -1,15 +1,15 @@
 """A mixture of multivariate Student's t, whose heavy tails keep an outlier with its own kind."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from bigclust.kernels.mixture import mahalanobis
+from bigclust.kernels.mixture import QuadraticForms, narrowed
 
 _DEGREES = 8  # of freedom
 _PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
 _FLOOR = 0.5  # of its mean variance is added to the pooled one in every direction
-_BATCH = 4096  # rows, whose scores for all the components are held at once
 
 
 @dataclass(frozen=True)
@@ -18,16 +18,16 @@ class Mixture:
     whiteners: np.ndarray  # the inverses of the scale matrices' lower Cholesky factors
     shares: np.ndarray
 
+    @cached_property
+    def forms(self) -> QuadraticForms:
+        """The densities to the power of -2 / (degrees + axes), which need no logarithm for each point."""
+        log_heights = np.log(self.shares) + np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1)
+        factors = np.exp((log_heights.max() - log_heights) * 2 / (_DEGREES + self.means.shape[1]))
+        return QuadraticForms.of(self.means, self.whiteners, factors, _DEGREES)
+
     def likeliest(self, points: np.ndarray) -> np.ndarray:
         """Each point's component."""
-        log_heights = np.log(self.shares) + np.log(np.einsum("cii->ci", self.whiteners)).sum(axis=1)
-        # The densities to the power of -2 / (degrees + axes), which need no logarithm for each point.
-        factors = np.exp((log_heights.max() - log_heights) * 2 / (_DEGREES + self.means.shape[1]))
-        labels = np.empty(len(points), np.intp)
-        for start in range(0, len(points), _BATCH):
-            squares = mahalanobis(points[start : start + _BATCH], self.means, self.whiteners)
-            labels[start : start + _BATCH] = ((squares + _DEGREES) * factors[:, None]).argmin(axis=0)
-        return labels
+        return self.forms.lowest(narrowed(points))
 
     def take(self, components: np.ndarray) -> "Mixture":
         return Mixture(self.means[components], self.whiteners[components], self.shares[components])

@@ -3,7 +3,6 @@
 import numpy as np
 
 from bigclust.engine.statistic import joined
-from bigclust.kernels.mixture import mahalanobis
 from bigclust.kernels.sums import pooled
 from bigclust.methods.auto.labelling import Leaves
 
@@ -41,5 +40,5 @@ def continuing(previous: Leaves, found: Leaves, points: np.ndarray, weights: np.
 
 def _is_outside(previous: Leaves, means: np.ndarray) -> np.ndarray:
     """Whether each mean is farther from every previous component than nearly all of that one's rows."""
-    squares = mahalanobis(means, previous.mixture.means, previous.mixture.whiteners).min(axis=0)
-    return np.sqrt(squares) > np.sqrt(means.shape[1]) + _MARGIN
+    offsets = (means - previous.mixture.means[:, None]) @ previous.mixture.whiteners.swapaxes(1, 2)
+    return np.linalg.norm(offsets, axis=2).min(axis=0) > np.sqrt(means.shape[1]) + _MARGIN
