@@ -1,4 +1,4 @@
-"""Work that is quadratic by nature: every row meets every block, in bounded batches of tasks."""
+"""Work that is quadratic by nature: every row is compared with every block, in bounded batches of tasks."""
 
 import functools
 import itertools
@@ -20,26 +20,31 @@ _BLOCKS_IN_A_GRAPH = (
 
 
 class PairStatistic(Reduction[Partial], ABC):
-    """Blocks are cut into pieces. Each piece carries a state past all the blocks, in order."""
+    """A block nested loop: pieces of blocks are the queries, and each block in turn updates their states."""
 
     piece_rows = 2048
     pieces_per_thread = 8
 
-    @abstractmethod
-    def ask(self, piece: Block) -> Any:
-        """The piece, in the form that `meet` wants."""
+    def __init_subclass__(cls) -> None:
+        names = {"ask": "prepare_queries", "offer": "prepare_block", "meet": "update", "close": "finalise"}
+        for old in names.keys() & vars(cls).keys():
+            setattr(cls, names[old], vars(cls)[old])
 
     @abstractmethod
-    def offer(self, block: Block) -> Any:
-        """The block, in the form that `meet` wants. All the pieces of a batch share it."""
+    def prepare_queries(self, piece: Block) -> Any:
+        """The piece, in the form that `update` wants."""
 
     @abstractmethod
-    def meet(self, piece: Any, block: Any, state: Any) -> Any:
+    def prepare_block(self, block: Block) -> Any:
+        """The block, in the form that `update` wants. All the pieces of a batch share it."""
+
+    @abstractmethod
+    def update(self, piece: Any, block: Any, state: Any) -> Any:
         """The new state. Before the first block it is None."""
 
     @abstractmethod
-    def close(self, piece: Any, state: Any) -> Partial:
-        """What the piece has found, once it has met every block."""
+    def finalise(self, piece: Any, state: Any) -> Partial:
+        """What the piece has found, after the last block."""
 
 
 def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
@@ -57,11 +62,11 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
     with watched_by(Watcher()):
         while first < len(pieces):
             some = pieces[first : first + statistic.pieces_per_thread * executor.count_threads()]
-            asked = _asked(rows, stage, statistic, some)
+            queries = _query_pieces(rows, stage, statistic, some)
             states = [None] * len(some)
             for low in range(0, rows.n_blocks, _BLOCKS_IN_A_GRAPH):
                 numbers = range(low, min(low + _BLOCKS_IN_A_GRAPH, rows.n_blocks))
-                states = _carried(rows, stage, statistic, asked, states, numbers)
+                states = _updated_states(rows, stage, statistic, queries, states, numbers)
                 done = (first - resumed + len(some) * numbers.stop / rows.n_blocks) / (len(pieces) - resumed)
                 watching.advance(stage, done)
                 if not warned and (spent := time.monotonic() - began) > 3 and spent / done > _WORTH_A_WARNING:
@@ -70,7 +75,7 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
             graph, first = executor.graph(stage), first + len(some)
             shared = graph.share(statistic)
             parts = graph.add_each(
-                "close", _close, [(shared, *pair) for pair in zip(asked, states, strict=True)]
+                "finalise", _finalise, [(shared, *pair) for pair in zip(queries, states, strict=True)]
             )
             so_far = executor.run(graph, [graph.add("merge", _merge, shared, *so_far, *parts)])
             if bookmark.is_due(final=first == len(pieces)):
@@ -78,7 +83,7 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
         return executor.map(stage, statistic.finish, [tuple(so_far)])[0]
 
 
-def _asked(
+def _query_pieces(
     rows: Rows, stage: str, statistic: PairStatistic[Any], pieces: list[tuple[int, int, int]]
 ) -> list[Any]:
     graph = rows.executor.graph(stage)
@@ -87,36 +92,44 @@ def _asked(
         n: graph.add("read", opened, block)
         for n, block in zip(numbers, rows.blocks(graph, numbers), strict=True)
     }
-    return rows.executor.run(graph, [graph.add("ask", _ask, shared, blocks[n], *span) for n, *span in pieces])
+    return rows.executor.run(
+        graph, [graph.add("queries", _prepare_queries, shared, blocks[n], *span) for n, *span in pieces]
+    )
 
 
-def _carried(
-    rows: Rows, stage: str, statistic: PairStatistic[Any], asked: list[Any], states: list[Any], numbers: range
+def _updated_states(
+    rows: Rows,
+    stage: str,
+    statistic: PairStatistic[Any],
+    queries: list[Any],
+    states: list[Any],
+    numbers: range,
 ) -> list[Any]:
     graph = rows.executor.graph(stage)
     shared = graph.share(statistic)
     for block in rows.blocks(graph, numbers):
-        offered = graph.add("offer", _offer, shared, block)
+        prepared = graph.add("block", _prepare_block, shared, block)
         states = [
-            graph.add("meet", _meet, shared, *pair, offered) for pair in zip(asked, states, strict=True)
+            graph.add("update", _update, shared, *pair, prepared)
+            for pair in zip(queries, states, strict=True)
         ]
     return rows.executor.run(graph, states)
 
 
-def _ask(statistic: PairStatistic[Any], block: Block, start: int, stop: int) -> Any:
-    return statistic.ask(block.cut(start, stop))
+def _prepare_queries(statistic: PairStatistic[Any], block: Block, start: int, stop: int) -> Any:
+    return statistic.prepare_queries(block.cut(start, stop))
 
 
-def _offer(statistic: PairStatistic[Any], block: Any) -> Any:
-    return statistic.offer(opened(block))
+def _prepare_block(statistic: PairStatistic[Any], block: Any) -> Any:
+    return statistic.prepare_block(opened(block))
 
 
-def _meet(statistic: PairStatistic[Any], piece: Any, state: Any, block: Any) -> Any:
-    return statistic.meet(piece, block, state)
+def _update(statistic: PairStatistic[Any], piece: Any, state: Any, block: Any) -> Any:
+    return statistic.update(piece, block, state)
 
 
-def _close(statistic: PairStatistic[Any], piece: Any, state: Any) -> Any:
-    return statistic.close(piece, state)
+def _finalise(statistic: PairStatistic[Any], piece: Any, state: Any) -> Any:
+    return statistic.finalise(piece, state)
 
 
 def _merge(statistic: PairStatistic[Any], *parts: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bigclust.kernels.nearest import Shortlists, shortlist_tile
 from bigclust.kernels.tile import tolerance
-from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
+from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 
 NOT_A_ROW = -1
 
@@ -41,7 +41,7 @@ def looseness(values: np.ndarray) -> float:
     return 1 + float(tolerance(values))
 
 
-class Nearest(Probe[Any]):
+class Nearest(Accumulator[Any]):
     squared = True
 
     def __init__(self, count: int) -> None:
@@ -71,5 +71,5 @@ class Nearest(Probe[Any]):
         )
         return Found(squares[best], rows[best], labels[best])
 
-    def close(self, queries: Points, findings: Found) -> Any:
+    def finalise(self, queries: Points, findings: Found) -> Any:
         return findings

@@ -28,7 +28,7 @@ from bigclust.kmeans.lloyd import Descent, LloydStep, descend
 from bigclust.neighbours import tree
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists
 from bigclust.neighbours.inverted_lists import inverted_lists, search_lists
-from bigclust.neighbours.scan import Points, Scan, TileReader, probe_block
+from bigclust.neighbours.scan import Points, Scan, TileReader, scan_block
 
 EXACT_UP_TO = 20_000  # rows, whose 400 million pairs take seconds
 _TEST_QUERIES = 2400  # Half of them measure the recall to about 0.01.
@@ -70,36 +70,36 @@ class _AllRows(PairStatistic[Any]):
 
 
 class _Exact(_AllRows):
-    def ask(self, piece: Block) -> Block:
+    def prepare_queries(self, piece: Block) -> Block:
         return piece
 
-    def offer(self, block: Block) -> Points:
+    def prepare_block(self, block: Block) -> Points:
         return Points.of(block, self.labellings)
 
-    def meet(self, piece: Block, block: Points, state: Found | None) -> Found:
+    def update(self, piece: Block, block: Points, state: Found | None) -> Found:
         probe = Nearest(self.count)
-        (found,) = probe_block([probe], Points.of(piece, []), block, "euclidean", [state])
+        (found,) = scan_block([probe], Points.of(piece, []), block, "euclidean", [state])
         return probe.combine([state, found]) if state else found
 
-    def close(self, piece: Block, state: Found) -> Any:
+    def finalise(self, piece: Block, state: Found) -> Any:
         return self.deliver(piece, state)
 
 
 class _InTrees(_AllRows):
     piece_rows, pieces_per_thread = 1 << 17, 4
 
-    def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
+    def prepare_queries(self, piece: Block) -> tuple[Block, np.ndarray]:
         return piece, tree.spatial_order(piece.values)
 
-    def offer(self, block: Block) -> tree.Tree:
+    def prepare_block(self, block: Block) -> tree.Tree:
         return tree.Tree(Points.of(block, self.labellings), self.count)
 
-    def meet(self, piece: tuple[Block, np.ndarray], block: tree.Tree, state: Found | None) -> Found:
+    def update(self, piece: tuple[Block, np.ndarray], block: tree.Tree, state: Found | None) -> Found:
         asking, order = piece
         found = block.nearest(asking.values[order], asking.rows[order])
         return Nearest(self.count).combine([state, found]) if state else found
 
-    def close(self, piece: tuple[Block, np.ndarray], state: Found) -> Any:
+    def finalise(self, piece: tuple[Block, np.ndarray], state: Found) -> Any:
         back = np.argsort(piece[1])
         return self.deliver(piece[0], Found(state.squares[back], state.rows[back], state.labels[back]))
 
@@ -133,16 +133,16 @@ class _Approximate(_AllRows):
         super().__init__(*arguments)
         self.plan = plan
 
-    def ask(self, piece: Block) -> tuple[Block, np.ndarray]:
+    def prepare_queries(self, piece: Block) -> tuple[Block, np.ndarray]:
         return piece, self.plan.visits(piece.values)
 
-    def offer(self, block: Block) -> tuple[InvertedLists, Points]:
+    def prepare_block(self, block: Block) -> tuple[InvertedLists, Points]:
         cells = inverted_lists(
             block.values, block.rows, self.plan.cells.labels(block), self.plan.cells.n_clusters
         )
         return cells, Points.of(block, self.labellings)
 
-    def meet(self, piece: Any, block: tuple[InvertedLists, Points], state: Found | None) -> Found:
+    def update(self, piece: Any, block: tuple[InvertedLists, Points], state: Found | None) -> Found:
         (asking, visits), (cells, points), values = piece, block, piece[0].values
         lists = empty_shortlists(values, self.count)
         if state:
@@ -158,7 +158,7 @@ class _Approximate(_AllRows):
                 labels[~new] = state.labels[stayed]
         return Found(lists.squares, lists.rows, state.labels if state and not len(points) else labels)
 
-    def close(self, piece: Any, state: Found) -> Any:
+    def finalise(self, piece: Any, state: Found) -> Any:
         return self.deliver(piece[0], state)
 
 

@@ -1,4 +1,4 @@
-"""Query rows against all rows. Probes share each tile of distances, and none is stored.
+"""Query rows against all rows. Accumulators share each tile of distances, and none is stored.
 
 The queries are either a few given rows (`Scan`) or all the rows in turn (`ScanAll`).
 """
@@ -68,7 +68,7 @@ TileReader = Callable[[np.ndarray, np.ndarray, int], None]
 """Takes a tile (rows by queries), its rows' positions, and the position of its first query."""
 
 
-class Probe(Reduction[Partial], ABC):
+class Accumulator(Reduction[Partial], ABC):
     """Something to learn about each query from its distances to all rows."""
 
     squared = False
@@ -79,6 +79,10 @@ class Probe(Reduction[Partial], ABC):
     """Whether it is quicker when rows with equal labels come together."""
     most_queries = 2048
 
+    def __init_subclass__(cls) -> None:
+        if "close" in vars(cls):
+            setattr(cls, "finalise", vars(cls)["close"])  # noqa: B010
+
     @abstractmethod
     def open(self, queries: Points, points: Points, before: Any) -> tuple[TileReader, Callable[[], Any]]:
         """A reader for one block's tiles, and a function that then gives the findings in that block."""
@@ -88,19 +92,32 @@ class Probe(Reduction[Partial], ABC):
         """The findings in consecutive blocks as one."""
 
     @abstractmethod
-    def close(self, queries: Points, findings: Any) -> Partial: ...
+    def finalise(self, queries: Points, findings: Any) -> Partial: ...
 
 
-def probe_block(
-    probes: Sequence[Probe[Any]], queries: Points, points: Points, metric: str, before: Sequence[Any]
+def scan_block(
+    accumulators: Sequence[Accumulator[Any]],
+    queries: Points,
+    points: Points,
+    metric: str,
+    before: Sequence[Any],
 ) -> list[Any]:
-    opened = [probe.open(queries, points, found) for probe, found in zip(probes, before, strict=True)]
-    of_squares = [read for probe, (read, _) in zip(probes, opened, strict=True) if probe.squared]
-    of_distances = [read for probe, (read, _) in zip(probes, opened, strict=True) if not probe.squared]
+    opened = [
+        accumulator.open(queries, points, found)
+        for accumulator, found in zip(accumulators, before, strict=True)
+    ]
+    of_squares = [
+        read for accumulator, (read, _) in zip(accumulators, opened, strict=True) if accumulator.squared
+    ]
+    of_distances = [
+        read for accumulator, (read, _) in zip(accumulators, opened, strict=True) if not accumulator.squared
+    ]
     rooted = metric == "euclidean" and not of_squares
-    order = points.by_kind if any(probe.by_kind for probe in probes) else np.arange(len(points))
+    order = (
+        points.by_kind if any(accumulator.by_kind for accumulator in accumulators) else np.arange(len(points))
+    )
     for first in range(0, len(queries), TILE_QUERIES):
-        if all(probe.triangular for probe in probes):
+        if all(accumulator.triangular for accumulator in accumulators):
             order = order[points.rows[order] > queries.rows[first]]
         panels = pack(queries.values[first : first + TILE_QUERIES])
         for positions, tile in tiles(points.values, panels, order, rooted):
@@ -114,52 +131,70 @@ def probe_block(
 
 
 class Scan(Statistic[Any]):
-    """One probe for given queries, in one read. The result is the probe's `close`."""
+    """One accumulator for given queries, in one read. The result is the accumulator's `finalise`."""
 
     def __init__(
-        self, probe: Probe[Any], queries: Points, labellings: Sequence[Labelling], metric: str
+        self, accumulator: Accumulator[Any], queries: Points, labellings: Sequence[Labelling], metric: str
     ) -> None:
-        self.probe, self.queries, self.labellings, self.metric = probe, queries, labellings, metric
+        self.accumulator, self.queries, self.labellings, self.metric = (
+            accumulator,
+            queries,
+            labellings,
+            metric,
+        )
 
     def measure(self, block: Block) -> Any:
-        return probe_block(
-            [self.probe], self.queries, Points.of(block, self.labellings), self.metric, [None]
+        return scan_block(
+            [self.accumulator], self.queries, Points.of(block, self.labellings), self.metric, [None]
         )[0]
 
     def merge(self, parts: Sequence[Any]) -> Any:
-        return self.probe.combine(parts)
+        return self.accumulator.combine(parts)
 
     def finish(self, whole: Any) -> Any:
-        return self.probe.close(self.queries, whole)
+        return self.accumulator.finalise(self.queries, whole)
 
 
 class ScanAll(PairStatistic[list[Any]]):
-    """Several probes with every row as a query."""
+    """Several accumulators with every row as a query."""
 
-    def __init__(self, probes: Sequence[Probe[Any]], labellings: Sequence[Labelling], metric: str) -> None:
-        self.probes, self.labellings, self.metric = probes, labellings, metric
-        self.piece_rows = min(probe.most_queries for probe in probes)
+    def __init__(
+        self, accumulators: Sequence[Accumulator[Any]], labellings: Sequence[Labelling], metric: str
+    ) -> None:
+        self.accumulators, self.labellings, self.metric = accumulators, labellings, metric
+        self.piece_rows = min(accumulator.most_queries for accumulator in accumulators)
 
-    def offer(self, block: Block) -> Points:
+    def prepare_block(self, block: Block) -> Points:
         points = Points.of(block, self.labellings)
-        if all(probe.squared for probe in self.probes):
+        if all(accumulator.squared for accumulator in self.accumulators):
             return points
         return replace(points, values=points.values.astype(np.float64, copy=False))
 
-    def ask(self, piece: Block) -> Points:
-        return self.offer(piece)
+    def prepare_queries(self, piece: Block) -> Points:
+        return self.prepare_block(piece)
 
-    def meet(self, piece: Points, block: Points, state: list[Any] | None) -> list[Any]:
-        found = probe_block(self.probes, piece, block, self.metric, state or [None] * len(self.probes))
+    def update(self, piece: Points, block: Points, state: list[Any] | None) -> list[Any]:
+        found = scan_block(
+            self.accumulators, piece, block, self.metric, state or [None] * len(self.accumulators)
+        )
         if state is None:
             return found
-        return [probe.combine(both) for probe, *both in zip(self.probes, state, found, strict=True)]
+        return [
+            accumulator.combine(both)
+            for accumulator, *both in zip(self.accumulators, state, found, strict=True)
+        ]
 
-    def close(self, piece: Points, state: list[Any]) -> list[Any]:
-        return [probe.close(piece, found) for probe, found in zip(self.probes, state, strict=True)]
+    def finalise(self, piece: Points, state: list[Any]) -> list[Any]:
+        return [
+            accumulator.finalise(piece, found)
+            for accumulator, found in zip(self.accumulators, state, strict=True)
+        ]
 
     def merge(self, parts: Sequence[list[Any]]) -> list[Any]:
-        return [probe.merge(own) for probe, *own in zip(self.probes, *parts, strict=True)]
+        return [accumulator.merge(own) for accumulator, *own in zip(self.accumulators, *parts, strict=True)]
 
     def finish(self, whole: list[Any]) -> list[Any]:
-        return [probe.finish(own) for probe, own in zip(self.probes, whole, strict=True)]
+        return [accumulator.finish(own) for accumulator, own in zip(self.accumulators, whole, strict=True)]
+
+
+Probe, probe_block = Accumulator, scan_block

@@ -14,7 +14,7 @@ from bigclust.engine.sampling import bottom_k
 from bigclust.kmeans.lloyd import rough_centres
 from bigclust.neighbours.exact import Found, Nearest
 from bigclust.neighbours.inverted_lists import NearestInLists
-from bigclust.neighbours.scan import Points, probe_block
+from bigclust.neighbours.scan import Points, scan_block
 from bigclust.validity.sampling import (
     FEWEST_QUERIES,
     Z95,
@@ -47,7 +47,7 @@ class _SharesByCluster(Nearest):
         super().__init__(count)
         self.starts = starts
 
-    def close(self, queries: Points, findings: Found) -> np.ndarray:
+    def finalise(self, queries: Points, findings: Found) -> np.ndarray:
         matches = (findings.labels == queries.labels[:, None, :]).sum(axis=1)
         return np.bincount(
             (queries.labels + self.starts[:-1]).ravel(), matches.ravel(), self.starts[-1]
@@ -69,7 +69,7 @@ class _DrawAfterPilot(DrawByCluster):
         sample: StratifiedSample = super().finish(whole)
         pilot = sample.take(np.sort(bottom_k(sample.keys, _PILOT_QUERIES)))
         shares = own_shares(
-            pilot.labels, *probe_block([Nearest(self.count)], pilot, sample, "euclidean", [None])
+            pilot.labels, *scan_block([Nearest(self.count)], pilot, sample, "euclidean", [None])
         )
         needed = 1.25 * sample_growth(shares.var(axis=0), self.precision)
         size = min(self.most, max(needed, FEWEST_QUERIES, self.at_least))
