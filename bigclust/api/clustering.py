@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from bigclust.api.conclude import OUTPUTS, conclude_run
 from bigclust.api.options import RunOptions
-from bigclust.api.plan import ks_for, preflight
+from bigclust.api.plan import ks_for, preflight, reads_by_stage
 from bigclust.classes.options import ClassOptions
 from bigclust.classes.sampling import sampling_rate
 from bigclust.data.model import Model
 from bigclust.data.source import InMemory
 from bigclust.engine.census import Census, SkipLimit
-from bigclust.engine.progress import watcher
+from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli, RowSample
 from bigclust.ingest.dataset import Dataset
@@ -21,7 +23,7 @@ from bigclust.methods.method import Fit
 from bigclust.methods.options import MethodOptions
 from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.scaling import Scaled, decide_scaling, unscaled
+from bigclust.preprocessing.scaling import Scaled, decide_scaling, survey_for, unscaled
 from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.contents.levels import LEVELS_FILE, save_levels
@@ -66,22 +68,25 @@ class ClusteringJob:
         return summary.shown_as(text.of_run(summary, options.out))
 
     def _work(self, folder: JobFolder) -> RunSummary:
-        options, like = self.options, self.previous.layout if self.previous else None
-        with folder.journal("opening"):
-            reading, store = options.part(Reading), partial(folder.claim, FEATURES)
-            dataset = open_data(options.X, reading, options.seed, store, like=like)
-            dataset = set_context_aside(dataset.with_groups(options.groups))
+        options = self.options
+        watcher().planned(dict.fromkeys(Stage))
+        dataset = self._opened(folder)
         indices = chosen_indices(options.indices, "truth" in dataset.columns)
         ks = ks_for(options, dataset.source.n_rows)
         preflight(Rows(dataset.source, unscaled(dataset, options), dataset.columns), ks, folder)
+        watcher().planned(reads_by_stage(options, dataset))
 
         scaled = self._scaled(folder, dataset)
         limit = SkipLimit(options.max_skipped, least_rows=min(ks, default=1))
         rows = Rows(dataset.source, scaled.preparation, dataset.columns, limit=limit)
-        fitted, census = folder.checkpointed("clustering", partial(self._fitted, rows, ks), rows)
+        watcher().entered(Stage.CLUSTERING)
+        fitted, census = folder.checkpointed(
+            "clustering", partial(self._fitted, rows, ks, scaled.sample), rows
+        )
         rows.census = census
         models = [model for model in fitted if len(model.centres) in ks] if self.is_cut else fitted
         rate = sampling_rate(rows, rows.n_rows - census.skipped)
+        watcher().entered(Stage.SCORING)
         sweep, sample = folder.checkpointed(
             "scoring", partial(self._score, rows, models, indices, rate), rows
         )
@@ -109,14 +114,35 @@ class ClusteringJob:
             folder, options, dataset, rows, model, sample, summary, self.previous, not self.is_cut
         )
 
-    def _fitted(self, rows: Rows, ks: list[int]) -> tuple[list[Model], Census]:
-        return self.fit(rows, ks, self.options.seed), rows.counted()
+    @property
+    def _chooses_k(self) -> bool:
+        return method_named(self.options.method).chooses_k
+
+    def _opened(self, folder: JobFolder) -> Dataset:
+        options, previous = self.options, self.previous
+        watcher().entered(Stage.OPENING)
+        with folder.journal("opening"):
+            dataset = open_data(
+                options.X,
+                options.part(Reading),
+                options.seed,
+                partial(folder.claim, FEATURES),
+                like=previous.layout if previous else None,
+                alongside=lambda whole: (
+                    [] if previous else survey_for(whole, options, options.seed, self._chooses_k)
+                ),
+            )
+            return set_context_aside(dataset.with_groups(options.groups))
+
+    def _fitted(self, rows: Rows, ks: list[int], uniform: np.ndarray | None) -> tuple[list[Model], Census]:
+        fit = self.fit if uniform is None else partial(self.fit, uniform=uniform)
+        return fit(rows, ks, self.options.seed), rows.counted()
 
     def _scaled(self, folder: JobFolder, dataset: Dataset) -> Scaled:
         options = self.options
+        watcher().entered(Stage.SCALING)
         if self.previous is None:
-            chooses_k = method_named(options.method).chooses_k
-            decide = partial(decide_scaling, dataset, options, options.seed, tame_matrices=chooses_k)
+            decide = partial(decide_scaling, dataset, options, options.seed, self._chooses_k)
             return folder.checkpointed("scaling", decide)
         self.previous.check(options)
         preparation = self.previous.model.preparation_for(dataset.source, options.missing)

@@ -23,6 +23,7 @@ from bigclust.data.locations import public_name
 from bigclust.data.model import Model
 from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import is_path
+from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import RowSample
 from bigclust.errors import InputError
@@ -82,6 +83,7 @@ def conclude_run(
     `sample` is uniform. The run inherits the labels of `previous`, and a `refit` says what moved.
     Without `refit` it is a cut, and has the same rows.
     """
+    watcher().entered(Stage.LABELLING)
     truth, holdout_by, seed = truth_of(rows), _holdout_column(options.holdout_by, dataset), options.seed
     truth_classes, parent = (
         _class_names(truth.names if truth else np.zeros(0)),
@@ -205,6 +207,7 @@ def write_contents(
 
     It inherits from the `parent` whose scaling it has, or from the `whole` run of whose rows it has some.
     """
+    watcher().entered(Stage.REPORTING)
     sketch, acts = gathered.sketch, read_acts(folder / LABELS)
     model.write(folder.claim(MODEL))
     files.write(folder.claim(SKETCH), array_files.to_bytes(sketch))

@@ -15,6 +15,7 @@ from bigclust.data.source import InMemory, Source
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine import worker_checks
 from bigclust.engine.memory import LIBRARIES, Need, cache_room, keeps_blocks
+from bigclust.engine.progress import Stage
 from bigclust.engine.rows import Rows
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.ingest.dataset import Dataset
@@ -80,16 +81,6 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
             return replace(outline, notes=[*notes, *remarks])
         dataset = _stand_in(layout, notes, reading.sample, options)
     rows = Rows(dataset.source, unscaled(dataset, options))
-    scaling = replace(options, scale="none") if options.from_run else options  # A refit has its scaling.
-    scales = scales_of(dataset.groups, scaling, method_named(method).chooses_k)
-    indices = chosen_indices(options.indices, has_truth)
-    reads = {
-        "sentinels": round(dataset.reads),
-        "scaling": int(needs_a_read(scales, scaling)),
-        "clustering": method_named(method).reads,
-        "scoring": 1 + max((INDICES[name].reads for name in indices), default=1),
-        "writing rows": 1,
-    }
     has_ids = bool(dataset.ids or reading.id)
     per_row = _BYTES_OF_LABELS + rows.dtype.itemsize + 4 * has_truth + _BYTES_OF_AN_ID * has_ids
     per_row += coordinate_bytes(rows.n_columns)
@@ -102,16 +93,45 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         rows=rows.n_rows if counted else None,
         n_features=rows.n_columns,
         layout=layout,
-        scales={group.name: scale for group, scale in zip(dataset.groups, scales, strict=True)},
-        indices=indices,
+        scales=_scales(options, dataset),
+        indices=chosen_indices(options.indices, has_truth),
         all_pairs=counted and rows.n_rows <= EXACT_UP_TO if options.exact is None else options.exact,
         bytes=size if counted else None,
         blocks=rows.n_blocks if counted else None,
-        reads=reads,
+        reads=_reads(options, dataset, has_truth),
         memory=_memory(rows, ks, size),
         disk=Disk(per_row, per_row * rows.n_rows if counted else None),
         notes=[*dataset.notes, *remarks],
     )
+
+
+def reads_by_stage(options: RunOptions, dataset: Dataset) -> dict[Stage, int | None]:
+    """The reads of all the rows that are still to come once the data is open."""
+    reads = _reads(options, dataset, "truth" in dataset.columns)
+    return dict.fromkeys(Stage, 0) | {
+        Stage.SCALING: reads["scaling"],
+        Stage.CLUSTERING: reads["clustering"],
+        Stage.SCORING: reads["scoring"],
+        Stage.LABELLING: reads["writing rows"],
+    }
+
+
+def _scales(options: RunOptions, dataset: Dataset) -> dict[str, str]:
+    given = replace(options, scale="none") if options.from_run else options  # A refit has its scaling.
+    scales = scales_of(dataset.groups, given, method_named(str(options.method)).chooses_k)
+    return {group.name: scale for group, scale in zip(dataset.groups, scales, strict=True)}
+
+
+def _reads(options: RunOptions, dataset: Dataset, has_truth: bool) -> dict[str, int | None]:
+    method, scales = method_named(str(options.method)), list(_scales(options, dataset).values())
+    indices = chosen_indices(options.indices, has_truth)
+    return {
+        "sentinels": round(dataset.reads),
+        "scaling": int(needs_a_read(scales, options) and not dataset.reads),  # Else it shares that read.
+        "clustering": method.reads,
+        "scoring": int(not method.chooses_k) + max((INDICES[name].reads for name in indices), default=1),
+        "writing rows": 1,
+    }
 
 
 def _refuse_to_ingest() -> str:
@@ -159,7 +179,7 @@ def _memory(rows: Rows, ks: Sequence[int], size: int) -> Memory:
         raise InputError("The scheduler has no workers, so memory cannot be planned. Start them first.")
     tightest = min(machines, key=lambda machine: (machine.limit or math.inf) - need.on(machine.threads))
     keeps = keeps_blocks(size, spare := rows.executor.spare_memory())
-    labels = min(2 * rows.n_rows * len(ks), int(cache_room(spare)))
+    labels = min(2 * rows.n_rows * max(1, len(ks)), int(cache_room(spare, size)))
     try:
         need.check(tightest)
         problem = None

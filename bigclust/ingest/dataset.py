@@ -24,6 +24,7 @@ from bigclust.data.feature_store import (
 from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
+from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
 from bigclust.ingest.columns.features import features_note
 from bigclust.ingest.options import Reading, as_tuple, values_of
@@ -55,6 +56,7 @@ class Dataset:
     roles: Roles = field(default_factory=Roles)
     sentinels: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # by feature
     reads: float = 0.0  # of the features, that opening them took
+    surveyed: tuple[Source, list[Any]] | None = None  # the source of that read, and what was found alongside
 
     @classmethod
     def of(cls, store: FeatureStore) -> "Dataset":
@@ -161,10 +163,12 @@ def open_dataset(
     labels: Any = None,
     like: Layout | None = None,
     dry_run: bool = False,
+    alongside: Callable[[Dataset], Sequence[Statistic[Any]]] = lambda _: (),
 ) -> Dataset:
     """`scratch` gives the path for a store, if one is needed. `like` holds the columns of an earlier run.
 
-    The features are read once if they may hold sentinels. A `dry_run` only counts that read.
+    The features are read once if they may hold sentinels. Statistics `alongside` share that read, and a
+    `dry_run` only counts it.
     """
     if is_path(data) and Path(data, "run.json").is_file() and Path(data, "rows.zarr").is_dir():
         raise InputError(f"{data} is a folder of results. Name the data that it was made from.")
@@ -188,7 +192,10 @@ def open_dataset(
         return replace(dataset, roles=replace(dataset.roles, keeps_sentinels=True))
     store = dataset.store
     must_look = store is None or (store.may_hold_sentinels and not store.layout.is_of_images)
-    found = find_sentinels(dataset.source) if must_look and not dry_run else []
+    found, results = (
+        find_sentinels(dataset.source, alongside(dataset)) if must_look and not dry_run else ([], [])
+    )
+    dataset = replace(dataset, surveyed=(dataset.source, results))
     source, sentinels, notes = without_sentinels(dataset.source, found, like.sentinels if like else {})
     return replace(
         dataset, source=source, sentinels=sentinels, reads=float(must_look), notes=(*dataset.notes, *notes)

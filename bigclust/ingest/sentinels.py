@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,7 @@ _EXAMPLES = 64  # of the rows that hold a value, which is enough for their media
 _LAYERS = 4  # of sentinels behind each other in one column, such as -9999, -8888 and -99
 _FAR, _FAR_IF_REPEATED = 3, 0.5  # the gap to the column's other values, over their range
 _REPEATED, _VARIED = 3, 10  # the rows that hold a value; the distinct values of a measurement
+_TAIL_ROWS, _UNLIKELY = 50, 7  # They give a tail's index to 15%; e to the -7 is one chance in a thousand.
 _HUGE = 1e15  # No camera measures this in any unit.
 
 
@@ -55,26 +57,26 @@ def without_sentinels(source: Source, found: Sentinels, earlier: ByName) -> tupl
     return _masked(source, found) if found else source, by_name, notes
 
 
-def find_sentinels(source: Source) -> Sentinels:
-    """In one read of all the rows, by the workers."""
+def find_sentinels(source: Source, alongside: Sequence[Statistic[Any]] = ()) -> tuple[Sentinels, list[Any]]:
+    """In one read of all the rows as they are stored, which also gives the results of those `alongside`."""
     worker_checks.require_data([source])
     rows = Rows(source, None, keep=False)
     size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // rows.row_bytes)
-    seen, drawn = rows.reduce(
-        "sentinels", [_FindSuspects(), DrawBernoulli(size / rows.n_rows, 0, "sentinels")]
-    )
+    draw = DrawBernoulli(size / rows.n_rows, 0, "sentinels")
+    seen, drawn, *results = rows.reduce("looking at the columns", [_FindSuspects(), draw, *alongside])
     if source.dtype.kind in "iu":  # This is the only look at a matrix before it becomes floats.
         for at, (low, high) in enumerate(_extremes(drawn.values).T.tolist()):
             refuse_rounded_integers(str(at + 1), low, high)
 
     sample = drawn.values.astype(np.float64)
     far = [(value, at) for value, at in sorted(seen.counts) if _is_far(value, at, seen, sample[:, at])]
-    return [
+    found = [
         (value, at)
         for value, columns in _columns_by_value(far).items()
         if _is_sure(value) or not _are_a_kind(value, columns, seen.examples[value], sample, far)
         for at in columns
     ]
+    return found, results
 
 
 def suspects_in(matrix: np.ndarray) -> np.ndarray:
@@ -164,7 +166,16 @@ def _is_far(value: float, column: int, seen: _Suspects, sample: np.ndarray) -> b
     if not is_repeated:
         is_code = abs(value) > 1000 and value not in POWERS_OF_TEN  # A lone round number may be a typo.
         return is_code and gap > _FAR * max(high - low, abs(value) / 10)
+    if low >= 0 and _is_a_cap(value, seen.counts[value, column], high, sample):
+        return False
     return gap > _FAR_IF_REPEATED * (high - low) and gap > abs(value) / 10
+
+
+def _is_a_cap(value: float, count: int, high: float, sample: np.ndarray) -> bool:
+    """Whether a long tail that was cut off at this value could leave such a gap below it, by chance."""
+    top = np.log(np.sort(sample[(sample > 0) & (sample <= high)])[-_TAIL_ROWS:])
+    # In logarithms the gap is exponential, and its mean is the tail's index (Hill 1975) over the count.
+    return bool(count * np.log(value / high) < _UNLIKELY * (top - top[0]).mean())
 
 
 def _are_a_kind(

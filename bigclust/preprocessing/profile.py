@@ -7,7 +7,11 @@ from math import comb
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.engine.statistic import Statistic, added
+from bigclust.data.preparation import Preparation
+from bigclust.engine.census import Census, TakeCensus
+from bigclust.engine.sampling import bernoulli
+from bigclust.engine.statistic import Statistic, added, joined
+from bigclust.errors import InputError
 from bigclust.kernels.columns import add_powers
 
 
@@ -57,3 +61,40 @@ class ProfileColumns(Statistic[PowerSums]):
         origin = origins[counts.argmax(axis=0), np.arange(counts.shape[1])]
         powers = PowerSums(origins, np.stack([part.powers for part in parts], axis=1)).about(origin)
         return PowerSums(origin, added(list(powers.swapaxes(0, 1))))
+
+
+@dataclass
+class Survey:
+    sums: PowerSums
+    sample: np.ndarray
+    census: Census
+
+
+@dataclass(frozen=True)
+class SurveyColumns(Statistic[Survey | None]):
+    """All that scaling needs, from blocks as they are stored.
+
+    A value that cannot be prepared may yet prove to be a sentinel. So unless `strict`, it is no error, and
+    the result is None.
+    """
+
+    preparation: Preparation
+    rate: float  # of the sample
+    seed: int
+    strict: bool = False
+
+    def measure(self, stored: Block) -> Survey | None:
+        try:
+            block = self.preparation.apply(stored.start, stored.values, {})
+        except InputError:
+            if self.strict:
+                raise
+            return None
+        sample = block.values[bernoulli(block, self.rate, self.seed, "quartiles")]
+        return Survey(ProfileColumns().measure(block), sample, TakeCensus().measure(block))
+
+    def merge(self, parts: Sequence[Survey | None]) -> Survey | None:
+        if len(done := [part for part in parts if part]) < len(parts):
+            return None
+        sums = ProfileColumns().merge([part.sums for part in done])
+        return Survey(sums, joined([part.sample for part in done]), added([part.census for part in done]))

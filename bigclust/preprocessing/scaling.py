@@ -12,11 +12,10 @@ from bigclust.data.scaling import Scaling, Tails
 from bigclust.data.source import Source
 from bigclust.engine.census import SkipLimit, name_columns
 from bigclust.engine.rows import Rows
-from bigclust.engine.sampling import DrawBernoulli
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.profile import PowerSums, ProfileColumns
+from bigclust.preprocessing.profile import PowerSums, Survey, SurveyColumns
 from bigclust.preprocessing.tails import find_tails, present, spread_of
 from bigclust.preprocessing.whitening import WIDE, find_whitening
 from bigclust.text import listed
@@ -45,6 +44,7 @@ class Scaled:
     groups: list[GroupScaling]
     notes: list[str]
     reads: float = 0.0
+    sample: np.ndarray | None = None  # uniform, and not yet scaled
 
 
 def unscaled(dataset: Dataset, options: Preprocessing) -> Preparation:
@@ -72,31 +72,48 @@ def needs_a_read(scales: Sequence[str], options: Preprocessing) -> bool:
     return list(scales) != ["none"] or options.missing == "mean"
 
 
+def survey_for(
+    dataset: Dataset, options: Preprocessing, seed: int, tame_matrices: bool = False, whiten: bool = True
+) -> list[SurveyColumns]:
+    """The statistic that `decide_scaling` needs, if any. Opening the data can take it in its own read."""
+    scales, source = scales_of(dataset.groups, options, tame_matrices, whiten), dataset.source
+    if not needs_a_read(scales, options):
+        return []
+    missing = "keep" if options.missing == "mean" else options.missing
+    as_stored = replace(unscaled(dataset, options), metric="euclidean", missing=missing)
+    row_bytes = source.n_columns * as_stored.dtype.itemsize
+    size = min(max(_SAMPLE_ROWS.get(scale, 0) for scale in scales), _SAMPLE_BYTES // row_bytes)
+    return [SurveyColumns(as_stored, size / source.n_rows, seed)]
+
+
+def _surveyed(dataset: Dataset, statistic: SurveyColumns) -> tuple[Survey, float]:
+    """And the reads that it took: none, if opening the data has seen these very columns."""
+    source, results = dataset.surveyed or (None, [])
+    if source is dataset.source and results and results[0]:
+        return results[0], 0.0
+    rows = Rows(dataset.source, None, keep=False)
+    return rows.reduce("column statistics", [replace(statistic, strict=True)])[0], rows.reads
+
+
 def decide_scaling(
     dataset: Dataset, options: Preprocessing, seed: int, tame_matrices: bool = False, whiten: bool = True
 ) -> Scaled:
     """In at most one read. The last two arguments are those of `scales_of`."""
     source, groups, preparation = dataset.source, dataset.groups, unscaled(dataset, options)
-    scales, weights = (
-        scales_of(groups, options, tame_matrices, whiten),
-        _weights(groups, options.weights or {}),
-    )
-    if not needs_a_read(scales, options):
+    scales = scales_of(groups, options, tame_matrices, whiten)
+    weights = _weights(groups, options.weights or {})
+    if not (wanted := survey_for(dataset, options, seed, tame_matrices, whiten)):
         return Scaled(preparation, [GroupScaling(groups[0].name, len(groups[0].columns), "none", 1.0)], [])
-    as_stored = replace(
-        preparation, metric="euclidean", missing="keep" if options.missing == "mean" else options.missing
-    )
-    raw = Rows(source, as_stored, keep=False, limit=SkipLimit(options.max_skipped))
-    size = min(max(_SAMPLE_ROWS.get(scale, 0) for scale in scales), _SAMPLE_BYTES // raw.row_bytes)
-    draw = DrawBernoulli(size / source.n_rows, seed, "quartiles")
-    profile, sample = raw.reduce("column statistics", [ProfileColumns(), draw])
+    survey, reads = _surveyed(dataset, *wanted)
+    SkipLimit(options.max_skipped).check(survey.census, source)
+    profile, sample, size = survey.sums, survey.sample, round(wanted[0].rate * source.n_rows)
 
     if (tiny := (profile.variances < _LEAST_VARIANCE) & (profile.powers[1] != 0)).any():
         raise InputError(
             f"The values of {name_columns(source, np.flatnonzero(tiny))} differ by so little that their "
             "squares vanish. Store them in larger units, or use --drop."
         )
-    scaling, variances = _by_group(groups, scales, profile, sample.values)
+    scaling, variances = _by_group(groups, scales, profile, sample)
     totals = np.array([variances[list(group.columns)].sum() for group in groups])
     shares = weights * (totals > 0) / ((weights * (totals > 0)).sum() or 1)
     for group, share, total in zip(groups, shares, totals, strict=True):
@@ -105,7 +122,7 @@ def decide_scaling(
     if scaling.whitening and len(normalised := scaling.whitening.normalised):
         scaling.whitening.length[:] *= scaling.factor[normalised[0]]
 
-    notes = _column_notes(source, profile, scaling.tails)
+    notes = _column_notes(dataset, profile, scaling.tails)
     if scaling.whitening:
         names = [g.name for g, scale in zip(groups, scales, strict=True) if (g.kind, scale) == _WHITENED]
         notes.append(
@@ -121,7 +138,7 @@ def decide_scaling(
         for group, scale, share in zip(groups, scales, shares.tolist(), strict=True)
     ]
     preparation = replace(preparation, scaling=None if scales == ["none"] else scaling, means=profile.means)
-    return Scaled(preparation, described, notes, raw.reads)
+    return Scaled(preparation, described, notes, reads, sample if size and tame_matrices else None)
 
 
 def _by_group(
@@ -189,20 +206,22 @@ def _weights(groups: Sequence[FeatureGroup], given: Mapping[str, float]) -> np.n
     return np.array([given.get(name, 1.0) for name in names])
 
 
-def _column_notes(source: Source, profile: PowerSums, tails: Tails | None) -> list[str]:
+def _column_notes(dataset: Dataset, profile: PowerSums, tails: Tails | None) -> list[str]:
+    source = dataset.source
     few = (profile.rows_behind_variance < _FEW_ROWS) & (profile.counts > 20 * _FEW_ROWS)
+    # Nobody can check one column of an embedding.
+    few[[at for group in dataset.groups if group.kind == "embedding" for at in group.columns]] = False
     logs, both_sides = np.zeros((2, source.n_columns), bool)
     if tails:
         logs[tails.columns], both_sides[tails.columns] = tails.are_logs, ~tails.are_logs
+        few[tails.columns] = False
     is_constant = profile.variances == 0
     are_many = is_constant.sum() > _MOST_CONSTANTS_NAMED
     findings = {
         "These columns are skewed, so their logarithms are used: {}.": logs,
         "These columns have heavy tails, which are pulled in by asinh: {}.": both_sides,
         "These columns are constant and have no effect: {}.": is_constant & ~are_many,
-        "The variance of {} comes from a few rows. Check them, or try --scale robust.": few
-        & ~logs
-        & ~both_sides,
+        "The variance of {} comes from a few rows. Check them, or try --scale robust.": few,
     }
     notes = [
         text.format(name_columns(source, np.flatnonzero(marked)))

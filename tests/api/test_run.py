@@ -232,7 +232,7 @@ def test_remembered_labels_save_work_and_change_no_bit(stored, tmp_path, monkeyp
 
 def test_a_sweep_with_every_index_reads_seven_times_at_most(stored, counted, nothing_kept, tmp_path):
     array = counted(stored(blobs(15_000)[0].astype("f4"), (7_500, 2)))
-    summary = bigclust.run(array, tmp_path / "out", scale="standard", k=range(2, 21), keep_sentinels=True)
+    summary = bigclust.run(array, tmp_path / "out", scale="standard", k=range(2, 21))
     assert summary["passes"] == array.store.chunks_read / 8 <= 7
 
 
@@ -241,6 +241,17 @@ def test_looking_for_sentinels_reads_a_small_matrix_once_more(stored, counted, n
     without = bigclust.run(array, tmp_path / "without", keep_sentinels=True, **cheap).passes
     assert bigclust.run(array, tmp_path / "with", **cheap).passes == without + 1
     assert array.store.chunks_read / 8 == 2 * without + 1
+
+
+@pytest.mark.parametrize("hole, more", [(1.0, 0), (np.nan, 0), (-9999, 1), (1e30, 1)])
+def test_scaling_shares_that_read_unless_it_finds_some(stored, nothing_kept, tmp_path, hole, more):
+    values, cheap = VALUES.astype("f4"), {"k": 4, "indices": "davies_bouldin", "scale": "standard"}
+    values[7, 1] = hole
+    found = bigclust.run(stored(values, (50, 2)), tmp_path / "found", **cheap)
+    values[7, 1] = np.nan if more else hole
+    clean = bigclust.run(values, tmp_path / "clean", keep_sentinels=True, **cheap)
+    assert found.passes == clean.passes + more
+    assert found.inertia == pytest.approx(clean.inertia, rel=1e-6)
 
 
 def test_threads_and_memory_change_no_byte_of_a_run(stored, tmp_path, request):

@@ -17,7 +17,7 @@ HOLES = RANDOM.random(CLEAN.shape) < 0.007
 
 
 def find_sentinels(matrix):
-    return sentinels.find_sentinels(in_memory(matrix))
+    return sentinels.find_sentinels(in_memory(matrix))[0]
 
 
 def values_of(data, path, like=None, **options):
@@ -51,6 +51,14 @@ def test_far_kinds_codes_and_heavy_tails_are_no_sentinels():
     logs = np.c_[CLEAN, np.log10(random.poisson(3, 3000) + 1e-12)]
     for each in CLEAN, far, saturated, duplicated, counts, tails, logs:
         assert find_sentinels(each) == []
+
+
+def test_a_long_tail_that_was_cut_off_keeps_its_cap():
+    tail = 2000 / np.arange(1.0, 3001)  # Pareto's, of which 500 is the fourth highest
+    tail[:3] = 999
+    assert find_sentinels(np.c_[CLEAN, tail]) == []
+    tail[:30] = 999  # So many would leave no such gap.
+    assert find_sentinels(np.c_[CLEAN, tail]) == [(999, 3)]
 
 
 def test_by_every_route(tmp_path, stored):

@@ -31,12 +31,13 @@ def clusters_of(out):
 def test_an_interrupted_run_goes_on_to_the_same_bytes(tmp_path, stage, small_blocks, monkeypatch):
     monkeypatch.setattr("bigclust.engine.checkpoints.WORTH_SAVING", 0)
     monkeypatch.setattr("bigclust.methods.auto.discovery._MOST_TRIES", 1)
+    apart = {"keep_sentinels": True}  # Scaling then has a read of its own, which shows if it is repeated.
     with watched_by(Interrupting(stage)), pytest.raises(KeyboardInterrupt):
-        run(VALUES, tmp_path / "broken")
+        run(VALUES, tmp_path / "broken", **apart)
     with watched_by(resumed := Interrupting()):
-        assert run(VALUES, tmp_path / "broken").k == 4
+        assert run(VALUES, tmp_path / "broken", **apart).k == 4
     with watched_by(unbroken := Interrupting()):
-        run(VALUES, tmp_path / "whole")
+        run(VALUES, tmp_path / "whole", **apart)
     assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
     assert "column statistics" in unbroken.seen - resumed.seen
     assert ("leaf means" in resumed.seen) == (stage == "leaf means")

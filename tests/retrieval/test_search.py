@@ -63,11 +63,12 @@ def test_every_kind_of_matrix_gives_the_same(stored, tmp_path, small_blocks):
 
 def test_a_round_reads_each_chunk_once_and_a_shown_row_never_again(stored, counted):
     array = counted(stored(VALUES, (30, 5)))
-    search = Search(array, keep_sentinels=True)  # Looking for them is part of opening, not of a round.
+    search = Search(array)
+    assert array.store.chunks_read == 10  # the look for sentinels
     page = search.next(like=[40, 41])
-    assert array.store.chunks_read == 10 + 1
+    assert array.store.chunks_read == 10 + 10 + 1
     search.next(like=page.id[:5], unlike=page.id[5:])
-    assert array.store.chunks_read == 2 * 10 + 1
+    assert array.store.chunks_read == 10 + 2 * 10 + 1
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

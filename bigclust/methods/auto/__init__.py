@@ -19,7 +19,7 @@ METHOD = Method(
     refit=refit_auto,
     levels=levels_of,
     cut=model_at,
-    reads=3,
+    reads=2,
     chooses_k=True,
     estimator="bigclust.estimators.auto:AutoCluster",
 )

@@ -54,12 +54,17 @@ class _MeasureLeaves(Statistic[_Means]):
         return found
 
 
-def fit_auto(rows: Rows, ks: Sequence[int], seed: int, resamples: int = RESAMPLES) -> list[Model]:
-    """The levels with these numbers of clusters. Given none: the chosen level, and then a few around it."""
+def fit_auto(
+    rows: Rows, ks: Sequence[int], seed: int, resamples: int = RESAMPLES, uniform: np.ndarray | None = None
+) -> list[Model]:
+    """The levels with these numbers of clusters. Given none: the chosen level, and then a few around it.
+
+    `uniform` is as in `draw_sample`.
+    """
     if max(ks, default=1) > MOST_CLUSTERS:
         raise InputError(f"The method auto makes at most {MOST_CLUSTERS} clusters. Lower k, or use k-means.")
-    least = max([_FEWEST_LEAVES, *ks])
-    found = on_a_worker(rows, "finding clusters", discover, draw_sample(rows, seed), seed, least, resamples)
+    least, sample = max([_FEWEST_LEAVES, *ks]), draw_sample(rows, seed, uniform)
+    found = on_a_worker(rows, "finding clusters", discover, sample, seed, least, resamples)
     model = _chosen_level(rows, found, seed)
     if not ks:
         return _with_neighbours(model)

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from bigclust.kernels.communities import move_nodes
 from bigclust.neighbours.exact import Nearest
-from bigclust.neighbours.scan import Points, probe_block
+from bigclust.neighbours.scan import Points, scan_block
 
 NEIGHBOURS = 12  # Fewer break kinds apart, and more blur the small ones.
 _RESOLUTION = 2.0  # Communities must be purer than clusters, since they are only ever merged.
@@ -19,7 +19,7 @@ def nearest_neighbours(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
     everything = Points(narrow, np.arange(len(points)), np.empty((len(points), 0), np.int32))
     if count == 0:
         return queries[:, None]
-    (found,) = probe_block([Nearest(count)], everything.take(queries), everything, "euclidean", [None])
+    (found,) = scan_block([Nearest(count)], everything.take(queries), everything, "euclidean", [None])
     return found.rows
 
 

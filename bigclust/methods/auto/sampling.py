@@ -7,6 +7,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
+from bigclust.data.source import in_memory
 from bigclust.engine.executor import Executor, Held
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
@@ -99,13 +100,20 @@ class DrawStratified(Statistic[_Partial]):
         return np.maximum(by_label[rows.labels], by_bin[rows.bins]).clip(self.rate, 1)
 
 
-def draw_sample(rows: Rows, seed: int) -> Held:
-    """A `Stratified` sample of about `SAMPLE_ROWS`, in two reads, or all the rows in one."""
+def draw_sample(rows: Rows, seed: int, uniform: np.ndarray | None = None) -> Held:
+    """A `Stratified` sample of about `SAMPLE_ROWS`, or all the rows, in one read.
+
+    Its strata come from a pilot sample. That takes one more read, unless a `uniform` sample of the rows as
+    they are stored is at hand.
+    """
     size = max(_FEWEST_ROWS, min(SAMPLE_ROWS, SAMPLE_BYTES // rows.row_bytes))
     draw = DrawStratified(Centres.at(np.zeros((1, rows.n_columns), rows.dtype)), rows.n_rows, seed)
     if rows.n_rows > size:
-        (pilot,) = rows.hold("pilot sample", [DrawCoreset(min(size, _PILOT_ROWS), rows.n_rows, seed)])
-        cells = Centres.at(on_a_worker(rows, "placing", _rough_centres, pilot, seed))
+        among = rows
+        if uniform is not None and len(uniform) >= _PILOT_ROWS and rows.metric == "euclidean":
+            among = Rows(in_memory(uniform), rows.preparation, executor=Executor())
+        (pilot,) = among.hold("pilot sample", [DrawCoreset(min(size, _PILOT_ROWS), among.n_rows, seed)])
+        cells = Centres.at(on_a_worker(among, "placing", _rough_centres, pilot, seed))
         # The three rules overlap, and so come to about `size` rows together.
         draw = replace(
             draw,
