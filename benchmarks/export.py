@@ -3,21 +3,19 @@
     python benchmarks/export.py                  # 10 million rows of 32 columns
     python benchmarks/export.py --rows 1000000
 
-It starts a server of its own on loopback. Every timing runs in a fresh process, after its imports. COPY
-gets the rows ready-made, as CSV and in PostgreSQL's binary format, and the ratio is to the faster of them.
+It starts a server of its own on loopback. Every timing runs in a process of its own, after its imports.
+COPY gets the rows ready-made, as CSV and in PostgreSQL's binary format; the ratio is to the faster.
 """
 
 import argparse
-import json
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from timing import in_turns, timed
 
 import bigclust
 from bigclust import export
@@ -42,6 +40,7 @@ def make_run(rows, folder):
 
     stream = pa.RecordBatchReader.from_batches(batch(0).schema, map(batch, range(0, rows, BATCH)))
     bigclust.run(stream, f"{folder}/run", 4, id="id", by=kept, indices="davies_bouldin")
+    assert len(FinishedRun.open(f"{folder}/run").columns.names) == COLUMNS
 
 
 def psql(url, *statements):
@@ -54,53 +53,27 @@ def copy_from(url, folder, form):
     psql(url, "BEGIN", "TRUNCATE results", load, "COMMIT")
 
 
-JOBS = {
-    "COPY, binary": lambda url, folder: copy_from(url, folder, "binary"),
-    "COPY, CSV": lambda url, folder: copy_from(url, folder, "csv"),
-    "export": lambda url, folder: export(f"{folder}/run", url, table="results", overwrite=True),
-}
-
-
-def measure(job, url, folder):
-    start = time.perf_counter()
-    JOBS[job](url, folder)
-    print(json.dumps([time.perf_counter() - start, peak_mib()]))
-
-
-def peak_mib():
-    """The kernel's ru_maxrss would start from that of the parent."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-
-
 def compare(rows, repeats):
     with running_postgres() as server, tempfile.TemporaryDirectory() as folder:
-        url, results = f"{server}/postgres", {job: [] for job in JOBS}
-        make_run(rows, folder)
-        assert len(FinishedRun.open(f"{folder}/run").columns.names) == COLUMNS
-        assert JOBS["export"](url, folder) == rows
+        url = f"{server}/postgres"
+        jobs = {
+            "COPY, binary": lambda: copy_from(url, folder, "binary"),
+            "COPY, CSV": lambda: copy_from(url, folder, "csv"),
+            "export": lambda: export(f"{folder}/run", url, table="results", overwrite=True),
+        }
+        timed(jobs["export"], lambda: make_run(rows, folder))  # The parent stays small, and has no threads.
         psql(url, *(f"\\copy results TO '{folder}/{form}' (FORMAT {form})" for form in ("binary", "csv")))
-        for _ in range(repeats):
-            for job in JOBS:
-                psql(url, "CHECKPOINT")
-                command = [sys.executable, __file__, "--job", job, "--folder", folder]
-                results[job].append(json.loads(subprocess.check_output(command, input=url, text=True)))
-    medians = {job: statistics.median(seconds for seconds, _ in runs) for job, runs in results.items()}
-    for job, seconds in medians.items():
+        results = in_turns(jobs, repeats, lambda: psql(url, "CHECKPOINT"))
+    for job, (seconds, _, _) in results.items():
         print(f"{job:14}{seconds:7.2f} s")
-    ratio = medians.pop("export") / min(medians.values())
-    memory = max(memory for _, memory in results["export"])
-    print(f"Ratio {ratio:.2f} in {memory:.0f} MiB; the target is at most 1.5, under 1 GB.")
+    seconds, peak, count = results.pop("export")
+    assert count == rows
+    ratio = seconds / min(seconds for seconds, _, _ in results.values())
+    print(f"Ratio {ratio:.2f} in {peak:.0f} MiB; the target is at most 1.5, under 1 GB.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--job", choices=JOBS, help=argparse.SUPPRESS)
-    parser.add_argument("--folder", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    if given.job:
-        measure(given.job, sys.stdin.read(), given.folder)
-    else:
-        compare(given.rows, given.repeats)
+    compare(**vars(parser.parse_args()))

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import statistics
 import time
 import warnings
 from pathlib import Path
@@ -40,6 +41,19 @@ def timed(run, warm_up, judge=lambda result: None, patience=None, repeats=1):
     finally:
         process.kill()
         process.join()
+
+
+def in_turns(jobs, repeats, before=lambda: None):
+    """For each job: its median seconds, its peak MiB and its result. Taking turns evens out any drift."""
+
+    def with_peak(result):
+        return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024, result
+
+    rounds = [[timed(job, before, with_peak) for job in jobs.values()] for _ in range(repeats)]
+    return {
+        name: (statistics.median(s for s, _ in runs), max(peak for _, (peak, _) in runs), runs[0][1][1])
+        for name, runs in zip(jobs, zip(*rounds, strict=True), strict=True)
+    }
 
 
 def record(name, measure, reuse=False):

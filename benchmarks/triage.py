@@ -33,7 +33,7 @@ from bigclust.classes.decisions import names_of
 from bigclust.classes.labels import Act
 from bigclust.runs.classification.review_lists import ReviewLists
 from bigclust.runs.finished_run import FinishedRun
-from bigclust.runs.labels.append import record
+from bigclust.runs.labels.append import append_acts
 
 TUNED_ON = ("neu", "steel_plates", "mill", "fashion_mnist_train", "letter")
 OTHERS = ("neu_hist48", "digits", "wdbc", "ecoli")
@@ -107,7 +107,7 @@ def few(scratch, seeds="3", *sets):
             run, line = FinishedRun.open(out), {"set": name}
             for total in range(20, 101, 10):
                 rows = ReviewLists(run).of("teach", total - len(run.labels.of_rows)).rows
-                run = record(run, [Act.label_rows(rows, classes[rows].tolist())], "benchmark")
+                run = append_acts(run, [Act.label_rows(rows, classes[rows].tolist())], "benchmark")
                 run = run.with_acts(run.acts)
                 if total in (20, 50, 100):
                     decided = run.decide(slice(None))

@@ -14,6 +14,7 @@ from bigclust.classes.sampling import Picks, Sampler, sampling_rate
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data import storage
 from bigclust.engine.census import SkipLimit
+from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
 from bigclust.ingest.options import Reading
@@ -73,10 +74,13 @@ def predict(options: PredictOptions) -> PredictionSummary:
 def _predict(
     folder: JobFolder, options: PredictOptions, previous: PreviousRun, provenance: Provenance
 ) -> PredictionSummary:
+    watcher().planned({Stage.OPENING: 0, Stage.LABELLING: 1, Stage.REPORTING: 0})
+    watcher().entered(Stage.OPENING)
     parent, model, reference = previous.run, previous.model, previous.run.reference
     dataset = open_data(
         options.X, options.part(Reading), 0, lambda: folder.claim(FEATURES), like=previous.layout
     )
+    watcher().entered(Stage.LABELLING)
     preparation = model.preparation_for(dataset.source, options.missing)
     rows = Rows(dataset.source, preparation, keep=False, limit=SkipLimit(options.max_skipped))
     labelling, centres = labelling_of(model, rows.dtype), Centres.at(model.centres.astype(rows.dtype))

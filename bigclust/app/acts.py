@@ -1,10 +1,9 @@
-"""From what the page asks to the acts that are recorded, and from those to the history that it shows."""
+"""From what the page asks to the acts that are logged, and from those to the history that it shows."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from bigclust.app.groups import subclusters_of
-from bigclust.app.lookups import existing, ids_of
+from bigclust.app.overview import subclusters_of
 from bigclust.app.requests import ActRequest, GroupKey
 from bigclust.classes.labels import Act, undone
 from bigclust.errors import InputError
@@ -30,10 +29,10 @@ def acts_for(request: ActRequest, run: FinishedRun) -> list[Act]:
     if max(map(len, [request.name, request.by, *request.labels])) > _LONGEST_NAME:
         raise InputError(f"A name may have {_LONGEST_NAME} characters at most. Nothing was changed.")
     acts: list[Act] = []
-    if request.kind in ("label", "exclude") and request.rows:
-        rows = request.rows
-        act = Act.label_rows(rows, request.labels) if request.kind == "label" else Act.exclude(rows)
-        acts = [replace(act, ids=ids_of(run, existing(run, rows)))]
+    if request.kind == "label" and request.rows:
+        acts = [Act.label_rows(request.rows, request.labels)]
+    elif request.kind == "exclude" and request.rows:
+        acts = [Act.exclude(request.rows)]
     elif request.kind == "confirm" and request.rows:
         return acts_for(_still_to_confirm(run, request), run)
     elif request.kind == "name":

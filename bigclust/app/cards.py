@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.app.groups import title_of
-from bigclust.app.lookups import Pictures, ids_of
 from bigclust.app.measurements import Measurement, Measurements
+from bigclust.app.overview import title_of
+from bigclust.app.pictures import Pictures
 from bigclust.app.requests import GroupKey
 from bigclust.classes.arrays import nearest
-from bigclust.classes.decisions import Decisions, names_of
+from bigclust.classes.decisions import names_of
 from bigclust.classes.subclusters import Located
 from bigclust.images.views import has_frame
 from bigclust.runs.finished_run import FinishedRun
@@ -51,9 +51,7 @@ class Detail:
 
 
 def decisions_of(run: FinishedRun, rows: np.ndarray, located: Located) -> list[Decision]:
-    decided, classes = Decisions.unknown(len(rows)), []
-    if run.decider:
-        decided, classes = run.decider.decide(rows, located, run.truth(rows)), run.decider.classes
+    decided, classes = run.decider.decide(rows, located, run.truth(rows)), run.decider.classes
     labels, predicted = (names_of(codes, classes, None) for codes in (decided.labels, decided.classes))
     return [
         Decision(row, labels[at], predicted[at], decided.confidence[at], row in run.labels.excluded)
@@ -70,7 +68,7 @@ def cards_of(
     families = np.append(run.sketch.subclusters.families, -1)[located.subclusters]
     bare = located[~has_picture]
     measured = iter(measurements.of_rows(bare.coordinates, bare.subclusters))
-    ids, decisions = ids_of(run, rows), decisions_of(run, rows, located)
+    ids, decisions = run.ids(rows), decisions_of(run, rows, located)
     return [
         Card(
             row=row,

@@ -10,6 +10,7 @@ from bigclust.app.options import ReviewOptions
 from bigclust.app.server import serving
 from bigclust.app.session import Session
 from bigclust.options import takes
+from bigclust.text import counted
 
 
 @takes(ReviewOptions)
@@ -28,6 +29,7 @@ def review(options: ReviewOptions) -> None:
         tempfile.TemporaryDirectory() as private,
         suppress(KeyboardInterrupt),
     ):
+        before = len(session.run.acts)
         print(f"Review at {address}\nWhoever has this link can label. Ctrl-C stops the server.", flush=True)
         if not options.no_browser:
             # Other users can read a browser's command line, so the secret goes in a private file.
@@ -35,3 +37,5 @@ def review(options: ReviewOptions) -> None:
             page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
             threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
         threading.Event().wait()
+    if added := len(session.run.acts) - before:
+        print(f"\nSaved {counted(added, 'change')}. The report and the review lists are up to date.")

@@ -4,15 +4,12 @@ A small folder is one stretch of rows, sorted as a whole. A long one starts with
 hand, and goes on through the rest a chunk at a time, each sorted on its own.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from bigclust.app.groups import subclusters_of
-from bigclust.app.requests import ColumnFilter, Cursor, Filter, GridRequest
+from bigclust.app.overview import subclusters_of
+from bigclust.app.requests import ColumnFilter, Cursor, Filter
 from bigclust.classes.decisions import codes_of
 from bigclust.errors import InputError
-from bigclust.runs.classification.review_lists import images_of
 from bigclust.runs.finished_run import FinishedRun, Selection
 from bigclust.text import quoted
 
@@ -21,21 +18,16 @@ PAGE_ROWS = 120
 _STRETCHES_FOR_A_PAGE, _DECIDED_FOR_A_PAGE = 3, 4000
 
 
-@dataclass(frozen=True)
-class Page:
-    rows: np.ndarray
-    next: Cursor | None
-    searched: float  # the share of all rows that earlier pages and this one have been through
-
-
-def page_of(run: FinishedRun, request: GridRequest) -> Page:
-    stretches, wanted = _stretches(run, request.filter), request.filter
-    stretch, offset = request.cursor.stretch, request.cursor.offset
+def page_of(
+    run: FinishedRun, wanted: Filter, odd_first: bool, cursor: Cursor
+) -> tuple[np.ndarray, Cursor | None, float]:
+    """The rows, where the next page starts, and the share of all rows that has been searched by then."""
+    stretches, stretch, offset = _stretches(run, wanted), cursor.stretch, cursor.offset
     if not 0 <= stretch < len(stretches) or offset < 0:
         raise InputError("The grid has no such page. Reload it.")
     found, last = np.zeros(0, np.int64), min(len(stretches), stretch + _STRETCHES_FOR_A_PAGE)
     while stretch < last and len(found) < PAGE_ROWS:
-        rows, room = _in_order(run, stretches[stretch], request), PAGE_ROWS - len(found)
+        rows, room = _in_order(run, stretches[stretch], wanted, odd_first), PAGE_ROWS - len(found)
         if stretch > 0:
             rows = rows[run.sketch.kept.positions(rows) < 0]
         tried = rows[offset : offset + (_DECIDED_FOR_A_PAGE if _asks_for_classes(wanted) else room)]
@@ -48,8 +40,8 @@ def page_of(run: FinishedRun, request: GridRequest) -> Page:
         if _asks_for_classes(wanted) and len(tried):
             break
     if stretch == len(stretches):
-        return Page(found, None, 1)
-    return Page(found, Cursor(stretch, offset), max(0, stretch - 1) / max(1, len(stretches) - 1))
+        return found, None, 1
+    return found, Cursor(stretch, offset), max(0, stretch - 1) / max(1, len(stretches) - 1)
 
 
 def is_sorted_whole(run: FinishedRun) -> bool:
@@ -67,11 +59,11 @@ def _stretches(run: FinishedRun, wanted: Filter) -> list[Selection]:
     return [*chunks] if is_sorted_whole(run) else [kept, *chunks]
 
 
-def _in_order(run: FinishedRun, stretch: Selection, request: GridRequest) -> np.ndarray:
+def _in_order(run: FinishedRun, stretch: Selection, wanted: Filter, odd_first: bool) -> np.ndarray:
     """Labels have no say in this order, so a cursor stays true while they come in."""
-    at = np.flatnonzero(meets_context(run, stretch, request.filter))
+    at = np.flatnonzero(meets_context(run, stretch, wanted))
     distances = run.entries("distance", stretch)[at]
-    return run.numbers(stretch)[at[np.argsort(-distances if request.odd_first else distances)]]
+    return run.numbers(stretch)[at[np.argsort(-distances if odd_first else distances)]]
 
 
 def meets_context(run: FinishedRun, rows: Selection, wanted: Filter) -> np.ndarray:
@@ -79,19 +71,13 @@ def meets_context(run: FinishedRun, rows: Selection, wanted: Filter) -> np.ndarr
     places = run.entries("subcluster", rows)
     meets = np.isin(places, subclusters_of(run, wanted.group)) if wanted.group else places >= 0
     if wanted.has_picture and meets.any():
-        meets &= _has_picture(run, rows)
+        meets &= run.images(rows) != ""
     for condition in wanted.conditions:
         if condition.column not in run.context:
             raise InputError(f"There is no column {quoted(condition.column)}.")
         if meets.any():
             meets &= _holds(condition, run.context_entries(condition.column, rows))
     return meets
-
-
-def _has_picture(run: FinishedRun, rows: Selection) -> np.ndarray:
-    if run.image_column in run.context:
-        return run.context_entries(str(run.image_column), rows) != ""
-    return images_of(run, run.numbers(rows)) != ""
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
@@ -125,7 +111,7 @@ def meets_classes(run: FinishedRun, rows: np.ndarray, wanted: Filter) -> np.ndar
         return meets
     decided = run.decide(rows)
     if wanted.class_ is not None:
-        code = codes_of([wanted.class_], run.decider.classes if run.decider else [])[0]
+        code = codes_of([wanted.class_], run.decider.classes)[0]
         meets &= (decided.classes == code) & (code >= 0 or not wanted.class_)
     if wanted.confidence:
         confidence = np.nan_to_num(decided.confidence)

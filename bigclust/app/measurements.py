@@ -3,7 +3,7 @@
 They come from the coordinates that the folder keeps, so a page of them needs no read of the data.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from bigclust.classes.traits import in_own_units
 from bigclust.data.inputs import open_features
 from bigclust.errors import InputError
 from bigclust.retrieval.lookup import entries_at
-from bigclust.runs.features import features_of
+from bigclust.runs.features import features_location
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.text import figure
 
@@ -22,6 +22,7 @@ _USUAL = (0.1, 0.5, 0.9)  # quantiles: a group's usual range, and its median
 _SCALE = (0.001, 0.999)  # quantiles of all rows, which span a scale
 _MEMBERS = 200  # give a usual range to within a few percent of the rows
 _ROUNDING = 1e-6  # of a scale's span. A smaller value was zero before it was scaled.
+_SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,26 @@ class Measurements:
             return []
         values = self._run.sketch.embedding.undo(located.coordinates)[0]
         try:
-            source = open_features(features_of(self._run), self._run.summary.settings["allow_absent_chunks"])
-            read = entries_at(source, [row])[0].ravel()
-        except (InputError, KeyError):
+            texts = [figure(value, 5) for value in self._as_stored(row, located.coordinates[0]).tolist()]
+        except (InputError, LookupError):
             texts = self._texts(values)
-        else:
-            named = dict(zip(source.names or self._names, read.tolist(), strict=False))
-            texts = [figure(named.get(name), 5) for name in self._names]
         return self._against(values, texts, self._usual_for(located.subclusters[0]), IN_DETAIL)
+
+    def _as_stored(self, row: int, coordinates: np.ndarray) -> np.ndarray:
+        """The row must still give its coordinates. To check all the data would take seconds."""
+        run, settings = self._run, self._run.summary.settings
+        source = open_features(features_location(run), settings["allow_absent_chunks"])
+        if row >= source.n_rows:
+            raise LookupError(row)
+        named = dict(zip(source.names or self._names, entries_at(source, [row])[0].ravel(), strict=False))
+        stored = np.array([named[name] for name in self._names])
+        how = replace(
+            run.model.preparation, missing="skip" if run.model.preparation.means is None else "mean"
+        )
+        now = run.sketch.embedding.apply(how.apply(row, stored[None].copy(), {}).values)
+        if not (len(now) and np.allclose(now[0], coordinates, _SAME_ROW, _SAME_ROW)):
+            raise LookupError(row)
+        return stored
 
     def _usual_for(self, subcluster: int) -> np.ndarray:
         sketch = self._run.sketch

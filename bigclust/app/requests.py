@@ -1,13 +1,17 @@
-"""What the page asks for, and the check that a request is one of these."""
+"""What the page asks for, and the check that a request is well formed."""
 
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, is_dataclass
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin
+
+import numpy as np
 
 from bigclust.errors import InputError
-from bigclust.records import parse
+from bigclust.runs.finished_run import FinishedRun
 
-T = TypeVar("T")
+_MALFORMED = "The server does not understand this request. Reload the page."
 
 
 @dataclass(frozen=True)
@@ -51,43 +55,6 @@ class Cursor:
 
 
 @dataclass(frozen=True)
-class GridRequest:
-    filter: Filter = Filter()
-    odd_first: bool = False
-    cursor: Cursor = Cursor()
-
-
-@dataclass(frozen=True)
-class GroupsRequest:
-    """Some of all groups or, with `of`, all the parts of one."""
-
-    offset: int = 0
-    of: GroupKey | None = None
-
-
-@dataclass(frozen=True)
-class QueueRequest:
-    purpose: Literal["teach", "doubt", "serious", "new", "audit", "suspects"]
-
-
-@dataclass(frozen=True)
-class RowsRequest:
-    rows: list[int]
-
-
-@dataclass(frozen=True)
-class SearchRequest:
-    liked: list[int]
-    unliked: list[int] = field(default_factory=list)
-    outside: str | None = None  # a class: rows that a name has already given to it are passed over
-
-
-@dataclass(frozen=True)
-class Numbered:
-    number: int
-
-
-@dataclass(frozen=True)
 class ActRequest:
     kind: Literal["label", "confirm", "exclude", "name", "rename", "serious", "undo", "redo"]
     rows: list[int] = field(default_factory=list)
@@ -100,32 +67,32 @@ class ActRequest:
     by: str = ""
 
 
-@dataclass(frozen=True)
-class Nothing:
-    pass
+def arguments_for(function: Callable[..., object], sent: object) -> dict[str, object]:
+    """From JSON that has exactly the types of its parameters. A `request` takes all of it."""
+    parameters = inspect.signature(function).parameters
+    if "request" in parameters:
+        sent = {"request": sent}
+    by_key = {name.removesuffix("_"): each for name, each in parameters.items()}
+    required = {key for key, each in by_key.items() if each.default is each.empty}
+    if not (isinstance(sent, dict) and required <= sent.keys() <= by_key.keys()):
+        raise InputError(_MALFORMED)
+    return {by_key[key].name: _converted(by_key[key].annotation, value) for key, value in sent.items()}
 
 
-def checked(kind: type[T], sent: object) -> T:
-    """The request, from JSON that has exactly its types."""
-    if not _is_a(kind, sent):
-        raise InputError(f"This is not a {kind.__name__}. Reload the page.")
-    return parse(kind, sent)
-
-
-def _is_a(kind: Any, sent: object) -> bool:
+def _converted(kind: Any, sent: object) -> object:
     origin, inner = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return any(_is_a(each, sent) for each in inner)
-    if origin is Literal:
-        return sent in inner
-    if origin is list:
-        return isinstance(sent, list) and all(_is_a(inner[0], item) for item in sent)
-    if not is_dataclass(kind):
-        return type(sent) is kind or (kind is float and type(sent) is int)
-    hints, own = get_type_hints(kind), {each.name.removesuffix("_"): each for each in fields(kind)}
-    required = {key for key, each in own.items() if each.default is each.default_factory is MISSING}
-    return (
-        isinstance(sent, dict)
-        and required <= sent.keys() <= own.keys()
-        and all(_is_a(hints[own[key].name], value) for key, value in sent.items())
-    )
+    if origin in (Union, UnionType):  # Each is something or None.
+        return None if sent is None else _converted(inner[0], sent)
+    if origin is list and isinstance(sent, list):
+        return [_converted(inner[0], item) for item in sent]
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**arguments_for(kind, sent))
+    if type(sent) is kind or (kind is float and type(sent) is int) or (origin is Literal and sent in inner):
+        return sent
+    raise InputError(_MALFORMED)
+
+
+def existing(run: FinishedRun, rows: list[int]) -> np.ndarray:
+    if wrong := [row for row in rows if not 0 <= row < run.n_rows]:
+        raise InputError(f"There is no row {wrong[0]}. They are numbered 0 to {run.n_rows - 1}.")
+    return np.array(rows, np.int64)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.app.lookups import existing
-from bigclust.app.requests import SearchRequest
+from bigclust.app.requests import existing
 from bigclust.classes.arrays import evenly
 from bigclust.data.block import Block
 from bigclust.errors import InputError
@@ -30,20 +29,19 @@ class Progress:
 
 
 class BackgroundSearch:
-    """Rows that have a label are passed over, and so are the examples."""
+    """It passes over the examples, rows that have a label, and clusters that are named `outside`."""
 
-    def __init__(self, run: FinishedRun, request: SearchRequest) -> None:
+    def __init__(self, run: FinishedRun, liked: list[int], unliked: list[int], outside: str | None) -> None:
         if run.is_first_release:
             raise InputError(
                 "This folder is from a release that kept nothing to search. Run again, with --from."
             )
-        liked, unliked = (_examples(run, rows) for rows in (request.liked, request.unliked))
-        if not len(liked):
+        near, far = _examples(run, liked), _examples(run, unliked)
+        self._hidden = np.unique(np.array([*liked, *unliked, *run.labels.of_rows], np.int64))
+        if not len(near):
             raise InputError("Select a row to search with.")
-        hidden = np.array([*request.liked, *request.unliked, *run.labels.of_rows], np.int64)
-        self._run, self._rank = run, Rank(liked, unliked, np.ones(liked.shape[1]), hidden[:0], HITS)
-        self._hidden = np.unique(hidden)
-        self._is_open = np.append(run.labels.names != request.outside, False)  # by subcluster, and skipped
+        self._run, self._rank = run, Rank(near, far, np.ones(near.shape[1]), self._hidden[:0], HITS)
+        self._is_open = np.append(run.labels.names != outside, False)  # by subcluster, and skipped
         self._searched, self._is_cancelled, self._done = 0.0, False, threading.Event()
         self._found: list[int] | Exception = []
         threading.Thread(target=self._search, daemon=True).start()

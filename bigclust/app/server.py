@@ -20,8 +20,8 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, RequestHandler
 
-from bigclust.app.lookups import VIEWS
-from bigclust.app.requests import checked
+from bigclust.app.pictures import VIEWS
+from bigclust.app.requests import arguments_for
 from bigclust.app.service import ENDPOINTS, Service
 from bigclust.app.session import Session
 from bigclust.data.locations import public_name
@@ -103,12 +103,12 @@ class _Answers(_Guarded):
         self.finish(answer)
 
     def _answer(self, endpoint: str) -> str:
-        kind, answer = ENDPOINTS[endpoint]
+        answer = getattr(self.site.service, endpoint)
         try:
             sent = json.loads(self.request.body)
         except ValueError:
             raise InputError("The request is not JSON.") from None
-        return json.dumps(plain(answer(self.site.service, checked(kind, sent))), separators=(",", ":"))
+        return json.dumps(plain(answer(**arguments_for(answer, sent))), separators=(",", ":"))
 
 
 class _Pictures(_Guarded):

@@ -15,7 +15,7 @@ from bigclust.runs.classification.summary import classification_of
 from bigclust.runs.contents.sketch import INHERITED
 from bigclust.runs.finished_run import FinishedRun, identity_of
 from bigclust.runs.folder.manifest import LABELS
-from bigclust.runs.labels.append import record
+from bigclust.runs.labels.append import append_acts
 from bigclust.runs.labels.log import read_acts
 
 SOURCE = "review app"
@@ -62,7 +62,7 @@ class Session:
         learnt, run = self._learnt, self.run
         return learnt if _has_same_labels(learnt.run, run) else ReviewLists(run)
 
-    def record(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
+    def append(self, acts_for: Callable[[FinishedRun], Sequence[Act]], by: str | None) -> range:
         """Put acts on disk, and return their numbers. `acts_for` is given the folder once it is locked."""
         acts: list[Act] = []
 
@@ -72,7 +72,7 @@ class Session:
 
         with self._lock:
             self.catch_up()
-            self.run = record(self.run, made, SOURCE, by)
+            self.run = append_acts(self.run, made, SOURCE, by)
             self._changed.set()
             return range(len(self.run.acts) - len(acts), len(self.run.acts))
 
@@ -87,7 +87,7 @@ class Session:
                 self.run, self._inherited_size = reopened, size
                 self._changed.set()
             if (size := self._size_of(LABELS)) != self._log_size:  # The log only grows.
-                acts, self._log_size = read_acts(f"{self.run.location}/{LABELS}"), size
+                acts, self._log_size = read_acts(f"{self.run.location}/{LABELS}", self.run.acts), size
                 if len(acts) != len(self.run.acts):
                     self.run = self.run.with_acts(acts, refit=False)
                     self._changed.set()

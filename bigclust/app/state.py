@@ -6,11 +6,10 @@ from typing import Literal
 import numpy as np
 
 from bigclust.app.grid import as_numbers, is_sorted_whole
-from bigclust.app.lookups import is_of_images
+from bigclust.app.pictures import is_of_images
 from bigclust.app.session import Session
 from bigclust.data.locations import public_name
 from bigclust.report.plots import PALETTE
-from bigclust.runs.classification.review_lists import images_of
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.labels.log import user
 
@@ -19,7 +18,7 @@ _LEAST_AUDIT = 30  # rows. From fewer, the interval is wider than that of cross-
 
 
 @dataclass(frozen=True)
-class Column:
+class FilterColumn:
     """Of the context. Its values and its range are those of the kept rows."""
 
     name: str
@@ -42,7 +41,7 @@ class About:
     is_of_images: bool  # so that its columns describe pictures, and mean little to people
     has_pictures: bool
     lacks_pictures: bool
-    columns: list[Column]
+    columns: list[FilterColumn]
     user: str
     palette: tuple[str, ...]
 
@@ -77,7 +76,7 @@ class State:
 
 
 def about(run: FinishedRun) -> About:
-    has_picture = images_of(run, run.sketch.kept.rows) != ""
+    has_picture = run.images(run.sketch.kept.rows) != ""
     return About(
         name=public_name(run.location).rpartition("/")[2],
         data=run.summary.name,
@@ -93,13 +92,13 @@ def about(run: FinishedRun) -> About:
     )
 
 
-def _column(run: FinishedRun, name: str) -> Column:
+def _column(run: FinishedRun, name: str) -> FilterColumn:
     values = run.sketch.context[name]
     if values.dtype.kind in "OUT":
-        return Column(name, "text", values=sorted(set(values.tolist()) - {""})[:_SUGGESTED_VALUES])
+        return FilterColumn(name, "text", values=sorted(set(values.tolist()) - {""})[:_SUGGESTED_VALUES])
     numbers = as_numbers(values)
     low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    return Column(
+    return FilterColumn(
         name, "time" if values.dtype.kind == "M" else "number", run.zones.get(name), None, low, high
     )
 

@@ -20,6 +20,10 @@ class Columns:
     def __getitem__(self, which: np.ndarray | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
 
+    def __setitem__(self, which: np.ndarray, other: Self) -> None:
+        for field in fields(self):
+            getattr(self, field.name)[which] = getattr(other, field.name)
+
 
 def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
     """The positions of each label."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.classes.arrays import Columns
 from bigclust.classes.similarity import Similarity, of_rows, rows_share
 from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.data.axes import serial_blas
@@ -33,18 +32,11 @@ _WRONG_LABELS = 0.02  # are expected, and must not make every row look doubtful
 
 
 @dataclass
-class Training(Columns):
+class Training(Located):
     """`classes` are positions in a list. A point that `is_name` is a named subcluster's centre."""
 
-    coordinates: np.ndarray
-    subclusters: np.ndarray
-    novelty: np.ndarray
     classes: np.ndarray
     is_name: np.ndarray
-
-    @property
-    def located(self) -> Located:
-        return Located(self.coordinates, self.subclusters, self.novelty)
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,8 +45,7 @@ def cross_predict(
     decisions = Decisions.unknown(len(training))
     for fold in np.unique(folds[folds >= 0]):
         held = folds == fold
-        for name, values in vars(guess(training[~held], training[held].located)).items():
-            getattr(decisions, name)[held] = values
+        decisions[held] = guess(training[~held], training[held])
     return decisions
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -28,18 +27,6 @@ class Decisions(Columns):
     @classmethod
     def unknown(cls, count: int) -> "Decisions":
         return cls(np.full(count, -1), np.full(count, -1), np.full(count, np.nan), np.full(count, np.nan))
-
-
-class Decider(Protocol):
-    @property
-    def classes(self) -> list[str]: ...
-
-    @property
-    def serious(self) -> np.ndarray:
-        """Which of the classes are."""
-
-    def decide(self, rows: np.ndarray, located: Located, truth: np.ndarray) -> Decisions:
-        """`truth` is a position in the classes of --truth, or -1. A skipped row has no subcluster."""
 
 
 def codes_of(names: Sequence[str] | np.ndarray, classes: Sequence[str]) -> np.ndarray:
@@ -77,12 +64,28 @@ class RowLabels:
 
 
 @dataclass(frozen=True, eq=False)
-class RowClassifier:
-    """The classifier may lag behind the labels, which stand all the same."""
+class Decider:
+    """It gives rows their classes. This one has none to give, and is false."""
 
     classes: list[str]
-    serious: np.ndarray
+    serious: np.ndarray  # which of the classes are
     labels: RowLabels
+
+    def __bool__(self) -> bool:
+        return bool(self.classes)
+
+    def decide(self, rows: np.ndarray, located: Located, truth: np.ndarray) -> Decisions:
+        """`truth` is a position in the classes of --truth, or -1. A skipped row has no subcluster."""
+        return Decisions.unknown(len(rows))
+
+
+NO_CLASSES = Decider([], np.zeros(0, bool), RowLabels.of({}, [], []))
+
+
+@dataclass(frozen=True, eq=False)
+class RowClassifier(Decider):
+    """The classifier may lag behind the labels, which stand all the same."""
+
     classifier: Classifier
     translation: np.ndarray  # from the classifier's classes to these
     names: np.ndarray  # the class that each subcluster was named as, or -1
@@ -92,9 +95,7 @@ class RowClassifier:
     def decide(self, rows: np.ndarray, located: Located, truth: np.ndarray) -> Decisions:
         decisions, usable = Decisions.unknown(len(rows)), np.flatnonzero(located.subclusters >= 0)
         if len(usable):
-            guesses = self.guess(located[usable], np.isin(rows[usable], self.excluded))
-            for name, values in vars(guesses).items():
-                getattr(decisions, name)[usable] = values
+            decisions[usable] = self.guess(located[usable], np.isin(rows[usable], self.excluded))
         decisions.labels = self.labels.at(rows, truth)
         given = decisions.labels >= 0
         decisions.classes[given], decisions.confidence[given] = decisions.labels[given], 1
@@ -115,9 +116,8 @@ class RowClassifier:
             merged = np.zeros((len(rows), len(self.classes) + 1), chances.dtype)
             np.add.at(merged.T, self.translation, chances.T)
             chances = merged[:, :-1]
-        strays = np.flatnonzero(
-            excluded & (names >= 0)
-        )  # They are anything but what their cluster is called.
+        # Excluded rows are anything but what their cluster is called.
+        strays = np.flatnonzero(excluded & (names >= 0))
         chances[strays] /= np.maximum(1 - chances[strays, names[strays]], 1e-6)[:, None]
         chances[strays, names[strays]] = 0
         unknown[strays] |= chances[strays].max(axis=1) <= 0.5

@@ -1,7 +1,9 @@
 """What people have said about a folder's rows: a list of acts, and the labels that follow from it."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -17,7 +19,7 @@ Kind = Literal["rows", "cluster", "group", "part", "exclude", "rename", "serious
 
 @dataclass(frozen=True, kw_only=True)
 class Act:
-    """One thing that a person did. Make it with the functions below; recording it adds the rest."""
+    """One thing that a person did. The functions below make one, and the log adds who, when and where."""
 
     kind: Kind
     rows: list[int] | None = None
@@ -29,9 +31,15 @@ class Act:
     classes: list[str] | None = None
     source: str = ""  # the file or program that it came from
     by: str = ""
-    time: str = ""  # in UTC. The first release did not record it.
+    time: str = ""  # in UTC. The first release did not keep it.
     data: str = ""  # a digest of the rows that it is about
     clustering: str = ""  # and one of the subclusters
+
+    @cached_property
+    def encoded(self) -> bytes:
+        """Its line in the log, which is kept so that adding an act encodes no other again."""
+        given = {each.name: getattr(self, each.name) for each in fields(self)}
+        return json.dumps({name: value for name, value in given.items() if value is not None}).encode()
 
     @classmethod
     def label_rows(cls, rows: Sequence[int], labels: str | Sequence[str]) -> "Act":
@@ -130,11 +138,11 @@ class Inheritance:
 class Labels:
     """The labels in force in one folder."""
 
-    acts: Sequence[Act]
     of_rows: dict[int, str]  # given by acts or inherited, and not by --truth
     given_by: dict[int, Act]  # for those rows, unless the label is inherited
     excluded: set[int]
     names: np.ndarray  # of each subcluster, or ""
+    named_at: np.ndarray  # when each of those names was given
     named_by: dict[int, Act]  # for those subclusters, unless the name is inherited
     renamed: dict[str, str]  # applies to --truth
     inherited: LabelledPoints
@@ -145,13 +153,14 @@ class Labels:
     def replay(
         cls, acts: Sequence[Act], start: Inheritance, subclusters: Subclusters, data: str, clustering: str
     ) -> "Labels":
-        names, own = np.full(len(subclusters), "", object), len(subclusters.clusters)
-        names[: len(start.names)] = start.names
+        (names, times), own = np.full((2, len(subclusters)), "", object), len(subclusters.clusters)
+        names[: len(start.names)], times[: len(start.named_at)] = start.names, start.named_at
         names[own : subclusters.first_new] = start.group_names[: subclusters.first_new - own]
+        times[own : subclusters.first_new] = start.groups_named_at[: subclusters.first_new - own]
         here = start.points[(start.points.data == data) & (start.points.rows >= 0)]
         of_rows = dict(zip(here.rows.tolist(), here.classes, strict=True))
         labels = cls(
-            acts, of_rows, {}, set(), names, {}, dict(start.renamed), start.points, list(start.serious)
+            of_rows, {}, set(), names, times, {}, dict(start.renamed), start.points, list(start.serious)
         )
         void = undone(acts)
         for position, act in enumerate(acts):
@@ -188,7 +197,7 @@ class Labels:
             places = np.flatnonzero(subclusters.clusters == number).tolist()
         elif act.kind == "group":
             places = [subclusters.first_new + number]
-        self.names[places] = act.name
+        self.names[places], self.named_at[places] = act.name, act.time
         self.named_by.update(dict.fromkeys(places, act))
 
     def _rename(self, old: set[str], new: str) -> None:

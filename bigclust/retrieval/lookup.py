@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 from numcodecs import VLenUTF8
+from zarr.core.sync import sync
 
-from bigclust.data import files
 from bigclust.data.plain_chunks import text_content, texts_at
 from bigclust.data.source import InMemory, Lazy, Source, Stored
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.executor import Executor, current_executor
 
-_CHUNKS_PER_TASK = 16
-# Beyond this many ids, decoding a chunk is quicker than looking through its bytes for each.
-_FEW_IDS = 16
+_MOST_TASKS = 256  # A scheduler spends a millisecond on each.
+_FEW_IDS = 16  # Beyond this many, decoding a chunk is quicker than looking through its bytes for each.
+_FEW_TEXTS = 50_000  # Decoding so many is quicker than loading the kernel that picks some out.
+_TEXT_CODECS = (["vlen-utf8", "crc32c"], ["vlen-utf8", "zstd", "crc32c"])  # as bigclust writes text
 
 
 def entries_at(source: Source, rows: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -25,14 +25,20 @@ def entries_at(source: Source, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         return np.zeros((0, *source.shape[1:]), source.dtype)
     if isinstance(source, InMemory | Lazy):
         return np.asarray(source.array[distinct])[where]
-    calls = [(source, some) for some in _between(source.block_edges(), distinct)]
+    edges = source.block_edges()
+    calls = [(source, some) for some in _between(edges[:: -(-len(edges) // _MOST_TASKS)], distinct)]
     return np.concatenate(_executor(calls).map("looking up rows", _entries, calls))[where]
 
 
 def _entries(source: Stored, rows: np.ndarray) -> np.ndarray:
+    def of_chunk(own: np.ndarray) -> np.ndarray:
+        if isinstance(source, ZarrArray) and source.n_rows > _FEW_TEXTS and _codecs(source) in _TEXT_CODECS:
+            chunks, numbers = np.divmod(own, source.array.chunks[0])
+            return np.array(texts_at(_text_bytes(source, int(chunks[0])), numbers), source.dtype)
+        return source.read(int(own[0]), int(own[-1]) + 1)[own - own[0]]
+
     edges = source.chunk_edges()
-    runs = _between(rows if edges is None else edges, rows)
-    return np.concatenate([source.read(int(run[0]), int(run[-1]) + 1)[run - run[0]] for run in runs])
+    return np.concatenate([of_chunk(own) for own in _between(rows if edges is None else edges, rows)])
 
 
 def _between(edges: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
@@ -43,52 +49,41 @@ def _executor(calls: list) -> Executor:
     return current_executor() if len(calls) > 1 else Executor()
 
 
-@dataclass(frozen=True)
-class TextColumn:
-    """A text array that bigclust wrote, read without turning all its entries into Python strings."""
+def rows_with(column: ZarrArray, texts: Collection[str]) -> dict[str, list[int]]:
+    """For each of the texts that the column holds, its first two rows."""
+    chunks, wanted = range(len(column.chunk_edges()) - 1), frozenset(texts)
+    size = max(16, -(-len(chunks) // _MOST_TASKS))
+    calls = [(column, wanted, chunks[first : first + size]) for first in chunks[::size]]
+    found: dict[str, list[int]] = {}
+    for part in _executor(calls).map("looking up ids", _rows_with, calls) if wanted else ():
+        found |= {text: [*found.get(text, ()), *rows][:2] for text, rows in part.items()}
+    return found
 
-    source: ZarrArray
-    location: str
 
-    @property
-    def _height(self) -> int:
-        return self.source.array.chunks[0]
+def _rows_with(column: ZarrArray, wanted: frozenset[str], chunks: range) -> dict[str, list[int]]:
+    encoded = (text.encode(errors="backslashreplace") for text in wanted)
+    patterns = [len(e).to_bytes(4, "little") + e for e in encoded] if len(wanted) <= _FEW_IDS else [b""]
+    found: dict[str, list[int]] = {}
+    for chunk in chunks:
+        content, start = _text_bytes(column, chunk), chunk * column.array.chunks[0]
+        if any(pattern in content for pattern in patterns):
+            for row, text in enumerate(VLenUTF8().decode(content)[: column.n_rows - start], start):
+                if text in wanted and len(found.setdefault(text, [])) < 2:
+                    found[text].append(row)
+    return found
 
-    def take(self, rows: Sequence[int]) -> list[str]:
-        """For a few rows, this is quicker than `entries_at`."""
-        distinct, where = np.unique(np.asarray(rows, np.int64), return_inverse=True)
-        chunks, numbers = np.divmod(distinct, self._height)
-        texts: list[str] = []
-        for chunk in np.unique(chunks).tolist():
-            texts += texts_at(self._content(chunk), numbers[chunks == chunk])
-        return [texts[at] for at in where.tolist()]
 
-    def find(self, texts: Collection[str]) -> dict[str, list[int]]:
-        """For each of the texts that the column holds, its first two rows."""
-        chunks, wanted = range(-(-self.source.n_rows // self._height)), frozenset(texts)
-        calls = [(wanted, chunks[i : i + _CHUNKS_PER_TASK]) for i in chunks[::_CHUNKS_PER_TASK]]
-        found: dict[str, list[int]] = {}
-        for part in _executor(calls).map("looking up ids", self._find, calls) if wanted else ():
-            found |= {text: [*found.get(text, ()), *rows][:2] for text, rows in part.items()}
-        return found
+def _codecs(column: ZarrArray) -> list[object]:
+    return [codec.to_dict()["name"] for codec in getattr(column.array.metadata, "codecs", ())]
 
-    def _find(self, wanted: frozenset[str], chunks: range) -> dict[str, list[int]]:
-        encoded = (text.encode(errors="backslashreplace") for text in wanted)
-        patterns = [len(e).to_bytes(4, "little") + e for e in encoded] if len(wanted) <= _FEW_IDS else [b""]
-        found: dict[str, list[int]] = {}
-        for chunk in chunks:
-            content, start = self._content(chunk), chunk * self._height
-            if any(pattern in content for pattern in patterns):
-                for row, text in enumerate(VLenUTF8().decode(content)[: self.source.n_rows - start], start):
-                    if text in wanted and len(found.setdefault(text, [])) < 2:
-                        found[text].append(row)
-        return found
 
-    def _content(self, chunk: int) -> bytes:
-        with suppress(OSError, ValueError, RuntimeError):
-            stored = files.read(f"{self.location}/c/{chunk}")
-            return text_content(stored, compressed=len(self.source.array.compressors) > 1)
-        # The chunk is not as it was written. Zarr reads it, or names the fault.
-        start = chunk * self._height
-        strings = self.source.read(start, min(start + self._height, self.source.n_rows))
-        return bytes(VLenUTF8().encode(strings.astype(object)))
+def _text_bytes(column: ZarrArray, chunk: int) -> bytes:
+    """A chunk in vlen-utf8, without making a Python string of every entry."""
+    array, codecs = column.array, _codecs(column)
+    with suppress(OSError, ValueError, RuntimeError):
+        stored = sync((array.store_path / array.metadata.encode_chunk_key((chunk,))).get())
+        if stored is not None and codecs in _TEXT_CODECS:
+            return text_content(stored.to_bytes(), compressed="zstd" in codecs)
+    # The chunk is not as bigclust writes it. Zarr reads it, or names the fault.
+    start = chunk * array.chunks[0]
+    return bytes(VLenUTF8().encode(column.read(start, start + array.chunks[0]).astype(object)))

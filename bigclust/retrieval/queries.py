@@ -9,7 +9,7 @@ from bigclust.data.block import Block, Labelling
 from bigclust.engine.sampling import RowSample, bottom_k, bottom_k_by_group
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.neighbours.exact import Found, Nearest
-from bigclust.neighbours.scan import Points, probe_block
+from bigclust.neighbours.scan import Points, scan_block
 
 
 @dataclass
@@ -74,7 +74,7 @@ class NeighbourClasses(Statistic[Found]):
         queries, labelled = self.queries, Points.of(block, [self.classes])
         asking = Points(self.subspace.of(queries.values), queries.rows, queries.labels[:, None])
         points = Points(self.subspace.of(labelled.values), labelled.rows, labelled.labels)
-        return probe_block([Nearest(self.count)], asking, points, self.subspace.metric, [None])[0]
+        return scan_block([Nearest(self.count)], asking, points, self.subspace.metric, [None])[0]
 
     def merge(self, parts: Sequence[Found]) -> Found:
         return Nearest(self.count).combine(parts)

@@ -24,7 +24,7 @@ class RunColumns:
     titles : of the context columns, by their names. One that has the name of a result gets "_input" after it.
     """
 
-    def __init__(self, run: RunContents, decider: Decider | None) -> None:
+    def __init__(self, run: RunContents, decider: Decider) -> None:
         self._run, self._decider, self.n_rows = run, decider, run.n_rows
         results = ["cluster", "distance"]
         if decider:

@@ -23,27 +23,36 @@ def keep_matrix(location: str, matrix: InMemory) -> None:
     storage.write(array, 0, matrix.array)
 
 
-def features_of(run: FinishedRun) -> str:
-    """The run's own copy, or else the store or matrix that it read in place, if that is unchanged."""
-    record, data = Manifest.read(run.location), run.summary.data
+def features_location(run: FinishedRun) -> str:
+    """The run's own copy, or else the store or matrix that it read in place."""
+    entries = (Manifest.read(run.location) or Manifest()).entries
     for name in (FEATURES, MATRIX):
-        if record and name in record.entries:
+        if name in entries:
             if not files.exists(own := f"{run.location}/{name}"):
                 raise InputError(f"{name} was deleted from the run, and its features with it. Run again.")
-            if not record.is_untouched(run.location, name):
-                raise InputError(f"{name} was changed after the run. Run again, on that store.")
             return own
-    if not record or not data:
+    if not entries or not run.summary.data:
         raise InputError(
             "The run was made from an array that is not stored under a path, so its features cannot be read "
             "again. Store the array, and run on its path."
         )
+    return run.summary.data
+
+
+def features_of(run: FinishedRun) -> str:
+    """Their location, once every chunk is known to be unchanged."""
+    data, manifest = features_location(run), Manifest.read(run.location) or Manifest()
+    if data != run.summary.data:
+        if not manifest.is_untouched(run.location, name := data.rpartition("/")[2]):
+            raise InputError(f"{name} was changed after the run. Run again, on that store.")
+        return data
     now = Input.of(data) if files.exists(data) else None
     if now and not now.is_known:
         raise InputError(
             f"There is no telling whether {data} has changed since the run. Run on a copy of it."
         )
-    then = record.identity["data"], record.identity.get("data content")  # The first release has no content.
+    # The first release took no sample of the content.
+    then = manifest.identity["data"], manifest.identity.get("data content")
     if not now or then not in [(plain(now.fingerprint), content) for content in (now.content, None)]:
         raise InputError(f"{data} has moved or changed since the run was made. Run again, with --from.")
     return data

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bigclust.classes.classifier import Classifier
-from bigclust.classes.decisions import Decider, Decisions, RowClassifier, RowLabels, codes_of
+from bigclust.classes.decisions import NO_CLASSES, Decider, Decisions, RowClassifier, RowLabels, codes_of
 from bigclust.classes.labels import Act, Inheritance
 from bigclust.data import files
 from bigclust.data.locations import output_location
@@ -16,9 +16,7 @@ from bigclust.records import parse
 from bigclust.runs.contents import array_files, format_1
 from bigclust.runs.contents.reader import RunContents, Selection
 from bigclust.runs.contents.rows_store import RowsStore
-from bigclust.runs.contents.sketch import (
-    CLASSIFIER,
-)
+from bigclust.runs.contents.sketch import CLASSIFIER
 from bigclust.runs.export_columns import RunColumns
 from bigclust.runs.folder.manifest import LABELS, Manifest, lost, read_summary
 from bigclust.runs.labels.log import read_acts
@@ -27,8 +25,8 @@ from bigclust.runs.summaries.run_summary import PredictionSummary, RunSummary
 
 
 def identity_of(location: str) -> object:
-    record = Manifest.read(location)
-    return record and (record.identity, record.snapshot)
+    manifest = Manifest.read(location)
+    return manifest and (manifest.identity, manifest.snapshot)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,7 @@ class FinishedRun(RunContents):
 
     def with_acts(self, acts: Sequence[Act], refit: bool = True) -> "FinishedRun":
         """The same folder under these acts. Without `refit` they stand, but the classifier lags."""
-        later = replace(self, acts=acts, lagging=None if refit or self.votes else self.classifier)
+        later = replace(self, acts=acts, lagging=None if refit else self.classifier)
         shared = ("model", "sketch", "reference", "inheritance", "thumbnails", "_first_sketch")
         vars(later).update({name: vars(self)[name] for name in shared if name in vars(self)})
         return later
@@ -87,28 +85,28 @@ class FinishedRun(RunContents):
 
     @cached_property
     def classifier(self) -> Classifier | None:
-        """The stored one or, if acts have been added since, a new one."""
-        if self.lagging:
+        """The stored one or, if acts have been added since, a new one. None while the `votes` hold."""
+        if self.lagging or self.votes:
             return self.lagging
         if self.summary.n_acts == len(self.acts):
-            has_one = self.summary.classification and not self.votes
+            has_one = self.summary.classification
             return array_files.load(Classifier, f"{self.location}/{CLASSIFIER}") if has_one else None
         if not 0 < len(self.classes) <= self.sketch.most_classes or not len(self.training.points):
             return None
         return self.sketch.fit(self.training.points, self.classes)
 
     @cached_property
-    def decider(self) -> Decider | None:
-        """None while there are no classes."""
-        if self.is_first_release and isinstance(self.summary, PredictionSummary):
-            if not (votes := self.votes):
-                return None
+    def decider(self) -> Decider:
+        votes = self.votes
+        if self.is_first_release and isinstance(self.summary, PredictionSummary):  # It takes no labels.
+            if not votes:
+                return NO_CLASSES
             serious = np.full(len(votes.classes), votes.seriousness is not None)
-            return format_1.VoteDecider(votes.classes, serious, RowLabels.of({}, [], []), votes)
-        if votes := self.votes:
+            return format_1.VoteDecider(votes.classes, serious, NO_CLASSES.labels, votes)
+        if votes:
             serious = np.isin(votes.classes, self.serious)
             return format_1.VoteDecider(votes.classes, serious, self._row_labels(votes.classes), votes)
-        return self.decider_of(self.classifier) if self.classifier and self.classes else None
+        return self.decider_of(self.classifier) if self.classifier and self.classes else NO_CLASSES
 
     def decider_of(self, classifier: Classifier) -> RowClassifier:
         labels, classes = self.labels, self.classes
@@ -133,6 +131,6 @@ class FinishedRun(RunContents):
     def decide(self, rows: Selection) -> Decisions:
         """Each row's label, class, confidence and seriousness. Classes are positions in `decider.classes`."""
         numbers = self.numbers(rows)
-        if self.decider is None:
+        if not self.decider:
             return Decisions.unknown(len(numbers))
         return self.decider.decide(numbers, self.located(rows), self.truth(rows))

@@ -1,4 +1,4 @@
-"""A finished run in the place of data, so that part of it can be looked into."""
+"""Opening a command's input, which may be a finished run, so that part of that can be looked into."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -83,6 +83,7 @@ def _with_labels(table: Table, run: FinishedRun) -> Table:
 
 
 def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
+    """For a job that has no folder of its own: a table or images go to a store in `scratch`."""
     dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
     require_workers_to_read(dataset)
     return dataset

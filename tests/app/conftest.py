@@ -45,6 +45,11 @@ def long_run(defects, tmp_path_factory):
     return out
 
 
+@pytest.fixture(autouse=True)
+def texts_as_of_a_long_run(monkeypatch):
+    monkeypatch.setattr("bigclust.retrieval.lookup._FEW_TEXTS", 0)
+
+
 @pytest.fixture
 def run(long_run, tmp_path):
     return shutil.copytree(long_run, tmp_path / "run")

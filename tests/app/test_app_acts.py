@@ -105,7 +105,7 @@ def test_labels_that_another_folder_hands_over_meanwhile_stay_in_the_classifier(
     bigclust.label(night, given[["defect"]].assign(label=["abc"[row % 3] for row in given.index]))
     with Session(run) as session:
         bigclust.label(run, night)
-        session.record(lambda _: [Act.label_rows([3], "a")], None)
+        session.append(lambda _: [Act.label_rows([3], "a")], None)
         assert sorted(session.run.classes) == ["a", "b", "c"]
     assert list(bigclust.export(run)["predicted_class"][600:606]) == list("abcabc")
 
@@ -125,7 +125,7 @@ def test_the_classes_the_accuracy_and_the_queues_follow_the_labels(serve, run):
 
 
 def test_the_report_catches_up_at_the_end_even_with_an_earlier_sessions_acts(run):
-    Session(run).record(lambda _: [Act.name_cluster(0, "blister")], None)
+    Session(run).append(lambda _: [Act.name_cluster(0, "blister")], None)
     assert "blister" not in (run / "report.html").read_text()
     with Session(run):
         pass

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from PIL import Image
 from scipy.spatial.distance import cdist
 
@@ -99,6 +100,21 @@ def test_a_row_shows_its_own_measurements_context_picture_and_neighbours(client,
         assert np.asarray(picture).mean() == pytest.approx(row // 5, abs=1)
     assert client.send("pictures/1/small").status == 404
     assert client.ask("detail", number=7)["card"]["family"] == -1  # It was skipped.
+
+
+def test_a_row_that_has_changed_in_the_data_shows_what_was_clustered(client, run, defects):
+    zarr.open_array(run / "features.zarr/features")[2] = 99
+    shown = client.ask("detail", number=2)["measurements"]
+    assert [float(each["value"]) for each in shown] == list(defects.iloc[2, :3])
+
+
+def test_a_cluster_whose_typical_rows_have_no_pictures_shows_none_of_its_strays(client):
+    kept, pictures = client.session.run.sketch.kept, client.session.run.sketch.context["image"]
+    own = np.flatnonzero(kept.clusters == 0)
+    picture = pictures.max()
+    pictures[own] = ""
+    pictures[own[kept.distances[own].argmax()]] = picture
+    assert [bool(group["pictures"]) for group in client.ask("groups")["groups"]] == [False, True, True]
 
 
 def test_more_like_these_ranks_all_rows_with_feedback(client, run, defects):

@@ -18,7 +18,7 @@ from bigclust.classes.labels import Act
 from bigclust.images.views import thumbnail
 from bigclust.runs.classification.review_lists import ReviewLists
 from bigclust.runs.finished_run import FinishedRun
-from bigclust.runs.labels.append import record
+from bigclust.runs.labels.append import append_acts
 
 QUICK = {"indices": "davies_bouldin"}
 NAMES = np.array(["scratch", "pit", "dent", "crack"])
@@ -84,19 +84,21 @@ def test_acts_stand_at_once_and_can_be_undone(out):
     run = FinishedRun.open(out)
     cluster = rows_of(run).cluster
     own = np.flatnonzero(cluster == 0)
-    run = refresh(record(run, [Act.name_cluster(0, "pit"), Act.name_cluster(1, "dent")], "test", "someone"))
+    run = refresh(
+        append_acts(run, [Act.name_cluster(0, "pit"), Act.name_cluster(1, "dent")], "test", "someone")
+    )
     report = (out / "summary.json").read_bytes()
     part = run.sketch.subclusters.parts(0, 2)[0]
     in_part = np.isin(run.entries("subcluster", slice(None)), part)
-    run = record(run, [Act.name_part(part, "hole"), Act.set_serious(["hole"])], "test")
+    run = append_acts(run, [Act.name_part(part, "hole"), Act.set_serious(["hole"])], "test")
     for opened in (run, FinishedRun.open(out), pickle.loads(pickle.dumps(run))):
         assert rows_of(opened).predicted_class[own].tolist() == np.where(in_part[own], "hole", "pit").tolist()
-    run = record(run, [Act.rename(["hole", "dent"], "void")], "test")
+    run = append_acts(run, [Act.rename(["hole", "dent"], "void")], "test")
     assert (run.classes, run.serious) == (["pit", "void"], ["void"])
     assert ((rows_of(run).predicted_class == "void") == (in_part | (cluster == 1))).all()
-    run = record(run, [Act.undo(4), Act.undo(2)], "test")
+    run = append_acts(run, [Act.undo(4), Act.undo(2)], "test")
     assert set(rows_of(run).predicted_class[own]) == {"pit"}
-    assert record(run, [Act.undo(6)], "test").classes == ["dent", "hole", "pit"]
+    assert append_acts(run, [Act.undo(6)], "test").classes == ["dent", "hole", "pit"]
     assert (out / "summary.json").read_bytes() == report
     first = json.loads((out / "labels.json").read_text())["acts"][0]
     assert (first["by"], first["source"], pd.Timestamp(first["time"]).tzname()) == ("someone", "test", "UTC")
@@ -104,8 +106,8 @@ def test_acts_stand_at_once_and_can_be_undone(out):
 
 def test_acts_can_be_made_from_what_others_recorded_meanwhile(out):
     run = FinishedRun.open(out)
-    record(run, [Act.set_serious(["pit"])], "test")
-    assert record(run, lambda now: [Act.set_serious([*now.serious, "dent"])], "test").serious == [
+    append_acts(run, [Act.set_serious(["pit"])], "test")
+    assert append_acts(run, lambda now: [Act.set_serious([*now.serious, "dent"])], "test").serious == [
         "pit",
         "dent",
     ]
@@ -114,7 +116,7 @@ def test_acts_can_be_made_from_what_others_recorded_meanwhile(out):
 def test_an_excluded_row_leaves_its_cluster_s_name(out):
     own = np.flatnonzero(rows_of(out).cluster == 0)
     acts = [Act.label_rows(own[:1], "pit"), Act.name_cluster(0, "dent"), Act.exclude(own[:2])]
-    run = record(FinishedRun.open(out), acts, "test")
+    run = append_acts(FinishedRun.open(out), acts, "test")
     rows = rows_of(FinishedRun.open(out))
     assert rows.label.isna().all()
     assert run.labels.excluded == set(own[:2])
@@ -126,11 +128,11 @@ def test_an_excluded_row_leaves_its_cluster_s_name(out):
 def test_two_writers_lose_nothing_and_a_replaced_run_is_noticed(out):
     run = FinishedRun.open(out)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda row: record(run, [Act.label_rows([row], "pit")], "test"), range(4)))
+        list(pool.map(lambda row: append_acts(run, [Act.label_rows([row], "pit")], "test"), range(4)))
     assert sorted(FinishedRun.open(out).labels.of_rows) == [0, 1, 2, 3]
     bigclust.run(FRAME[::-1], out, 4, id="defect", overwrite=True, **QUICK)
     with pytest.raises(bigclust.InputError, match="another run"):
-        record(run, [Act.label_rows([5], "pit")], "test")
+        append_acts(run, [Act.label_rows([5], "pit")], "test")
 
 
 def test_one_class_says_so_and_the_rest_is_unknown(out):
@@ -233,7 +235,7 @@ def test_an_earlier_folder_does_not_undo_later_corrections_or_label_other_rows(o
     bigclust.label(out, names, labels([0], "burr"))
     bigclust.predict(out, defects(2, "B")[0], first := tmp_path / "first")
     acts = [Act.name_cluster(names.cluster.iloc[1], "blister"), Act.rename(["burr"], "sliver")]
-    record(FinishedRun.open(first), acts, "test")
+    append_acts(FinishedRun.open(first), acts, "test")
     bigclust.predict(first, defects(3, "-A")[0], second := tmp_path / "second")  # with the run's ids again
     before = rows_of(second).predicted_class
 
@@ -245,7 +247,7 @@ def test_an_earlier_folder_does_not_undo_later_corrections_or_label_other_rows(o
     bigclust.label(out, names[1:2].assign(label="hole"), correct=True)
     bigclust.label(second, out)
     assert rows_of(second).predicted_class.equals(before.replace("blister", "hole"))
-    record(FinishedRun.open(out), [Act.undo(4)], "test")  # the label of the row
+    append_acts(FinishedRun.open(out), [Act.undo(4)], "test")  # the label of the row
     bigclust.label(second, out)
     assert "sliver" not in FinishedRun.open(second).classes
 

@@ -131,6 +131,7 @@ export function clustersView({ of }) {
         pictures.length > 0 && h(".strip", null, pictures),
         group.measurements.length > 0 && bars(group.measurements),
         group.traits.length > 0 && h("small", null, group.traits.join(" · ")),
+        group.lead && h("small", null, h("b", null, `It ${group.lead}.`)),
       ),
       h(
         ".tools",

@@ -36,6 +36,8 @@ export function drawSidebar() {
         h("a", { href: link("rows", { class: "" }) }, h("kbd"), classChip(null), size(state.unknown)),
     ),
     !classes.length && h("p", null, "Name a cluster, or label some rows. The other rows follow."),
+    classes.length > 0 && !state.classes.some((each) => each.is_serious) &&
+      h("p", null, "Click a class to mark it as serious."),
   );
 }
 

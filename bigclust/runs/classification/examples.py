@@ -5,7 +5,6 @@ import numpy as np
 from bigclust.classes.decisions import names_of
 from bigclust.classes.summary import Example
 from bigclust.engine.sampling import bottom_k_by_group
-from bigclust.runs.classification.review_lists import images_of
 from bigclust.runs.finished_run import FinishedRun
 
 EXAMPLES = 3  # of each sort, which fill a line of the report
@@ -13,9 +12,8 @@ EXAMPLES = 3  # of each sort, which fill a line of the report
 
 def examples_of(run: FinishedRun, rows: np.ndarray) -> list[Example]:
     """These rows, with their present classes."""
-    decided, classes = run.decide(rows), run.decider.classes if run.decider else []
-    has_serious = bool(run.decider and run.decider.serious.any())
-    ids, images = run.ids(rows), images_of(run, rows)
+    decided, classes = run.decide(rows), run.decider.classes
+    ids, images = run.ids(rows), run.images(rows)
     clusters, distances = (run.entries(name, rows).tolist() for name in ("cluster", "distance"))
     labels, predicted = names_of(decided.labels, classes, None), names_of(decided.classes, classes)
     return [
@@ -28,7 +26,7 @@ def examples_of(run: FinishedRun, rows: np.ndarray) -> list[Example]:
             label=labels[at],
             predicted_class=predicted[at] if run.decider else None,
             confidence=float(decided.confidence[at]) if decided.classes[at] >= 0 else None,
-            seriousness=float(decided.seriousness[at]) if has_serious else None,
+            seriousness=float(decided.seriousness[at]) if run.decider.serious.any() else None,
         )
         for at, row in enumerate(rows.tolist())
     ]
@@ -39,7 +37,7 @@ def best_examples(
 ) -> dict[int, list[Example]]:
     """For each group of the kept rows, those with the lowest finite keys. Rows with a picture come first."""
     kept = run.sketch.kept
-    has_none = images_of(run, kept.rows) == ""
+    has_none = run.images(kept.rows) == ""
     ranks = np.argsort(np.argsort(keys, kind="stable"), kind="stable") + len(keys) * has_none
     chosen = bottom_k_by_group(
         np.where(np.isfinite(keys) & (groups >= 0), ranks, np.inf), groups.clip(0), count

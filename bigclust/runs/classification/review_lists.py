@@ -55,9 +55,8 @@ class ReviewLists:
     run: FinishedRun
 
     def of(self, purpose: Purpose, count: int = REVIEW_ROWS) -> ReviewList:
-        return {"teach": self._teach, "serious": self._serious, "new": self._new, "audit": self._audit}[
-            purpose
-        ](count)
+        lists = {"teach": self._teach, "serious": self._serious, "new": self._new, "audit": self._audit}
+        return lists[purpose](count)
 
     @cached_property
     def classified(self) -> ClassifiedRows:
@@ -83,17 +82,15 @@ class ReviewLists:
         # However small a cluster is, its most typical rows are candidates.
         typical = bottom_k_by_group(kept.novelty[sample], families[sample], 3)[:_CANDIDATES]
         pool = sample[np.union1d(evenly(len(sample), _CANDIDATES), typical)]
-        classifier, sketch = None if run.votes else run.classifier, run.sketch
-        picks = pool[
-            most_informative(kept.located[pool], classifier, sketch.subclusters, sketch.similarity, count)
-        ]
+        subclusters, similarity = run.sketch.subclusters, run.sketch.similarity
+        picks = pool[most_informative(kept.located[pool], run.classifier, subclusters, similarity, count)]
         closest = nearest(kept.coordinates[sample], kept.coordinates[picks], 1)[0][:, 0]
         stands_for = np.bincount(closest, kept.stands_for[sample], len(picks))
         return ReviewList(kept.rows[picks], stands_for.round().astype(np.int64))
 
     def _serious(self, count: int) -> ReviewList:
         """The likeliest to be of a serious class."""
-        if not (self.run.decider and self.run.decider.serious.any()):
+        if not self.run.decider.serious.any():
             return ReviewList(np.zeros(0, np.int64))
         return ReviewList(likeliest_serious(self.run, self.classified, count))
 
@@ -141,7 +138,7 @@ def review_file(run: FinishedRun, listed: ReviewList) -> bytes:
         if run.decider.serious.any():
             columns["seriousness"] = pa.array(decided.seriousness.round(2), from_pandas=True)
     if run.image_column:
-        columns["image"] = pa.array(images_of(run, rows), pa.string())
+        columns["image"] = pa.array(run.images(rows), pa.string())
     shown = [title for name, title in run.columns.titles.items() if name != run.image_column]
     for title, values in zip(shown, run.columns.take(rows, shown).columns, strict=True):
         is_taken = title.casefold() in OWN_COLUMNS or title in columns
@@ -156,12 +153,3 @@ def review_file(run: FinishedRun, listed: ReviewList) -> bytes:
 def _without_fractions(values: pa.ChunkedArray) -> pa.ChunkedArray:
     is_time = pa.types.is_timestamp(values.type)
     return values.cast(pa.timestamp("s", values.type.tz), safe=False) if is_time else values
-
-
-def images_of(run: FinishedRun, rows: np.ndarray) -> np.ndarray:
-    """Each row's reference to its picture, or "". One that came as bytes is relative to the folder."""
-    if not (column := run.image_column):
-        return np.full(len(rows), "", object)
-    if run.is_first_release:
-        return np.append(run.sketch.context[column], "")[run.sketch.kept.positions(rows)]
-    return run.context_entries(column, rows)

@@ -1,9 +1,6 @@
 """The classes of all of a folder's rows or, where classifying them would take long, of a sample."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -30,24 +27,20 @@ class ClassifiedRows:
 
     @classmethod
     def of(cls, run: FinishedRun, of_kept: Decisions) -> "ClassifiedRows":
-        batches = batches_to_classify(run, _comparisons(run))
-
-        def decide(batch: Selection) -> Decisions:
-            return (
-                run.decide(batch) if isinstance(batch, slice) else of_kept[run.sketch.kept.positions(batch)]
+        parts = []
+        for batch in batches_to_classify(run, _comparisons(run)):
+            is_kept = not isinstance(batch, slice)
+            decisions = (
+                of_kept[run.sketch.kept.positions(run.numbers(batch))] if is_kept else run.decide(batch)
             )
-
-        def gathered(function: Callable[[Selection], Any]) -> Any:
-            return joined([function(batch) for batch in batches])
-
-        places, weights = gathered(partial(run.entries, "subcluster")), gathered(partial(stands_for, run))
-        clusters, decisions, usable = (
-            gathered(partial(run.entries, "cluster")),
-            gathered(decide),
-            places >= 0,
+            clusters, places = run.entries("cluster", batch), run.entries("subcluster", batch)
+            parts.append((run.numbers(batch), stands_for(run, batch), clusters, places, decisions))
+        rows, weights, clusters, places, decisions = (joined(each) for each in zip(*parts, strict=True))
+        usable = places >= 0
+        is_exact = bool(usable.sum() == run.sketch.sizes.sum())
+        return cls(
+            rows[usable], weights[usable], clusters[usable], places[usable], decisions[usable], is_exact
         )
-        rows, is_exact = gathered(run.numbers)[usable], bool(usable.sum() == run.sketch.sizes.sum())
-        return cls(rows, weights[usable], clusters[usable], places[usable], decisions[usable], is_exact)
 
     def table(self, groups: np.ndarray, n_groups: int, n_classes: int) -> np.ndarray:
         """Rows by group and class. The last column is the unknown."""
@@ -65,7 +58,7 @@ class ClassifiedRows:
 
 def _comparisons(run: FinishedRun) -> int:
     """That classifying a row takes."""
-    return len(run.classifier.points) + 5 * len(run.classes) if run.classifier and not run.votes else 1
+    return len(run.classifier.points) + 5 * len(run.classes) if run.classifier else 1
 
 
 def _affordable_rows(run: FinishedRun, comparisons: int) -> int:

@@ -21,11 +21,10 @@ def likeliest_serious(run: FinishedRun, classified: ClassifiedRows, count: int) 
 
     Where only a sample was classified and it has few rows of a class, the other rows are searched for more.
     """
-    assert run.decider
     rows, decisions, serious = classified.rows, classified.decisions, run.decider.serious
     found = np.bincount(decisions.classes[decisions.labels < 0] + 1, minlength=len(serious) + 1)[1:]
     is_rare = serious & (found < count / serious.sum())
-    if is_rare.any() and not (classified.is_exact or run.votes):
+    if is_rare.any() and run.classifier and not classified.is_exact:
         more = np.setdiff1d(rows_in(run, _promising_subclusters(run, is_rare)), rows)
         rows, decisions = np.append(rows, more), joined([decisions, run.decide(more)])
     return rows[_in_turns(decisions, serious, count)]

@@ -25,7 +25,6 @@ _MOST_SUSPECTS = 100
 
 def classification_of(lists: ReviewLists) -> Classification:
     run, classified = lists.run, lists.classified
-    assert run.decider
     classes, serious, labels = run.decider.classes, run.decider.serious, _count_labels(run)
     predicted = classified.table(np.zeros(len(classified.rows), int), 1, len(classes))[0].round().astype(int)
     decided, kept = lists.of_kept, run.sketch.kept
@@ -75,7 +74,6 @@ def _own_and_inherited(run: FinishedRun) -> tuple[int, int]:
 
 def _count_labels(run: FinishedRun) -> np.ndarray:
     """By class. A row has one label, and the name of a cluster is one."""
-    assert run.decider
     labels, inherited, classes = run.labels, run.labels.inherited, run.decider.classes
     elsewhere = inherited.classes[(inherited.rows >= 0) & (inherited.data != run.summary.data_digest)]
     named = {id(act): labels.names[place] for place, act in labels.named_by.items()}
@@ -92,7 +90,6 @@ def _count_labels(run: FinishedRun) -> np.ndarray:
 def _validated(
     run: FinishedRun, of_kept: Decisions
 ) -> tuple[HeldOut | None, Audit | None, list[SuspectLabel]]:
-    assert run.decider
     points, origins, sketch = run.training.points, run.training.origins, run.sketch
     tested = ~points.is_name
     if len(np.unique(points.classes)) < 2 or tested.sum() < cross_validation.FOLDS:
@@ -177,15 +174,13 @@ def classed_clusters(run: FinishedRun, classified: ClassifiedRows | None) -> lis
         )
         for line in run.summary.clusters
     ]
-    if classified is None or run.decider is None:
+    if classified is None:
         return lines
     k, classes = len(run.sketch.labels_by_cluster), run.decider.classes
     table = classified.table(classified.clusters, k, len(classes))
     sizes = np.maximum(table.sum(axis=1), 1e-9)
-    commonest, purity = (
-        names_of(np.where(table.any(axis=1), table.argmax(axis=1), -1), classes),
-        table.max(axis=1) / sizes,
-    )
+    commonest = names_of(np.where(table.any(axis=1), table.argmax(axis=1), -1), classes)
+    purity = table.max(axis=1) / sizes
     # An unknown row's seriousness is only the base rate, which says nothing about its cluster.
     known = classified.stands_for * (classified.decisions.classes >= 0)
     totals = np.bincount(classified.clusters, known, k)

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar, get_type_hints
 
@@ -14,10 +15,11 @@ from bigclust.errors import InputError
 from bigclust.runs.folder.manifest import lost
 
 FORMAT_VERSION = 1
+_ENTRY = "record"
 T = TypeVar("T")
 
 
-def to_bytes(record: object) -> bytes:
+def to_bytes(whole: object) -> bytes:
     arrays: dict[str, np.ndarray] = {}
 
     def described(value: Any) -> Any:
@@ -32,8 +34,13 @@ def to_bytes(record: object) -> bytes:
             return {"items": {key: described(item) for key, item in value.items()}}
         return {"value": value}
 
-    text = json.dumps({"format_version": FORMAT_VERSION, **described(record)})
-    np.savez(file := io.BytesIO(), record=np.frombuffer(text.encode(), np.uint8), **arrays)  # type: ignore[arg-type]
+    return pack(described(whole), arrays)
+
+
+def pack(description: Mapping[str, object], arrays: Any, entry: str = _ENTRY) -> bytes:
+    """The arrays by name, and beside them the `entry` of JSON that describes them."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **description})
+    np.savez(file := io.BytesIO(), **({entry: np.frombuffer(text.encode(), np.uint8)} | arrays))
     return file.getvalue()
 
 
@@ -46,16 +53,20 @@ def read_file(location: str) -> bytes:
             raise lost(location) from None
 
 
-def load(kind: type[T], location: str) -> T:
+def unpack(location: str, entry: str = _ENTRY) -> tuple[Any, dict[str, np.ndarray]]:
+    content = read_file(location)
     try:
-        arrays = dict(np.load(io.BytesIO(read_file(location))))
-        record = json.loads(arrays["record"].tobytes())
-    except InputError:
-        raise
+        arrays = dict(np.load(io.BytesIO(content)))
+        description = json.loads(arrays[entry].tobytes())
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise storage.damaged(location) from None
-    if record["format_version"] > FORMAT_VERSION:
+    if description["format_version"] > FORMAT_VERSION:
         raise InputError(f"{public_name(location)} was written by a newer bigclust. Upgrade bigclust.")
+    return description, arrays
+
+
+def load(kind: type[T], location: str) -> T:
+    description, arrays = unpack(location)
 
     def restored(kind: Any, saved: Any) -> Any:
         if "fields" in saved:
@@ -67,4 +78,4 @@ def load(kind: type[T], location: str) -> T:
             return np.array(saved["text"], object)
         return arrays[saved["array"]] if "array" in saved else saved["value"]
 
-    return restored(kind, record)
+    return restored(kind, description)

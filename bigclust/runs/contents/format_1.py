@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.classes.decisions import Decisions, RowLabels
+from bigclust.classes.decisions import Decider, Decisions
 from bigclust.classes.embedding import Embedding
 from bigclust.classes.labels import serious_classes
 from bigclust.classes.similarity import Similarity
@@ -54,10 +54,7 @@ class StoredVotes:
 
 
 @dataclass(frozen=True, eq=False)
-class VoteDecider:
-    classes: list[str]
-    serious: np.ndarray
-    labels: RowLabels
+class VoteDecider(Decider):
     votes: StoredVotes
 
     def decide(self, rows: np.ndarray, located: Located, truth: np.ndarray) -> Decisions:
@@ -74,22 +71,18 @@ class VoteDecider:
 
 
 def load_sketch(run: str) -> tuple[Sketch, Reference]:
-    record = storage.read_record(f"{run}/{_TRIAGE}/triage.json", _VERSION)
-    if record is None:
+    saved = storage.read_record(f"{run}/{_TRIAGE}/triage.json", _VERSION)
+    if saved is None:
         raise InputError(
             f"{public_name(run)} has no {_TRIAGE}. Restore it or, if this is a prediction of an earlier "
             "release, repeat `bigclust predict` with --overwrite."
         )
 
     def read(name: str) -> np.ndarray:
-        return read_whole(f"{run}/{_TRIAGE}/{name}") if name in record["arrays"] else np.zeros(0, int)
+        return read_whole(f"{run}/{_TRIAGE}/{name}") if name in saved["arrays"] else np.zeros(0, int)
 
     values, sizes, sampled = read("kept_values"), read("sizes"), read("sampled")
-    parents, clusters, distances = (
-        read("subclusters_levels")[0],
-        read("kept_clusters"),
-        read("kept_distances"),
-    )
+    parents = read("subclusters_levels")[0]
     # Nothing is projected or rounded, so that new rows fall into the same subclusters as they did.
     fitted = Embedding.fit(values[sampled])
     embedding = Embedding(fitted.origin, fitted.unit, None, "float32")
@@ -101,8 +94,8 @@ def load_sketch(run: str) -> tuple[Sketch, Reference]:
     kept = KeptRows(
         read("kept_rows"),
         coordinates,
-        clusters,
-        distances,
+        read("kept_clusters"),
+        read("kept_distances"),
         read("kept_classes"),
         places,
         regions.novelty(coordinates, places),
@@ -117,7 +110,7 @@ def load_sketch(run: str) -> tuple[Sketch, Reference]:
         Similarity.fit(coordinates[sampled], places[sampled], subclusters),
         sizes,
         kept,
-        {IMAGE_COLUMN: read("files").astype(object)} if "files" in record["arrays"] else {},
+        {IMAGE_COLUMN: read("files").astype(object)} if "files" in saved["arrays"] else {},
         np.zeros(0, np.int64),
         classes,
         np.bincount(read("ballots_classes"), counts, len(classes)).astype(np.int64),

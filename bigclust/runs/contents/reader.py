@@ -149,15 +149,21 @@ class RunContents:
             return entries_at(source, rows)
         places = self.sketch.kept.positions(rows)
         found = np.empty((len(rows), *at_hand.shape[1:]), at_hand.dtype)
-        found[places >= 0], found[places < 0] = (
-            at_hand[places[places >= 0]],
-            entries_at(source, rows[places < 0]),
-        )
+        found[places >= 0] = at_hand[places[places >= 0]]
+        found[places < 0] = entries_at(source, rows[places < 0])
         return found
 
     def ids(self, rows: Selection) -> np.ndarray:
         """As text. Without an id column, the rows' numbers."""
         return (self.entries("id", rows) if self.id_name else self.numbers(rows).astype(str)).astype(object)
+
+    def images(self, rows: Selection) -> np.ndarray:
+        """Each row's reference to its picture, or "". One that came as bytes is relative to the folder."""
+        if not (column := self.image_column):
+            return np.full(len(self.numbers(rows)), "", object)
+        if self.is_first_release:
+            return np.append(self.sketch.context[column], "")[self.sketch.kept.positions(self.numbers(rows))]
+        return self.context_entries(column, rows)
 
     def truth(self, rows: Selection) -> np.ndarray:
         """Positions in `truth_classes`, or -1."""

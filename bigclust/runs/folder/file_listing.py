@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -59,7 +60,7 @@ class Listing:
         """Through links, as the readers go, and past any folder of results that lies among the data."""
         try:
             status = os.stat(path)  # noqa: PTH116 (a Path for each of millions of images costs seconds)
-            entries = list(os.scandir(path)) if os.path.isdir(path) else None  # noqa: PTH112
+            entries = list(os.scandir(path)) if stat.S_ISDIR(status.st_mode) else None
         except OSError:  # Its reader will say what is wrong.
             return
         if entries is None:
@@ -101,9 +102,11 @@ class Listing:
 
     def confirm(self) -> None:
         """Raise if rows that are read in place have changed. An append rewrites only the last chunks."""
+        if not any(_is_read_in_place(name) for name in self.signs):
+            return
+        if (now := Listing.of(self.location).signs) == self.signs:
+            return
         chunks = {name: match for name in self.signs if (match := _as_chunk(name))}
-        read_in_place = [*chunks, *(name for name in self.signs if name.lower().endswith(".npy"))]
-        now = Listing.of(self.location).signs if read_in_place else {}
         last = {m[1]: int(m[2]) for m in sorted(chunks.values(), key=lambda m: int(m[2]))}
 
         def changed(name: str) -> bool:
@@ -113,7 +116,7 @@ class Listing:
             resized = changed(f"{match[1]}/zarr.json") or changed(f"{match[1]}/.zarray")
             return resized and int(match[2]) == last[match[1]]
 
-        for name in filter(changed, read_in_place):
+        for name in filter(_is_read_in_place, filter(changed, self.signs)):
             if not (name in chunks and grew(chunks[name])):
                 raise InputError(
                     f"{public_name(name)} changed during the run, so the results would mix old and new "
@@ -123,3 +126,7 @@ class Listing:
 
 def _as_chunk(name: str) -> re.Match[str] | None:
     return _CHUNKS[0].fullmatch(name) or _CHUNKS[1].fullmatch(name)
+
+
+def _is_read_in_place(name: str) -> bool:
+    return name.lower().endswith(".npy") or _as_chunk(name) is not None

@@ -91,11 +91,11 @@ def _joined(parts: list[Input]) -> Input:
 def _with_origin(given: Input) -> Input:
     """A run as the data stands also for the features that it read in place."""
     for listing in given.listings:
-        has_record = listing.signs and f"{files.at(listing.location)[1]}/{MANIFEST}" in listing.signs
-        if has_record and holds_run(listing.location):
-            record = Manifest.read(listing.location) or Manifest()
-            match record.identity.get("data"):
-                case [str(origin), str()] if FEATURES not in record.entries:
+        has_manifest = listing.signs and f"{files.at(listing.location)[1]}/{MANIFEST}" in listing.signs
+        if has_manifest and holds_run(listing.location):
+            manifest = Manifest.read(listing.location) or Manifest()
+            match manifest.identity.get("data"):
+                case [str(origin), str()] if FEATURES not in manifest.entries:
                     return _joined([given, _of_path(origin)])
     return given
 

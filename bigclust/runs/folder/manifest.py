@@ -1,4 +1,4 @@
-"""`run.json`: which job a folder holds, and what bigclust wrote there.
+"""The manifest, `run.json`: which job a folder holds, and what bigclust wrote there.
 
 By its digests, nothing that a person added or edited is ever removed, and a lost file is noticed.
 """
@@ -13,6 +13,7 @@ from typing import Any
 
 from bigclust.data import files, storage, transaction
 from bigclust.data.locations import output_location, public_name, reaching
+from bigclust.engine.folders import map_files, sync_files
 from bigclust.errors import InputError
 
 FORMAT_VERSION = 1
@@ -47,10 +48,13 @@ class Manifest:
         return self.entries[name] == digest_of(f"{location}/{name}")
 
     def seal(self, location: str) -> None:
-        names = sorted(self.entries.keys() - {CHECKPOINTS, SUMMARY})
-        self.entries.update({name: digest_of(f"{location}/{name}") for name in names})
-        inner = (name + path for name in names for path in files.sizes_under(f"{location}/{name}") if path)
-        self.metadata = sorted(path for path in inner if path.endswith(".json"))
+        """Bring the entries onto the disk, and take their digests."""
+        metadata = []
+        for name in sorted(self.entries.keys() - {CHECKPOINTS, SUMMARY}):
+            parts = map_files("saving files", f"{location}/{name}", _synced)
+            self.entries[name] = hashlib.sha256(b"".join(content for content, _ in parts)).hexdigest()
+            metadata += [name + path for _, paths in parts for path in paths]
+        self.metadata = sorted(metadata)
 
     def require_whole(self, location: str) -> None:
         """Name a lost or truncated JSON file, without which the rest could be misread.
@@ -117,17 +121,25 @@ def lost(location: str) -> InputError:
 
 
 def digest_of(location: str) -> str:
-    """Of a file or folder. A Zarr chunk ends in its own checksum, which stands for it here."""
-    sizes = files.sizes_under(location)
-
-    def content(name: str) -> bytes:
-        return files.read(location + name, max(0, sizes[name] - _CHECKSUM_BYTES) if "/c/" in name else 0)
-
-    return digest(dict(zip(sizes, files.each(content, sizes), strict=True)))
+    """Of a file or folder."""
+    return hashlib.sha256(b"".join(map_files("checking files", location, _to_digest))).hexdigest()
 
 
-def digest(contents: Mapping[str, bytes]) -> str:
-    whole = hashlib.sha256()
-    for name, content in sorted(contents.items()):
-        whole.update(name.encode() + b"\0" + content)
-    return whole.hexdigest()
+def digest(content: bytes) -> str:
+    """That of a file with this content."""
+    return hashlib.sha256(b"\0" + content).hexdigest()
+
+
+def _to_digest(location: str, sizes: dict[str, int]) -> bytes:
+    """These files' names and contents. A Zarr chunk ends in its own checksum, which stands for it."""
+
+    def of_file(name: str) -> bytes:
+        start = max(0, sizes[name] - _CHECKSUM_BYTES) if "/c/" in name else 0
+        return name.encode() + b"\0" + files.read(location + name, start)
+
+    return b"".join(files.each(of_file, sizes))
+
+
+def _synced(location: str, sizes: dict[str, int]) -> tuple[bytes, list[str]]:
+    sync_files(location, sizes)
+    return _to_digest(location, sizes), [path for path in sizes if path.endswith(".json")]

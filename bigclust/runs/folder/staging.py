@@ -1,4 +1,4 @@
-"""The folder of a job that is under way: where it writes, where it stopped, and how it is committed.
+"""Staging a job in its folder: where it writes, where it stopped, and how it is committed.
 
 A job in an empty folder is built in place, and `summary.json` comes last. Otherwise it is built aside, and
 the old run stays whole until the new one is.
@@ -42,15 +42,13 @@ class JobFolder(Folder):
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         super().__init__(location)
-        self._work, self._record = self.location, Manifest()
+        self._work, self._new = self.location, Manifest()
         self._may_replace = self._needs_snapshot = self._workers_are_checked = False
         self._from_earlier: set[str] = set()  # entries that only an earlier attempt has claimed
         self.is_resumed = False
 
     def __truediv__(self, name: str) -> str:
-        is_kept = (
-            self._is_aside and name not in self._record.entries and name not in self._replaceable([name])
-        )
+        is_kept = self._is_aside and name not in self._new.entries and name not in self._replaceable([name])
         return f"{self.location if is_kept else self._work}/{name}"
 
     @property
@@ -61,12 +59,12 @@ class JobFolder(Folder):
     def identity(self) -> Identity:
         """The job's settings, and under "data" what stands for its rows."""
         self._take_snapshot()
-        snapshot = self._record.snapshot
-        return {**self._record.identity, "data": snapshot} if snapshot else self._record.identity
+        snapshot = self._new.snapshot
+        return {**self._new.identity, "data": snapshot} if snapshot else self._new.identity
 
     def is_untouched(self, name: str) -> bool:
         """Whether the job may write this entry without replacing somebody's work."""
-        return name in self._record.entries or (self._is_aside and super().is_untouched(name))
+        return name in self._new.entries or (self._is_aside and super().is_untouched(name))
 
     def require_workers(self) -> None:
         """Name any worker that cannot write here."""
@@ -98,24 +96,24 @@ class JobFolder(Folder):
         if old and is_same and SUMMARY in present and is_known and not overwrite:
             self._drop_checkpoints(old)
             raise AlreadyFinished
-        self._finished = old or Manifest()
+        self._old = old or Manifest()
         if SUMMARY in present:  # The first release kept their name, though it had removed them.
-            self._finished.entries.pop(CHECKPOINTS, None)
+            self._old.entries.pop(CHECKPOINTS, None)
         if not present or (is_same and SUMMARY not in present):
             self._refuse_edits([*outputs, CHECKPOINTS])
         else:
             if overwrite:
                 self._refuse_edits([*outputs, SUMMARY])
             transaction.require_deletes(self.location)
-            self._work = f"{self.location}/{transaction.ASIDE}-{digest({'': storage.to_json(identity)})[:16]}"
+            self._work = f"{self.location}/{transaction.ASIDE}-{digest(storage.to_json(identity))[:16]}"
             old = Manifest.read(self._work)
             if not (old and old.identity == identity):
                 files.remove(self._work)
         if old and old.identity == identity:
             self._resume(old)
         else:
-            snapshot = _snapshot_of(identity, self._finished) if is_known else None
-            self._record = Manifest(identity=identity, snapshot=snapshot)
+            snapshot = _snapshot_of(identity, self._old) if is_known else None
+            self._new = Manifest(identity=identity, snapshot=snapshot)
             self._save()
 
     def _present(self) -> set[str]:
@@ -126,7 +124,7 @@ class JobFolder(Folder):
         """Those that are absent, or the old run's own. People's labels outlast the run."""
         absent = {name for name in names if not files.exists(f"{self.location}/{name}")}
         return absent | {
-            n for n in set(names) - absent - {LABELS} if self._finished.is_untouched(self.location, n)
+            n for n in set(names) - absent - {LABELS} if self._old.is_untouched(self.location, n)
         }
 
     def _refuse_edits(self, names: Sequence[str]) -> None:
@@ -137,16 +135,16 @@ class JobFolder(Folder):
                 "--overwrite will not remove it. Move it away, or choose another folder."
             )
 
-    def _resume(self, record: Manifest) -> None:
+    def _resume(self, manifest: Manifest) -> None:
         """Stores and checkpoints are taken up. Single files come last in a job, and are written again."""
-        self._record, self.is_resumed = record, True
-        for name in list(record.entries):
+        self._new, self.is_resumed = manifest, True
+        for name in list(manifest.entries):
             place = f"{self._work}/{name}"
             if files.is_file(place) or not files.exists(place):
                 if self._is_aside or not (name.endswith(".csv") or name == LABELS):  # People's work stays.
                     files.remove(place)
-                del record.entries[name]
-        self._from_earlier = set(record.entries)
+                del manifest.entries[name]
+        self._from_earlier = set(manifest.entries)
         if self._needs_snapshot:
             files.remove(f"{self._work}/{FEATURES}")
 
@@ -154,39 +152,39 @@ class JobFolder(Folder):
         """Once the data has been read, keep earlier work only if it was done on the same rows."""
         if not self._needs_snapshot:
             return
-        self._needs_snapshot, is_read = False, FEATURES in self._record.entries
+        self._needs_snapshot, is_read = False, FEATURES in self._new.entries
         snapshot = digest_of(self / FEATURES) if is_read else uuid.uuid4().hex
         if self._is_aside and not self._may_replace:
-            if snapshot == self._finished.snapshot:
+            if snapshot == self._old.snapshot:
                 raise AlreadyFinished
             problem = (
                 "differs in: data" if is_read else "may differ in its data, whose source shows no changes"
             )
             raise InputError(f"{self.name} holds a run that {problem}. {_REMEDY}")
-        if snapshot != self._record.snapshot:
-            self._record.snapshot = None
+        if snapshot != self._new.snapshot:
+            self._new.snapshot = None
             self._save()
             for name in self._from_earlier - {FEATURES}:
                 files.remove(self / name)
-            self._record.snapshot = snapshot
+            self._new.snapshot = snapshot
             self._save()
 
     def abandon(self) -> None:
         """Remove the unfinished job, so that a corrected one can start."""
-        if self._record.identity:
-            self._record.identity = {}  # What is partly removed must never be resumed.
+        if self._new.identity:
+            self._new.identity = {}  # What is partly removed must never be resumed.
             self._save()
-            self._discard(self._record)
+            self._discard(self._new)
 
-    def _discard(self, record: Manifest) -> None:
-        for name in [*record.entries, MANIFEST]:
+    def _discard(self, manifest: Manifest) -> None:
+        for name in [*manifest.entries, MANIFEST]:
             files.remove(f"{self._work}/{name}")
         if self._is_aside:
             files.remove(self._work)
 
     def claim(self, name: str) -> str:
         """The location of an entry that is about to be written. It changes when the job is committed."""
-        self._record.entries[name] = None
+        self._new.entries[name] = None
         self._from_earlier.discard(name)
         self._save()
         return self / name
@@ -205,7 +203,7 @@ class JobFolder(Folder):
 
     def journal(self, stage: str) -> AbstractContextManager[None]:
         """Within it, long reads save their partial results, and find those of an earlier attempt."""
-        if CHECKPOINTS not in self._record.entries:
+        if CHECKPOINTS not in self._new.entries:
             self.claim(CHECKPOINTS)
         return checkpoints.kept_in(f"{self._work}/{CHECKPOINTS}/{stage}")
 
@@ -233,39 +231,37 @@ class JobFolder(Folder):
     def finish(self, summary: Result) -> None:
         """Seal the entries, and commit them with the summary, which marks the job as finished."""
         self._take_snapshot()
-        text, entries = storage.to_json(summary), self._record.entries
-        self._record.seal(self._work)
-        self._record.entries = dict(sorted({**entries, SUMMARY: digest({"": text})}.items()))
+        text, entries = storage.to_json(summary), self._new.entries
+        self._new.seal(self._work)
+        self._new.entries = dict(sorted({**entries, SUMMARY: digest(text)}.items()))
         if self._is_aside:  # They stay behind in the hidden folder.
-            self._record.entries.pop(CHECKPOINTS, None)
+            self._new.entries.pop(CHECKPOINTS, None)
         self._save()
         new = sorted(entries.keys() - {CHECKPOINTS, SUMMARY})
         if self._is_aside:
             files.write(f"{self._work}/{SUMMARY}", text)
             self._replace_old_run(new)
         else:
-            for name in new:
-                files.sync_all(self / name)
             files.write(self / SUMMARY, text)
-            self._drop_checkpoints(self._record)
+            self._drop_checkpoints(self._new)
         for name in files.names_in(self.location):
             if name.startswith(transaction.ASIDE) or _LITTER.fullmatch(name):
                 self._tidy(f"{self.location}/{name}")
 
-    def _drop_checkpoints(self, finished: Manifest) -> None:
-        """The record gives up their name too, since a person may use it for a folder of their own."""
-        if CHECKPOINTS in finished.entries:
+    def _drop_checkpoints(self, manifest: Manifest) -> None:
+        """The manifest gives up their name too, since a person may use it for a folder of their own."""
+        if CHECKPOINTS in manifest.entries:
             with suppress(OSError):
                 for name in (CHECKPOINTS, *filter(_LITTER.fullmatch, files.names_in(self.location))):
                     files.remove(f"{self.location}/{name}")
-                del finished.entries[CHECKPOINTS]
-                storage.write_json(f"{self.location}/{MANIFEST}", finished)
+                del manifest.entries[CHECKPOINTS]
+                storage.write_json(f"{self.location}/{MANIFEST}", manifest)
 
     def _replace_old_run(self, new: list[str]) -> None:
         """People may have used and edited the old run all the while."""
         stores = [name for name in new if not files.is_file(f"{self._work}/{name}")]
         self._refuse_edits(stores)
-        own = self._replaceable([*self._finished.entries, *new, SUMMARY])
+        own = self._replaceable([*self._old.entries, *new, SUMMARY])
         gone = [SUMMARY, *sorted(own - {*new, SUMMARY})]
         edited = sorted({*new, SUMMARY} - own - {LABELS})
         self._confirm_lock()
@@ -281,7 +277,7 @@ class JobFolder(Folder):
 
     def _save(self) -> None:
         self._confirm_lock()
-        storage.write_json(f"{self._work}/{MANIFEST}", self._record)
+        storage.write_json(f"{self._work}/{MANIFEST}", self._new)
 
 
 _REMEDY = "Choose another folder, or pass --overwrite."
@@ -292,7 +288,7 @@ def _snapshot_of(identity: Identity, old: Manifest) -> str | None:
     data, content = identity["data"], identity["data content"]
     if old.identity.get("data") == data and old.identity.get("data content", content) == content:
         return old.snapshot
-    return digest({"": storage.to_json([data, content])}) if content else None
+    return digest(storage.to_json([data, content])) if content else None
 
 
 def _refusal(folder: str, old: Manifest | None, new: Identity) -> InputError:

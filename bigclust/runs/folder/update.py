@@ -1,4 +1,4 @@
-"""A run's folder: reading it once it is finished, and changing several of its files as one."""
+"""Locking a finished folder, and changing several of its files as one."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ class Folder:
         self.name = public_name(self.location)
         with reaching(self.location):
             files.at(self.location)
-        self._finished = Manifest()
+        self._old = Manifest()
         self._confirm_lock: locks.Confirm = lambda: None
 
     def __truediv__(self, name: str) -> str:
@@ -38,9 +38,9 @@ class Folder:
 
     def reopen(self, names: Sequence[str]) -> None:
         """Take up the finished job, whose entries `names` are about to be revised."""
-        if not (record := Manifest.read(self.location)):
+        if not (manifest := Manifest.read(self.location)):
             raise InputError(f"{self.name} has no {MANIFEST}. Name the folder that `bigclust run` wrote.")
-        self._finished = record
+        self._old = manifest
         for name in names:
             if name != LABELS and self.has(name) and not self.is_untouched(name):
                 raise InputError(
@@ -50,7 +50,7 @@ class Folder:
 
     def is_untouched(self, name: str) -> bool:
         """Whether the entry is as bigclust wrote it."""
-        return self._finished.is_untouched(self.location, name)
+        return self._old.is_untouched(self.location, name)
 
     def revise(self, summary: Any, contents: Mapping[str, bytes]) -> Any:
         """Replace these files as one, and the summary unless it is None. Returns the summary.
@@ -60,8 +60,8 @@ class Folder:
         contents = dict(contents) if summary is None else {**contents, SUMMARY: storage.to_json(summary)}
         # A table may have been saved by its editor since the caller looked.
         edited = [name for name in contents if name.endswith(".csv") and not self.is_untouched(name)]
-        self._finished.entries.update({name: digest({"": content}) for name, content in contents.items()})
-        contents = {MANIFEST: storage.to_json(self._finished), **contents}
+        self._old.entries.update({name: digest(content) for name, content in contents.items()})
+        contents = {MANIFEST: storage.to_json(self._old), **contents}
         with transaction.building(self.location) as aside:
             for name, content in contents.items():
                 files.write(f"{aside}/{name}", content)

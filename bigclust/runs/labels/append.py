@@ -20,7 +20,7 @@ WAIT = 60.0  # seconds for another writer, which holds the folder for a few at m
 NO_ANSWER = ("?", UNKNOWN)
 
 
-def record(
+def append_acts(
     run: FinishedRun,
     acts: Sequence[Act] | Callable[[FinishedRun], Sequence[Act]],
     source: str,
@@ -44,7 +44,8 @@ def record(
         folder.reopen([])
         if identity_of(run.location) != run.identity:
             raise InputError(f"{folder.name} holds another run by now. Open it again. No label was added.")
-        current = run.with_acts(log.read_acts(folder / LABELS), refit=False)
+        logged = log.read_acts(folder / LABELS, run.acts)
+        current = run if logged is run.acts else run.with_acts(logged, refit=False)
         acts = acts(current) if callable(acts) else acts
         later = run.with_acts([*current.acts, *stamped(current, acts, source, by)], refit=False)
         require_few_classes(later)
@@ -53,7 +54,7 @@ def record(
 
 
 def stamped(run: FinishedRun, acts: Sequence[Act], source: str, by: str | None = None) -> list[Act]:
-    """The acts as they are recorded: checked, spelt as the known classes are, with ids, who and when."""
+    """The acts as they are logged: checked, spelt as the known classes are, with ids, who and when."""
     spellings, time = ClassNames(run.classes), log.now()
 
     def spelt(names: list[str]) -> list[str]:

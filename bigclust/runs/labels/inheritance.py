@@ -10,7 +10,7 @@ from bigclust.classes.arrays import evenly
 from bigclust.classes.labels import TRUTH, Inheritance, LabelledPoints
 from bigclust.classes.subclusters import Regions, Subclusters
 from bigclust.engine.statistic import joined
-from bigclust.retrieval.lookup import TextColumn
+from bigclust.retrieval.lookup import rows_with
 from bigclust.runs.contents.reader import RunContents
 from bigclust.runs.labels.training_set import POINTS_OF_A_NAME, labelled_points, thinned
 
@@ -36,7 +36,7 @@ def handed_on(parent: RunContents, subclusters: Subclusters) -> Inheritance:
     # Groups that came from another folder after the rows were written are no subclusters here.
     known = np.arange(len(theirs.clusters), theirs.first_new)
     late = [labels.renamed.get(name, name) for name in start.group_names[len(known) :]]
-    times, new, places = _times_of_names(parent), _named_new_groups(parent), _places_in(theirs, subclusters)
+    times, new, places = labels.named_at, _named_new_groups(parent), _places_in(theirs, subclusters)
     return Inheritance(
         points=_points_of(parent),
         groups=named_groups(parent),
@@ -56,17 +56,6 @@ def _points_of(run: RunContents) -> LabelledPoints:
     others = np.flatnonzero(~is_own)
     chosen = others[thinned(everything[others], _MOST_HANDED_ON)]
     return everything[np.union1d(np.flatnonzero(is_own), chosen)]
-
-
-def _times_of_names(run: RunContents) -> np.ndarray:
-    """For each subcluster, when it was named, or ""."""
-    start, subclusters = run.inheritance, run.sketch.subclusters
-    times, own = np.full(len(subclusters), "", object), len(subclusters.clusters)
-    times[: len(start.named_at)] = start.named_at
-    times[own : subclusters.first_new] = start.groups_named_at[: subclusters.first_new - own]
-    for place, act in run.labels.named_by.items():
-        times[place] = act.time
-    return times
 
 
 def _places_in(theirs: Subclusters, subclusters: Subclusters) -> np.ndarray:
@@ -104,7 +93,7 @@ def handed_to_part(whole: RunContents, part: RunContents) -> Inheritance:
         Inheritance.none(part.sketch.embedding.width),
         points=recognised(part, points),
         names=names.tolist(),
-        named_at=np.append(_times_of_names(whole), "")[places].tolist(),
+        named_at=np.append(whole.labels.named_at, "")[places].tolist(),
         renamed=whole.labels.renamed,
         serious=whole.serious,
     )
@@ -131,7 +120,7 @@ def _rows_with_ids(run: RunContents, ids: np.ndarray) -> np.ndarray:
     """-1 where no row has the id, or several have."""
     if not run.id_name or not len(ids):
         return ids.astype(np.int64)
-    found = TextColumn(run.store["id"], f"{run.store.location}/id").find(set(ids))
+    found = rows_with(run.store["id"], set(ids))
     single = {id: rows[0] for id, rows in found.items() if len(rows) == 1}
     return np.array([single.get(id, -1) for id in ids], np.int64)
 

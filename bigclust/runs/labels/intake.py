@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from bigclust.classes.decisions import names_of
 from bigclust.classes.labels import Act, undone
-from bigclust.data import files as stored_files
+from bigclust.data import files
 from bigclust.data.locations import output_location, public_name
 from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
@@ -27,7 +27,7 @@ from bigclust.text import counted, listed
 class _Given:
     number: int  # of the row, the cluster or the new group
     line: Line
-    origin: Act  # says where it comes from and, if it was recorded before, who gave it and when
+    origin: Act  # says where it comes from and, if it comes from a log, who gave it and when
 
 
 @dataclass
@@ -42,29 +42,28 @@ class LabelIntake:
 
     def read(self, file: Any) -> None:
         name = public_name(str(file)) if is_path(file) else "a DataFrame"
-        if is_path(file) and name.lower().endswith(".json") and _is_record(file):
-            self._read_record(absolute(file), name)
-        elif is_path(file) and stored_files.exists(f"{absolute(file)}/{SUMMARY}"):
+        if is_path(file) and name.lower().endswith(".json") and _is_log(file):
+            self._read_log(absolute(file), name)
+        elif is_path(file) and files.exists(f"{absolute(file)}/{SUMMARY}"):
             if not self._inherit(absolute(file), name):
                 raise InputError(
                     f"{name} does not descend from the same run. To match by id, name its {LABELS}."
                 )
         else:
-            lines = list(read_lines(file, self.run, self.encoding))
-            if not lines:
-                raise InputError(f"{_opening(name)} holds no label. Fill in its column 'label', and save it.")
-            origin = Act(kind="rows", source=name)
-            found = self._rows(lines, _opening(name))
-            self.given += [_Given(row, line, origin) for row, line in found]
-            if is_path(file) and self.run.id_name and any(line.key for line in lines):
-                self._refuse_reused_ids(absolute(file).rpartition("/")[0], name, [row for row, _ in found])
-            for line in lines:
-                if line.about != "row":
-                    if (number := whole_number_in(line.id)) is None:
-                        raise InputError(
-                            f"{_opening(name)} has the {line.about} {line.id!r}. Give its number."
-                        )
-                    self.given.append(_Given(number, line, origin))
+            self._read_table(file, name)
+
+    def _read_table(self, file: Any, name: str) -> None:
+        title, origin = name if is_path(file) else "The DataFrame", Act(kind="rows", source=name)
+        if not (lines := list(read_lines(file, self.run, self.encoding))):
+            raise InputError(f"{title} holds no label. Fill in its column 'label', and save it.")
+        found = self._rows(lines, title)
+        self.given += [_Given(row, line, origin) for row, line in found]
+        if is_path(file) and self.run.id_name and any(line.key for line in lines):
+            self._refuse_reused_ids(absolute(file).rpartition("/")[0], name, [row for row, _ in found])
+        for line in (line for line in lines if line.about != "row"):
+            if (number := whole_number_in(line.id)) is None:
+                raise InputError(f"{title} has the {line.about} {line.id!r}. Give its number.")
+            self.given.append(_Given(number, line, origin))
 
     def _rows(self, lines: Sequence[Line], name: str, may_lack: bool = False) -> list[tuple[int, Line]]:
         matches = match(self.run, [line for line in lines if line.about == "row"])
@@ -102,7 +101,7 @@ class LabelIntake:
 
     def _related(self, location: str) -> FinishedRun | None:
         """The folder there, if it is another one that descends from the same run."""
-        if output_location(location) == self.run.location or not stored_files.exists(f"{location}/{SUMMARY}"):
+        if output_location(location) == self.run.location or not files.exists(f"{location}/{SUMMARY}"):
             return None
         other = FinishedRun.open(location)
         return other if other.sketch.embedding.is_like(self.run.sketch.embedding) else None
@@ -115,7 +114,7 @@ class LabelIntake:
         self.notes.append(f"The labels of {name} are inherited.")
         return True
 
-    def _read_record(self, location: str, name: str) -> None:
+    def _read_log(self, location: str, name: str) -> None:
         acts, is_related = log.read_acts(location), self._inherit(location.rpartition("/")[0], name)
         void, latest = undone(acts), dict[str, tuple[str, Act]]()
         for position, act in enumerate(acts):
@@ -127,7 +126,7 @@ class LabelIntake:
             raise InputError(f"There are no labels in {name}. Check the path.")
         if is_related and not self.run.id_name:
             return
-        # The first release did not record the clustering, so there the user's word must do.
+        # The first release did not keep the clustering, so there the user's word must do.
         if not self.run.id_name and any(
             act.clustering and not self.run.has_rows_of(act) for _, act in latest.values()
         ):
@@ -226,13 +225,9 @@ class LabelIntake:
         return {key: name for key, name in held.items() if name}
 
 
-def _is_record(file: Any) -> bool:
+def _is_log(file: Any) -> bool:
     """Rather than a table in JSON."""
-    return not stored_files.exists(absolute(file)) or b'"format_version"' in stored_files.read(absolute(file))
-
-
-def _opening(name: str) -> str:
-    return "The DataFrame" if name == "a DataFrame" else name
+    return not files.exists(absolute(file)) or b'"format_version"' in files.read(absolute(file))
 
 
 def _subject(line: Line) -> str:

@@ -17,19 +17,21 @@ from bigclust.errors import InputError
 FORMAT_VERSION = 2
 
 
-def read_acts(location: str) -> list[Act]:
-    """From the file at this location, if there is one."""
+def read_acts(location: str, known: Sequence[Act] = ()) -> Sequence[Act]:
+    """From the file at this location, if there is one. It is not parsed if it holds the `known` acts."""
     with reaching(location):
         try:
             content = files.read(location)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             return []
+    if content == to_bytes(known):
+        return known
     try:
-        record = json.loads(content)
-        if (version := record["format_version"]) == 1:
-            return list(_from_rounds(record.get("rounds", ())))
+        saved = json.loads(content)
+        if (version := saved["format_version"]) == 1:
+            return list(_from_rounds(saved.get("rounds", ())))
         if version == FORMAT_VERSION:
-            return [Act(**act) for act in record.get("acts", ())]
+            return [Act(**act) for act in saved.get("acts", ())]
     except (ValueError, KeyError, TypeError):
         raise storage.damaged(location) from None
     raise InputError(
@@ -50,10 +52,8 @@ def _from_rounds(rounds: Sequence[Any]) -> Iterator[Act]:
 
 def to_bytes(acts: Sequence[Act]) -> bytes:
     """An act a line, which is quick to write and easy to search."""
-    lines = [
-        json.dumps({key: value for key, value in vars(act).items() if value is not None}) for act in acts
-    ]
-    return ('{"format_version": %d, "acts": [\n%s\n]}\n' % (FORMAT_VERSION, ",\n".join(lines))).encode()  # noqa: UP031
+    lines = b",\n".join(act.encoded for act in acts)
+    return b'{"format_version": %d, "acts": [\n%s\n]}\n' % (FORMAT_VERSION, lines)
 
 
 def now() -> str:

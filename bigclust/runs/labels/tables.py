@@ -15,7 +15,7 @@ from bigclust.ingest.readers.batch_reader import BatchReader
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import ReadOptions, column_names
 from bigclust.ingest.sources.discovery import expand
-from bigclust.retrieval.lookup import TextColumn
+from bigclust.retrieval.lookup import rows_with
 from bigclust.runs.classification.review_lists import OWN_COLUMNS, id_title
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.labels.log import key_of, row_of
@@ -133,7 +133,7 @@ def match(run: FinishedRun, lines: Sequence[Line]) -> Matches:
 
 def _match_by_id(run: FinishedRun, lines: Sequence[Line], matches: Matches) -> None:
     spellings = {text for line in lines for text in (line.id, _without_apostrophe(line.id))}
-    places = TextColumn(run.store["id"], f"{run.store.location}/id").find(spellings)
+    places = rows_with(run.store["id"], spellings)
     for line in lines:
         id = line.id if line.id in places else _without_apostrophe(line.id)
         rows = places.get(id, [])

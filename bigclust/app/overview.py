@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.app.lookups import is_of_images, references_of
 from bigclust.app.measurements import Measurement, Measurements
-from bigclust.app.requests import GroupKey, GroupsRequest
+from bigclust.app.pictures import is_of_images
+from bigclust.app.requests import GroupKey
 from bigclust.classes.arrays import evenly
 from bigclust.classes.decisions import names_of
 from bigclust.errors import InputError
+from bigclust.report.kinds import kinds_of
 from bigclust.report.traits import plain_traits
 from bigclust.runs.finished_run import FinishedRun
 
@@ -33,6 +34,7 @@ class Group:
     is_new: bool
     can_split: bool
     traits: list[str]
+    lead: str | None  # the first to its cause, as "goes with line L2"
     name: str | None  # the class that a person gave all of it
     classes: list[Share]  # the commonest first, from a sample
     confidence: float  # the mean over that sample
@@ -41,7 +43,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Groups:
+class Overview:
     groups: list[Group]
     total: int
 
@@ -65,10 +67,12 @@ def title_of(run: FinishedRun, key: GroupKey) -> str:
     return f"Cluster {key.family}" + (f", part {key.part + 1}" if key.parts > 1 else "")
 
 
-def groups_of(run: FinishedRun, request: GroupsRequest, measurements: Measurements) -> Groups:
-    """New groups come first."""
+def overview_of(
+    run: FinishedRun, offset: int, whole: GroupKey | None, measurements: Measurements
+) -> Overview:
+    """A page of all groups, the new ones first; or the parts of a `whole` one."""
     subclusters = run.sketch.subclusters
-    if whole := request.of:
+    if whole:
         is_divisible = len(subclusters_of(run, GroupKey(whole.family))) > 1
         count = len(subclusters.parts(whole.family, min(whole.parts, _MOST_PARTS))) if is_divisible else 1
         keys = [GroupKey(whole.family, whole.parts, part) for part in range(count)]
@@ -76,8 +80,8 @@ def groups_of(run: FinishedRun, request: GroupsRequest, measurements: Measuremen
         present = np.flatnonzero(np.bincount(subclusters.families, run.sketch.sizes))
         is_new = np.isin(present, subclusters.families[subclusters.first_new :])
         keys = [GroupKey(family) for family in np.append(present[is_new], present[~is_new]).tolist()]
-    shown = keys[request.offset : request.offset + _GROUPS_ON_A_PAGE]
-    return Groups([_group(run, key, measurements) for key in shown], len(keys))
+    shown = keys[offset : offset + _GROUPS_ON_A_PAGE]
+    return Overview([_group(run, key, measurements) for key in shown], len(keys))
 
 
 def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group:
@@ -85,9 +89,6 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group
     members = np.flatnonzero(np.isin(kept.subclusters, own))
     members = members[np.argsort(kept.distances[members], kind="stable")]
     typical_to_odd = _by_weight(run, members, _JUDGED_ROWS)
-    with_picture = members[np.array(references_of(run, kept.rows[members]), object) != ""]
-    if len(with_picture) > _STRIP:
-        with_picture = with_picture[evenly(len(with_picture), _STRIP)]
     names, (classes, confidence) = set(run.labels.names[own]), _classes(run, kept.rows[typical_to_odd])
     return Group(
         key=key,
@@ -96,12 +97,22 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group
         is_new=own[0] >= run.sketch.subclusters.first_new,
         can_split=len(own) > 1,
         traits=_traits(run, key, own[0]),
+        lead=_lead(run, key),
         name=(names.pop() or None) if len(names) == 1 else None,
         classes=classes,
         confidence=confidence,
-        pictures=kept.rows[with_picture].tolist(),
+        pictures=_strip(run, members, typical_to_odd),
         measurements=[] if is_of_images(run) else measurements.of_group(typical_to_odd),
     )
+
+
+def _strip(run: FinishedRun, members: np.ndarray, sample: np.ndarray) -> list[int]:
+    """It is empty if only the odder half of the group has pictures, since strays would misname it."""
+    kept = run.sketch.kept
+    shown = members[run.images(kept.rows[members]) != ""]
+    if not len(shown) or kept.distances[shown[0]] > np.median(kept.distances[sample]):
+        return []
+    return kept.rows[shown[evenly(len(shown), _STRIP)]].tolist()
 
 
 def _by_weight(run: FinishedRun, members: np.ndarray, count: int) -> np.ndarray:
@@ -130,3 +141,8 @@ def _traits(run: FinishedRun, key: GroupKey, subcluster: int) -> list[str]:
     found = [each.traits for each in run.summary.profiles if each.cluster == key.family and key.parts == 1]
     found += [each.traits for each in getattr(run.summary, "new_groups", ()) if each.new_group == new_group]
     return [trait.words for traits in found for trait in plain_traits(traits)]
+
+
+def _lead(run: FinishedRun, key: GroupKey) -> str | None:
+    kinds = kinds_of(run.summary) if key.parts == 1 else []
+    return next((kind.causes[0].lead for kind in kinds if kind.cluster == key.family and kind.causes), None)
