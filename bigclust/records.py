@@ -6,12 +6,15 @@ a float is due. A class that needs more has its own `from_json`.
 """
 
 import functools
-import html
 import math
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from pkgutil import resolve_name
 from types import NoneType, UnionType
-from typing import Any, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+
+if TYPE_CHECKING:
+    import pandas
 
 T = TypeVar("T")
 _hints: Any = functools.cache(get_type_hints)
@@ -86,13 +89,27 @@ class Result(dict[str, Any]):
         given: Mapping[str, Any] = {f.name: getattr(part, f.name) for part in parts for f in fields(part)}
         return cls(**{**given, **more})
 
-    def shown_as(self, text: str) -> Self:
-        """The result, which from now on prints as its command does."""
-        vars(self)["_text"] = text
+    def shown_as(self, text: str, folder: object = None) -> Self:
+        """The result, which from now on prints as its command does. `folder` has its pictures."""
+        vars(self).update(_text=text, _folder=folder and str(folder))
         return self
+
+    @property
+    def folder(self) -> str | None:
+        """Where a run or prediction was written."""
+        return vars(self).get("_folder")
+
+    def to_frame(self, key: str | None = None) -> "pandas.DataFrame":
+        """The main table, or that under `key`, such as "causes". `bigclust.export` gives a run's rows.
+
+        The main table has a run's or prediction's clusters, a score's indices, a search's results or a
+        comparison's sets of features.
+        """
+        return resolve_name("bigclust.report.notebook:frame_of")(self, key)
 
     def __repr__(self) -> str:
         return vars(self).get("_text") or super().__repr__()
 
     def _repr_html_(self) -> str:
-        return f'<pre style="white-space: pre; overflow-x: auto">{html.escape(repr(self))}</pre>'
+        # By name, since the report is a higher layer, and only a notebook needs it.
+        return resolve_name("bigclust.report.notebook:html_of")(self)

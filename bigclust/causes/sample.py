@@ -24,7 +24,7 @@ SAMPLE_ROWS = 100_000  # Thousands of rows for each of a dozen kinds, and a sear
 MOST_VALUES = 1 << 18  # Decades of coils. A column with more is an id or free text.
 MOST_COLUMNS = 32  # Keeps a partial result under about 30 MB.
 _OF_THE_DEFECT = ("box_width", "box_height")  # Kept with boxes, but they say what it is, not where.
-_NAMES_THE_KIND = re.compile(r"(.*[_ ])?label|(defect[_ ]?)?(class|kind|type|category)", re.IGNORECASE)
+NAMES_THE_KIND = re.compile(r"(.*[_ ])?label|(defect[_ ]?)?(class|kind|type|category)", re.IGNORECASE)
 _NEVER, _ALWAYS = np.iinfo(np.int64).max, np.iinfo(np.int64).min + 1
 
 
@@ -140,7 +140,7 @@ class SampleContext(Statistic[ContextSample]):
         roles = self.roles
         passed_over = [roles.image, *_OF_THE_DEFECT]
         passed_over += [
-            name for name in self.context if _NAMES_THE_KIND.fullmatch(name) and name not in roles.by
+            name for name in self.context if NAMES_THE_KIND.fullmatch(name) and name not in roles.by
         ]
         names = dict.fromkeys([roles.time, *roles.position, *roles.by, *self.context])
         return [name for name in names if name and name in self.context and name not in passed_over]

@@ -1,9 +1,11 @@
 """A summary in plain sentences: the kinds, what is serious and new, the causes, and how far to trust it."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bigclust.causes.drift import ColumnShift
+from bigclust.causes.sample import NAMES_THE_KIND
 from bigclust.causes.summary import Cause
 from bigclust.causes.words import to_the_minute
 from bigclust.classes.summary import Baselines
@@ -41,6 +43,7 @@ def findings_of(summary: FolderSummary) -> list[Statement]:
         ("causes", _causes),
         ("new", _changes),
         ("trust", _accuracy),
+        ("trust", _unused_labels),
         ("", next_step),
     ]
     return [Statement(section, text) for section, part in parts for text in part(summary)]
@@ -144,7 +147,7 @@ def _new(summary: FolderSummary) -> Iterator[str]:
         for group in summary.new_groups[:3]:
             traits = ", ".join(trait.words for trait in plain_traits(group.traits)[:2])
             name = f" ({group.name})" if group.name else ""
-            rows = f"{counted(group.size, 'similar row')} unlike the run's"
+            rows = counted(group.size, "similar row")
             leads = [cause.lead for cause in summary.new_group_causes if cause.new_group == group.new_group]
             lead = f" It {leads[0]}." if leads else ""
             yield f"New group {group.new_group}{name}: {rows}{f' ({traits})' if traits else ''}.{lead}"
@@ -170,7 +173,7 @@ def _causes(summary: FolderSummary) -> Iterator[str]:
 
 def _changes(summary: FolderSummary) -> Iterator[str]:
     if isinstance(summary, PredictionSummary):
-        yield from _shifts(summary.clusters, summary.columns)
+        yield from _shifts(summary.clusters, summary.columns, summary)
     if not isinstance(summary, RunSummary) or not (moves := summary.moves):
         return
     yield f"The earlier run would put about {percent(moves.reassigned)} of these rows in another cluster."
@@ -190,16 +193,20 @@ def _changes(summary: FolderSummary) -> Iterator[str]:
             f"{changes.changed:,} now have another class: {changes.became_serious:,} became serious, and "
             f"{changes.ceased_to_be_serious:,} ceased to be."
         )
-    yield from _shifts(moves.clusters, moves.columns)
+    yield from _shifts(moves.clusters, moves.columns, summary)
 
 
 def _shifts(
-    clusters: Sequence[ClassedCluster | ClusterMove], columns: Sequence[ColumnShift]
+    clusters: Sequence[ClassedCluster | ClusterMove], columns: Sequence[ColumnShift], summary: FolderSummary
 ) -> Iterator[str]:
     shifted = sorted(
         (c for c in clusters if c.shifted), key=lambda c: -abs((c.share or 0) - (c.share_before or 0))
     )
-    shares = [f"cluster {c.cluster} from {percent(c.share_before)} to {percent(c.share)}" for c in shifted]
+    names = {line.cluster: _cluster(line) for line in summary.clusters}
+    shares = [
+        f"{names.get(c.cluster, f'cluster {c.cluster}')} from {percent(c.share_before)} to {percent(c.share)}"
+        for c in shifted
+    ]
     yield (
         f"Shares that shifted: {and_more(shares, 5)}."
         if shares
@@ -247,7 +254,7 @@ def _accuracy(summary: FolderSummary) -> Iterator[str]:
     elif len(results.classes) > 1:
         too_few = f"values of {results.holdout_by}" if results.holdout_by else "rows"
         yield f"The classes come from {labels}. Too few {too_few} are labelled to measure the accuracy."
-    if results.never_predicted:
+    if results.never_predicted and isinstance(summary, RunSummary):  # One night may well lack a class.
         yield f"These classes are never predicted: {and_more(results.never_predicted, 12)}."
     if results.unknown:
         yield f"The class of {counted(results.unknown, 'row')} is unknown, as none like them has a label."
@@ -255,8 +262,20 @@ def _accuracy(summary: FolderSummary) -> Iterator[str]:
         yield f"These rows' labels look wrong: {and_more([each.id for each in results.suspects], 3)}."
 
 
+def _unused_labels(summary: FolderSummary) -> Iterator[str]:
+    if isinstance(summary, RunSummary) and summary.layout and not summary.classification:
+        for name in filter(NAMES_THE_KIND.fullmatch, summary.layout.kept):
+            if name not in summary.layout.roles.by:
+                yield f"To name the clusters from the column {name}, run with --truth {shlex.quote(name)}."
+                return
+
+
 def next_step(summary: FolderSummary, folder: str = "OUT") -> Iterator[str]:
-    if (review := summary.review) and review.rows:
-        rows = counted(review.rows, "row")
-        by_file = f"fill in the {rows} of {review.file} and pass it to 'bigclust label'"
-        yield f"Next: label defects in a browser with 'bigclust review {folder}', or {by_file}."
+    app = f"'bigclust review {folder}'"
+    if isinstance(summary, PredictionSummary) and any(not group.name for group in summary.new_groups):
+        yield f"Next: name the new groups with {app}."
+    elif isinstance(summary, RunSummary) and all(line.name for line in summary.clusters if line.size):
+        yield f"Next: classify new rows with 'bigclust predict {folder} DATA -o NEW'."
+    elif (review := summary.review) and review.rows:
+        task = "check the classes" if summary.classification else "name the clusters"
+        yield f"Next: {task} with {app}, or in {review.file}."

@@ -34,6 +34,12 @@ class Kind:
         """In a word, how it changed over time, if it clearly did."""
         return next((_COURSES[cause.shape] for cause in self.causes if cause.shape in _COURSES), None)
 
+    @property
+    def is_eventful(self) -> bool:
+        """Whether it changed over time or since the run, or names a roll."""
+        has_period = any(cause.period for cause in self.causes)
+        return bool(self.course or has_period or (self.line and self.line.shifted))
+
     def face(self, pictures: Collection[str]) -> list[Example]:
         """What shows without a click: serious rows if it has a fair share, then typical pictures."""
         serious = self.examples.get("serious", []) if (self.seriousness or 0) >= _SOME_SERIOUS else []

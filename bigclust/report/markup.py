@@ -9,6 +9,8 @@ from markupsafe import Markup, escape
 
 from bigclust.causes.words import amount, to_the_minute
 from bigclust.report.plots import colour
+from bigclust.report.tables import cell
+from bigclust.report.text import unusual
 from bigclust.text import counted, figure, percent
 
 # Hebrew, Arabic and their kin, and the marks that turn the direction of what follows.
@@ -45,6 +47,8 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     made.filters.update(percent=percent, figure=figure, counted=counted, whole="{:,}".format, colour=colour)
-    made.filters.update(prose=prose, typed=typed, minute=to_the_minute, amount=amount)
+    made.filters.update(
+        prose=prose, typed=typed, minute=to_the_minute, amount=amount, cell=cell, unusual=unusual
+    )
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return made

@@ -87,13 +87,32 @@ def by_k(ks: Sequence[int], scores: Sequence[Score], chosen: int) -> Plot:
     figures = np.array([[score.value, score.low, score.high] for score in scores])
     value, low, high = np.where(np.isfinite(figures), figures, np.nan).T
     x = Axis(*around(ks), 52, 235 - _MARGIN, most_ticks=5, least_step=1)
-    y = Axis(*around([value, low, high]), 120, _MARGIN, most_ticks=5)
-    plot = Plot(235, 144, x, y)
-    plot.lines(chosen, [[y.low, y.high]], INK, kind="dotted")
+    plot = _small_plot(x, [value, low, high])
+    plot.lines(chosen, [[plot.y.low, plot.y.high]], INK, kind="dotted")
     plot.lines(np.c_[ks][high > low], np.c_[low, high][high > low], NO_COLOUR, 5, "flat")
     plot.lines(np.c_[ks[:-1], ks[1:]], np.c_[value[:-1], value[1:]], INK)
     plot.dots(ks, value, INK, 5)
     return plot
+
+
+def by_rank(distances: Sequence[float]) -> Plot:
+    ranks = np.arange(1, len(distances) + 1)
+    plot = _small_plot(Axis(*around(ranks), 52, 235 - _MARGIN, most_ticks=5, least_step=1), [0, *distances])
+    plot.dots(ranks, distances, INK, 5)
+    return plot
+
+
+def by_cluster(values: Sequence[float]) -> Plot:
+    """A bar for each cluster, in their order."""
+    places = np.arange(len(values))
+    plot = _small_plot(Axis(-0.6, len(values) - 0.4, 52, 235 - _MARGIN), [0, *values])
+    thickness = round(min(130 / len(values), 24), 1)
+    plot.lines(np.c_[places, places], np.c_[0 * places, values], PALETTE[0], thickness, "flat")
+    return plot
+
+
+def _small_plot(x: Axis, values: Any) -> Plot:
+    return Plot(235, 144, x, Axis(*around(values), 120, _MARGIN, most_ticks=5))
 
 
 def bars(counts: Sequence[int], colour: str) -> Plot:

@@ -1,150 +1,212 @@
-"""Summaries as text for a terminal. That of a run fits one screen, and begins with what was found."""
+"""Results as text for a terminal. Each begins with what was found, and fits one screen."""
 
+import re
 import shlex
-import shutil
-import unicodedata
-from collections.abc import Collection, Sequence
-from itertools import accumulate
-from typing import Any, Protocol
+from collections.abc import Sequence
 
+from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
 from bigclust.preprocessing.scaling import GroupScaling
-from bigclust.report.findings import next_step
-from bigclust.report.kinds import kinds_of
+from bigclust.report import screen, tables
+from bigclust.report.findings import findings_of, next_step
+from bigclust.report.kinds import Kind, classes_of, kinds_of
+from bigclust.report.screen import table
+from bigclust.report.tables import Table
+from bigclust.runs.summaries.retrieval_summary import ComparisonSummary, SearchSummary
 from bigclust.runs.summaries.run_summary import FolderSummary, RunSummary
 from bigclust.runs.summaries.summary import ScoreSummary, StoreSummary
-from bigclust.text import and_more, counted, figure, percent, printable
+from bigclust.text import and_more, counted, printable
 from bigclust.validity.indices import INDICES
-from bigclust.validity.score import Score
 
-_SCREEN_LINES, _SCREEN_WIDTH = 40, 100  # a laptop's terminal
-_MOST_KINDS, _LEAST_KINDS, _MOST_KS = 16, 6, 5  # lines that leave room for the findings
+_MOST_KS, _TRAITS = 5, 3
 _FIRST_INDICES = ("davies_bouldin", "dunn", "c_index", "isolation")
-_MOST_SCORED = 40
-_ENDLESS = 1_000_000  # the width of a file or pipe
+_LEGEND = {"estimate": "± marks an estimate and its 95% interval.", "bounds": "A range is certain bounds."}
+# Notes that nearly every table gets. The report and --json have them; the terminal lists the columns.
+_ROUTINE = re.compile(
+    r"Features \(|Kept, but not a feature \((?!one-hot)|Not clustered, as|.* is taken as the --\w+\.$"
+    r"|These columns (are skewed|have heavy tails)|The strongest patterns in"
+)
 
 
-def _room() -> int:
-    return shutil.get_terminal_size(fallback=(_ENDLESS, 0)).columns
+def of_run(summary: RunSummary, out: object) -> str:
+    size = f"{size_of(summary.rows, summary.n_features, summary.groups)}."
+    return _of_folder(summary, out, _columns(size, summary.layout), _choice(summary))
 
 
-def _width(text: str) -> int:
-    """In a terminal's cells: two for a Chinese character, none for an accent."""
-    return sum(
-        0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text
-    )
+def of_prediction(summary: FolderSummary, out: object) -> str:
+    return _of_folder(summary, out, (), ())
 
 
-def table(head: Sequence[str], lines: Sequence[Sequence[Any]], left: Collection[str] = ()) -> str:
-    """Columns in `left` are set to the left. A table too wide goes on below, with its first column again."""
-    cells = [[_cell(value) for value in line] for line in (head, *lines)]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    parts = [[0]]
-    for at in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[each] + 2 for each in parts[-1]) + widths[at] > _room():
-            parts.append([0])
-        parts[-1].append(at)
+def _of_folder(summary: FolderSummary, out: object, columns: Sequence[str], ending: Sequence[str]) -> str:
+    kinds, notes = kinds_of(summary), unusual(summary.notes)
+    by_interest = sorted(kinds, key=lambda kind: (not kind.is_serious, not kind.is_eventful))
+    named = {kind.name for kind in kinds}
+    has_all_classes = all(kind.name in named for kind in classes_of(summary) if kind.size)
+    found = _findings(summary, ["causes", "classes"] if has_all_classes else ["causes"])
 
-    def padded(text: str, at: int) -> str:
-        gap = " " * (widths[at] - _width(text))
-        return text + gap if head[at] in left else gap + text
+    def lines_with(listed: int) -> list[str]:
+        chosen = {kind.cluster for kind in by_interest[:listed]}
+        shown = [kind for kind in kinds if kind.cluster in chosen]
+        clusters = _with_words(tables.of_kinds(shown), shown)
+        rest = _rest(len(kinds) - listed, "cluster", "clusters")
+        return [*found, "", *clusters, *rest, "", *_next(summary, out), *columns, *notes, *ending]
 
-    return "\n\n".join(
-        "\n".join("  ".join(padded(line[at], at) for at in part).rstrip() for line in cells) for part in parts
-    )
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return figure(value, 4)
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else "-" if value is None else printable(str(value))
-
-
-class _Input(Protocol):
-    @property
-    def rows(self) -> int: ...
-    @property
-    def n_features(self) -> int: ...
-    @property
-    def notes(self) -> Sequence[str]: ...
-
-
-def introduction(summary: _Input, groups: Sequence[GroupScaling] = ()) -> list[str]:
-    size = f"{summary.rows:,} rows by {summary.n_features:,} features"
-    if len(groups) == 1 and groups[0].name in ("scalars", "features"):  # Nobody chose these names.
-        size += f", scale {groups[0].scale}"
-    elif groups:
-        each = [
-            f"{g.name} ({g.columns:,} columns, scale {g.scale}, {g.share:.0%} of the variance)"
-            for g in groups
-        ]
-        size += f": {and_more(each)}"
-    return [printable(line) for line in (f"{size}.", *summary.notes)]
-
-
-def _kinds(summary: FolderSummary, most: int) -> str:
-    """A line for each cluster. The words at its end are cut to the terminal's width."""
-    kinds = kinds_of(summary)
-    shown = kinds[:most]
-    columns: dict[str, list[Any]] = {"cluster": [k.cluster for k in shown], "rows": [k.size for k in shown]}
-    if any(kind.name for kind in shown):
-        columns["class"] = [kind.name for kind in shown]
-    if any(kind.seriousness is not None for kind in shown):
-        columns["serious"] = [percent(kind.seriousness) for kind in shown]
-    words = ["stands out by; leading cause" if summary.causes else "stands out by"]
-    for kind in shown:
-        traits = ", ".join(trait.words for trait in kind.traits[: 1 if kind.causes else 3])
-        words.append("; ".join(filter(None, [traits, *(cause.lead for cause in kind.causes[:1])])))
-    figures = table(list(columns), list(zip(*columns.values(), strict=True)), left=["class"]).split("\n")
-    indent = max(map(_width, figures)) + 2
-    lines = [
-        (line + " " * (indent - _width(line)) + _cut(printable(text), _room() - indent)).rstrip()
-        for line, text in zip(figures, [*words, *[""] * len(figures)], strict=False)
-    ]
-    if rest := len(kinds) - len(shown):
-        lines.append(f"and {counted(rest, 'more cluster')}; the report and --json have them all.")
-    return "\n".join(lines)
-
-
-def _cut(text: str, room: int) -> str:
-    if _width(text) <= room:
-        return text
-    return text[: sum(end < room for end in accumulate(map(_width, text)))] + "…"
-
-
-def _findings(summary: FolderSummary, out: Any) -> list[str]:
-    """The stored ones cannot name the folder, as it may move. Here the next step does."""
-    found = [line for line in summary.findings if not line.startswith("Next: ")]
-    return [printable(line) for line in (*found, *next_step(summary, shlex.quote(public_name(str(out)))))]
-
-
-def _one_screen(
-    summary: FolderSummary, out: Any, groups: Sequence[GroupScaling], ending: Sequence[str]
-) -> str:
-    """If it is too long, the longest notes are cut to a line, and then fewer clusters are listed."""
-    width = min(_room(), _SCREEN_WIDTH)
-    first, *rest = _findings(summary, out) or [""]
-    size, *notes = introduction(summary, groups)
-    report = printable(f"The whole report is {public_name(str(out)).rstrip('/')}/report.html.")
-
-    def joined(most: int) -> str:
-        return "\n".join([first, "", _kinds(summary, most), "", *rest, report, "", size, *notes, *ending])
-
-    def surplus() -> int:
-        lines = joined(_MOST_KINDS).split("\n")
-        return sum(max(1, -(-_width(line) // width)) for line in lines) - _SCREEN_LINES
-
-    if surplus() <= 0:
-        return joined(_MOST_KINDS)
-    report += " It has the notes in full."
+    # The report has the notes in full, so the longest are cut to a line if nothing else makes room.
     for at in sorted(range(len(notes)), key=lambda at: -len(notes[at])):
-        notes[at] = _cut(notes[at], width)
-        if surplus() <= 0:
-            return joined(_MOST_KINDS)
-    listed = min(_MOST_KINDS, sum(line.size > 0 for line in summary.clusters))
-    return joined(max(_LEAST_KINDS, listed - surplus() - 1))  # One more line says how many are left.
+        if screen.height(screen.fitted(lines_with, len(kinds))) <= screen.LINES:
+            break
+        notes[at] = screen.cut(notes[at], screen.room())
+    return screen.fitted(lines_with, len(kinds))
+
+
+def of_labelling(summary: FolderSummary, out: object) -> str:
+    done, kinds = summary.labelling, classes_of(summary)
+    added = f"Added {counted(done.added, 'label')}, and wrote" if done and done.added else "Wrote"
+    found = _findings(summary, ["kinds", "classes", "causes"] if kinds else ["causes"])
+    opening = [f"{added} report.html again.", *map(printable, done.notes if done else ()), *found]
+    if not kinds:
+        return "\n".join([*opening, *_next(summary, out)])
+    head, lines, left = tables.of_classes(summary)
+
+    def lines_with(listed: int) -> list[str]:
+        classes = _with_words(Table(head, lines[:listed], left), kinds[:listed])
+        rest = _rest(len(kinds) - listed, "class", "classes")
+        return [*opening, "", *classes, *rest, "", *_next(summary, out)]
+
+    return screen.fitted(lines_with, len(kinds))
+
+
+def of_scores(summary: ScoreSummary) -> str:
+    size = size_of(summary.rows, summary.n_features, summary.groups)
+    opening = [
+        f"Scored {counted(summary.k, 'cluster')} of {size}.",
+        table(*tables.of_indices(summary.indices)),
+    ]
+    notes = [f"{name}: {score.note}" for name, score in summary.indices.items() if score.note]
+    # Where not all fit, those that are set apart least tell most.
+    weakest = sorted(summary.clusters, key=lambda line: (line.silhouette or 0, line.isolation or 0))
+
+    def lines_with(listed: int) -> list[str]:
+        rest = _rest(len(weakest) - listed, "cluster", "clusters")
+        clusters = table(*tables.of_clusters(weakest[:listed] if rest else summary.clusters))
+        return [*opening, "", clusters, *rest, *unusual([*notes, *summary.notes])]
+
+    return screen.fitted(lines_with, len(weakest))
+
+
+def of_search(summary: SearchSummary) -> str:
+    size, hits = size_of(summary.rows, summary.n_features, summary.groups), tables.of_hits(summary)
+    if not hits.lines:
+        return "\n".join([f"No row is left of {size}.", *unusual(summary.notes)])
+    return "\n".join([f"The nearest {len(hits.lines):,} of {size}.", *unusual(summary.notes), table(*hits)])
+
+
+def of_comparison(summary: ComparisonSummary) -> str:
+    verdict, legend = comparison_in_words(summary)
+    head, lines, _ = tables.of_retrieved_classes(summary)
+    plots = f"Plots: {', '.join(summary.plots)}." if summary.plots else "Pass -o FOLDER for the plots."
+    opening = [printable(verdict), table(*tables.of_feature_sets(summary)), "", "With all the groups:"]
+    ending = [f"{legend} {plots}", *unusual(summary.notes)]
+
+    def lines_with(listed: int) -> list[str]:
+        return [
+            *opening,
+            table(head, lines[:listed]),
+            *_rest(len(lines) - listed, "class", "classes"),
+            *ending,
+        ]
+
+    return screen.fitted(lines_with, len(lines))
+
+
+def comparison_in_words(summary: ComparisonSummary) -> tuple[str, str]:
+    """The verdict, and the legend of the tables."""
+    smallest, results = ", ".join(summary.smallest_sufficient), summary.results
+    return (
+        f"The smallest set (*) that is not significantly less accurate than all: {smallest}.",
+        f"Accuracy is that of the nearest other row, and precision that of the first {results}. "
+        f"Recall is after {tables.ROUND_SHOWN} rounds of {results}. ± is a 95% interval.",
+    )
+
+
+def of_store(summary: StoreSummary) -> str:
+    size = size_of(summary.rows, summary.n_features)
+    return "\n".join(map(printable, [f"Wrote {size} to {summary.store}.", *summary.notes]))
+
+
+def size_of(rows: int, n_features: int, groups: Sequence[GroupScaling] = ()) -> str:
+    size = f"{counted(rows, 'row')} by {counted(n_features, 'feature')}"
+    if len(groups) == 1:
+        return f"{size}, scale {groups[0].scale}"
+    each = [f"{g.name} ({g.columns:,}, scale {g.scale}, {g.share:.0%} of the variance)" for g in groups]
+    return printable(f"{size}: {and_more(each)}") if each else size
+
+
+def unusual(notes: Sequence[str]) -> list[str]:
+    return [printable(note) for note in notes if not _ROUTINE.match(note)]
+
+
+def _columns(size: str, layout: Layout | None) -> list[str]:
+    """Which columns were clustered and which were not, since the defaults decide that."""
+    if not layout or layout.is_of_images:
+        return [size]
+    lines = [_as_many_as_fit("Features: ", layout.columns)]
+    if layout.kept:
+        lines.append(_as_many_as_fit("Other columns: ", layout.kept))
+    return [size, *lines]
+
+
+def _as_many_as_fit(opening: str, names: Sequence[str]) -> str:
+    for most in range(min(len(names), screen.room()), 0, -1):
+        line = printable(f"{opening}{and_more(names, most)}.")
+        if screen.width(line) <= screen.room():
+            break
+    return screen.cut(line, screen.room())
+
+
+def _findings(summary: FolderSummary, but: Sequence[str]) -> list[str]:
+    """`but` names the sections that a table tells."""
+    found = [each.text for each in findings_of(summary) if each.section not in ("", *but)]
+    return [printable(line) for line in (*found, *summary.remarks)]
+
+
+def _next(summary: FolderSummary, out: object) -> list[str]:
+    folder = public_name(str(out))
+    step = [*next_step(summary, shlex.quote(folder)), f"Report: {folder.rstrip('/')}/report.html"]
+    return [printable(" ".join(step))]
+
+
+def _rest(count: int, noun: str, plural: str) -> list[str]:
+    return [f"and {counted(count, f'more {noun}', f'more {plural}')}; --json lists all."] if count else []
+
+
+def _with_words(figures: Table, kinds: Sequence[Kind]) -> list[str]:
+    """The table, and in the room beside it what sets each kind apart and its leading cause."""
+    lines = table(*figures).split("\n")
+    indent = max(map(screen.width, lines)) + 2
+    cells = screen.room() - indent
+    titles = {"stands out by": any(k.traits for k in kinds), "leading cause": any(k.causes for k in kinds)}
+    if any(titles.values()):
+        words = ["; ".join(title for title in titles if titles[title]), *(_words(k, cells) for k in kinds)]
+    else:
+        typical = [", ".join(str(each.id) for each in k.examples.get("typical", [])[:2]) for k in kinds]
+        words = ["such as" if any(typical) else "", *typical]
+    words += [""] * (len(lines) - len(words))
+    return [
+        (line + " " * (indent - screen.width(line)) + screen.cut(printable(text), cells)).rstrip()
+        for line, text in zip(lines, words, strict=True)
+    ]
+
+
+def _words(kind: Kind, cells: int) -> str:
+    """The leading cause, after as many traits as fit."""
+    leads = [cause.lead for cause in kind.causes[:1]]
+    for count in range(_TRAITS, -1 if leads else 0, -1):
+        traits = ", ".join(trait.words for trait in kind.traits[:count])
+        words = "; ".join(filter(None, [traits, *leads]))
+        if screen.width(words) <= cells:
+            break
+    return words
 
 
 def _choice(summary: RunSummary) -> list[str]:
@@ -158,72 +220,8 @@ def _choice(summary: RunSummary) -> list[str]:
         return [", ".join(scores) + "."] if scores else []
     best = (summary.k, *summary.runners_up)
     shown = [line for line in summary.sweep if len(summary.sweep) <= _MOST_KS or line.k in best]
-    lines = [
-        [
-            f"* {line.k}" if line.k == summary.k else line.k,
-            line.inertia,
-            *(line.indices[name] for name in names),
-        ]
-        for line in shown
-    ]
-    verdict = f"* k = {summary.k}: {summary.rule}."
+    sorts = {line.indices[name].kind for line in shown for name in names}
+    verdict = [f"* k = {summary.k}: {summary.rule}.", *(_LEGEND[sort] for sort in _LEGEND if sort in sorts)]
     if len(shown) < len(summary.sweep):
-        verdict += f" The report has all {len(summary.sweep)} values of k."
-    return [
-        "",
-        " ".join([verdict, *_legend([line.indices[name] for line in shown for name in names])]),
-        table(["k", "inertia", *names], lines),
-    ]
-
-
-def _legend(scores: Sequence[Score]) -> list[str]:
-    meanings = {
-        "estimate": "± marks an estimate and its 95% interval.",
-        "bounds": "A range is certain bounds.",
-    }
-    return [text for kind, text in meanings.items() if any(score.kind == kind for score in scores)]
-
-
-def of_run(summary: RunSummary, out: Any) -> str:
-    return _one_screen(summary, out, summary.groups, _choice(summary))
-
-
-def of_prediction(summary: FolderSummary, out: Any) -> str:
-    return _one_screen(summary, out, (), ())
-
-
-def of_labelling(summary: FolderSummary, out: Any) -> str:
-    done = summary.labelling
-    opening = [f"Added {done.added:,} labels, and wrote report.html again.", *done.notes] if done else []
-    return "\n".join([*map(printable, opening), "", *_findings(summary, out), *_classes(summary)])
-
-
-def _classes(summary: FolderSummary) -> list[str]:
-    if not (results := summary.classification):
-        return []
-    scores = {line.class_: line for line in results.held_out.classes} if results.held_out else {}
-    head = ["class", "labels", "predicted", *(["recall", "precision"] if scores else [])]
-    lines = []
-    for line in sorted(results.classes, key=lambda line: (not line.serious, -line.predicted))[:_MOST_KINDS]:
-        score = scores.get(line.class_)
-        shares = [percent(score.recall), percent(score.precision)] if score else [None, None]
-        lines.append([line.class_, line.labels, line.predicted, *shares][: len(head)])
-    rest = len(results.classes) - len(lines)
-    more = [f"and {counted(rest, 'more class', 'more classes')}."] if rest else []
-    return ["", table(head, lines, left=["class"]), *more]
-
-
-def of_scores(summary: ScoreSummary) -> str:
-    head = [name for name, value in vars(summary.clusters[0]).items() if value is not None]
-    clusters = table(
-        head, [[getattr(line, name) for name in head] for line in summary.clusters[:_MOST_SCORED]]
-    )
-    if (rest := len(summary.clusters) - _MOST_SCORED) > 0:
-        clusters += f"\nand {counted(rest, 'more cluster')}; --json lists them all."
-    scores = table(["index", "value", "kind"], [[name, s, s.kind] for name, s in summary.indices.items()])
-    notes = [f"{name}: {score.note}" for name, score in summary.indices.items() if score.note]
-    return "\n".join([*introduction(summary, summary.groups), "", clusters, "", scores, *notes])
-
-
-def of_store(summary: StoreSummary) -> str:
-    return "\n".join([f"Wrote {printable(summary.store)}.", *introduction(summary)])
+        verdict.append(f"The report has all {len(summary.sweep)} values of k.")
+    return [" ".join(verdict), table(*tables.of_sweep(shown, summary.k, names))]

@@ -68,6 +68,7 @@ def test_a_prediction_gets_the_same_page_with_what_is_new(awkward, tmp_path):
     new = card(page, f"new-group-{summary.new_groups[0].new_group}")
     assert "high length" in new and "Goes with tool fifth" in new
     assert repr(summary).startswith("180 rows fall into") and "New group" in repr(summary)
+    assert sum(len(line) // 101 + 1 for line in repr(summary).splitlines()) <= 24
 
 
 def test_a_runs_text_fits_a_screen_and_begins_with_what_was_found(tmp_path, monkeypatch):
@@ -75,15 +76,27 @@ def test_a_runs_text_fits_a_screen_and_begins_with_what_was_found(tmp_path, monk
     values = np.random.default_rng(0).normal(size=(400, 3))
     lines = repr(bigclust.run(values, tmp_path, range(20, 30))).splitlines()
     assert lines[0].startswith("Found ") and lines[2].split()[:2] == ["cluster", "rows"]
-    assert sum(len(line) // 101 + 1 for line in lines) <= 40
+    assert sum(len(line) // 101 + 1 for line in lines) <= 24
 
 
 def test_long_notes_are_cut_before_the_text_leaves_the_screen(awkward, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     notes = ["A short note.", *["裂纹 " * 90] * 6]
     lines = text.of_run(replace(awkward[0], notes=notes), "my run").splitlines()
-    assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 40
+    assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 24
     assert notes[0] in lines and any(line.startswith("裂纹") and line.endswith("…") for line in lines)
+
+
+def test_routine_notes_give_way_to_the_columns_and_unused_labels_are_pointed_out(tmp_path):
+    values, classes = blobs(20)
+    frame = pd.DataFrame({"a": np.exp(values[:, 0] / 4), "b": values[:, 1], "camera": classes % 2})
+    frame = frame.assign(seen=pd.Timestamp("2030-01-01"), operator_label="pit")
+    frame.loc[3, "b"] = np.nan
+    summary = bigclust.run(frame, tmp_path, indices="davies_bouldin")
+    lines = repr(summary).splitlines()
+    assert len(summary.notes) > 3 and "Features: a, b." in lines
+    assert [note for note in summary.notes if "set aside" in note] == text.unusual(summary.notes) != []
+    assert "--truth operator_label." in lines[1]
 
 
 def test_the_text_offers_the_app_and_four_indices(tmp_path):
