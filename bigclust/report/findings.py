@@ -1,6 +1,7 @@
 """A summary in plain sentences: the kinds, what is serious and new, the causes, and how far to trust it."""
 
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -119,16 +120,7 @@ def _serious(summary: FolderSummary) -> Iterator[str]:
         return
     classes = [f"{line.class_} ({line.predicted:,})" for line in results.classes if line.serious]
     about = "" if results.exact else "about "
-    text = f"Serious: {about}{counted(results.serious_rows, 'row')}, of {and_more(classes, 5)}."
-    if worst := [line for line in most_serious(summary) if (line.seriousness or 0) >= 0.5]:
-        text += f" Look first at {and_more([f'cluster {line.cluster}' for line in worst], 3)}."
-    yield text
-
-
-def most_serious(summary: FolderSummary) -> list[ClassedCluster]:
-    """The clusters that have rows: those that are mostly serious first, and then the largest."""
-    lines = [line for line in summary.clusters if line.size]
-    return sorted(lines, key=lambda line: (not (line.seriousness or 0) >= 0.5, -line.size))
+    yield f"Serious: {about}{counted(results.serious_rows, 'row')}, of {and_more(classes, 5)}."
 
 
 def _new(summary: FolderSummary) -> Iterator[str]:
@@ -202,17 +194,20 @@ def _shifts(
     shifted = sorted(
         (c for c in clusters if c.shifted), key=lambda c: -abs((c.share or 0) - (c.share_before or 0))
     )
-    names = {line.cluster: _cluster(line) for line in summary.clusters}
+    names = {line.cluster: name_of(line) for line in summary.clusters}
+    uses = Counter(names.values())
+    names = {cluster: name for cluster, name in names.items() if name and uses[name] == 1}
     shares = [
         f"{names.get(c.cluster, f'cluster {c.cluster}')} from {percent(c.share_before)} to {percent(c.share)}"
         for c in shifted
     ]
-    yield (
-        f"Shares that shifted: {and_more(shares, 5)}."
-        if shares
-        else "No cluster's share has clearly shifted."
-    )
-    changed = [line for line in columns if line.shifted]
+    verdict = "No cluster's share has clearly shifted."
+    if shares:
+        verdict = f"Shares that shifted: {and_more(shares, 5)}."
+    if not (changed := [line for line in columns if line.shifted]):
+        yield f"{verdict} No column has clearly shifted."
+        return
+    yield verdict
     for line in changed[:5]:
         now, then = (
             "{1} (90% from {0} to {2})".format(*map(figure, when)) for when in (line.after, line.before)
@@ -220,11 +215,7 @@ def _shifts(
         yield f"The distribution of {line.column} has shifted: its median is {now}, and was {then}."
     if changed[5:]:
         yield f"These columns have shifted too: {and_more([line.column for line in changed[5:]], 20)}."
-    yield (
-        "If a column's unit or sensor has changed, do not trust these results."
-        if changed
-        else "No column has clearly shifted."
-    )
+    yield "If a column's unit or sensor has changed, do not trust these results."
 
 
 def _accuracy(summary: FolderSummary) -> Iterator[str]:

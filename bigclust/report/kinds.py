@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bigclust.causes.summary import Cause, Trend
 from bigclust.classes.summary import Example, Profile
-from bigclust.report.findings import most_serious, name_of
+from bigclust.report.findings import name_of
 from bigclust.report.traits import PlainTrait, has_words, plain_traits
 from bigclust.runs.summaries.run_summary import ClassedCluster, FolderSummary
 
@@ -77,7 +77,7 @@ def kinds_of(summary: FolderSummary) -> list[Kind]:
     layout = summary.layout
     embedded = [group for group in layout.groups if group.kind == "embedding"] if layout else []
     unnamed = {layout.columns[at] for group in embedded for at in group.columns} if layout else set()
-    return [
+    kinds = [
         Kind(
             anchor=f"cluster-{line.cluster}",
             cluster=line.cluster,
@@ -91,8 +91,14 @@ def kinds_of(summary: FolderSummary) -> list[Kind]:
             trend=trends.get((line.cluster, None)),
             line=line,
         )
-        for line in most_serious(summary)
+        for line in summary.clusters
+        if line.size
     ]
+    return sorted(kinds, key=_serious_then_large)
+
+
+def _serious_then_large(kind: Kind) -> tuple[bool, int]:
+    return not kind.is_serious, -kind.size
 
 
 def classes_of(summary: FolderSummary) -> list[Kind]:
@@ -110,4 +116,4 @@ def classes_of(summary: FolderSummary) -> list[Kind]:
         )
         for at, line in enumerate(summary.classification.classes if summary.classification else [])
     ]
-    return sorted(kinds, key=lambda kind: (not kind.is_serious, -kind.size))
+    return sorted(kinds, key=_serious_then_large)

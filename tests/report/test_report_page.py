@@ -75,15 +75,16 @@ def test_a_runs_text_fits_a_screen_and_begins_with_what_was_found(tmp_path, monk
     monkeypatch.setenv("COLUMNS", "100")
     values = np.random.default_rng(0).normal(size=(400, 3))
     lines = repr(bigclust.run(values, tmp_path, range(20, 30))).splitlines()
-    assert lines[0].startswith("Found ") and lines[2].split()[:2] == ["cluster", "rows"]
+    assert lines[0].startswith("Found ") and lines[lines.index("") + 1].split()[:2] == ["cluster", "rows"]
     assert sum(len(line) // 101 + 1 for line in lines) <= 24
 
 
-def test_long_notes_are_cut_before_the_text_leaves_the_screen(awkward, monkeypatch):
+def test_long_notes_are_cut_to_a_line_each(awkward, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     notes = ["A short note.", *["裂纹 " * 90] * 6]
     lines = text.of_run(replace(awkward[0], notes=notes), "my run").splitlines()
-    assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 24
+    assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 28
+    assert sum(line.startswith("裂纹") for line in lines) == 6  # None is dropped, even to fit.
     assert notes[0] in lines and any(line.startswith("裂纹") and line.endswith("…") for line in lines)
 
 
