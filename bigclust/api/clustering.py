@@ -5,14 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bigclust.api.conclude import OUTPUTS, conclude_run
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, preflight, reads_by_stage
+from bigclust.api.run_contents import OUTPUTS, label_and_report
 from bigclust.classes.options import ClassOptions
 from bigclust.classes.sampling import sampling_rate
 from bigclust.data.model import Model
 from bigclust.data.source import InMemory
-from bigclust.engine.census import Census, SkipLimit
+from bigclust.engine.missingness import Missingness, SkipLimit
 from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli, RowSample
@@ -65,7 +65,7 @@ class ClusteringJob:
         summary = carry_out(
             RunSummary, options.out, options.X, self.settings, outputs, options.overwrite, self._work
         )
-        return summary.shown_as(text.of_run(summary, options.out))
+        return summary.shown_as(text.of_run(summary, options.out), options.out)
 
     def _work(self, folder: JobFolder) -> RunSummary:
         options = self.options
@@ -80,12 +80,12 @@ class ClusteringJob:
         limit = SkipLimit(options.max_skipped, least_rows=min(ks, default=1))
         rows = Rows(dataset.source, scaled.preparation, dataset.columns, limit=limit)
         watcher().entered(Stage.CLUSTERING)
-        fitted, census = folder.checkpointed(
+        fitted, missingness = folder.checkpointed(
             "clustering", partial(self._fitted, rows, ks, scaled.sample), rows
         )
-        rows.census = census
+        rows.missingness = missingness
         models = [model for model in fitted if len(model.centres) in ks] if self.is_cut else fitted
-        rate = sampling_rate(rows, rows.n_rows - census.skipped)
+        rate = sampling_rate(rows, rows.n_rows - missingness.skipped)
         watcher().entered(Stage.SCORING)
         sweep, sample = folder.checkpointed(
             "scoring", partial(self._score, rows, models, indices, rate), rows
@@ -105,12 +105,12 @@ class ClusteringJob:
             Provenance.of_job(options.X, self.settings),
             sweep,
             groups=scaled.groups,
-            rows_skipped=census.skipped,
-            notes=[*dataset.notes, *scaled.notes, *census.notes(dataset.source), *sweep.notes],
+            rows_skipped=missingness.skipped,
+            notes=[*dataset.notes, *scaled.notes, *missingness.notes(dataset.source), *sweep.notes],
             passes=dataset.reads + scaled.reads,
         )
         model = replace(model, inertia=sweep.inertia)
-        return conclude_run(
+        return label_and_report(
             folder, options, dataset, rows, model, sample, summary, self.previous, not self.is_cut
         )
 
@@ -134,7 +134,9 @@ class ClusteringJob:
             )
             return set_context_aside(dataset.with_groups(options.groups))
 
-    def _fitted(self, rows: Rows, ks: list[int], uniform: np.ndarray | None) -> tuple[list[Model], Census]:
+    def _fitted(
+        self, rows: Rows, ks: list[int], uniform: np.ndarray | None
+    ) -> tuple[list[Model], Missingness]:
         fit = self.fit if uniform is None else partial(self.fit, uniform=uniform)
         return fit(rows, ks, self.options.seed), rows.counted()
 

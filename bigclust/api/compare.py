@@ -6,7 +6,7 @@ import numpy as np
 
 from bigclust.api.options import CompareOptions
 from bigclust.data import files
-from bigclust.engine.census import SkipLimit
+from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
@@ -98,10 +98,10 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
         duplicates=_near_duplicates(dataset),
     )
     smallest, figures = comparison.smallest_sufficient(), comparison.figures
-    census = rows.counted()
+    missingness = rows.counted()
     return ComparisonSummary.joining(
         Shape.of(dataset),
-        rows_skipped=census.skipped,
+        rows_skipped=missingness.skipped,
         rows_labelled=int(comparison.sizes.sum()),
         queries=len(comparison.queries),
         pool=len(comparison.pool),
@@ -114,8 +114,8 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
         notes=[
             *dataset.notes,
             *scaled.notes,
-            *census.notes(rows.source),
-            *_notes(comparison, census.skipped),
+            *missingness.notes(rows.source),
+            *_notes(comparison, missingness.skipped),
         ],
         passes=dataset.reads + scaled.reads + rows.reads,
     )

@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from bigclust.api.results import REVISED, conclude
+from bigclust.api.reporting import REVISED, summary_and_files
 from bigclust.classes.labels import Act, serious_classes
 from bigclust.classes.summary import LabelsAdded
 from bigclust.errors import InputError
@@ -77,6 +77,6 @@ def label(
         if intake.run is not before:
             contents[INHERITED] = array_files.to_bytes(later.inheritance)
         labelling = LabelsAdded(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)
-        summary, results = conclude(folder, later, replace(before.summary, labelling=labelling))
+        summary, results = summary_and_files(folder, later, replace(before.summary, labelling=labelling))
         folder.revise(summary, contents | results)
     return summary.shown_as(text.of_labelling(summary, run))

@@ -5,15 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from bigclust.api.conclude import column_names, with_data_digest, with_profiles, write_contents, write_results
 from bigclust.api.options import PredictOptions
-from bigclust.api.results import OUTPUTS
+from bigclust.api.reporting import OUTPUTS
+from bigclust.api.run_contents import (
+    column_names,
+    with_data_digest,
+    with_profiles,
+    write_contents,
+    write_results,
+)
 from bigclust.causes.find import find_causes_of_new_groups
 from bigclust.classes.new_groups import find_new_groups
 from bigclust.classes.sampling import Picks, Sampler, sampling_rate
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data import storage
-from bigclust.engine.census import SkipLimit
+from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
@@ -102,7 +108,7 @@ def _predict(
             parent.sketch.similarity,
             alongside,
         )
-    (outcome, sample), names, census = gathered.alongside, column_names(rows), rows.counted()
+    (outcome, sample), names, missingness = gathered.alongside, column_names(rows), rows.counted()
     clusters = [
         ClassedCluster(
             cluster=cluster,
@@ -117,7 +123,7 @@ def _predict(
     draft = PredictionSummary.joining(
         Shape.of(dataset),
         provenance,
-        rows_skipped=census.skipped,
+        rows_skipped=missingness.skipped,
         k=labelling.n_clusters,
         inertia=outcome.inertia,
         groups=previous.summary.groups,
@@ -125,7 +131,7 @@ def _predict(
         unfamiliar=int(gathered.unfamiliar.sum()),
         holdout_by=previous.summary.holdout_by,
         columns=previous.columns(sample.values, names),
-        notes=[*dataset.notes, *census.notes(rows.source)],
+        notes=[*dataset.notes, *missingness.notes(rows.source)],
         passes=dataset.reads + rows.reads,
     )
     draft = with_data_digest(draft, folder, dataset, options.X, options.part(Reading), 0)

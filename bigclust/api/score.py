@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bigclust.api.options import ScoreOptions
-from bigclust.engine.census import SkipLimit
+from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
@@ -41,15 +41,15 @@ def score(options: ScoreOptions) -> ScoreSummary:
         if options.metric == "cosine":  # In float32, the rounding to unit length would show in exact values.
             preparation = replace(preparation, dtype=np.dtype(float))
         rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
-        scores, census = score_column(rows, indices, study), rows.counted()
+        scores, missingness = score_column(rows, indices, study), rows.counted()
         k = len(scores.columns["size"])
         watcher().scored([{"k": k, "inertia": None, "indices": plain(scores.indices)}])
-    notes = [*dataset.notes, *scaled.notes, *census.notes(dataset.source)]
+    notes = [*dataset.notes, *scaled.notes, *missingness.notes(dataset.source)]
     if options.truth is not None and not set(indices) & set(EXTERNAL):
         notes.append(f"Only {', '.join(EXTERNAL)} use --truth, and --indices has none of them.")
     summary = ScoreSummary.joining(
         Shape.of(dataset),
-        rows_skipped=census.skipped,
+        rows_skipped=missingness.skipped,
         rows_left_out=scores.rows_left_out,
         groups=scaled.groups,
         k=k,

@@ -15,7 +15,7 @@ from bigclust.api.options import Searchable, SearchOptions
 from bigclust.data.preparation import distance_from_squared
 from bigclust.data.source import is_path
 from bigclust.data.zarr_source import ZarrArray
-from bigclust.engine.census import SkipLimit
+from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
 from bigclust.ingest.options import Reading

@@ -126,7 +126,7 @@ class Session:
 
     def _report(self) -> None:
         if not self._is_reported:
-            from bigclust.api.results import refresh  # Its imports would delay the first screen.
+            from bigclust.api.reporting import refresh  # Its imports would delay the first screen.
 
             self.catch_up()  # With no page open, nothing else has looked.
             self._learn()

@@ -11,10 +11,10 @@ from bigclust.data.block import Block, BlockCache
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import InMemory, Lazy, Source, Stored, even_edges
 from bigclust.engine import merge_tree
-from bigclust.engine.census import Census, SkipLimit, TakeCensus
 from bigclust.engine.checkpoints import in_segments
 from bigclust.engine.executor import Executor, Graph, Held, Pool, Threads, current_executor
 from bigclust.engine.memory import cache_room, keeps_blocks
+from bigclust.engine.missingness import CountMissing, Missingness, SkipLimit
 from bigclust.engine.reading import Reader, Unread
 from bigclust.engine.reading import opened as opened
 from bigclust.engine.statistic import Statistic
@@ -45,7 +45,7 @@ class Rows:
         self._may_keep = keep
         self._pieces: dict[int, Any] = {}
         self._limit = limit
-        self.census: Census | None = None
+        self.missingness: Missingness | None = None
         """With a `limit`, the first read counts the skipped rows, and stops the job if they are too many."""
         self.reads = 0.0
         """Values decoded so far, over the size of the matrix."""
@@ -97,23 +97,23 @@ class Rows:
         """Like `reduce`, but the results stay on the workers."""
         if not statistics:
             return []
-        if self._limit is None or self.census is not None:
+        if self._limit is None or self.missingness is not None:
             return self._read(stage, statistics)
-        *held, census = self._read(stage, [*statistics, TakeCensus()])
-        self._accept(*self.executor.fetch([census]))
+        *held, missingness = self._read(stage, [*statistics, CountMissing()])
+        self._accept(*self.executor.fetch([missingness]))
         return held
 
-    def counted(self) -> Census:
-        """The census, from a read of its own if no other has taken it."""
-        if self.census is None:
-            return self._accept(*self.executor.fetch(self._read("counting rows", [TakeCensus()])))
-        return self.census
+    def counted(self) -> Missingness:
+        """The missingness, from a read of its own if no other has taken it."""
+        if self.missingness is None:
+            return self._accept(*self.executor.fetch(self._read("counting rows", [CountMissing()])))
+        return self.missingness
 
-    def _accept(self, census: Census) -> Census:
+    def _accept(self, missingness: Missingness) -> Missingness:
         if self._limit:
-            self._limit.check(census, self.source)
-        self.census = census
-        return census
+            self._limit.check(missingness, self.source)
+        self.missingness = missingness
+        return missingness
 
     def _read(self, stage: str, statistics: Sequence[Statistic[Any]]) -> list[Held]:
         graph = self._passes.graph(stage)

@@ -19,7 +19,7 @@ from bigclust.data.missing_codes import INTEGER_LIMITS, POWERS_OF_TEN, are_conve
 from bigclust.data.preparation import working_dtype
 from bigclust.data.source import InMemory, Lazy, Source, Stored, in_memory
 from bigclust.engine import worker_checks
-from bigclust.engine.census import name_columns
+from bigclust.engine.missingness import name_columns
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
 from bigclust.engine.statistic import Statistic

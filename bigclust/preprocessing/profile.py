@@ -8,7 +8,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.preparation import Preparation
-from bigclust.engine.census import Census, TakeCensus
+from bigclust.engine.missingness import CountMissing, Missingness
 from bigclust.engine.sampling import bernoulli
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.errors import InputError
@@ -67,7 +67,7 @@ class ProfileColumns(Statistic[PowerSums]):
 class Survey:
     sums: PowerSums
     sample: np.ndarray
-    census: Census
+    missingness: Missingness
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,12 @@ class SurveyColumns(Statistic[Survey | None]):
                 raise
             return None
         sample = block.values[bernoulli(block, self.rate, self.seed, "quartiles")]
-        return Survey(ProfileColumns().measure(block), sample, TakeCensus().measure(block))
+        return Survey(ProfileColumns().measure(block), sample, CountMissing().measure(block))
 
     def merge(self, parts: Sequence[Survey | None]) -> Survey | None:
         if len(done := [part for part in parts if part]) < len(parts):
             return None
         sums = ProfileColumns().merge([part.sums for part in done])
-        return Survey(sums, joined([part.sample for part in done]), added([part.census for part in done]))
+        return Survey(
+            sums, joined([part.sample for part in done]), added([part.missingness for part in done])
+        )

@@ -10,7 +10,7 @@ from bigclust.data.feature_store import FeatureGroup
 from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.data.scaling import Scaling, Tails
 from bigclust.data.source import Source
-from bigclust.engine.census import SkipLimit, name_columns
+from bigclust.engine.missingness import SkipLimit, name_columns
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.ingest.dataset import Dataset
@@ -105,7 +105,7 @@ def decide_scaling(
     if not (wanted := survey_for(dataset, options, seed, tame_matrices, whiten)):
         return Scaled(preparation, [GroupScaling(groups[0].name, len(groups[0].columns), "none", 1.0)], [])
     survey, reads = _surveyed(dataset, *wanted)
-    SkipLimit(options.max_skipped).check(survey.census, source)
+    SkipLimit(options.max_skipped).check(survey.missingness, source)
     profile, sample, size = survey.sums, survey.sample, round(wanted[0].rate * source.n_rows)
 
     if (tiny := (profile.variances < _LEAST_VARIANCE) & (profile.powers[1] != 0)).any():

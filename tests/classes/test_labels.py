@@ -13,7 +13,7 @@ from oracles import blobs
 from PIL import Image
 
 import bigclust
-from bigclust.api.results import refresh
+from bigclust.api.reporting import refresh
 from bigclust.classes.labels import Act
 from bigclust.images.views import thumbnail
 from bigclust.runs.classification.review_lists import ReviewLists

@@ -44,20 +44,20 @@ class RunContents:
 
     @property
     def id_name(self) -> str | None:
-        return self.store.record.id
+        return self.store.metadata.id
 
     @property
     def is_first_release(self) -> bool:
-        return self.store.record.format_version == 1
+        return self.store.metadata.format_version == 1
 
     @cached_property
     def context(self) -> dict[str, Stored]:
-        return {name: self.store.context(name) for name in self.store.record.context}
+        return {name: self.store.context(name) for name in self.store.metadata.context}
 
     @property
     def zones(self) -> dict[str, str]:
         """Of the context's times that came with one. Their values are in UTC."""
-        return {name: column.zone for name, column in self.store.record.context.items() if column.zone}
+        return {name: column.zone for name, column in self.store.metadata.context.items() if column.zone}
 
     @property
     def image_column(self) -> str | None:

@@ -28,7 +28,7 @@ from bigclust.runs.folder.manifest import ROWS
 from bigclust.runs.folder.staging import JobFolder
 
 FORMAT_VERSION = 2
-_RECORD = "bigclust_rows"
+_ATTRIBUTE = "bigclust_rows"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class ContextColumn:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RowsRecord:
+class RowsMetadata:
     """The group's attribute. Version 1 had only `id`."""
 
     format_version: int = FORMAT_VERSION
@@ -49,7 +49,7 @@ class RowsRecord:
     context: dict[str, ContextColumn] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "RowsRecord":
+    def of(cls, dataset: Dataset) -> "RowsMetadata":
         context = {
             name: ContextColumn(
                 array=f"context_{position}",
@@ -70,7 +70,7 @@ def kept_context(dataset: Dataset) -> dict[str, Stored]:
 
 @contextmanager
 def writing_rows(folder: JobFolder, dataset: Dataset) -> Iterator[zarr.Group]:
-    attributes = {_RECORD: plain(RowsRecord.of(dataset))}
+    attributes = {_ATTRIBUTE: plain(RowsMetadata.of(dataset))}
     with folder.writing(ROWS) as location:
         yield zarr.open_group(location, mode="a", zarr_format=3, attributes=attributes)
 
@@ -101,7 +101,9 @@ def _clusters(labelling: Clustering, metric: str, ids: Stored | None, block: Blo
 
 def write_context(group: zarr.Group, dataset: Dataset) -> WriteRows:
     """The statistic that copies the context."""
-    sources = {own.array: kept_context(dataset)[name] for name, own in RowsRecord.of(dataset).context.items()}
+    sources = {
+        own.array: kept_context(dataset)[name] for name, own in RowsMetadata.of(dataset).context.items()
+    }
     stored_as: Mapping[str, object] = {"M": np.int64, "O": str, "U": str, "T": str}
     columns = {name: stored_as.get(source.dtype.kind, source.dtype) for name, source in sources.items()}
     return WriteRows(group, dataset.source.n_rows, columns, partial(_context, sources))
@@ -143,10 +145,10 @@ class RowsStore:
         self.location = f"{run}/{ROWS}"
         try:
             group: Any = zarr.open_group(self.location, mode="r", zarr_format=3, use_consolidated=False)
-            self.record = parse(RowsRecord, group.attrs[_RECORD])
+            self.metadata = parse(RowsMetadata, group.attrs[_ATTRIBUTE])
         except (OSError, ValueError, KeyError):
             raise storage.damaged(f"{self.location}/zarr.json") from None
-        if self.record.format_version > FORMAT_VERSION:
+        if self.metadata.format_version > FORMAT_VERSION:
             raise InputError(
                 f"{public_name(self.location)} was written by a newer bigclust. Upgrade bigclust."
             )
@@ -161,6 +163,6 @@ class RowsStore:
         return files.exists(f"{self.location}/{name}")
 
     def context(self, name: str) -> Stored:
-        column = self.record.context[name]
+        column = self.metadata.context[name]
         array = self[column.array]
         return _Times(array.shape, np.dtype(column.dtype), None, array) if column.dtype else array

@@ -28,7 +28,7 @@ def append_acts(
 ) -> FinishedRun:
     """Add the acts, all or none, after any that others have added since the folder was opened.
 
-    Nothing is fitted and no report is written: `bigclust.api.results.refresh` does that.
+    Nothing is fitted and no report is written: `bigclust.api.reporting.refresh` does that.
 
     Parameters
     ----------

@@ -66,7 +66,7 @@ def refresh(folder_or_run: str | os.PathLike[str] | FinishedRun) -> FinishedRun:
     run, location = run.with_acts(run.acts) if run.lagging else run, run.location
     folder = Folder(location)
     folder.reopen(REVISED)
-    summary, contents = conclude(folder, run, replace(run.summary, labelling=None))
+    summary, contents = summary_and_files(folder, run, replace(run.summary, labelling=None))
     with folder.locked(WAIT):
         folder.reopen(REVISED)
         if identity_of(run.location) != run.identity:
@@ -76,7 +76,7 @@ def refresh(folder_or_run: str | os.PathLike[str] | FinishedRun) -> FinishedRun:
     return FinishedRun.open(location)
 
 
-def conclude(folder: Folder, run: FinishedRun, draft: S) -> tuple[S, dict[str, bytes]]:
+def summary_and_files(folder: Folder, run: FinishedRun, draft: S) -> tuple[S, dict[str, bytes]]:
     """The summary under the run's labels, and the files that go with it."""
     lists, contents = ReviewLists(run), {}
     context = None

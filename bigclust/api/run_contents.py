@@ -1,4 +1,4 @@
-"""The second half of a run or a prediction: the last read, and all that follows from the labels."""
+"""The second half of a run or a prediction: write the rows, the model and the rest of the contents."""
 
 import hashlib
 import json
@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from bigclust.api.options import RunOptions
-from bigclust.api.results import OUTPUTS as OUTPUTS
-from bigclust.api.results import conclude
+from bigclust.api.reporting import OUTPUTS as OUTPUTS
+from bigclust.api.reporting import summary_and_files
 from bigclust.causes.find import find_causes
 from bigclust.classes.embedding import Embedding
 from bigclust.classes.labels import Inheritance, check_serious, serious_classes
@@ -67,7 +67,7 @@ def keeping_holdout_column(options: RunOptions) -> RunOptions:
     return replace(options, by=(*by, options.holdout_by))
 
 
-def conclude_run(
+def label_and_report(
     folder: JobFolder,
     options: RunOptions,
     dataset: Dataset,
@@ -239,7 +239,7 @@ def with_profiles(run: FinishedRun, draft: S, gathered: LastRead, names: Sequenc
 
 
 def write_results(folder: JobFolder, run: FinishedRun, draft: S) -> S:
-    summary, contents = conclude(folder, run, draft)
+    summary, contents = summary_and_files(folder, run, draft)
     for name, content in contents.items():
         files.write(folder.claim(name), content)
     return summary

@@ -24,7 +24,7 @@ def name_columns(
 
 
 @dataclass
-class Census:
+class Missingness:
     skipped: int
     faults: np.ndarray  # missing values, by column
 
@@ -43,10 +43,10 @@ class Census:
         return [f"The column's mean stands in for {self.cause(source)}."] if self.faults.any() else []
 
 
-class TakeCensus(Statistic[Census]):
-    def measure(self, block: Block) -> Census:
+class CountMissing(Statistic[Missingness]):
+    def measure(self, block: Block) -> Missingness:
         faults = np.zeros(block.values.shape[1], np.int64) if block.faults is None else block.faults
-        return Census(block.stop - block.start - len(block), faults)
+        return Missingness(block.stop - block.start - len(block), faults)
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,16 @@ class SkipLimit:
     share: float
     least_rows: int = 1  # that must be left
 
-    def check(self, census: Census, source: Source) -> None:
-        usable = source.n_rows - census.skipped
-        if census.skipped > self.share * source.n_rows or not usable:
+    def check(self, found: Missingness, source: Source) -> None:
+        usable = source.n_rows - found.skipped
+        if found.skipped > self.share * source.n_rows or not usable:
             remedy = (
                 "--drop on those columns, --missing mean, or"
-                if census.faults.any()
+                if found.faults.any()
                 else "--metric euclidean or"
             )
             raise InputError(
-                f"{census.skipped:,} of {source.n_rows:,} rows would be skipped for {census.cause(source)}, "
+                f"{found.skipped:,} of {source.n_rows:,} rows would be skipped for {found.cause(source)}, "
                 f"and the limit is {100 * self.share:g}%. Use {remedy} a higher --max-skipped. If a value "
                 "like -9999 or 65535 there is a measurement, pass --keep-sentinels."
             )
