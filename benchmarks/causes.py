@@ -42,10 +42,10 @@ PLANTED = {
     "scale: days 10-12": lambda c: (
         c.shape == "burst" and is_near(c.start, "2026-11-11") and is_near(c.end, "2026-11-14")
     ),
-    "inclusion: 6% of the coils": lambda c: c.shape == "lots" and 55 < len(c.values_) < 110,
+    "inclusion: 6% of the coils": lambda c: c.shape == "batches" and 55 < len(c.values_) < 110,
     "edge_crack: the edges": lambda c: (c.column, c.shape) == ("pos_cd_mm", "edges"),
     "edge_crack: line L3": lambda c: c.values_ == ["L3"],
-    "roll_mark: 14 coils": lambda c: c.shape == "lots" and len(c.values_) == 14,
+    "roll_mark: 14 coils": lambda c: c.shape == "batches" and len(c.values_) == 14,
     "roll_mark: every 2.513 m": lambda c: c.kind == "period" and abs(c.period / 2.513 - 1) < 0.005,
     "zinc_splash: from day 22": lambda c: c.shape == "new" and is_near(c.start, "2026-11-23"),
     "zinc_splash: line L3": lambda c: c.values_ == ["L3"],

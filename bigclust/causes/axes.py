@@ -18,8 +18,8 @@ _LEAST_CYCLES = 3  # With fewer, a cycle cannot be told from a burst.
 _END = 0.02  # A range within this share of an end reaches it.
 _LANE = 0.15  # of the width; a wider range is called a band
 _NEW = 0.98  # of a kind's rows after a step. The rest may be strays from other kinds.
-_LEAST_LOT_ROWS = 20  # to tell a lot's width within about a tenth
-_WIDTHS_DIFFER = 1.15  # between the quartiles of the lots' widths
+_LEAST_BATCH_ROWS = 20  # to tell a batch's width within about a tenth
+_WIDTHS_DIFFER = 1.15  # between the quartiles of the batches' widths
 
 
 def moment(seconds: float) -> str:
@@ -95,10 +95,10 @@ class Weekday(ScanAxis):
 
 @dataclass(frozen=True, eq=False)
 class Position(ScanAxis):
-    """A range that wraps around is both edges. With `shares`, the bins are of each lot's own width."""
+    """A range that wraps around is both edges. With `shares`, the bins are of each batch's own width."""
 
     shares: np.ndarray | None = None
-    lots: str = ""
+    batches: str = ""
 
     def admits(self, chosen: np.ndarray) -> bool:
         return not (chosen[0] and chosen[-1]) or self._width(~chosen) >= 0.5
@@ -123,14 +123,14 @@ class Position(ScanAxis):
             lead = f"lies at both ends of {name}, up to {amount(stop, name)} and from {amount(start, name)}"
             if self.shares is not None:
                 margin = percent(max(stop, 1 - start))
-                lead = f"lies at both edges, in the outer {margin} of each {self.lots}'s {name}"
+                lead = f"lies at both edges, in the outer {margin} of each {self.batches}'s {name}"
         else:
             shape = "edge" if chosen[0] or chosen[-1] else "lane"
             place = "in a lane" if self._width(chosen) < _LANE else "in a band"
             place = "at one edge" if shape == "edge" else place
             lead = f"lies {place}, at {figure(start)} to {amount(stop, name)} of {name}"
             if self.shares is not None:
-                lead = f"lies {place}, at {percent(start)} to {percent(stop)} of each {self.lots}'s {name}"
+                lead = f"lies {place}, at {percent(start)} to {percent(stop)} of each {self.batches}'s {name}"
         low, high = float(self.values[rows].min()), float(self.values[rows].max())
         return Pattern(kind="position", column=name, shape=shape, lead=lead, low=low, high=high)
 
@@ -188,11 +188,11 @@ def axes_of(context: Context) -> Iterator[ScanAxis]:
             continue
         yield Position((name,), values, *quantile_bins(values))
         if (
-            context.lots
+            context.batches
             and not context.is_part
-            and (shares := shares_of_lots(values, context.lots.codes)) is not None
+            and (shares := shares_of_batches(values, context.batches.codes)) is not None
         ):
-            yield Position((name,), values, *quantile_bins(shares), shares, context.lots.column)
+            yield Position((name,), values, *quantile_bins(shares), shares, context.batches.column)
     if context.is_part:
         x, y = (context.positions[name] for name in context.plane)
         radii = np.hypot(*(side - np.nanquantile(side, [0.001, 0.999]).mean() for side in (x, y)))
@@ -200,14 +200,14 @@ def axes_of(context: Context) -> Iterator[ScanAxis]:
             yield Radius(context.plane, radii, *quantile_bins(radii))
 
 
-def shares_of_lots(values: np.ndarray, lots: np.ndarray) -> np.ndarray | None:
-    """Positions from 0 to 1 in each lot's own range, if that differs between lots as strips' widths do."""
-    counts = np.bincount(lots)
+def shares_of_batches(values: np.ndarray, batches: np.ndarray) -> np.ndarray | None:
+    """Positions from 0 to 1 in each batch's own range, if that differs as strips' widths do."""
+    counts = np.bincount(batches)
     low, high = np.full(len(counts), np.nan), np.full(len(counts), np.nan)
-    np.fmin.at(low, lots, values)
-    np.fmax.at(high, lots, values)
-    is_told = (counts >= _LEAST_LOT_ROWS) & (high > low)
-    if is_told[lots].mean() < 0.8:
+    np.fmin.at(low, batches, values)
+    np.fmax.at(high, batches, values)
+    is_told = (counts >= _LEAST_BATCH_ROWS) & (high > low)
+    if is_told[batches].mean() < 0.8:
         return None
     narrow, wide = np.quantile((high - low)[is_told], [0.25, 0.75])
     if wide < _WIDTHS_DIFFER * narrow:
@@ -215,4 +215,4 @@ def shares_of_lots(values: np.ndarray, lots: np.ndarray) -> np.ndarray | None:
     # n rows leave about 1/(n+1) of the range free at each end, so a common start is taken where there is one.
     if np.median(low[is_told] - np.nanmin(low)) < 0.1 * narrow:
         low[:] = np.nanmin(low)
-    return (values - low[lots]) / np.where(is_told, high - low, np.nan)[lots]
+    return (values - low[batches]) / np.where(is_told, high - low, np.nan)[batches]

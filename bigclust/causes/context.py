@@ -1,4 +1,4 @@
-"""What each context column is: a few values, lots such as coils, a time or a position."""
+"""What each context column is: a few values, batches such as coils, a time or a position."""
 
 import re
 from dataclasses import dataclass, replace
@@ -10,16 +10,15 @@ from bigclust.causes.sample import Column, ContextSample
 from bigclust.causes.words import name_and_unit
 from bigclust.engine.crosstab import CrossTable
 
-FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are lots, whose defects come together.
-_LEAST_LOT = 3  # rows on average; below that a column numbers the rows
-_LEAST_SPREAD = (
-    3  # values a cluster. With fewer, a column names the kinds, or is mostly blank: it has no lots.
-)
-_TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without lots, defects close in time are taken to come together.
-_LEAST_LOTS, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
-_NAMES_LOTS = re.compile(r"(coil|lot|batch|wafer|reel|heat|slab)[_ ]?(id|no|nr|number)?", re.IGNORECASE)
+FEW_VALUES = 12  # Lines, cameras and shifts. With more, the values are batches, whose defects come together.
+_LEAST_BATCH = 3  # rows on average; below that a column numbers the rows
+_LEAST_SPREAD = 3  # values a cluster. With fewer, a column names the kinds, or is mostly blank.
+_TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without batches, defects close in time are taken to come together.
+LEAST_BATCHES, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
+_NAMES_BATCHES = re.compile(r"(coil|lot|batch|wafer|reel|heat|slab)[_ ]?(id|no|nr|number)?", re.IGNORECASE)
+_NAMES_EQUIPMENT = re.compile(r"(line|camera|shift|machine|tool)[_ =\d]", re.IGNORECASE)
 _SERIAL = 10  # Serial numbers are large beside their range, as 4100000 to 4101343 are.
-_RUN = 0.1  # A lot's rows are close in time or in the file: their spread is under this much of the whole.
+_RUN = 0.1  # A batch's rows are close in time or in the file: their spread is under this much of the whole.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,7 @@ class Categories:
     codes: np.ndarray
     names: list[str]
     table: CrossTable  # exact rows by value and cluster
-    are_lots: bool
+    are_batches: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +53,18 @@ class Context:
         if sample.time in sample.columns.keys() - clocks and not sample.columns[sample.time].is_text:
             times[sample.time] = _finite(sample.columns[sample.time].values)
         orders = [sample.rows, *(np.nan_to_num(time) for time in times.values())]
-        categories, positions = [], {}
+        categories, positions, classes = [], {}, _one_hot_classes(sample)
         for name, column in sample.columns.items():
-            if name in times:
+            if name in times or name in classes:
                 continue
             if name not in sample.position and (found := _categories(name, column, sample, orders)):
                 categories.append(found)
             elif not column.is_text:
                 positions[name] = _finite(column.values)
-        if not any(each.are_lots for each in categories):
-            categories = [replace(each, are_lots=_are_few_lots(each, orders[1:])) for each in categories]
+        if not any(each.are_batches for each in categories):
+            categories = [
+                replace(each, are_batches=_are_few_batches(each, orders[1:])) for each in categories
+            ]
         times, positions = (
             {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
         )
@@ -75,14 +76,14 @@ class Context:
         return cls(sample.weights, categories, times, clocks, positions, quantities, plane)
 
     @cached_property
-    def lots(self) -> Categories | None:
-        """The finest lots: the coils or the wafers."""
-        lots = [each for each in self.categories if each.are_lots]
-        return max(lots, key=lambda each: len(each.names), default=None)
+    def batches(self) -> Categories | None:
+        """The finest batches: the coils or the wafers."""
+        batches = [each for each in self.categories if each.are_batches]
+        return max(batches, key=lambda each: len(each.names), default=None)
 
     def units(self, but: str = "") -> list[np.ndarray]:
         """Each way in which rows may come together, so that they are not independent."""
-        units = [each.codes for each in self.categories if each.are_lots and each.column != but]
+        units = [each.codes for each in self.categories if each.are_batches and each.column != but]
         return units or self.time_blocks
 
     @cached_property
@@ -99,18 +100,33 @@ class Context:
         return bool(max(spans) < 1.1 * min(spans))
 
 
+def _one_hot_classes(sample: ContextSample) -> list[str]:
+    """Three or more neighbouring flags of which each row has one set. They say what a defect is, not why."""
+    found, run, total = [], [], np.zeros(len(sample.rows))
+    for name, column in sample.columns.items():
+        is_flag = not column.is_text and column.counted and np.isin(column.counted.names, (0, 1)).all()
+        if not is_flag or name in sample.by or _NAMES_EQUIPMENT.match(name):
+            run, total = [], 0 * total
+        elif (total + column.values > 1).any():
+            run, total = [name], column.values.astype(float)
+        else:
+            run, total = [*run, name], total + column.values
+        if len(run) >= 3 and total.all():
+            found += run
+    return found
+
+
 def _values_a_cluster(table: CrossTable) -> float:
     """Over how many values the median cluster is spread, by the inverse of Simpson's index."""
     sizes, squares = (np.bincount(table.codes[1], table.counts.astype(float) ** power) for power in (1, 2))
     return float(np.median(sizes[sizes > 0] ** 2 / squares[sizes > 0]))
 
 
-def _are_few_lots(each: Categories, times: list[np.ndarray]) -> bool:
+def _are_few_batches(each: Categories, times: list[np.ndarray]) -> bool:
     """Whether its name says so, or its values come one after another, as one night's coils do."""
-    if len(each.names) < _LEAST_LOTS:
-        return False
-    is_named = _NAMES_LOTS.fullmatch(each.column) is not None
-    return is_named or any(spread_within(time, each.codes) < _IN_TURN for time in times)
+    if _NAMES_BATCHES.fullmatch(each.column):
+        return True
+    return len(each.names) >= LEAST_BATCHES and any(spread_within(t, each.codes) < _IN_TURN for t in times)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:
@@ -131,17 +147,19 @@ def _categories(
     if (counted := column.counted) is None or len(counted.names) < 2:
         return None
     names, is_few = counted.names, len(counted.names) <= FEW_VALUES
-    are_lots = not is_few and _values_a_cluster(counted.table) >= _LEAST_SPREAD
-    if not is_few and sample.sizes.sum() < _LEAST_LOT * len(names):
+    are_batches = not is_few and _values_a_cluster(counted.table) >= _LEAST_SPREAD
+    if not is_few and sample.sizes.sum() < _LEAST_BATCH * len(names):
         return None
     if column.is_text:
-        return Categories(name, column.values, [each or "(blank)" for each in names], counted.table, are_lots)
+        return Categories(
+            name, column.values, [each or "(blank)" for each in names], counted.table, are_batches
+        )
     codes = pd.Index(names).get_indexer(column.values)
     low, high = float(np.nanmin(names)), float(np.nanmax(names))
-    is_serial, is_named = low > _SERIAL * (high - low), name in sample.by or _NAMES_LOTS.fullmatch(name)
+    is_serial, is_named = low > _SERIAL * (high - low), name in sample.by or _NAMES_BATCHES.fullmatch(name)
     if is_few or is_serial or is_named or any(spread_within(o, codes) < _RUN**2 for o in orders):
         texts = [str(int(each)) if np.isfinite(each) else "(blank)" for each in names.tolist()]
-        return Categories(name, codes, texts, counted.table, are_lots)
+        return Categories(name, codes, texts, counted.table, are_batches)
     return None
 
 

@@ -1,7 +1,7 @@
 """How large a pattern's effect on one kind is, and whether chance could give it.
 
 The kind is compared with all other defects, since a table of defects does not say how much was inspected.
-Rows of one lot are not independent, so likelihood ratios are divided by a design effect (Rao and Scott 1981).
+A batch's rows are not independent, so likelihood ratios are divided by a design effect (Rao and Scott 1981).
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from bigclust.causes.clumps import WINDOWS, overdispersion, serial_design_effect
-from bigclust.causes.context import spread_within
+from bigclust.causes.context import LEAST_BATCHES, spread_within
+from bigclust.causes.serial import WINDOWS, overdispersion, serial_design_effect
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
 LEAST_EFFECT = 0.05  # A pattern must account for a twentieth of the kind.
@@ -106,7 +106,7 @@ class Contrast:
         return [max(1, np.square(np.bincount(u, scores)).sum() / np.square(scores).sum()) for u in self.units]
 
     def log_p_in_time(self, blocks: np.ndarray, is_range: bool) -> float:
-        """As `log_p`, where no column tells the lots. `blocks` number the rows' short runs of time."""
+        """As `log_p`, where no column tells the batches. `blocks` number the rows' short runs of time."""
         sides = self.inside.astype(int)
         rates = np.bincount(sides, self.weights * self.own) / np.bincount(sides, self.weights)
         residuals = self.weights * (self.own - rates[sides])
@@ -128,12 +128,14 @@ class Contrast:
         for units, design_effect in zip(self.units, self._design_effects, strict=True):
             chance = special.log_ndtr(-np.sqrt(2 * ratio / design_effect))
             if spread_within(self.inside, units) > 0.5:
-                # Each lot has both sides, so a few lots that agree are evidence: a t test across them.
-                lots = np.bincount(units, self.weights * self.own)
-                freedom = lots.sum() ** 2 / np.square(lots).sum() - 1
+                if units.max() + 1 < LEAST_BATCHES:  # A lane is a finding even on one coil.
+                    continue
+                # Each batch has both sides, so a few that agree are evidence: a t test across them.
+                batches = np.bincount(units, self.weights * self.own)
+                freedom = batches.sum() ** 2 / np.square(batches).sum() - 1
                 z = np.sqrt(2 * ratio / self._scatter(self.own, self.share, units))
                 if freedom >= 1:
-                    # With one place in each lot, a kind has them all inside with a chance of others^lots.
+                    # With one place in each batch, a kind has them all inside with a chance of others^batches.
                     least = max(self.others ** (freedom + 1), 1e-300)
                     chance = np.log(2) + min(chance, np.log(max(special.stdtr(freedom, -z), least)))
             chances.append(chance)

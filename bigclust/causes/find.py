@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from bigclust.causes.axes import Position, ScanAxis, axes_of
+from bigclust.causes.batches import counts_by_batch, outlying_batches, scatter_of_others, strata_of_batches
 from bigclust.causes.context import FEW_VALUES, Context
 from bigclust.causes.effects import LEAST_EFFECT, Contrast, Groups, stands_out
-from bigclust.causes.lots import counts_by_lot, outlying_lots, scatter_of_others, strata_of_lots
 from bigclust.causes.repeats import Track
 from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
 from bigclust.causes.scan import Candidate, scan_ranges, scan_values, scan_zones, values_pattern
@@ -19,10 +19,10 @@ from bigclust.text import listed, percent
 
 # The chance of any lead in a context that means nothing: for the clusters, and again for the classes.
 FALSE_ALARMS = 0.01
-_MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at one by one, as lots.
+_MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at one by one, as batches.
 _MOST_LEADS = 6  # of one kind
-# A range of time over this many effective lots, of this many in all, is no chance clump of a few.
-_BURST_LOTS, _MANY_LOTS = 6, 100
+# A range of time over this many effective batches, of this many in all, is not due to a few of them.
+_BURST_BATCHES, _MANY_BATCHES = 6, 100
 _SAME = 0.8  # Two sets of rows that share this much are one.
 
 
@@ -155,12 +155,14 @@ class _Search:
     def __init__(self, context: Context, clusters: np.ndarray, along: Sequence[str]) -> None:
         self.context, self.clusters = context, clusters
         self.axes: list[ScanAxis] = [axis for axis in axes_of(context) if axis.n_bins > 1]
-        self.lots = [each for each in context.categories if each.are_lots or len(each.names) > FEW_VALUES]
+        self.batches = [
+            each for each in context.categories if each.are_batches or len(each.names) > FEW_VALUES
+        ]
         # Marks repeat along a strip, and on a part in either direction.
         places = [name for name in context.positions if name not in context.quantities]
         tracked = [name for name in places if not along or name in along or context.is_part]
-        self.tracks = [Track(name, context.positions[name], context.lots) for name in tracked]
-        self.families = len(self.axes) + len(context.categories) + len(self.lots) + len(self.tracks) + 1
+        self.tracks = [Track(name, context.positions[name], context.batches) for name in tracked]
+        self.families = len(self.axes) + len(context.categories) + len(self.batches) + len(self.tracks) + 1
 
     def leads(self, groups: Groups, count: int) -> Iterator[tuple[int, _Lead]]:
         """Of the first `count` groups. The others only serve for comparison."""
@@ -174,16 +176,16 @@ class _Search:
             candidates[candidate.group].append(candidate)
         for group in (group for group in present if group < count):
             leads = self._tested(groups, candidates[group], log_alpha)
-            leads = self._with_lots(groups, group, leads, log_alpha)
+            leads = self._with_batches(groups, group, leads, log_alpha)
             for lead in (*leads, *self._repeats(groups, group, log_alpha)):
                 yield group, lead
 
     def _candidates(self, groups: Groups, needed: float) -> Iterator[Candidate]:
         for each in self.context.categories:
-            if len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.lots:
+            if len(each.names) <= _MOST_SCANNED_VALUES and each is not self.context.batches:
                 yield from scan_values(groups, each, needed)
         for axis in self.axes:
-            yield from scan_ranges(groups, axis, needed, self.context.lots is not None)
+            yield from scan_ranges(groups, axis, needed, self.context.batches is not None)
         sides = {a.columns[0]: a for a in self.axes if isinstance(a, Position) and a.shares is None}
         if self.context.plane and set(self.context.plane) <= set(sides):
             yield from scan_zones(groups, sides[self.context.plane[0]], sides[self.context.plane[1]], needed)
@@ -214,34 +216,37 @@ class _Search:
 
     def _log_p(self, candidate: Candidate, contrast: Contrast) -> float:
         """By the least favourable of the ways in which rows may come together."""
-        lots, blocks = self.context.lots, self.context.time_blocks
+        batches, blocks = self.context.batches, self.context.time_blocks
         if candidate.log_p is None:
-            in_time = [] if lots else [contrast.log_p_in_time(each, is_range=False) for each in blocks]
+            in_time = [] if batches else [contrast.log_p_in_time(each, is_range=False) for each in blocks]
             return max([contrast.log_p(), *in_time])
         in_time = [contrast.log_p_in_time(each, is_range=True) for each in blocks]
-        if not lots:
+        if not batches:
             return max(candidate.log_p, contrast.log_p(), *in_time)
-        # The design effect of lots caps the evidence at about half a unit a lot, too little for one bad day.
-        spread = np.bincount(lots.codes, contrast.weights * contrast.own * contrast.inside)
-        if spread.sum() ** 2 >= _BURST_LOTS * np.square(spread).sum() and len(lots.names) >= _MANY_LOTS:
+        # The design effect caps the evidence at about half a unit a batch, too little for one bad day.
+        spread = np.bincount(batches.codes, contrast.weights * contrast.own * contrast.inside)
+        if (
+            spread.sum() ** 2 >= _BURST_BATCHES * np.square(spread).sum()
+            and len(batches.names) >= _MANY_BATCHES
+        ):
             return max(candidate.log_p, min(contrast.log_p(), max(in_time)))
         return max(candidate.log_p, contrast.log_p())
 
-    def _with_lots(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
-        """A set of lots that the other leads do not explain. It takes over those that it explains itself."""
-        for lots in sorted(self.lots, key=lambda each: len(each.names)):
-            strata = strata_of_lots(lots, [lead.contrast.inside for lead in leads])
-            own, others = counts_by_lot(lots, groups, group, self.clusters)
-            prior = scatter_of_others(lots, groups, group, self.clusters)
-            members = outlying_lots(own, others, strata, prior, log_alpha)
+    def _with_batches(self, groups: Groups, group: int, leads: list[_Lead], log_alpha: float) -> list[_Lead]:
+        """A set of batches that the other leads do not explain. It takes over those that it explains."""
+        for batches in sorted(self.batches, key=lambda each: len(each.names)):
+            strata = strata_of_batches(batches, [lead.contrast.inside for lead in leads])
+            own, others = counts_by_batch(batches, groups, group, self.clusters)
+            prior = scatter_of_others(batches, groups, group, self.clusters)
+            members = outlying_batches(own, others, strata, prior, log_alpha)
             if not len(members):
                 continue
-            inside = np.isin(lots.codes, members).astype(np.float32)
+            inside = np.isin(batches.codes, members).astype(np.float32)
             contrast = Contrast(groups, group, inside, ())
             if contrast.others == 1 or contrast.effect < LEAST_EFFECT:
                 continue
-            pattern = values_pattern(lots.column, [lots.names[at] for at in members], "lots")
-            found = _Lead(pattern, (lots.column,), contrast)
+            pattern = values_pattern(batches.column, [batches.names[at] for at in members], "batches")
+            found = _Lead(pattern, (batches.column,), contrast)
             for lead in [each for each in leads if each.pattern.kind != "position"]:
                 if lead.share_in(found) >= _SAME:
                     found.also += [lead.pattern, *lead.also]

@@ -1,4 +1,4 @@
-"""Defects that repeat at a fixed distance within a lot, as the marks of a damaged roll do.
+"""Defects that repeat at a fixed distance within a batch, as the marks of a damaged roll do.
 
 The gaps between a kind's neighbouring defects are looked through for a narrow peak. Whether the kind has
 more such neighbours than other defects do is then tested like any other pattern.
@@ -33,11 +33,11 @@ class Period:
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Rows in the order of their lot and their position in it."""
+    """Rows in the order of their batch and their position in it."""
 
     column: str
     values: np.ndarray
-    lots: Categories | None
+    batches: Categories | None
 
     @cached_property
     def _order(self) -> np.ndarray:
@@ -50,8 +50,12 @@ class Track:
 
     @cached_property
     def _places(self) -> np.ndarray:
-        """The lots end to end, too far apart for any period."""
-        return self.values - np.nanmin(self.values) + (self.lots.codes * 4.0 * self._span if self.lots else 0)
+        """The batches end to end, too far apart for any period."""
+        return (
+            self.values
+            - np.nanmin(self.values)
+            + (self.batches.codes * 4.0 * self._span if self.batches else 0)
+        )
 
     @cached_property
     def _resolution(self) -> float:
@@ -92,14 +96,15 @@ class Track:
 
     def _pattern(self, period: Period, repeating: np.ndarray, rows: np.ndarray) -> Pattern:
         lead, values = f"repeats every {amount(period.length, self.column, 4)} of {self.column}", None
-        if self.lots:
+        if self.batches:
             counts, totals = (
-                np.bincount(self.lots.codes[r], minlength=len(self.lots.names)) for r in (repeating, rows)
+                np.bincount(self.batches.codes[r], minlength=len(self.batches.names))
+                for r in (repeating, rows)
             )
-            # Three rows, and a good part of the lot's: pairs at any distance occur by chance.
+            # Three rows, and a good part of the batch's: pairs at any distance occur by chance.
             seen = np.flatnonzero((counts >= 3) & (counts >= totals / 4))
-            values = [self.lots.names[at] for at in seen[np.argsort(-counts[seen], kind="stable")]]
-            lead += f", in {values_of(len(values), self.lots.column)}" if values else ""
+            values = [self.batches.names[at] for at in seen[np.argsort(-counts[seen], kind="stable")]]
+            lead += f", in {values_of(len(values), self.batches.column)}" if values else ""
         interval = (period.length - 1.96 * period.error, period.length + 1.96 * period.error)
         return Pattern(
             kind="period",

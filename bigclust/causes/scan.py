@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from bigclust.causes.axes import ScanAxis, Time, zone
-from bigclust.causes.clumps import log_p_among_clumps
+from bigclust.causes.axes import ScanAxis, Time, Weekday, zone
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
+from bigclust.causes.serial import is_beyond_other_kinds, log_p_of_range
 from bigclust.causes.summary import Pattern
 from bigclust.causes.words import values_of
 
@@ -27,7 +27,7 @@ _PLAINER = 1.05  # "Camera 3" is put before the band that it sees, unless the ba
 
 @dataclass(frozen=True)
 class Candidate:
-    """A pattern that stands out, before it is tested with lots as the units."""
+    """A pattern that stands out, before it is tested with batches as the units."""
 
     group: int
     columns: tuple[str, ...]
@@ -35,7 +35,7 @@ class Candidate:
     choices: float  # the logarithm of the number of patterns from which it was picked
     inside: Callable[[], np.ndarray]  # for each row 1, 0, or NaN if it is unknown
     describe: Callable[[np.ndarray, float], Pattern]  # from the group's rows inside, and their share
-    log_p: float | None = None  # of a range of time, among the clumps in which the group comes
+    log_p: float | None = None  # of a range of time, allowing for serial correlation
 
 
 def _evidence(
@@ -121,7 +121,7 @@ def _fit(
     return found, most
 
 
-def scan_ranges(groups: Groups, axis: ScanAxis, needed: float, has_lots: bool) -> Iterator[Candidate]:
+def scan_ranges(groups: Groups, axis: ScanAxis, needed: float, has_batches: bool) -> Iterator[Candidate]:
     """After the best range, the next is sought in the bins that are left."""
     table = groups.table(axis.bins, axis.n_bins)
     others, totals = table.sum(axis=0) - table, table.sum(axis=1)
@@ -141,16 +141,19 @@ def scan_ranges(groups: Groups, axis: ScanAxis, needed: float, has_lots: bool) -
         for group in likely.tolist():
             if axis.admits(chosen[group]) and stands_out(group, table @ chosen[group], totals):
                 ranges.append((group, chosen[group], evidence[group] * groups.sizes[group] / totals[group]))
-                if has_lots:  # Without lots to test them by, the other ranges may be ordinary clumps.
+                if has_batches:  # Without batches to test them by, the other ranges may be ordinary highs.
                     taken[group] |= chosen[group]
         if not len(likely):
             break
         left &= ~chosen
     for group, bins, merit in ranges:
         log_p = None
+        may_be_a_batch = isinstance(axis, Time | Weekday) and not has_batches
+        if may_be_a_batch and not is_beyond_other_kinds(table / groups.design_weights[:1].T, group, bins):
+            continue
         if isinstance(axis, Time):
             own, rest = np.array([table[group], others[group]]) / groups.design_weights[:, [group]]
-            log_p = log_p_among_clumps(own, rest, bins, ~(taken[group] | bins))
+            log_p = log_p_of_range(own, rest, bins, ~(taken[group] | bins))
         inside, describe = partial(_rows_in, axis.bins, bins), partial(axis.describe, bins)
         yield Candidate(group, axis.columns, merit, choices, inside, describe, log_p)
 

@@ -18,7 +18,7 @@ class Pattern:
     column: str
     shape: str  # what sort of set it is, such as "burst", "lane" or "ring"; docs/causes.md lists them
     lead: str  # the same in words, to follow a subject: "goes with line L2"
-    values_: list[str] | None = None  # of a value; for a period, the lots in which it was seen
+    values_: list[str] | None = None  # of a value; for a period, the batches in which it was seen
     start: str | None = None
     end: str | None = None
     low: float | None = None

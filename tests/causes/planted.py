@@ -51,14 +51,16 @@ def causes_of(frame, **more):
 
 
 def strip(seed=0, rows=2000, coils=336, scatter=0.0):
-    """Four weeks of coils, and eight kinds that have no cause. `scatter` is each kind's luck with a coil."""
+    """Four weeks of coils, and eight kinds without a cause. `scatter` is that of their log rates by coil."""
     random = np.random.default_rng(seed)
-    lots = pd.DataFrame({"coil": 70_000 + np.arange(coils), "line": np.resize(["A", "B", "C"], coils)})
-    lots["hours"], lots["load"] = np.arange(coils) * 672 / coils, random.lognormal(0, 0.4, coils)
+    batches = pd.DataFrame({"coil": 70_000 + np.arange(coils), "line": np.resize(["A", "B", "C"], coils)})
+    batches["hours"], batches["load"] = np.arange(coils) * 672 / coils, random.lognormal(0, 0.4, coils)
     parts = []
     for kind in range(8):
-        chances = lots["load"] * random.lognormal(0, scatter, coils)
-        parts.append(lots.sample(rows, replace=True, weights=chances, random_state=random).assign(kind=kind))
+        chances = batches["load"] * random.lognormal(0, scatter, coils)
+        parts.append(
+            batches.sample(rows, replace=True, weights=chances, random_state=random).assign(kind=kind)
+        )
     frame = pd.concat(parts, ignore_index=True).drop(columns="load")
     frame["along"], frame["across"] = random.uniform(0, [[900], [1200]], (2, len(frame))).round(3)
     frame["seen"] = START + pd.to_timedelta(frame.pop("hours") + frame["along"] / 450, "h")

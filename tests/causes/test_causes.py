@@ -80,17 +80,24 @@ def test_a_shuffled_context_gives_no_lead(planted):
 
 
 @pytest.mark.parametrize("scatter", [0.5, 1.0])
-def test_kinds_that_come_in_clumps_by_coil_give_no_lead(scatter):
+def test_kinds_whose_rates_differ_by_coil_give_no_lead(scatter):
     assert not any(causes_of(strip(seed, scatter=scatter), **ROLES) for seed in range(6))
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("coils", "scatter", "dropped"),
-    [(8, 0.8, []), (8, 0.8, ["seen"]), (30, 0.8, []), (60, 0.8, ["coil"]), (336, 1, ["coil"])],
+    [
+        *((coils, 0.8, []) for coils in (3, 8, 30)),
+        (8, 0.8, ["seen"]),
+        *((coils, 0.8, ["coil"]) for coils in (20, 60)),
+        (336, 1, ["coil"]),
+    ],
     ids=str,
 )
-def test_chance_clumps_in_few_coils_or_in_unnamed_ones_seldom_give_a_lead(coils, scatter, dropped, count):
+def test_chance_differences_in_few_coils_or_in_unnamed_ones_seldom_give_a_lead(
+    coils, scatter, dropped, count
+):
     tables = (strip(seed, 800, coils, scatter).drop(columns=dropped) for seed in range(300, 300 + count))
     assert sum(bool(causes_of(table, **ROLES)) for table in tables) <= count // 15
 
@@ -101,7 +108,22 @@ def test_a_bad_coil_among_few_is_still_named():
     assert (cause.cluster, cause.values_) == (0, ["70003"])
 
 
-def test_causes_are_still_found_among_the_clumps_of_unnamed_coils():
+def test_three_coils_still_show_a_lane_and_a_bad_coil():
+    frame = strip(rows=1500, coils=3).drop(columns=["camera", "line"])
+    frame = thinned(frame, 0, frame["across"].between(400, 460), 20)
+    frame = thinned(frame, 1, frame["coil"] == 70_001, 8)
+    assert {(c.cluster, c.shape) for c in causes_of(frame, **ROLES)} == {(0, "lane"), (1, "batches")}
+
+
+def test_one_hot_classes_are_no_causes_but_one_hot_lines_are():
+    frame = strip(rows=400)
+    frame = thinned(frame, 0, frame["line"] == "B", 9)
+    classes = pd.get_dummies(frame["kind"], prefix="is", dtype=int)
+    frame = pd.concat([pd.get_dummies(frame, columns=["line"], dtype=int), classes], axis=1)
+    assert [(cause.cluster, cause.column) for cause in causes_of(frame, time="seen")] == [(0, "line_B")]
+
+
+def test_causes_are_still_found_among_unnamed_coils():
     frame = strip(rows=1500, scatter=0.6).drop(columns="coil")
     frame = thinned(frame, 0, frame["seen"].dt.day.between(10, 13), 7)
     frame = thinned(frame, 1, frame["seen"].dt.hour < 8, 4)
@@ -142,7 +164,7 @@ def test_flags_small_integers_and_infinities_in_the_context():
 def test_strays_do_not_hide_a_set_of_coils():
     frame, coils = with_marks(strip(), 8, 2.2, coils=6)
     strays = frame[frame["kind"] == 0].groupby("coil").head(2).sort_values("coil").head(12).assign(kind=8)
-    (cause,) = [c for c in causes_of(pd.concat([frame, strays]), **ROLES) if c.shape == "lots"]
+    (cause,) = [c for c in causes_of(pd.concat([frame, strays]), **ROLES) if c.shape == "batches"]
     assert set(cause.values_) >= coils and len(cause.values_) < 9
 
 
@@ -275,11 +297,11 @@ def test_gaps_constants_and_ids_in_the_context_do_no_harm():
         assert not causes_of(frame.sample(rows, random_state=0), **ROLES)
 
 
-def test_intervals_cover_the_effect_although_lots_differ():
-    random, lots = np.random.default_rng(0), np.arange(200)
+def test_intervals_cover_the_effect_although_batches_differ():
+    random, batches = np.random.default_rng(0), np.arange(200)
     covered = 0
     for _ in range(200):
-        rates = random.gamma(2, 0.5, (2, 200)) * np.array([np.where(lots < 50, 30, 10), np.full(200, 20)])
+        rates = random.gamma(2, 0.5, (2, 200)) * np.array([np.where(batches < 50, 30, 10), np.full(200, 20)])
         cells = np.repeat(np.arange(400), random.poisson(rates).ravel())
         groups = Groups(cells // 200, 2, np.ones(len(cells)))
         low, high = Contrast(groups, 0, (cells % 200 < 50).astype(float), [cells % 200]).interval()
