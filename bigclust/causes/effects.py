@@ -135,7 +135,7 @@ class Contrast:
                 freedom = batches.sum() ** 2 / np.square(batches).sum() - 1
                 z = np.sqrt(2 * ratio / self._scatter(self.own, self.share, units))
                 if freedom >= 1:
-                    # With one place in each batch, a kind has them all inside with a chance of others^batches.
+                    # With one place in each of n batches, all are inside with a chance of others^n.
                     least = max(self.others ** (freedom + 1), 1e-300)
                     chance = np.log(2) + min(chance, np.log(max(special.stdtr(freedom, -z), least)))
             chances.append(chance)

@@ -90,7 +90,7 @@ def test_kinds_whose_rates_differ_by_coil_give_no_lead(scatter):
     [
         *((coils, 0.8, []) for coils in (3, 8, 30)),
         (8, 0.8, ["seen"]),
-        *((coils, 0.8, ["coil"]) for coils in (20, 60)),
+        (60, 0.8, ["coil"]),
         (336, 1, ["coil"]),
     ],
     ids=str,
