@@ -46,9 +46,9 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     >>> bigclust.export("out", "by-coil.xlsx", count_by="coil")
     """
     location = output_location(options.run)
-    record = Manifest.read(location) or Manifest()
-    write = _writer(options, [f"{location}/{name}" for name in (MANIFEST, *record.entries)])
-    run = FinishedRun.open(location)
+    manifest, run = Manifest.read(location) or Manifest(), FinishedRun.open(location)
+    data_digest = run.summary.data_digest or str(manifest.entries.get(ROWS))  # An old prediction has none.
+    write = _writer(options, [f"{location}/{name}" for name in (MANIFEST, *manifest.entries)], data_digest)
     _spare_the_input(run.summary, options)
     columns = run.columns
     condition = None if options.where is None else Condition(options.where, columns.names)
@@ -60,7 +60,7 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     read = partial(
         _read, columns, list(dict.fromkeys(key.column for key in keys)) or columns.names, condition
     )
-    confirm = partial(_confirm, location, record)
+    confirm = partial(_confirm, location, manifest)
     batches = Batches(read(0, 1).schema, columns.n_rows, read, condition is not None, confirm)
     try:
         return write(Batches.of(count_rows(batches, keys)) if keys else batches)
@@ -110,22 +110,27 @@ def _are_one_file(first: str, second: str) -> bool:
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 
 
-def _writer(options: ExportOptions, own_files: list[str]) -> Callable[[Batches], "int | pd.DataFrame"]:
+def _writer(
+    options: ExportOptions, own_files: list[str], data_digest: str
+) -> Callable[[Batches], "int | pd.DataFrame"]:
     out, overwrite = options.out, options.overwrite
     if out is None:
-        options.refuse(options.given() & {"table", "overwrite"}, "a DataFrame", "Name an output, or omit it.")
+        options.refuse(
+            options.given() & {"table", "append", "overwrite"}, "a DataFrame", "Name an output, or omit it."
+        )
         return _as_frame
     if database := Database.at(out):
         if not options.table:
             raise InputError(f"{database.name} is a database. Name the table to write with --table.")
-        return partial(write_table, database=database, name=options.table, overwrite=overwrite)
+        key = data_digest[:16] if options.append else ""
+        return partial(write_table, database=database, name=options.table, overwrite=overwrite, append=key)
     options.refuse(
-        options.given() & {"table"}, "a file", "Name a PostgreSQL URL, a .sqlite or a .duckdb file."
+        options.given() & {"table", "append"}, "a file", "Name a PostgreSQL URL, a .sqlite or a .duckdb file."
     )
     location = output_location(out)
     if files.first_inside([location], own_files):
         raise InputError(f"{public_name(location)} is one of the run's own files. Choose another name.")
-    if os.fspath(out).endswith(("/", os.sep)) or (not is_remote(location) and Path(location).is_dir()):
+    if options.is_for_workers:
         return partial(_on_the_workers, location, overwrite)
     if Path(location).suffix.lower() not in FORMATS:
         raise InputError(

@@ -1,9 +1,12 @@
 """What `export` takes."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Annotated
 
 from bigclust.api.options import RUN, output
+from bigclust.errors import InputError
 from bigclust.options import Location, Names, Option, Options
 
 
@@ -38,4 +41,18 @@ class ExportOptions(Options):
             "COLUMNS",
         ),
     ] = ()
+    append: Annotated[
+        bool, Option("Add the rows to that table, in place of any that were appended for the same data.")
+    ] = False
     overwrite: Annotated[bool, Option("Replace the file, folder or table if it exists.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.append and self.overwrite:
+            raise InputError("--append keeps the table's rows, and --overwrite replaces them. Pass one.")
+
+    @property
+    def is_for_workers(self) -> bool:
+        """Whether the output is a folder of Parquet files. Any other is written by this process alone."""
+        out = os.fspath(self.out or "")
+        return bool(out) and (out.endswith(("/", os.sep)) or Path(os.path.expanduser(out)).is_dir())  # noqa: PTH111

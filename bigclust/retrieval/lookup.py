@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import TypeGuard
 
 import numpy as np
 from numcodecs import VLenUTF8
@@ -32,13 +33,23 @@ def entries_at(source: Source, rows: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def _entries(source: Stored, rows: np.ndarray) -> np.ndarray:
     def of_chunk(own: np.ndarray) -> np.ndarray:
-        if isinstance(source, ZarrArray) and source.n_rows > _FEW_TEXTS and _codecs(source) in _TEXT_CODECS:
+        if _is_long_text(source):
             chunks, numbers = np.divmod(own, source.array.chunks[0])
             return np.array(texts_at(_text_bytes(source, int(chunks[0])), numbers), source.dtype)
         return source.read(int(own[0]), int(own[-1]) + 1)[own - own[0]]
 
     edges = source.chunk_edges()
     return np.concatenate([of_chunk(own) for own in _between(rows if edges is None else edges, rows)])
+
+
+def entries_between(source: Stored, start: int, stop: int) -> np.ndarray:
+    """As `source.read`, but text stays in Python's strings, which Arrow takes and Zarr would convert."""
+    if not _is_long_text(source) or start >= stop:
+        return source.read(start, stop)
+    height = source.array.chunks[0]
+    chunks = range(start // height, -(-stop // height))
+    texts = np.concatenate([VLenUTF8().decode(_text_bytes(source, chunk)) for chunk in chunks])
+    return texts[start % height :][: stop - start]
 
 
 def _between(edges: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
@@ -71,6 +82,10 @@ def _rows_with(column: ZarrArray, wanted: frozenset[str], chunks: range) -> dict
                 if text in wanted and len(found.setdefault(text, [])) < 2:
                     found[text].append(row)
     return found
+
+
+def _is_long_text(source: Stored) -> TypeGuard[ZarrArray]:
+    return isinstance(source, ZarrArray) and source.n_rows > _FEW_TEXTS and _codecs(source) in _TEXT_CODECS
 
 
 def _codecs(column: ZarrArray) -> list[object]:

@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from bigclust.data import files
 from bigclust.data.database import Database, Kind, quoted
 from bigclust.errors import InputError
+from bigclust.text import listed
 from bigclust.writers.batches import Batches
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
-_ROWS_IN_A_MESSAGE = 256  # It fits a socket's buffer, so the server loads one while the next is encoded.
+_ROWS_IN_A_MESSAGE = 1024  # It fits a socket's buffer, so the server loads one while the next is encoded.
+BATCH_COLUMN = "bigclust_batch"
 _KINDS = ("postgresql", "duckdb", "sqlite")
 # As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
 _TYPES = {
@@ -37,18 +39,22 @@ _COLUMNS_OF_A_TABLE = {
         WHERE lower(table_schema) = lower($1) AND lower(table_name) = lower($2) ORDER BY ordinal_position""",
     "sqlite": "SELECT name, type FROM pragma_table_info(?2, ?1) ORDER BY cid",
 }
+Typed = list[tuple[str, str]]  # columns, with their types as the catalogue spells them
 
 
-def write_table(batches: Batches, database: Database, name: str, overwrite: bool) -> int:
-    """Returns the number of rows. A database file that is made for this goes again if it fails."""
+def write_table(batches: Batches, database: Database, name: str, overwrite: bool, append: str = "") -> int:
+    """Returns the number of rows. A database file that is made for this goes again if it fails.
+
+    With `append`, the rows are added under that key in `BATCH_COLUMN`, in place of any that have it.
+    """
     if database.kind == "postgresql":
-        return _write(batches, database, name, overwrite)
+        return _write(batches, database, name, overwrite, append)
     path = Path(database.address)
     is_new = not path.exists()
     with files.explaining(database.name):
         files.make_folder(path.parent)
     try:
-        return _write(batches, database, name, overwrite)
+        return _write(batches, database, name, overwrite, append)
     except BaseException:
         if is_new:
             _remove_if_unused(database)
@@ -64,20 +70,26 @@ def _remove_if_unused(database: Database) -> None:
             Path(database.address).unlink()
 
 
-def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> int:
+def _write(batches: Batches, database: Database, name: str, overwrite: bool, append: str) -> int:
     kind, written = database.kind, 0
-    schema = pa.schema([field.with_type(_stored_as(field.type)) for field in batches.schema])
-    names = schema.names if kind == "postgresql" else _distinct_in_any_case(schema.names)
-    columns = [(own, _TYPES[each][_KINDS.index(kind)]) for own, each in zip(names, schema.types, strict=True)]
+    given = batches.schema.append(pa.field(BATCH_COLUMN, pa.string())) if append else batches.schema
+    names = given.names if kind == "postgresql" else _distinct_in_any_case(given.names)
+    schema = pa.schema(zip(names, map(_stored_as, given.types), strict=True))
+    columns = [(field.name, _TYPES[field.type][_KINDS.index(kind)]) for field in schema]
     with database.transaction(write=True) as cursor:
         table = _qualified(cursor, kind, name)
         if kind == "postgresql":
-            _refuse_long_names([*table, *schema.names])
+            _refuse_long_names([*table, *names])
         cursor.execute(_COLUMNS_OF_A_TABLE[kind], table)
         old_columns = list(map(tuple, cursor.fetchall()))
-        if old_columns and not overwrite:
-            raise InputError(f"{database.name} has a table {name!r}. Choose another, or pass --overwrite.")
-        if old_columns == columns:  # Its views, indexes and grants stay.
+        if old_columns and append:
+            _make_room(cursor, table, old_columns, columns, append)
+        elif old_columns and not overwrite:
+            raise InputError(
+                f"{database.name} has a table {name!r}. Choose another, pass --overwrite to replace its "
+                "rows, or pass --append to add to them."
+            )
+        elif old_columns == columns:  # Its views, indexes and grants stay.
             cursor.execute(f"{'TRUNCATE' if kind == 'postgresql' else 'DELETE FROM'} {quoted(*table)}")
         else:
             if old_columns:
@@ -85,6 +97,9 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> 
             declared = ", ".join(f"{quoted(column)} {type_name}" for column, type_name in columns)
             cursor.execute(f"CREATE TABLE {quoted(*table)} ({declared})")
         for rows in filter(len, batches):
+            if append:
+                rows = rows.append_column(BATCH_COLUMN, pa.repeat(append, len(rows)))
+            rows = rows.rename_columns(names)
             if kind == "sqlite":
                 _insert_into_sqlite(cursor, table, rows)
             elif kind == "duckdb":
@@ -94,6 +109,19 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool) -> 
                 cursor.adbc_ingest(table[1], pieces, "append", db_schema_name=table[0])
             written += len(rows)
     return written
+
+
+def _make_room(cursor: Any, table: tuple[str, str], old: Typed, new: Typed, key: str) -> None:
+    """For an appended batch, whose column is the last of the `new`. Its key is hexadecimal."""
+    if lacking := [f"{name} {type_name}" for name, type_name in new[:-1] if (name, type_name) not in old]:
+        raise InputError(
+            f"The table {table[1]!r} lacks the columns {listed(lacking)}. Add them, or choose another table."
+        )
+    batch, type_name = new[-1]
+    if new[-1] not in old:
+        cursor.execute(f"ALTER TABLE {quoted(*table)} ADD COLUMN {quoted(batch)} {type_name}")
+    else:
+        cursor.execute(f"DELETE FROM {quoted(*table)} WHERE {quoted(batch)} = '{int(key, 16):016x}'")
 
 
 def _qualified(cursor: Any, kind: Kind, name: str) -> tuple[str, str]:
@@ -133,15 +161,19 @@ def _stored_as(kind: pa.DataType) -> pa.DataType:
     return pa.int64() if pa.types.is_integer(kind) else pa.string()
 
 
+def _target(table: tuple[str, str], rows: pa.Table) -> str:
+    return f"{quoted(*table)} ({', '.join(map(quoted, rows.column_names))})"
+
+
 def _insert_into_duckdb(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:
     view = f"rows_{uuid.uuid4().hex}"  # A table of the same name would be read in its place.
     cursor.register(view, rows.rename_columns([f"c{at}" for at in range(rows.num_columns)]))
-    cursor.execute(f"INSERT INTO {quoted(*table)} FROM {view}")
+    cursor.execute(f"INSERT INTO {_target(table, rows)} FROM {view}")
     cursor.unregister(view)
 
 
 def _insert_into_sqlite(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:
-    insert = f"INSERT INTO {quoted(*table)} VALUES ({', '.join('?' * rows.num_columns)})"
+    insert = f"INSERT INTO {_target(table, rows)} VALUES ({', '.join('?' * rows.num_columns)})"
     for batch in rows.to_batches(_ROWS_AT_ONCE):
         cursor.executemany(insert, zip(*(_iso(each).to_pylist() for each in batch.columns), strict=True))
 

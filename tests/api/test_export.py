@@ -1,8 +1,10 @@
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 from functools import partial
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,21 @@ def test_every_format_holds_the_chosen_rows(run, command, tmp_path, where):
         assert rows.defect.tolist() == FRAME.defect[is_wanted].tolist()
 
 
+@pytest.mark.parametrize(("suffix", "driver"), [(".sqlite", sqlite3), (".duckdb", duckdb)])
+def test_appending_a_folder_again_does_not_double_its_rows(run, tmp_path, suffix, driver):
+    path, night = tmp_path / f"mill{suffix}", shutil.copytree(run, tmp_path / "night")
+    summary = json.loads((night / "summary.json").read_text())
+    (night / "summary.json").write_text(json.dumps(summary | {"data_digest": "0" * 64}))  # other rows
+    bigclust.export(run, path, table="results", where="coil = 'C1'")
+    for folder in (run, night, run):
+        bigclust.export(folder, path, table="results", append=True)
+    with pytest.raises(bigclust.InputError, match="lacks the columns 'count "):
+        bigclust.export(run, path, table="results", append=True, count_by="coil")
+    with closing(driver.connect(str(path))) as connection:
+        counts = connection.execute("SELECT count(defect) FROM results GROUP BY bigclust_batch ORDER BY 1")
+        assert counts.fetchall() == [((FRAME.coil == "C1").sum(),), (len(FRAME),), (len(FRAME),)]
+
+
 def test_counts_by_class_for_each_coil_and_day(run):
     counts = bigclust.export(run, count_by="coil,day", where="defect <> 'D9'")
     frame = FRAME.assign(day=FRAME.seen.dt.tz_localize(None).dt.floor("D"), kind=NAMES).drop(9)
@@ -92,6 +109,8 @@ def test_our_own_files_read_back(run, tmp_path, name):
     [
         ("rows.txt", {}, "End its name in .csv"),
         ("rows.csv", {"table": "t"}, "--table does not apply to a file"),
+        ("rows.csv", {"append": True}, "--append does not apply to a file"),
+        ("rows.sqlite", {"table": "t", "append": True, "overwrite": True}, "Pass one"),
         ("rows.sqlite", {}, "Name the table"),
         ("rows.csv", {"where": "colour = 1"}, "no column 'colour'"),
         ("rows.csv", {"where": "cluster"}, "not true or false"),

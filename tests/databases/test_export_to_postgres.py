@@ -46,6 +46,15 @@ def test_values_come_back_as_they_were_and_views_outlast_an_overwrite(database):
     assert fetched(database, "mine").cast(ROWS.schema) == ROWS[:1]
 
 
+def test_an_appended_batch_replaces_its_own_rows_alone_and_goes_by_the_columns_names(database):
+    write_table(in_batches(ROWS[:1]), database, NAME, False)
+    backwards = ROWS.select(ROWS.column_names[::-1])
+    for key, rows in [("a" * 16, ROWS), ("b" * 16, backwards[1:3]), ("a" * 16, ROWS[3:])]:
+        write_table(in_batches(rows), database, NAME, False, key)
+    found = fetched(database, NAME).drop_columns("bigclust_batch").cast(ROWS.schema)
+    assert found.sort_by("seen") == ROWS
+
+
 def test_a_fault_halfway_leaves_the_old_table(database):
     def cut_off():
         others = "pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"

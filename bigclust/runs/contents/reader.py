@@ -11,7 +11,7 @@ from bigclust.classes.subclusters import Located
 from bigclust.data import files
 from bigclust.data.model import Model
 from bigclust.data.source import Stored
-from bigclust.retrieval.lookup import entries_at
+from bigclust.retrieval.lookup import entries_at, entries_between
 from bigclust.runs.contents import array_files, format_1
 from bigclust.runs.contents.rows_store import RowsStore
 from bigclust.runs.contents.sketch import (
@@ -144,7 +144,7 @@ class RunContents:
 
     def _entries(self, source: Stored, rows: Selection, at_hand: np.ndarray | None) -> np.ndarray:
         if isinstance(rows, slice):
-            return source.read(*rows.indices(self.n_rows)[:2])
+            return entries_between(source, *rows.indices(self.n_rows)[:2])
         if at_hand is None:
             return entries_at(source, rows)
         places = self.sketch.kept.positions(rows)
