@@ -13,15 +13,14 @@ from bigclust.images.duplicates import HASH_COLUMN, duplicate_groups
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
-from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.options import Preprocessing
-from bigclust.preprocessing.scaling import decide_scaling
-from bigclust.report import retrieval_text
+from bigclust.preprocessing.scaling import Scaled
+from bigclust.report import text
 from bigclust.report.comparison_plots import draw
 from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
 from bigclust.retrieval.curves import LEVELS
 from bigclust.runs.folder.staging import JobFolder
-from bigclust.runs.inputs import open_with_scratch
+from bigclust.runs.inputs import open_for_retrieval
 from bigclust.runs.job import carry_out, settings_of, supervised
 from bigclust.runs.summaries.retrieval_summary import ComparisonSummary
 from bigclust.runs.summaries.summary import Provenance, Shape
@@ -45,8 +44,7 @@ def compare(options: CompareOptions) -> ComparisonSummary:
 
     def measure() -> ComparisonSummary:
         with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
-            dataset = open_with_scratch(options.data, reading, options.seed, scratch)
-            return _summarise(set_context_aside(dataset.with_groups(options.groups)), options)
+            return _summarise(*open_for_retrieval(options.data, options, options.seed, scratch), options)
 
     def measure_and_plot(folder: JobFolder) -> ComparisonSummary:
         summary = measure()
@@ -62,10 +60,10 @@ def compare(options: CompareOptions) -> ComparisonSummary:
         summary = carry_out(
             ComparisonSummary, options.out, options.data, settings, PLOTS, options.overwrite, measure_and_plot
         )
-    return summary.shown_as(retrieval_text.of_comparison(summary))
+    return summary.shown_as(text.of_comparison(summary))
 
 
-def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
+def _summarise(dataset: Dataset, scaled: Scaled, options: CompareOptions) -> ComparisonSummary:
     groups = {group.name: group.columns for group in dataset.groups}
     if "truth" not in dataset.columns:
         raise InputError("A comparison needs known classes. Name them with --truth (for images, 'folder').")
@@ -75,7 +73,6 @@ def _summarise(dataset: Dataset, options: CompareOptions) -> ComparisonSummary:
         )
     if "all" in groups and len(groups) > 1:
         raise InputError("A group is called 'all', which stands for all the groups together. Rename it.")
-    scaled = decide_scaling(dataset, options, options.seed, whiten=False)
     rows = Rows(
         dataset.source,
         scaled.preparation,
@@ -133,10 +130,8 @@ def _notes(comparison: Comparison, skipped: int) -> list[str]:
     labelled, groups = int(comparison.sizes.sum()), len(comparison.groups)
     copies = comparison.duplicates_left_out
     queries, pool, trials = len(comparison.queries), len(comparison.pool), len(comparison.trials)
-    unlabelled, alone = (
-        comparison.rows.n_rows - skipped - labelled - copies,
-        int((comparison.sizes == 1).sum()),
-    )
+    unlabelled = comparison.rows.n_rows - skipped - labelled - copies
+    alone = int((comparison.sizes == 1).sum())
     notes = {
         f"{unlabelled:,} unlabelled rows are left out.": unlabelled,
         f"{copies:,} near copies of other images are left out.": copies,

@@ -79,4 +79,4 @@ def label(
         labelling = LabelsAdded(added=sum(len(act.rows or [0]) for act in acts), notes=intake.notes)
         summary, results = summary_and_files(folder, later, replace(before.summary, labelling=labelling))
         folder.revise(summary, contents | results)
-    return summary.shown_as(text.of_labelling(summary, run))
+    return summary.shown_as(text.of_labelling(summary, run), run)

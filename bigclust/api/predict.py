@@ -74,7 +74,7 @@ def predict(options: PredictOptions) -> PredictionSummary:
         return _predict(folder, options, previous, Provenance.of_job(options.X, settings))
 
     summary = carry_out(PredictionSummary, options.out, options.X, settings, OUTPUTS, options.overwrite, work)
-    return summary.shown_as(text.of_prediction(summary, options.out))
+    return summary.shown_as(text.of_prediction(summary, options.out), options.out)
 
 
 def _predict(

@@ -18,14 +18,11 @@ from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError, whole_number
-from bigclust.ingest.options import Reading
 from bigclust.options import takes
-from bigclust.preprocessing.context import set_context_aside
-from bigclust.preprocessing.scaling import decide_scaling
-from bigclust.report import retrieval_text
+from bigclust.report import text
 from bigclust.retrieval.lookup import entries_at, rows_with
 from bigclust.retrieval.ranking import Hits, Rank
-from bigclust.runs.inputs import open_with_scratch, require_workers_to_read
+from bigclust.runs.inputs import open_for_retrieval, require_workers_to_read
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.retrieval_summary import SearchSummary
 from bigclust.text import listed
@@ -50,7 +47,7 @@ def search(options: SearchOptions) -> SearchSummary:
     with Search(**vars(options.part(Searchable))) as searching:
         searching.next(options.like, options.unlike, options.n)
     assert searching.summary is not None
-    return searching.summary.shown_as(retrieval_text.of_search(searching.summary))
+    return searching.summary.shown_as(text.of_search(searching.summary))
 
 
 class Search:
@@ -71,14 +68,14 @@ class Search:
         self._limit = SkipLimit(options.max_skipped)
         self._scratch = tempfile.TemporaryDirectory(prefix="bigclust-")
         with supervised("search"):
-            dataset = open_with_scratch(options.data, options.part(Reading), options.seed, self._scratch.name)
-            self._dataset = set_context_aside(dataset.with_groups(options.groups))
-            self._scaled = decide_scaling(self._dataset, options, options.seed, whiten=False)
-        how, self._factors = self._scaled.preparation, np.ones(self._dataset.source.n_columns)
+            dataset, self._scaled = open_for_retrieval(
+                options.data, options, options.seed, self._scratch.name
+            )
+        how, self._factors = self._scaled.preparation, np.ones(dataset.source.n_columns)
         if how.scaling and how.scaling.is_linear and how.metric == "euclidean":
             # Offsets cancel, and `Rank` applies the factors.
             self._factors, how = how.scaling.factor, replace(how, scaling=None)
-        self._preparation = how
+        self._dataset, self._preparation = dataset, how
         self._ids = dataset.ids[1] if dataset.ids and isinstance(dataset.ids[1], ZarrArray) else None
 
     def next(self, like: Any = (), unlike: Any = (), n: int = 20) -> "pandas.DataFrame":

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from bigclust.ingest.readers.batch_reader import BatchReader
 from bigclust.ingest.readers.feature_store import open_store
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import Field, ReadOptions, Table
+from bigclust.preprocessing.context import set_context_aside
+from bigclust.preprocessing.options import Preprocessing
+from bigclust.preprocessing.scaling import Scaled, decide_scaling, survey_for
 from bigclust.runs.features import features_of
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.folder.manifest import FEATURES, holds_run
@@ -82,11 +86,21 @@ def _with_labels(table: Table, run: FinishedRun) -> Table:
     return replace(table, fields=fields, head=labelled(table.head, 0), batches=batches, roles=roles)
 
 
-def open_with_scratch(data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None) -> Dataset:
-    """For a job that has no folder of its own: a table or images go to a store in `scratch`."""
-    dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels)
+def open_with_scratch(
+    data: Any, reading: Reading, seed: int, scratch: str, labels: Any = None, **more: Any
+) -> Dataset:
+    """As `open_data`, for a job that has no folder: a table or images go to a store in `scratch`."""
+    dataset = open_data(data, reading, seed, lambda: f"{scratch}/{FEATURES}", labels, **more)
     require_workers_to_read(dataset)
     return dataset
+
+
+def open_for_retrieval(data: Any, options: Preprocessing, seed: int, scratch: str) -> tuple[Dataset, Scaled]:
+    """The chosen feature groups, and their scaling."""
+    survey = partial(survey_for, options=options, seed=seed, whiten=False)
+    dataset = open_with_scratch(data, options.part(Reading), seed, scratch, alongside=survey)
+    dataset = set_context_aside(dataset.with_groups(options.groups))
+    return dataset, decide_scaling(dataset, options, seed, whiten=False)
 
 
 def require_workers_to_read(dataset: Dataset) -> None:

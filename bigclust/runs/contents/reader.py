@@ -1,4 +1,4 @@
-"""What a finished folder holds, of any version: its rows, its sketch and the labels in force."""
+"""Reading what a finished folder holds, of any version: its rows, its sketch and the labels in force."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
