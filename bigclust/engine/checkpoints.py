@@ -81,6 +81,26 @@ def in_segments(graph: Graph, rows: "Rows", statistics: Any, measure: Callable[[
     return parts
 
 
+def saved_tasks(
+    graph: Graph, rows: "Rows", task: Any, function: Callable[..., Any], calls: list[Any], then: Any
+) -> list[Any]:
+    """A task for `then(function(*call))` of each call, whose inner result is restored, or else saved."""
+    journal = _current.get()
+    digest = journal and journal.is_in_use and _digest(rows, task)
+    steps = []
+    for number, call in enumerate(calls):
+        name = f"{digest}-{number}.npz"
+        location = f"{journal.location}/{name}" if journal and digest else None
+        is_saved = journal and name in journal.names
+        steps.append((then, None, _load, location) if is_saved else (then, location, function, *call))
+    return list(graph.add_each("task", _saving, steps))
+
+
+def _saving(then: Any, location: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    value = function(*arguments)
+    return then(_save(location, value) if location else value)
+
+
 class Bookmark:
     """The state of a loop on the client, saved now and then."""
 

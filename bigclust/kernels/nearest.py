@@ -5,22 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.quantised import LANES, CodePanels, Codes, pack_codes, sweep_codes
 from bigclust.kernels.simd import (
     at_most,
     element,
     first_lane,
+    higher,
     lanes,
     load,
     lower,
     multiply_add,
-    plus,
     put,
     smallest,
     splat,
     store,
 )
-from bigclust.kernels.tile import precisely, sweep_panel
+from bigclust.kernels.tile import aligned_zeros, precisely, sweep_panel, tolerance
 
+TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
+MASK_LANES = 64  # that are tested together, so that few branches are mispredicted
+_TILES_IN_CACHE = 8  # whose rows stay in the L2 cache while all queries pass
 LIST_BATCH = 96  # queries that meet a panel together: whole tiles, whose distances stay in the cache
 
 
@@ -75,6 +79,84 @@ def shortlist_tile(
                 row = element(rows, position)
                 if row != element(query_rows, query):
                     _offer(lists, query, precisely(queries, query, values, position), row, loose)
+
+
+@inlined
+def loosen(codes: Codes, row: int, margin: float) -> None:
+    """Take the row's error off its norm. An estimate is then at most 1 + `margin` times the true square.
+
+    With errors e and f, (r + e + f)² <= (1 + margin) r² + 2 (1 + 1 / margin) (e² + f²).
+    """
+    put(codes.norms, row, element(codes.norms, row) - 2 * (1 + 1 / margin) * element(codes.errors, row) ** 2)
+
+
+@inlined
+def lanes_within(tile: np.ndarray, at: int, limits: np.ndarray, first: int, own: float) -> int:
+    """A bit for each of `MASK_LANES` values of the tile that is at most its lane's limit, or `own`."""
+    near = 0
+    for shift in range(0, MASK_LANES, LANES):
+        near |= (
+            at_most(load(tile, at + shift), higher(load(limits, first + shift), splat(limits, own))) << shift
+        )
+    return near
+
+
+@kernel
+def _loosen_all(codes: Codes, margin: float) -> None:
+    for row in range(len(codes.norms)):
+        loosen(codes, row, margin)
+
+
+@kernel
+def _search_codes(
+    values: np.ndarray,
+    rows: np.ndarray,
+    codes: Codes,
+    order: np.ndarray,
+    queries: np.ndarray,
+    query_rows: np.ndarray,
+    panels: CodePanels,
+    lists: Shortlists,
+    limits: np.ndarray,
+    loose: float,
+    tile: np.ndarray,
+) -> None:
+    height, width = TILE_SHAPE
+    for start in range(0, len(values), _TILES_IN_CACHE * height):
+        for left in range(0, len(queries), width):
+            right = min(left + width, len(queries))
+            for top in range(start, min(start + _TILES_IN_CACHE * height, len(values)), height):
+                bottom = min(top + height, len(values))
+                sweep_codes(codes, order[top:], bottom - top, panels, left // LANES, -(-right // LANES), tile)
+                for i in range(top, bottom):
+                    for first in range(left, right, MASK_LANES):
+                        near = lanes_within(tile, (i - top) * width + first - left, limits, first, -np.inf)
+                        while near:
+                            query, row = first + first_lane(near), element(rows, i)
+                            near &= near - 1
+                            if query < right and row != element(query_rows, query):
+                                _offer(lists, query, precisely(queries, query, values, i), row, 1.0)
+                                put(limits, query, element(lists.limits, query) * loose)
+
+
+def search_codes(
+    values: np.ndarray,
+    rows: np.ndarray,
+    codes: Codes,
+    queries: np.ndarray,
+    query_rows: np.ndarray,
+    query_codes: Codes,
+    lists: Shortlists,
+    margin: float,
+) -> None:
+    """Offer all rows to all queries, with their codes as the filter. The codes are used up."""
+    _loosen_all(codes, margin)
+    _loosen_all(query_codes, margin)
+    loose, tile = (1 + margin) * (1 + tolerance(values)), aligned_zeros(TILE_SHAPE, np.float32)
+    with np.errstate(over="ignore"):
+        limits = (lists.limits * loose).astype(np.float32)
+    order, panels = np.arange(len(values)), pack_codes(query_codes)
+    _search_codes(values, rows, codes, order, queries, query_rows, panels, lists, limits, float(loose), tile)
 
 
 class InvertedLists(NamedTuple):
@@ -140,30 +222,6 @@ def probe_lists(
                     more = word < visits.shape[1]
                     bits = visits[line, word] if more else 0
             _probe_list(cells, cell, queries, query_rows, asking, count, lists, room)
-
-
-@kernel
-def mark_visits(tile: np.ndarray, first: int, barred: np.ndarray, ratio: float, visits: np.ndarray) -> None:
-    """Each query looks into the cells within `ratio` of the nearest that is not infinitely `barred`.
-
-    `visits` has a bit for each query, and two lines for each cell. The first lines are for queries'
-    nearest cells: what is found there rules out most rows of the others.
-    """
-    width, n_cells = tile.shape[1], len(visits) // 2
-    for i in range(len(tile)):
-        least = splat(tile, np.inf)
-        for column in range(0, width, lanes(tile)):
-            least = lower(plus(load(tile, i * width + column), load(barred, column)), least)
-        nearest = smallest(least)
-        limit = splat(tile, nearest * ratio)
-        for column in range(0, width, lanes(tile)):
-            near = at_most(load(tile, i * width + column), limit)
-            while near:
-                cell = column + first_lane(near)
-                near &= near - 1
-                if cell < n_cells:
-                    line = cell if tile[i, cell] <= nearest else n_cells + cell
-                    visits[line, (first + i) >> 6] |= 1 << ((first + i) & 63)
 
 
 @kernel

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.kernels.nearest import Shortlists, shortlist_tile
+from bigclust.kernels.nearest import Shortlists, search_codes, shortlist_tile
+from bigclust.kernels.quantised import LANES, quantise
 from bigclust.kernels.tile import tolerance
-from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
+from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader, scan_block
 
 NOT_A_ROW = -1
+_FEWEST_CODED, _NARROWEST_CODED = 256, 12  # rows and columns, below which making codes does not pay
+_WIDEST_MARGIN = 0.2  # of a distance. With more, too many rows pass the filter.
 
 
 @dataclass
@@ -50,10 +53,7 @@ class Nearest(Accumulator[Any]):
     def open(
         self, queries: Points, points: Points, before: Found | None
     ) -> tuple[TileReader, Callable[[], Found]]:
-        lists, loose = empty_shortlists(queries.values, self.count), looseness(points.values)
-        if before:
-            limits = lists.limits[: len(queries)]
-            limits[:] = np.minimum(limits, before.squares[:, -1] * loose)
+        lists, loose = self._shortlists(queries, before), looseness(points.values)
 
         def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
             shortlist_tile(
@@ -61,6 +61,45 @@ class Nearest(Accumulator[Any]):
             )
 
         return read, lambda: labelled(lists, points)
+
+    def _shortlists(self, queries: Points, before: Found | None) -> Shortlists:
+        lists = empty_shortlists(queries.values, self.count)
+        if before:
+            limits = lists.limits[: len(queries)]
+            limits[:] = np.minimum(limits, before.squares[:, -1] * looseness(queries.values))
+        return lists
+
+    def shortcut(self, queries: Points, points: Points, before: Found | None) -> Found | None:
+        """With a byte a column as the filter, unless its errors are large beside the distances."""
+        n_columns, dtype = points.values.shape[1], points.values.dtype
+        if (
+            len(queries) < _FEWEST_CODED
+            or len(points) < _FEWEST_CODED + self.count
+            or n_columns < _NARROWEST_CODED
+        ):
+            return None
+        pilot = before
+        if pilot is None:
+            few = queries.take(np.linspace(0, len(queries) - 1, LANES).astype(int))
+            (pilot,) = scan_block([self], few, points, "euclidean", [None])
+        origin = queries.values.mean(axis=0, dtype=dtype)
+        asking = quantise(queries.values, origin)
+        with np.errstate(all="ignore"):
+            margin = 2 * np.median(asking.errors) / np.sqrt(np.median(pilot.squares[:, -1]))
+        if not 0 < margin < _WIDEST_MARGIN:
+            return None
+        lists = self._shortlists(queries, before)
+        search_codes(
+            points.values,
+            points.rows,
+            quantise(points.values, origin),
+            queries.values,
+            queries.rows,
+            asking,
+            lists,
+            margin,
+        )
+        return labelled(lists, points)
 
     def combine(self, findings: Sequence[Found]) -> Found:
         squares = np.hstack([found.squares for found in findings])

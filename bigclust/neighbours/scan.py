@@ -87,6 +87,10 @@ class Accumulator(Reduction[Partial], ABC):
     def open(self, queries: Points, points: Points, before: Any) -> tuple[TileReader, Callable[[], Any]]:
         """A reader for one block's tiles, and a function that then gives the findings in that block."""
 
+    def shortcut(self, queries: Points, points: Points, before: Any) -> Any:
+        """The findings in one block, if there is a quicker way to them where no tile is shared."""
+        return None
+
     @abstractmethod
     def combine(self, findings: Sequence[Any]) -> Any:
         """The findings in consecutive blocks as one."""
@@ -102,6 +106,8 @@ def scan_block(
     metric: str,
     before: Sequence[Any],
 ) -> list[Any]:
+    if len(accumulators) == 1 and (found := accumulators[0].shortcut(queries, points, before[0])):
+        return [found]
     opened = [
         accumulator.open(queries, points, found)
         for accumulator, found in zip(accumulators, before, strict=True)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from bigclust.neighbours.duplicates import without_spare_copies
 from bigclust.neighbours.exact import NOT_A_ROW, Found
 from bigclust.neighbours.scan import Points
 
@@ -12,7 +13,7 @@ MOST_COLUMNS = 5  # With more, a k-d tree prunes too little to beat inverted lis
 
 class Tree:
     def __init__(self, points: Points, count: int) -> None:
-        self.points, self.count = points.take(_without_spare_copies(points.values, count + 1)), count
+        self.points, self.count = points.take(without_spare_copies(points.values, count + 1)), count
         self._tree = _built(self.points.values)
         # The tree names a missing neighbour by the place after its last row.
         self._rows = np.append(self.points.rows, NOT_A_ROW)
@@ -39,13 +40,3 @@ def _built(values: np.ndarray) -> Any:
     from scipy.spatial import KDTree
 
     return KDTree(values, leafsize=24, balanced_tree=False)
-
-
-def _without_spare_copies(values: np.ndarray, most: int) -> np.ndarray:
-    """A tree cannot divide equal rows, and every query near them would meet them all."""
-    hashes = np.einsum("ij,j->i", values, np.pi ** np.arange(values.shape[1]))
-    ordered, wanted = np.sort(hashes), np.ones(len(values), bool)
-    if (ordered[most:] == ordered[:-most]).any():
-        order = np.argsort(hashes, kind="stable")
-        wanted[order[most:]] = (values[order[most:]] != values[order[:-most]]).any(axis=1)
-    return np.flatnonzero(wanted)

@@ -1,0 +1,169 @@
+"""The approximate graph: rows are regrouped by inverted list, joined within each, and grouped back.
+
+A *shard* is a range of lists, which one task joins. A row's neighbours are the nearest of the rows that share
+a list with it, so they do not depend on the shards, and those may suit the memory and the workers.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bigclust.data.block import Block, Labelling
+from bigclust.data.source import even_edges
+from bigclust.engine.checkpoints import saved_tasks
+from bigclust.engine.rows import Rows, opened
+from bigclust.engine.shuffle import Columns, Part, as_parts, exchanged, gathered
+from bigclust.engine.statistic import Reduction
+from bigclust.kernels.list_join import inverted, merge_lines, nearest_in_lists
+from bigclust.neighbours.calibration import Plan
+from bigclust.neighbours.duplicates import originals, without_spare_copies
+from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest
+from bigclust.neighbours.scan import Points, scan_block
+
+Delivery = Callable[[Block, Found], Any]
+"""Takes a piece and its rows' neighbours, and returns a partial result of some `Reduction`."""
+
+_SHARD_BYTES = 160 << 20  # at least: about what a thread needs for any other read
+_USUAL_COPIES = 2.5  # shards that a row goes to, if there are many
+_PIECE_ENTRIES = 1 << 19  # rows times neighbours that are delivered at once
+
+
+@dataclass(frozen=True)
+class _Job:
+    plan: Plan
+    count: int
+    labellings: Sequence[Labelling]
+    shards: np.ndarray  # each one's first list, and the end of the last
+    pieces: np.ndarray  # each one's first row, and the end of the last
+    spills: bool  # whether parts wait on disk
+
+
+def join_in_shards(
+    rows: Rows,
+    plan: Plan,
+    labellings: Sequence[Labelling],
+    count: int,
+    deliver: Delivery,
+    sink: Reduction[Any],
+) -> Any:
+    executor, blocks = rows.executor, range(rows.n_blocks)
+    job = _laid_out(rows, plan, count, labellings)
+
+    graph = executor.graph("assigning to lists")
+    calls = zip(itertools.repeat(graph.share(job)), rows.blocks(graph, blocks))
+    sent = executor.run(graph, list(graph.add_each("block", _assign, calls)))
+
+    graph = executor.graph("neighbours")
+    shared, received = graph.share(job), exchanged(executor, graph, sent, len(job.shards) - 1)
+    calls_for_shards = [(shared, number, parts) for number, parts in enumerate(received)]
+    lines = saved_tasks(graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.spills))
+    sent = executor.run(graph, lines)
+    del received, calls_for_shards, lines
+
+    graph = executor.graph("collecting neighbours")
+    shared, received = (
+        graph.share((job, deliver, sink)),
+        exchanged(executor, graph, sent, len(job.pieces) - 1),
+    )
+    spans = itertools.pairwise(np.searchsorted(job.pieces, rows.edges).tolist())
+    calls_for_blocks = [
+        (shared, block, first, *received[first:last])
+        for block, (first, last) in zip(rows.blocks(graph, blocks), spans, strict=True)
+    ]
+    whole, *parts = graph.add_each("block", _collect, calls_for_blocks)
+    for part in parts:
+        whole = graph.add("merge", _merge, shared, whole, part)
+    return executor.fetch(executor.run(graph, [graph.add("finish", sink.finish, whole)]))[0]
+
+
+def _laid_out(rows: Rows, plan: Plan, count: int, labellings: Sequence[Labelling]) -> _Job:
+    threads, spare = rows.executor.count_threads(), rows.executor.spare_memory()
+    per_neighbour = rows.dtype.itemsize + 8 + 4 * len(labellings)
+    size = _USUAL_COPIES * rows.n_rows * (rows.row_bytes + 8 * plan.spill + count * (per_neighbour + 4))
+    rounds = -(-size // (threads * max(_SHARD_BYTES, spare / (4 * threads))))
+    cuts = np.searchsorted(plan.shares.cumsum(), np.linspace(0, 1, int(threads * rounds), endpoint=False))
+    ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
+    shards, pieces = np.unique([*cuts, len(plan.shares)]), np.concatenate([[0], *ends])
+    return _Job(plan, count, labellings, shards, pieces, spills=size > spare / 2)
+
+
+def _assign(job: _Job, unread: Any) -> list[Part]:
+    block = opened(unread)
+    points = Points.of(block, job.labellings)
+    # Copies of one row would all meet in a list, so those that nobody needs stay behind.
+    edges = np.unique(np.searchsorted(points.rows, job.pieces))
+    needed = [
+        start + without_spare_copies(points.values[start:stop], job.count + 1)
+        for start, stop in itertools.pairwise(edges)
+    ]
+    if sum(map(len, needed)) < len(points):
+        points = points.take(np.concatenate(needed))
+    lists = job.plan.lists_joined(points.values)
+    shard_of_list = np.repeat(np.arange(len(job.shards) - 1, dtype=np.int32), np.diff(job.shards))
+    members, edges = inverted(np.append(shard_of_list, np.int32(-1)).take(lists), 0, len(job.shards) - 1)
+    columns = points.rows, points.values, points.labels, lists
+    each = (tuple(column.take(some, axis=0) for column in columns) for some in np.split(members, edges[1:-1]))
+    return as_parts(each, job.spills)
+
+
+def _join(job: _Job, shard: int, parts: Sequence[Part]) -> Columns:
+    rows, values, labels, lists = gathered(parts)
+    low, high = job.shards[shard : shard + 2]
+    best = nearest_in_lists(
+        values, *inverted(lists, low, high), job.plan.quantiser.centres[low:high], job.count
+    )
+    del values, lists
+    # An empty place has the number -1.
+    neighbours, labels = np.append(rows, NOT_A_ROW), np.pad(labels, ((0, 1), (0, 0)), constant_values=-1)
+    return rows, best.squares, neighbours.take(best.numbers), labels.take(best.numbers, axis=0)
+
+
+def _by_piece(pieces: np.ndarray, spills: bool, lines: Columns) -> list[Part]:
+    spans = itertools.pairwise(np.searchsorted(lines[0], pieces))
+    return as_parts((tuple(column[start:stop] for column in lines) for start, stop in spans), spills)
+
+
+def _collect(shared: tuple[_Job, Delivery, Reduction[Any]], unread: Any, first: int, *received: Any) -> Any:
+    (job, deliver, sink), block = shared, opened(unread)
+    delivered = []
+    for start, stop, parts in zip(job.pieces[first:], job.pieces[first + 1 :], received, strict=False):
+        piece = block.cut(int(start), int(stop))
+        delivered.append(deliver(piece, _filled(job, piece, _merged(piece, parts))))
+    return sink.merge(delivered)
+
+
+def _merged(piece: Block, parts: Sequence[Part]) -> Found:
+    """From the lines that the shards sent for the piece's rows."""
+    fills = zip(parts[0].kinds, (piece.start, np.inf, NOT_A_ROW, -1), strict=True)
+    empty = Part(tuple(np.full((1, *shape), fill, dtype) for (shape, dtype), fill in fills), None)
+    owners, squares, rows, labels = gathered([empty, *parts])
+    count = squares.shape[1]
+    chosen = np.zeros((len(piece), count), np.intp)
+    positions = piece.spread(np.arange(len(piece)), 0)[owners - piece.start]
+    merge_lines(positions, squares, rows, chosen, np.empty(count, np.intp))
+    if len(left_behind := np.flatnonzero(chosen[:, 0] == 0)):
+        chosen[left_behind] = chosen[originals(piece.values, count + 1)[left_behind]]
+    labels = labels.reshape(squares.size, labels.shape[2])
+    return Found(squares.take(chosen).astype(float), rows.take(chosen), labels.take(chosen, axis=0))
+
+
+def _filled(job: _Job, piece: Block, found: Found) -> Found:
+    """The rare places that a row's lists left empty go to its nearest in the reserve."""
+    if len(short := np.flatnonzero(found.rows[:, -1] == NOT_A_ROW)):
+        nearest, own = Nearest(job.count), Found(found.squares[short], found.rows[short], found.labels[short])
+        (more,) = scan_block(
+            [nearest], Points.of(piece, []).take(short), job.plan.reserve, "euclidean", [None]
+        )
+        for line, (new, known) in enumerate(zip(more.rows, own.rows, strict=True)):
+            more.squares[line, np.isin(new, known)] = np.inf
+        both = nearest.combine([own, more])
+        found.squares[short], found.rows[short], found.labels[short] = both.squares, both.rows, both.labels
+    return found
+
+
+def _merge(shared: tuple[_Job, Delivery, Reduction[Any]], *parts: Any) -> Any:
+    return shared[2].merge(parts)
