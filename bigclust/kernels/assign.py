@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bigclust.kernels.assign_few import relabel_among_few
+from bigclust.kernels.assign_wide import CodedBatch, CodedCentres, coded_batch, relabel_by_codes
 from bigclust.kernels.bounds import (
     STALE,
     Batch,
@@ -21,9 +23,20 @@ from bigclust.kernels.bounds import (
     try_centres,
 )
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, put, smallest, splat, store
+from bigclust.kernels.simd import (
+    at_most,
+    element,
+    first_lane,
+    lanes,
+    load,
+    prefetch,
+    put,
+    smallest,
+    splat,
+    store,
+)
 from bigclust.kernels.sums import Sums, add_listed
-from bigclust.kernels.tile import TILE_ROWS, sweep_panel, to_point, tolerance
+from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, sweep_panel, to_point, tolerance
 
 BATCH = 384  # rows: whole tiles, and few enough to stay in the cache while the panels pass
 
@@ -60,8 +73,6 @@ def _skim(batch: Batch, layout: CentreLayout) -> None:
     size, n_groups = len(batch.values), len(layout.gaps)
     for row in range(size):
         put(batch.rows, row, row)
-        put(batch.best, row, np.inf)
-        put(batch.reach, row, np.inf)
     for group in range(-1, n_groups):  # The scouts are group -1.
         count = 0 if group >= 0 else size
         for row in range(size - count):
@@ -93,14 +104,59 @@ def _meet_panel(batch: Batch, count: int, layout: CentreLayout, panel: int, grou
 
 
 @inlined
-def _add(batch: Batch, weights: np.ndarray, sums: Sums, changes_only: bool, ahead: int) -> None:
-    count = 0
-    for row in range(len(batch.values)):
+def _relabel_by_panels(batch: Batch, layout: CentreLayout, is_first: bool, changes_only: bool) -> None:
+    by_centre = batch.bounds.shape[2] > 1
+    if is_first:
+        _skim(batch, layout)
+    if not (changes_only and by_centre):
+        for row in range(len(batch.values)):
+            measure_own(batch, row, layout)
+    for group in range(len(layout.gaps)):
+        if by_centre:
+            count = doubtful_by_centre(batch, layout, group)
+        else:
+            count = doubtful_by_group(batch, layout, group)
+        for panel in range(layout.edges[group], layout.edges[group + 1]):
+            _meet_panel(batch, count, layout, panel, group)
+
+
+@inlined
+def _begin(batch: Batch, drift: np.ndarray) -> None:
+    """Bring what the rows know up to date, without reading them."""
+    size, labels, reach = len(batch.values), batch.labels, batch.reach
+    for row in range(size):
+        put(batch.first_labels, row, element(labels, row))
+        put(batch.best, row, STALE if len(drift) else np.inf)
+    if len(drift):
+        for row in range(size):
+            put(reach, row, (element(reach, row) + element(drift, element(labels, row))) * batch.loose)
+        for coming in range(size, 2 * size, lanes(reach)):
+            prefetch(labels, coming)
+            prefetch(reach, coming)
+            prefetch(batch.bounds, batch.bounds.size - size + coming)
+    else:
+        for row in range(size):
+            put(reach, row, np.inf)
+        for at in range(batch.bounds.size):
+            put(batch.bounds, at, 0)
+
+
+@inlined
+def _finish(batch: Batch, layout: CentreLayout, weights: np.ndarray, sums: Sums, changes_only: bool) -> None:
+    """Measure the rows that count, and add them to the sums."""
+    values, count = batch.values, 0
+    for row in range(len(values)):
         put(batch.rows, count, row)
         count += (not changes_only) | (element(batch.labels, row) != element(batch.first_labels, row))
     for leaving in range(1 + changes_only):
         labels, squares = (batch.first_labels, batch.first_best) if leaving else (batch.labels, batch.best)
-        add_listed(batch.values, batch.rows[:count], labels, weights, squares, 1.0 - 2 * leaving, sums, ahead)
+        for i in range(count):
+            row = element(batch.rows, i)
+            if leaving or not 0 <= element(squares, row) < np.inf:
+                put(squares, row, to_point(values, row, layout.points, element(labels, row)))
+        if len(sums.weights):
+            ahead = 0 if changes_only else len(values)
+            add_listed(values, batch.rows[:count], labels, weights, squares, 1.0 - 2 * leaving, sums, ahead)
 
 
 @kernel
@@ -114,32 +170,25 @@ def _assign(
     changes_only: bool,
     best: np.ndarray,
     rest: Any,
+    few: np.ndarray | None,
+    coded: CodedBatch | None,
+    plain: bool | None,
 ) -> None:
-    height, by_centre = known.bounds.shape[2], known.bounds.shape[3] > 1
+    """One of the last three is given. Numba compiles nothing for those that are None."""
+    height = known.bounds.shape[2]
     for start in range(0, len(values), height):
         stop = min(start + height, len(values))
         bounds = known.bounds[start // height % len(known.bounds)]  # One batch's room is simply reused.
         labels, reach = known.labels[start:stop], known.reach[start:stop]
         batch = Batch(values[start:stop], labels, best[start:stop], reach, bounds, *rest)
-        if len(drift) == 0:
-            _skim(batch, layout)
-        for row in range(stop - start):
-            label = element(labels, row)
-            put(batch.first_labels, row, label)
-            if changes_only and by_centre:
-                put(batch.best, row, STALE)
-                put(reach, row, (element(reach, row) + element(drift, label)) * batch.loose)
-            else:
-                measure_own(batch, row, layout)
-        for group in range(len(layout.gaps)):
-            if by_centre:
-                count = doubtful_by_centre(batch, layout, group)
-            else:
-                count = doubtful_by_group(batch, layout, group)
-            for panel in range(layout.edges[group], layout.edges[group + 1]):
-                _meet_panel(batch, count, layout, panel, group)
-        if len(sums.weights):
-            _add(batch, weights[start:stop], sums, changes_only, 0 if changes_only else height)
+        _begin(batch, drift)
+        if few is not None:
+            relabel_among_few(batch, layout, few)
+        if coded is not None:
+            relabel_by_codes(batch, layout, coded, len(drift) == 0)
+        if plain is not None:
+            _relabel_by_panels(batch, layout, len(drift) == 0, changes_only)
+        _finish(batch, layout, weights[start:stop], sums, changes_only)
 
 
 def bounds_shape(values: np.ndarray, layout: CentreLayout) -> tuple[int, int, int]:
@@ -147,6 +196,14 @@ def bounds_shape(values: np.ndarray, layout: CentreLayout) -> tuple[int, int, in
     n_groups = len(layout.gaps)
     height = 48 * min(BATCH // 48, max(n_groups, (1 << 16) // (48 * values.shape[1] * values.itemsize), 1))
     return max(1, -(-len(values) // height)), n_groups, height
+
+
+def knowing_nothing(values: np.ndarray, layout: CentreLayout, depth: int) -> Known:
+    """With `depth` bounds for each row and group or, if that is 0, with room for a single batch's."""
+    batches, groups, height = bounds_shape(values, layout)
+    bounds = aligned_zeros((batches if depth else 1, groups, height, depth or 1), values.dtype)
+    labels = np.full(len(values), len(layout.points), np.int32)
+    return Known(labels, np.empty(batches * height, values.dtype), bounds)
 
 
 def assign(
@@ -157,18 +214,26 @@ def assign(
     weights: np.ndarray,
     sums: Sums,
     changes_only: bool,
+    coded: CodedCentres | None = None,
 ) -> np.ndarray:
     """Update what is `known`, add the rows to `sums`, and return their squared distances.
 
-    `drift` is at least how far each centre has moved since then. If it is empty, the labels must all be k,
-    and the bounds may have room for a single batch. With `changes_only`, a row that changes its cluster is
+    `drift` is at least how far each centre has moved since then. It is empty if the rows know nothing.
+    With `changes_only`, a row that changes its cluster is
     taken from one sum and added to another, and the others may not even be read, so their distances
-    mean nothing.
+    mean nothing. `coded` centres change only the time that it takes.
     """
     best = np.empty(len(values), values.dtype)
     firsts = np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)
     rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout), _room(layout))
-    _assign(values, layout, known, drift, weights, sums, changes_only, best, rest)
+    way: tuple[Any, ...]
+    if len(layout.gaps) == 1 and known.bounds.shape[3] == 1:
+        way = aligned_zeros((BATCH, layout.members.size), values.dtype), None, None
+    elif coded and known.bounds.shape[3] == 1:
+        way = None, coded_batch(coded, BATCH, values.shape[1]), None
+    else:
+        way = None, None, True
+    _assign(values, layout, known, drift, weights, sums, changes_only, best, rest, *way)
     return best
 
 

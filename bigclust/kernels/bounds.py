@@ -29,6 +29,7 @@ from bigclust.kernels.simd import (
 from bigclust.kernels.tile import to_point
 
 STALE = -1  # in place of a squared distance that has not been needed
+_LEAD_VALUES = 768  # about what memory delivers in the time that it takes to answer
 _FEW = 4  # So many centres cost less one by one than their whole panel does.
 
 
@@ -75,8 +76,24 @@ def rivals(distances: Any, layout: CentreLayout, panel: int, label: int) -> Any:
 def measure_own(batch: Batch, row: int, layout: CentreLayout) -> None:
     own = to_point(batch.values, row, layout.points, element(batch.labels, row))
     put(batch.best, row, own)
-    put(batch.first_best, row, own)
     put(batch.reach, row, np.sqrt(own) * batch.loose * batch.loose)
+
+
+@inlined
+def fetch_listed(batch: Batch, first: int, last: int, count: int) -> None:
+    """Start fetching `batch.rows[first:last]`, of the `count` listed. The CPU cannot guess scattered rows."""
+    width = batch.values.shape[1]
+    for i in range(first, min(last, count)):
+        start = element(batch.rows, i) * width
+        for column in range(0, width - 1, lanes(batch.values)):
+            prefetch(batch.values, start + column)
+        prefetch(batch.values, start + width - 1)
+
+
+@inlined
+def lead(batch: Batch) -> int:
+    """How many rows ahead to fetch."""
+    return 1 + _LEAD_VALUES // batch.values.shape[1]
 
 
 @inlined
@@ -91,20 +108,26 @@ def _note(batch: Batch, row: int, layout: CentreLayout, centre: int, distance: A
 
 
 @inlined
+def try_centre(batch: Batch, row: int, layout: CentreLayout, centre: int) -> None:
+    """Move a row to the centre if that is nearer."""
+    label, own = element(batch.labels, row), element(batch.best, row)
+    square = to_point(batch.values, row, layout.points, centre)
+    if square < own or (square == own and centre < label):
+        put(batch.labels, row, centre)
+        put(batch.best, row, square)
+        put(batch.reach, row, np.sqrt(square) * batch.loose * batch.loose)
+        _note(batch, row, layout, centre, np.inf)
+        centre, square = label, own
+    _note(batch, row, layout, centre, np.sqrt(square))
+
+
+@inlined
 def try_centres(batch: Batch, row: int, layout: CentreLayout, panel: int, chosen: int) -> None:
-    """Move a row to the centres in the chosen lanes, if they are nearer."""
     while chosen:
-        centre = element(layout.members, panel * lanes(batch.values) + first_lane(chosen))
+        try_centre(
+            batch, row, layout, element(layout.members, panel * lanes(batch.values) + first_lane(chosen))
+        )
         chosen &= chosen - 1
-        label, own = element(batch.labels, row), element(batch.best, row)
-        square = to_point(batch.values, row, layout.points, centre)
-        if square < own or (square == own and centre < label):
-            put(batch.labels, row, centre)
-            put(batch.best, row, square)
-            put(batch.reach, row, np.sqrt(square) * batch.loose * batch.loose)
-            _note(batch, row, layout, centre, np.inf)
-            centre, square = label, own
-        _note(batch, row, layout, centre, np.sqrt(square))
 
 
 @inlined
@@ -134,17 +157,32 @@ def is_clear(batch: Batch, row: int, layout: CentreLayout, group: int) -> bool:
 
 
 @inlined
+def in_doubt(batch: Batch, layout: CentreLayout, group: int, first: int) -> int:
+    """A mask of the rows, in the vector from `first` on, whose bounds do not rule out the group."""
+    bounds = batch.bounds
+    shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -element(layout.group_travel, group))
+    bound = multiply_add(load(bounds, group * bounds.shape[1] + first), shrink, back)
+    return at_most(bound, load(batch.reach, first)) & (
+        (1 << min(len(batch.values) - first, lanes(bounds))) - 1
+    )
+
+
+@inlined
+def list_rows(batch: Batch, count: int, first: int, mask: int) -> int:
+    """Append a mask's rows to the `count` in `batch.rows`, and return the new count."""
+    while mask:
+        put(batch.rows, count, first + first_lane(mask))
+        mask &= mask - 1
+        count += 1
+    return count
+
+
+@inlined
 def doubtful_by_group(batch: Batch, layout: CentreLayout, group: int) -> int:
     """Put into `batch.rows` those that the group might win, and return their number."""
-    bounds, size, width, listed, count = batch.bounds, len(batch.values), lanes(batch.values), 0, 0
-    shrink, back = splat(bounds, 1 / batch.loose), splat(bounds, -element(layout.group_travel, group))
-    for first in range(0, size, width):
-        bound = multiply_add(load(bounds, group * bounds.shape[1] + first), shrink, back)
-        doubtful = at_most(bound, load(batch.reach, first)) & ((1 << min(size - first, width)) - 1)
-        while doubtful:
-            put(batch.rows, listed, first + first_lane(doubtful))
-            doubtful &= doubtful - 1
-            listed += 1
+    listed = count = 0
+    for first in range(0, len(batch.values), lanes(batch.values)):
+        listed = list_rows(batch, listed, first, in_doubt(batch, layout, group, first))
     for i in range(listed):
         row = element(batch.rows, i)
         put(batch.rows, count, row)
@@ -163,9 +201,9 @@ def doubtful_by_centre(batch: Batch, layout: CentreLayout, group: int) -> int:
         bound = multiply_add(load(bounds, (line + row) * width), shrink, back)
         put(batch.rows, listed, row)
         listed += at_most(bound, splat(bounds, element(batch.reach, row))) != 0
-    lead = 1 + 256 // values.shape[1]
+    ahead = 1 + 256 // values.shape[1]
     for i in range(listed):
-        row, coming = element(batch.rows, i), element(batch.rows, min(i + lead, listed - 1))
+        row, coming = element(batch.rows, i), element(batch.rows, min(i + ahead, listed - 1))
         if element(batch.best, coming) == STALE:
             for column in range(0, values.shape[1], width):
                 prefetch(values, coming * values.shape[1] + column)

@@ -232,14 +232,14 @@ def where_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @operation
-def transpose(array: Any, position: Any) -> Any:
-    """In place, the square of vectors that starts there."""
+def transpose(array: Any, position: Any, stride: Any) -> Any:
+    """In place, the square of vectors that starts there and has its lines `stride` apart."""
     vector = Vector(array.dtype)
     count, half = vector.lanes, vector.lanes // 2
 
-    def emit(context: Any, builder: Any, a: Any, i: Any) -> Any:
+    def emit(context: Any, builder: Any, a: Any, i: Any, step: Any) -> Any:
         places = [
-            address(context, builder, array, a, builder.add(i, i.type(n * count)), vector)
+            address(context, builder, array, a, builder.add(i, builder.mul(step, i.type(n))), vector)
             for n in range(count)
         ]
         lines = [builder.load(place, align=1) for place in places]

@@ -5,10 +5,16 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 
 from bigclust.kernels.simd import Vector, address, cpu_has, operation, repeat, shuffle
 
 WORDS = Vector(types.int32)  # each holds four bytes, or the sum of their products
+
+
+def multiplies_bytes() -> bool:
+    """Whether this CPU has an instruction for it. Without, bytes are little faster than floats."""
+    return any(cpu_has(cpu_target.target_context, feature) for feature in ("avx512vnni", "avxvnni"))
 
 
 def _by_instruction(builder: Any, *vectors: Any) -> Any:

@@ -10,14 +10,19 @@ from typing import Self
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, own_squares
+from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, knowing_nothing, own_squares
+from bigclust.kernels.assign_wide import CodedCentres, coded_centres
 from bigclust.kernels.bounds import CentreLayout
+from bigclust.kernels.quantised import LANES
+from bigclust.kernels.simd_bytes import multiplies_bytes
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
-from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, tolerance
+from bigclust.kernels.tile import lane_count, pack, padded, tolerance
 
 _MOST_GROUPS = 64  # Each group costs a distance bound for every row.
 _BATCHES_AT_ONCE = 64  # Bounds that will not be kept need room for only so many batches.
 _WIDE = 128  # columns
+_FEW = 32  # So few centres are one group: further bounds would cost more than they save.
+_CLEARANCE = 8  # The 8-bit tile rules out little unless centres lie so many of its errors apart.
 
 
 @dataclass(frozen=True)
@@ -71,10 +76,14 @@ class Centres:
     def origins(self) -> np.ndarray:
         return padded(self.points, np.float64)
 
-    @cached_property
+    @property
     def layout(self) -> CentreLayout:
+        return self._prepared[0]
+
+    @cached_property
+    def _prepared(self) -> tuple[CentreLayout, CodedCentres | None]:
         points, grouping = self.points, self.grouping
-        gaps = np.full((len(self.group_travel), len(points) + 1), np.inf, points.dtype)
+        gaps = np.zeros((len(self.group_travel), len(points) + 1), points.dtype)
         layout = CentreLayout(
             padded(points, points.dtype),
             pack(points, grouping.members),
@@ -87,11 +96,16 @@ class Centres:
             np.append(self.travel, np.nan)[grouping.members].astype(points.dtype),
             self.group_travel.astype(points.dtype),
         )
+        is_worth_coding = points.shape[1] >= _WIDE and len(points) > _FEW and multiplies_bytes()
+        if is_worth_coding and (coded := coded_centres(points, layout)):
+            gaps[:, :-1] = _gaps_by_codes(points, layout, coded)
+            if np.median(gaps.min(axis=0)) > _CLEARANCE * np.median(coded.panels.errors[grouping.slots[:-1]]):
+                return layout, coded
+        gaps[:, :-1] = np.inf
         fill_rivals(points, np.arange(len(points), dtype=np.int32), layout, gaps)
-        gaps[:, -1] = 0
         np.sqrt(gaps, out=gaps)
         gaps *= 1 - tolerance(points)
-        return layout
+        return layout, None
 
     def labels(self, block: Block) -> np.ndarray:
         return self.nearest(block)[0]
@@ -135,7 +149,7 @@ class Centres:
         values, (batches, groups, height) = block.values, bounds_shape(block.values, self.layout)
         lanes = lane_count(values.dtype)
         wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
-        for depth in (lanes, 1) if wide and again > 1 else (1,):
+        for depth in (lanes, 1) if wide and again > 1 and groups > 1 and not self._prepared[1] else (1,):
             if block.cache.fits(batches * height * (groups * depth + 2) * values.itemsize):
                 return depth
         return 0
@@ -153,12 +167,8 @@ class Centres:
         if before:
             known, drift = before.known, (self.travel - before.travel).astype(dtype)
         else:
-            batches, groups, height = bounds_shape(values, self.layout)
-            labels = np.full(len(values), len(self.points), np.int32)
-            bounds = aligned_zeros((batches if depth else 1, groups, height, depth or 1), dtype)
-            known = Known(labels, np.empty(batches * height, dtype), bounds)
-            drift = np.zeros(0, dtype)
-        squares = assign(values, self.layout, known, drift, weights, sums, changes_only)
+            known, drift = knowing_nothing(values, self.layout, depth), np.zeros(0, dtype)
+        squares = assign(values, self.layout, known, drift, weights, sums, changes_only, self._prepared[1])
         return _Visit(known, self.travel), squares
 
     def runners_up(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -191,6 +201,15 @@ class FinalCentres(Centres):
         return block.once(self, lambda: (labels, own_squares(block.values, labels, self.layout)))
 
 
+def _gaps_by_codes(points: np.ndarray, layout: CentreLayout, coded: CodedCentres) -> np.ndarray:
+    """The bounds that the centres get as rows. The later of two equal centres gets none."""
+    still = layout._replace(group_travel=np.zeros_like(layout.group_travel))
+    known = knowing_nothing(points, layout, 1)
+    assign(points, still, known, np.zeros(0, points.dtype), NO_WEIGHTS, NO_SUMS, False, coded)
+    bounds = np.hstack(known.bounds[..., 0])[:, : len(points)] * (1 - tolerance(points))
+    return np.where(known.labels == np.arange(len(points)), bounds.clip(0), 0)
+
+
 @cache
 def _hiding(dtype: np.dtype) -> np.ndarray:
     width = lane_count(dtype)
@@ -198,16 +217,17 @@ def _hiding(dtype: np.dtype) -> np.ndarray:
 
 
 def _group(points: np.ndarray) -> _Grouping:
-    width = lane_count(points.dtype)
-    n_panels = -(-len(points) // width)
-    groups = _bisect(points, np.arange(len(points)), width * -(-n_panels // _MOST_GROUPS))
+    lanes = lane_count(points.dtype)
+    width = lanes if len(points) <= _MOST_GROUPS * lanes else LANES  # Larger groups suit the 8-bit tile too.
+    size = len(points) if len(points) <= _FEW else width * -(-len(points) // (_MOST_GROUPS * width))
+    groups = _bisect(points, np.arange(len(points)), size)
     # Among many groups, a first guess from one scout of each lets a row rule out most of the others.
     scouts = np.array([_most_central(points, group) for group in groups] if len(groups) > 6 else [], int)
     parts = [np.concatenate([part, np.full(-len(part) % width, -1)]) for part in (scouts, *groups)]
-    edges = np.array(list(itertools.accumulate(len(part) // width for part in parts)))
+    edges = np.array(list(itertools.accumulate(len(part) // lanes for part in parts)))
     slots, group_of = np.full(len(points) + 1, -1), np.zeros(len(points) + 1, np.intp)
     for number, group in enumerate(groups):
-        slots[group] = edges[number] * width + np.arange(len(group))
+        slots[group] = edges[number] * lanes + np.arange(len(group))
         group_of[group] = number
     return _Grouping(np.concatenate(parts).astype(np.int32), slots, group_of, edges)
 

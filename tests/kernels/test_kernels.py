@@ -76,6 +76,32 @@ def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k,
         assert np.array_equal(sums.offsets[:, :columns], sums_by_cluster(centres) - sums_by_cluster(earlier))
 
 
+@pytest.mark.parametrize(
+    ("k", "dtype"), [(40, "f4"), (1100, "f4"), pytest.param(600, "f8", marks=pytest.mark.slow)]
+)
+def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
+    random = np.random.default_rng(k)
+    groups = 4 * random.integers(3, size=(30, 131))
+    values = (groups[np.arange(1500) % 30] + random.integers(3, size=(1500, 131))).astype(dtype)
+    values[:3] *= 300
+    points = values[[*range(k - 4), 9, 9, 5, 20]]
+    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    centres, cache = Centres.at(points), BlockCache(1 << 30)
+    for _ in range(4):
+        assert centres._prepared[1]
+        labels, squares = centres.visit(Block(0, 1500, values, {}, cache=cache), NO_SUMS, again=2)
+        truth = cdist(values, centres.points, "sqeuclidean")
+        assert np.array_equal(labels, truth.argmin(axis=1))
+        assert np.array_equal(squares[3:], truth.min(axis=1)[3:])
+        moves = random.integers(-1, 2, points.shape) * (random.random((k, 131)) < 0.03)
+        centres = centres.moved_to(centres.points + moves.astype(dtype))
+
+
+def test_centres_too_close_for_8_bits_use_the_float_tile():
+    points = np.random.default_rng(0).normal(size=(64, 128)) + 1e4 * (np.arange(64) % 3)[:, None]
+    assert Centres.at(points.astype("f4"))._prepared[1] is None
+
+
 @pytest.mark.slow
 def test_the_kernel_is_right_on_a_cpu_without_wide_vectors(tmp_path):
     import os

@@ -10,14 +10,14 @@ from bigclust.data.model import Model
 from bigclust.kernels.tile import pair_distances
 from bigclust.kmeans.centres import FinalCentres
 from bigclust.neighbours.exact import NOT_A_ROW, Nearest
-from bigclust.neighbours.scan import Points, probe_block
+from bigclust.neighbours.scan import Points, scan_block
 
 
 def nearest_points(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared distance from the nearest point, and its position. Nothing is prepared."""
     queries = Points(values, np.full(len(values), NOT_A_ROW), np.empty((len(values), 0), np.int32))
     among = Points(points, np.arange(len(points)), np.empty((len(points), 0), np.int32))
-    (found,) = probe_block([Nearest(1)], queries, among, "euclidean", [None])
+    (found,) = scan_block([Nearest(1)], queries, among, "euclidean", [None])
     return found.squares[:, 0], found.rows[:, 0]
 
 
@@ -54,13 +54,17 @@ class Cut:
         return len(self.points)
 
     def labels(self, block: Block) -> np.ndarray:
-        return block.once(self, lambda: self.clusters[self.leaves.labels(block)])
+        return block.once(self, lambda: self.clusters.take(self.leaves.labels(block)))
 
     def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cluster, and its squared distance from that cluster's centre."""
-        labels = self.labels(block)
-        squares = pair_distances(block.values, np.arange(len(block)), self.points, labels)
-        return labels, squares.astype(block.values.dtype)
+
+        def measure() -> tuple[np.ndarray, np.ndarray]:
+            labels = self.labels(block)
+            squares = pair_distances(block.values, np.arange(len(block)), self.points, labels)
+            return labels, squares.astype(block.values.dtype)
+
+        return block.once((self, "nearest"), measure)
 
 
 def cuts_of(models: Sequence[Model], dtype: np.dtype) -> list[Cut]:
