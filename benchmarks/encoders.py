@@ -25,7 +25,8 @@ from timing import table_head, table_row
 
 import bigclust
 from bigclust.data.feature_store import FeatureStore
-from bigclust.ingest.images import describe, ingest_images
+from bigclust.ingest.images import describe
+from bigclust.ingest.pipeline import ingest
 
 
 def clustered(data, classes, k, seeds):
@@ -46,7 +47,7 @@ def quality(options, folder):
     for encoder in options.encoders:
         path, truth = Path(options.keep or folder, f"{encoder}.zarr"), "boxes" if options.boxes else "folder"
         if not path.exists():
-            ingest_images(options.images, path, truth=truth, boxes=options.boxes, encoder=encoder)
+            ingest(options.images, path, truth=truth, boxes=options.boxes, encoder=encoder)
         store = FeatureStore.open(path)
         accuracy, given, _ = clustered(path, store.truth[:], len(store.classes), options.seeds)
         _, free, found = clustered(path, store.truth[:], None, options.seeds)
@@ -68,9 +69,7 @@ def speed(options, folder):
         for _ in range(options.repeats):
             with dask.config.set(num_workers=options.threads):
                 start = options.clock()
-                store = ingest_images(
-                    images, folder / "ours", truth="folder", encoder=encoder, overwrite=True
-                )
+                store = ingest(images, folder / "ours", truth="folder", encoder=encoder, overwrite=True)
                 rates.append(store.rows / (options.clock() - start))
         script, saved = Path(__file__).with_name("encoders_peer.py"), folder / "peer.npz"
         call = [options.peer, script, "speed", encoder, images, saved, str(options.threads)]

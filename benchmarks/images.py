@@ -18,14 +18,14 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import pdist, squareform
 
 from bigclust.images.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
-from bigclust.images.listing import FileList
+from bigclust.images.frames import FileList
 from bigclust.images.pixels import read_pixels
-from bigclust.ingest.images import ingest_images
+from bigclust.ingest.pipeline import ingest
 
 
 def quality(source):
     with tempfile.TemporaryDirectory() as folder:
-        store = ingest_images(source, Path(folder, "store.zarr"), truth="folder")
+        store = ingest(source, Path(folder, "store.zarr"), truth="folder")
         features, classes = store.features[:].astype(float), np.unique(store.truth[:], return_inverse=True)[1]
     squared = {}
     for group in store.groups:
@@ -196,9 +196,9 @@ def speed(source, every, threads, repeats):
     for _ in range(3):
         with tempfile.TemporaryDirectory() as folder, dask.config.set(num_workers=threads):
             start = time.perf_counter()
-            rows = ingest_images(source, Path(folder, "store.zarr")).rows
+            rows = ingest(source, Path(folder, "store.zarr")).rows
             whole.append(rows / (time.perf_counter() - start))
-    print(f"ingest_images, with listing and writing: {statistics.median(whole):.0f} images/s")
+    print(f"ingest, with listing and writing: {statistics.median(whole):.0f} images/s")
 
 
 def seconds_on_threads(function, items, threads):

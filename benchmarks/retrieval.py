@@ -17,7 +17,7 @@ from timing import table_head, table_row
 
 import bigclust
 from bigclust.data.feature_store import FeatureGroup, Layout, Roles, is_feature_store
-from bigclust.ingest.images import ingest_images
+from bigclust.ingest.pipeline import ingest
 from bigclust.ingest.store.writer import write_store
 from bigclust.retrieval import comparison
 
@@ -79,7 +79,7 @@ def speed(folder, repeats=5):
 def quality(folder):
     store = folder / "neu.zarr"
     if not is_feature_store(store):
-        ingest_images(PUBLIC / "raw" / "neu_images.zip", store, truth="folder")
+        ingest(PUBLIC / "raw" / "neu_images.zip", store, truth="folder")
     summary = bigclust.compare(store, trials=1800)
     for title, entries in (("groups", summary["groups"]), ("class", summary["groups"]["all"]["classes"])):
         table_head(title, "accuracy", "precision", "recall after 15 rounds", "without feedback")

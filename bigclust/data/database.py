@@ -94,7 +94,7 @@ class Database:
         driver = self._driver()
         try:
             with closing(self._connect(driver, write)) as connection, closing(connection.cursor()) as cursor:
-                if write:
+                if write or self.kind == "sqlite":
                     cursor.execute("BEGIN")
                 elif self.kind == "postgresql":
                     cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
@@ -138,7 +138,7 @@ class Database:
         return text
 
 
-def quoted(*names: str) -> str:
+def quote_identifier(*names: str) -> str:
     """A column's or table's name, or a schema's and a table's, as SQL that can only be read as that name."""
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 

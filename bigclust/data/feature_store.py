@@ -8,7 +8,6 @@ Version 1 held all context as text. It differs from version 2 only in keys that 
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,8 +17,9 @@ from typing import Any, Literal
 import zarr
 
 from bigclust.data import transaction
-from bigclust.data.source import absolute
-from bigclust.errors import MAX_COLUMNS, InputError
+from bigclust.data.source import absolute, check_width
+from bigclust.errors import InputError
+from bigclust.options import Location
 from bigclust.records import parse
 
 FORMAT_VERSION = 2
@@ -28,7 +28,6 @@ SOURCE_ROW = "source_row"  # the kept column of the rows' numbers in their sourc
 PICTURES = "_pictures"  # the folder for images that came as bytes
 
 GroupKind = Literal["scalars", "embedding", "matrix"]
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -134,13 +133,9 @@ class Commit:
     may_hold_sentinels: bool = True  # If not, opening the store need not read it.
     files: tuple[str, ...] = ()  # a digest of the path, size and time of each file that was read
 
-
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(
-            f"There are {columns:,} columns and the limit is {MAX_COLUMNS:,}. Export fewer, "
-            "or transpose the data if each defect is a column."
-        )
+    @property
+    def kept_arrays(self) -> dict[str, str]:
+        return {**self.layout.kept_arrays(), **self.arrays}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,8 +194,7 @@ class FeatureStore(Commit):
     @property
     def kept(self) -> dict[str, zarr.Array]:
         """The context, under its names in the source. Times are counts of their unit since 1970."""
-        arrays = {**self.layout.kept_arrays(), **self.arrays}
-        return {name: self._array(array) for name, array in arrays.items()}
+        return {name: self._array(array) for name, array in self.kept_arrays.items()}
 
     def _array(self, name: str) -> zarr.Array:
         try:

@@ -18,7 +18,7 @@ from typing import Any
 
 import fsspec
 
-from bigclust.data.locations import is_remote, public_name
+from bigclust.data.locations import is_remote, is_web, public_name, reaching
 from bigclust.errors import InputError
 
 PARTIAL = ".partial"
@@ -48,6 +48,30 @@ def exists(location: str) -> bool:
 def is_file(location: str) -> bool:
     filesystem, path = at(location)
     return filesystem.isfile(path)
+
+
+def holds(location: str, *names: str) -> bool:
+    """Whether this is a folder with one of these entries."""
+    if is_web(location) and "?" in location:  # A signed address is of one file.
+        return False
+    with reaching(location):
+        return any(exists(f"{location.rstrip('/')}/{name}") for name in names)
+
+
+def is_zarr(location: str) -> bool:
+    return holds(location, "zarr.json", ".zgroup", ".zarray")
+
+
+def walk(folder: Path, skips: Callable[[str], bool], above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The files' paths below a folder. Links to folders are followed, unless they lead back up."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                yield entry.name
+            elif not skips(entry.name):
+                yield from (f"{entry.name}/{name}" for name in walk(Path(entry.path), skips, (*above, real)))
 
 
 def is_clutter(name: str) -> bool:

@@ -1,7 +1,5 @@
 """An HDF5 dataset's values, masked where a virtual dataset has nothing behind it."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any

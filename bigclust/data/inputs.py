@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.packing import NETCDF_FILLS, Packing, float_type, unmasked
-from bigclust.data.source import Lazy, NpyFile, Source, Unpacked, in_memory, is_path
-from bigclust.errors import MAX_COLUMNS, InputError
+from bigclust.data.source import Lazy, NpyFile, Source, Unpacked, check_width, in_memory, is_path
+from bigclust.errors import InputError
 
 # How Dask names the steps that read, choose or move values, and change none.
 _SELECTIONS = ("original-", "from-zarr-", "array-", "getitem-", "rechunk-", "concatenate-", "transpose-")
@@ -38,11 +38,7 @@ def open_features(data: Any, allow_absent_chunks: bool = False) -> Source:
         )
     if source.dtype.kind not in "biuf":
         raise InputError(f"The features have type {source.dtype}. They must be real numbers.")
-    if source.n_columns > MAX_COLUMNS:
-        raise InputError(
-            f"There are {source.n_columns:,} columns and the limit is {MAX_COLUMNS:,}. "
-            "Transpose the data if each defect is a column."
-        )
+    check_width(source.n_columns)
     return source
 
 

@@ -29,6 +29,11 @@ def is_remote(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
 
 
+def is_web(location: object) -> bool:
+    """A web server has files, but no folders that can be listed."""
+    return isinstance(location, str) and location.lower().startswith(("http://", "https://"))
+
+
 def output_location(given: str | os.PathLike[str]) -> str:
     """The absolute path or the URL of a folder of results, to which "/name" can be added."""
     text = os.fspath(given)

@@ -76,13 +76,13 @@ class Model:
     @classmethod
     def load(cls, location: str | os.PathLike[str]) -> "Model":
         """From a model's folder, or the folder of the run that holds it."""
-        from bigclust.data.storage import read_record
+        from bigclust.data.storage import read_json
         from bigclust.data.transaction import settle
         from bigclust.data.zarr_source import read_whole
 
         settle(output_location(location))
         for place in (absolute(location), f"{absolute(location)}/model"):
-            if record := read_record(f"{place}/{_RECORD}", FORMAT_VERSION):
+            if record := read_json(f"{place}/{_RECORD}", FORMAT_VERSION):
                 break
         else:
             raise InputError(f"There is no saved model at {public_name(absolute(location))}. Check the path.")

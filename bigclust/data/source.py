@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.packing import Packing
-from bigclust.errors import InputError
+from bigclust.errors import MAX_COLUMNS, InputError
 
 _BLOCK_BYTES = 16 << 20
 _SMALLEST_BLOCK_WORK = 1 << 21  # A row is about as much work as 30 more columns.
@@ -51,14 +52,21 @@ class Source:
             return even_edges(0, self.n_rows, max(1, -(-self.n_rows // count)))
         # Splitting a chunk decodes it more than once, so only chunks that threaten memory are split.
         largest = max(1, _LARGEST_BLOCK_BYTES // row_bytes)
-        edges = [0]
-        while edges[-1] < self.n_rows:
-            start = edges[-1]
-            stop = chunks[np.searchsorted(chunks, start + rows, side="right") - 1]
+        chunk_ends, edges = chunks.tolist(), [0]  # NumPy's own search costs more, for millions of blocks.
+        while (start := edges[-1]) < self.n_rows:
+            stop = chunk_ends[bisect_right(chunk_ends, start + rows) - 1]
             if stop <= start:
-                stop = chunks[np.searchsorted(chunks, start, side="right")]
-            edges.extend(even_edges(start, int(stop), largest)[1:])
+                stop = chunk_ends[bisect_right(chunk_ends, start)]
+            edges += [stop] if stop - start <= largest else even_edges(start, stop, largest)[1:].tolist()
         return np.array(edges)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"There are {columns:,} columns and the limit is {MAX_COLUMNS:,}. Export fewer, "
+            "or transpose the data if each defect is a column."
+        )
 
 
 def check_chunk_size(what: str, size: int, remedy: str = "Write it again with smaller chunks") -> None:

@@ -94,7 +94,7 @@ def damaged(location: str) -> InputError:
     )
 
 
-def read_record(location: str, version: int) -> Any:
+def read_json(location: str, version: int) -> Any:
     """One of bigclust's JSON files, of this format version or an earlier one, or None if there is none."""
     with reaching(location):
         try:
@@ -116,7 +116,7 @@ def read_record(location: str, version: int) -> Any:
 
 def read_as(kind: type[T], location: str, version: int) -> T | None:
     """Such a file as the dataclass `kind`."""
-    record = read_record(location, version)
+    record = read_json(location, version)
     try:
         return None if record is None else parse(kind, record)
     except (KeyError, TypeError):

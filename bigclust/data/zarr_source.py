@@ -11,7 +11,7 @@ import zarr
 from zarr.storage import StorePath, WrapperStore
 
 from bigclust.data.feature_store import RECORD, FeatureStore
-from bigclust.data.locations import public_name
+from bigclust.data.locations import is_web, public_name
 from bigclust.data.packing import Packing
 from bigclust.data.plain_chunks import LARGE_CHUNK_BYTES, PlainChunks, chunk_bytes
 from bigclust.data.source import Stored, absolute, check_chunk_size, is_path
@@ -185,7 +185,7 @@ def from_array(
 
 
 def open_node(path: str) -> zarr.Array | zarr.Group:
-    if path.startswith(("http://", "https://")) and "?" in path:
+    if is_web(path) and "?" in path:
         raise InputError(
             f"{public_name(path)} has a query, which signs one file, and a Zarr store is many. Give the "
             "store's own URL, like s3://..., with credentials in the environment, or download it."

@@ -13,14 +13,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import yaml
 
 from bigclust.errors import InputError
 from bigclust.images.files import ImageFile, as_text
-from bigclust.images.listing import FileList
+from bigclust.images.frames import FileList
 from bigclust.images.pairing import stem
 from bigclust.images.regions import Annotation
-from bigclust.images.run_lengths import corners_of, run_lengths
 from bigclust.options import Location
 from bigclust.text import and_more
 
@@ -159,12 +159,12 @@ def _coco(name: str, document: Json) -> Iterator[Annotated]:
             polygons = tuple(_polygon(each) for each in outlines if len(each) >= 6)
         elif outlines and outlines.get("counts"):
             rows, columns = map(int, outlines["size"])
-            size, lengths = (columns, rows), run_lengths(outlines["counts"], columns, rows)
+            size, lengths = (columns, rows), _run_lengths(outlines["counts"], columns, rows)
         if box := entry.get("bbox"):
             x, y, width, height = map(float, box)
             corners = _bounds((x, y, x + width, y + height))
         elif lengths:
-            corners = corners_of(lengths, rows)
+            corners = _corners_of(lengths, rows)
         else:
             corners = _bounds([value for polygon in polygons for value in polygon])
         label = classes.get(entry.get("category_id"), str(entry.get("category_id", "")))
@@ -230,3 +230,37 @@ def _class_names(lists: Iterable[ImageFile]) -> dict[int, str]:
         except (InputError, OSError, yaml.YAMLError, *_MALFORMED):
             continue
     return {}
+
+
+def _run_lengths(counts: str | Sequence[int], width: int, height: int) -> tuple[int, ...]:
+    """COCO's, from either form of `counts`. Raises ValueError unless they fill the frame."""
+    lengths = _decompressed(counts) if isinstance(counts, str) else list(map(int, counts))
+    if min(lengths) < 0 or sum(lengths) != width * height:
+        raise ValueError("the runs do not fill the frame")
+    return tuple(lengths)
+
+
+def _corners_of(lengths: Sequence[int], height: int) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the mask. Raises ValueError if it is empty."""
+    ends = np.cumsum(lengths)
+    runs = np.array([ends[:-1:2], ends[1::2] - 1])  # the first and last pixel of each
+    columns, rows = np.divmod(runs[:, runs[0] <= runs[1]], height)
+    top, bottom = (0, height) if (columns[0] < columns[1]).any() else (rows.min(), rows.max() + 1)
+    return int(columns.min()), int(top), int(columns.max() + 1), int(bottom)
+
+
+def _decompressed(text: str) -> list[int]:
+    """Signed numbers in digits of 5 bits, the lowest first, where a sixth bit says that more follow.
+
+    From the fourth on, each is the difference from the last length of its own kind.
+    """
+    lengths: list[int] = []
+    value = shift = 0
+    for digit in (ord(character) - ord("0") for character in text):
+        value, shift = value | (digit & 31) << shift, shift + 5
+        if not digit & 32:
+            if digit & 16:
+                value -= 1 << shift
+            lengths.append(value + lengths[-2] if len(lengths) > 2 else value)
+            value = shift = 0
+    return lengths

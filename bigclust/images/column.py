@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import os
+import posixpath
 import tarfile
 from pathlib import Path
 
@@ -10,16 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigclust.data.feature_store import Layout
+from bigclust.data import files
+from bigclust.data.feature_store import PICTURES
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import camera_depth, describe_frames
 from bigclust.images.discovery import NAMED_IN_A_NOTE
 from bigclust.images.files import SUFFIXES
 from bigclust.images.frames import Frame
-from bigclust.options import Location
 from bigclust.text import and_more, counted
 
+_IN_A_STORE = rf"^.*/({PICTURES}/\w+\.tar/\w+)$"
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"BM")
 
 
@@ -38,59 +39,52 @@ def holds_pictures(values: pa.Array) -> bool:
 
 
 class ImageColumn:
-    """Turns a column's values into references and, given an encoder, into features.
+    """Turns a column's values into references, and those into features.
 
-    `base` is the folder to which paths are relative. Bytes are kept as tars in the folder `copies`, which
-    their references call `final`. `like` is the layout of an earlier store, and `head` the
-    column's first values, from which a new store takes its camera's bit depth.
+    Paths are relative to the folder `base`. Bytes are kept as tars in the `store`, and named relative to it.
     """
 
-    def __init__(
-        self,
-        base: Location,
-        copies: Location,
-        final: Location,
-        encoder: Location | None = None,
-        like: Layout | None = None,
-        head: pa.Array | None = None,
-    ) -> None:
-        self.base = os.fspath(base)
-        self._copies, self._final = Path(copies), os.fspath(final)
+    def __init__(self, base: str, store: Path) -> None:
+        self._base, self._store = base, store
         self._absent = self._unreadable = 0
         self._reasons: list[str] = []
-        self.describer: Describer | None = None
-        if like is not None and like.encoder:
-            self.describer = Describer.like(like, encoder)
-        elif encoder is not None:
-            paths = [] if head is None else self._resolved(_paths_and_bytes(head)[0]).to_pylist()
-            frames = [Frame.at(path) for path in paths if path]
-            self.describer = Describer.new(encoder, bits=camera_depth(frames))
+
+    def camera_depth(self, values: pa.Array) -> int:
+        paths = self._resolved(_paths_and_bytes(values)[0].drop_null()).to_pylist()
+        return camera_depth([Frame.at(path) for path in paths if path])
 
     def references(self, values: pa.Array) -> pa.Array:
         """Text for each row, empty where it has no picture."""
         paths, contents = _paths_and_bytes(values)
-        references = self._resolved(paths)
+        coded = paths.fill_null("").dictionary_encode()  # Most are blank, or name the same few frames.
+        references = self._resolved(coded.dictionary).take(coded.indices)
         if contents is None:
             return references
         pictures = contents.to_pylist()
         kept = self._keep(list(filter(None, pictures)))
         return pc.coalesce(pa.array(map(kept.get, pictures), pa.string()), references)
 
-    def describe(self, references: pa.Array) -> np.ndarray:
+    def with_own_copies(self, references: pa.Array) -> pa.Array:
+        """Pictures that lie in another store are copied, since that may be replaced or deleted."""
+        held = references.filter(pc.match_substring_regex(references, _IN_A_STORE)).to_pylist()
+        for archive in set(map(posixpath.dirname, held)):
+            if not (copy := self._store / PICTURES / posixpath.basename(archive)).exists():
+                files.write(str(copy), files.read(archive))  # Its name is a digest of its content.
+        return pc.replace_substring_regex(references, _IN_A_STORE, r"\1")
+
+    def describe(self, references: pa.Array, describer: Describer) -> np.ndarray:
         """A row of features for each, NaN where there is no picture. Rows that share one share the work."""
-        assert self.describer
         texts = references.to_pylist()
         distinct = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
-        features = np.full((len(distinct) + 1, len(self.describer.columns)), np.nan, np.float32)
-        done = 0
-        for frames, described in describe_frames(
-            list(map(self._frame, distinct)), self.describer, listed=False
-        ):
-            features[done : (done := done + len(frames))] = described.features
+        paths = (f"{self._store}/{text}" if text.startswith(f"{PICTURES}/") else text for text in distinct)
+        batches = []
+        for frames, described in describe_frames(list(map(Frame.at, paths)), describer, listed=False):
+            batches.append(described.features)
             reasons = [f"{f.name} ({why})" for f, why in zip(frames, described.problems, strict=True) if why]
             self._unreadable += len(reasons)
             self._reasons = (self._reasons + reasons)[:NAMED_IN_A_NOTE]
         self._absent += sum(not text for text in texts)
+        features = np.vstack([*batches, np.full(len(describer.columns), np.nan, np.float32)])
         return features[[distinct.get(text, -1) for text in texts]]
 
     def notes(self) -> list[str]:
@@ -105,32 +99,26 @@ class ImageColumn:
         return notes
 
     def _resolved(self, paths: pa.Array) -> pa.Array:
-        paths = pc.replace_substring(pc.utf8_trim_whitespace(paths.fill_null("")), "\\", "/")
+        paths = pc.replace_substring(pc.utf8_trim_whitespace(paths), "\\", "/")
         paths = pc.replace_substring_regex(paths, r"^(file://|\./)", "")
         stands_alone = pc.match_substring_regex(paths, r"^($|/|[A-Za-z][\w+]*:/)")  # also a drive or a URL
-        return pc.if_else(stands_alone, paths, pc.binary_join_element_wise(self.base.rstrip("/"), paths, "/"))
+        return pc.if_else(
+            stands_alone, paths, pc.binary_join_element_wise(self._base.rstrip("/"), paths, "/")
+        )
 
     def _keep(self, pictures: list[bytes]) -> dict[bytes, str]:
         """Named by their content, so that the same rows give the same references and none is overwritten."""
         names = {content: hashlib.sha256(content).hexdigest()[:16] for content in pictures}
         if not names:
             return {}
-        shard = hashlib.sha256("".join(names.values()).encode()).hexdigest()[:16] + ".tar"
-        self._copies.mkdir(parents=True, exist_ok=True)
-        with (partial := self._copies / f"{shard}.partial").open("wb") as file:
-            with tarfile.open(fileobj=file, mode="w") as tar:
-                for content, name in names.items():
-                    entry = tarfile.TarInfo(name)
-                    entry.size = len(content)
-                    tar.addfile(entry, io.BytesIO(content))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._copies / shard)
-        return {content: f"{self._final}/{shard}/{name}" for content, name in names.items()}
-
-    def _frame(self, text: str) -> Frame:
-        is_copy = text.startswith(f"{self._final}/")
-        return Frame.at(f"{self._copies}{text.removeprefix(self._final)}" if is_copy else text)
+        shard = f"{PICTURES}/{hashlib.sha256(''.join(names.values()).encode()).hexdigest()[:16]}.tar"
+        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+            for content, name in names.items():
+                entry = tarfile.TarInfo(name)
+                entry.size = len(content)
+                tar.addfile(entry, io.BytesIO(content))
+        files.write(str(self._store / shard), packed.getvalue())
+        return {content: f"{shard}/{name}" for content, name in names.items()}
 
 
 def _paths_and_bytes(values: pa.Array) -> tuple[pa.Array, pa.Array | None]:

@@ -1,7 +1,5 @@
 """Describing frames on the Dask workers. Each frame is decoded once, however many defects it has."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import itertools

@@ -11,9 +11,8 @@ import numpy as np
 from bigclust.errors import InputError
 from bigclust.images.annotations import Annotated, read_annotations
 from bigclust.images.files import ImageFile, as_text, shards_of
-from bigclust.images.listing import FileList, FrameList, are_repeated, hashed
-from bigclust.images.masks import masks_among
-from bigclust.images.pairing import nearest, pair
+from bigclust.images.frames import FileList, FrameList, are_repeated, hashed
+from bigclust.images.pairing import masks_among, nearest, pair
 from bigclust.images.regions import Annotation
 from bigclust.options import Location
 from bigclust.text import and_more, counted

@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 import fsspec
 
-from bigclust.data.locations import is_remote, public_name, reaching
+from bigclust.data import files
+from bigclust.data.locations import is_remote, is_web, public_name, reaching
 from bigclust.data.source import absolute
 from bigclust.errors import InputError
 from bigclust.images.archives import ARCHIVE_SUFFIXES, TAR_SUFFIXES, copy_of, open_archive, stamp_of
@@ -25,7 +26,6 @@ SUFFIXES = (".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".bmp")
 LARGEST_FILE = 256 << 20
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 _INTO_ARCHIVE = re.compile(rf"(?:{'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=[/\\])", re.IGNORECASE)
-_ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,11 +99,11 @@ def shards_of(source: Location) -> list[str]:
     """The archives that a pattern such as `shard-*.tar` or a folder of tars stands for, if it is such."""
     root = _absolute(source)
     with reaching(root):
-        filesystem, path = fsspec.url_to_fs(root)
+        filesystem, path = files.at(root)
         found = []
         if glob.has_magic(path) and path.lower().endswith(ARCHIVE_SUFFIXES) and not filesystem.exists(path):
             found = filesystem.glob(path)
-        elif not _is_web(root) and filesystem.isdir(path):
+        elif _is_folder(root):
             names = [name for name in _names_in(root) if not name.startswith(".")]
             found = [f"{path}/{name}" for name in names if name.lower().endswith(TAR_SUFFIXES)]
             if found and any(file.is_image for file in files_in(root)):
@@ -114,19 +114,9 @@ def shards_of(source: Location) -> list[str]:
 def holds_images(source: Location) -> bool:
     """Whether this is an image, or a folder or archive with one in it. A Zarr store is not searched."""
     root = _absolute(source)
-    is_named_so = root.lower().endswith(ARCHIVE_SUFFIXES + SUFFIXES)
-    if is_remote(root):
-        if root.partition("://")[0] not in fsspec.available_protocols() or (
-            _is_web(root) and not is_named_so
-        ):
-            return False
-        with reaching(root):
-            filesystem, path = fsspec.url_to_fs(root)
-            if not is_named_so and not filesystem.isdir(path):
-                return False
-            if not is_named_so and any(filesystem.exists(f"{path}/{name}") for name in _ZARR_METADATA):
-                return False
-    elif not (is_named_so or Path(root).is_dir()) or any(Path(root, n).exists() for n in _ZARR_METADATA):
+    if is_remote(root) and root.partition("://")[0] not in fsspec.available_protocols():
+        return False
+    if files.is_zarr(root) if _is_folder(root) else not root.lower().endswith(ARCHIVE_SUFFIXES + SUFFIXES):
         return False
     first = [*shards_of(root), root][0]
     return (is_remote(first) or Path(first).exists()) and any(file.is_image for file in files_in(first))
@@ -151,11 +141,10 @@ def files_in(source: Location) -> Iterator[ImageFile]:
 
 
 def _unfiltered(root: str) -> Iterator[ImageFile]:
-    filesystem, path = fsspec.url_to_fs(root)
-    if not _is_web(root) and filesystem.isdir(path):
+    filesystem, path = files.at(root)
+    if _is_folder(root):
         if not is_remote(root):
-            return (ImageFile(root, member) for member in _walk(Path(root), "", ()))
-        filesystem.invalidate_cache()
+            return (ImageFile(root, member) for member in files.walk(Path(root), _is_clutter))
         found = filesystem.find(path, detail=True).items()
         return (
             ImageFile(root, name.removeprefix(f"{path}/"), listed_stamp=stamp_of(details))
@@ -176,15 +165,15 @@ def _names_in(folder: str) -> list[str]:
 
 
 def _absolute(location: Location) -> str:
-    text = os.fspath(location)
-    if is_remote(text):
-        return text.rstrip("/")
-    return absolute(text.removeprefix("file://"))
+    return absolute(location).rstrip("/") or "/"
 
 
-def _is_web(location: str) -> bool:
-    """A web server has files, but no folders that can be listed."""
-    return location.startswith(("http://", "https://"))
+def _is_folder(location: str) -> bool:
+    if is_web(location):
+        return False
+    with reaching(location):
+        filesystem, path = files.at(location)
+        return filesystem.isdir(path)
 
 
 def _check_size(size: int) -> None:
@@ -194,15 +183,3 @@ def _check_size(size: int) -> None:
 
 def _is_clutter(name: str) -> bool:
     return name.lower() in _CLUTTER or (name.startswith(".") and name not in (".", ".."))
-
-
-def _walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
-    """Links to folders are followed, unless they lead back up."""
-    if (real := folder.resolve()) in above:
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield prefix + entry.name
-            elif not _is_clutter(entry.name):
-                yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, real))

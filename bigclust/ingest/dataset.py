@@ -7,7 +7,7 @@ rows, is first ingested into a store. Classes from another file are then joined 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,14 +21,14 @@ from bigclust.data.feature_store import (
     column_named,
     is_feature_store,
 )
-from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
 from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
 from bigclust.ingest.columns.features import features_note
-from bigclust.ingest.options import Reading, as_tuple, values_of
-from bigclust.ingest.pipeline import are_images, ingest_any, refuse_idle_formats
+from bigclust.ingest.options import Reading, as_tuple
+from bigclust.ingest.pipeline import are_images, ingest, refuse_idle_formats
+from bigclust.ingest.readers.arrays.containers import ZARR_OPTIONS, open_matrix
 from bigclust.ingest.readers.feature_store import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.readers.formats import is_matrix
 from bigclust.ingest.sentinels import find_sentinels, without_sentinels
@@ -59,14 +59,14 @@ class Dataset:
     surveyed: tuple[Source, list[Any]] | None = None  # the source of that read, and what was found alongside
 
     @classmethod
-    def of(cls, store: FeatureStore) -> "Dataset":
+    def of(cls, store: FeatureStore) -> Self:
         context = context_of(store)
         hidden = {*_BOOKKEEPING, SOURCE_ROW} if store.ids is None else set(_BOOKKEEPING)
         for name in hidden.difference(store.roles.by):
             context.pop(name, None)
-        truth: dict[str, Source] = (
-            {} if store.truth is None else {"truth": from_array(store.truth, False, store.rows)}
-        )
+        truth: dict[str, Source] = {}
+        if store.truth is not None:
+            truth["truth"] = from_array(store.truth, rows=store.rows)
         return cls(features_of(store), store.groups, store, truth, store.notes, context, store.roles)
 
     @property
@@ -94,11 +94,8 @@ class Dataset:
         if self.store is None:
             return None
         stored = self.store.layout
-        moved = {
-            name: ColumnType(each.dtype.name)
-            for name, each in self.context.items()
-            if name not in stored.kept
-        }
+        new = (name for name in self.context if name not in stored.kept)
+        moved = {name: ColumnType(self.context[name].dtype.name) for name in new}
         return replace(
             stored,
             columns=self.source.names or (),
@@ -111,26 +108,23 @@ class Dataset:
 
     def text(self, array: Any) -> Stored:
         """One of the store's arrays, as text."""
-        return _as_text(from_array(array, False, self.source.n_rows))
+        return _as_text(from_array(array, rows=self.source.n_rows))
 
     def as_text(self, name: str) -> Stored:
         """A column of the context as text, with "" where it is missing."""
         return _as_text(self.context[name])
 
-    def with_groups(self, names: Names) -> "Dataset":
+    def with_groups(self, names: Names) -> Self:
         """Only the named feature groups."""
         wanted = {name.strip() for entry in as_tuple(names) for name in entry.split(",")}
-        if unknown := wanted - {group.name for group in self.groups}:
-            raise InputError(
-                f"There is no feature group {min(unknown)!r}. Choose from {[g.name for g in self.groups]}."
-            )
+        names = [group.name for group in self.groups]
+        if unknown := wanted.difference(names):
+            raise InputError(f"There is no feature group {min(unknown)!r}. Choose from {names}.")
         if len(wanted) in (0, len(self.groups)):
             return self
-        return self.with_columns(
-            sorted(at for group in self.groups if group.name in wanted for at in group.columns)
-        )
+        return self.with_columns(sorted(at for g in self.groups if g.name in wanted for at in g.columns))
 
-    def with_context(self, names: Iterable[str]) -> "Dataset":
+    def with_context(self, names: Iterable[str]) -> Self:
         """With these features moved to the context."""
         if not (names := list(names)):
             return self
@@ -139,7 +133,7 @@ class Dataset:
         rest = [at for at, name in enumerate(self.source.names) if name not in names]
         return replace(self.with_columns(rest), context=context)
 
-    def with_columns(self, positions: Sequence[int]) -> "Dataset":
+    def with_columns(self, positions: Sequence[int]) -> Self:
         assert isinstance(self.source, Stored)
         moved = {old: new for new, old in enumerate(positions)}
         renumbered = (
@@ -179,7 +173,7 @@ def open_dataset(
 
     dataset = _in_place(data, reading, named, like)
     if dataset is None and are_images(data):
-        dataset = _from_images(data, reading, seed, scratch, named, files, like)
+        dataset = _from_images(data, reading, scratch(), named, files, like)
     elif dataset is None:
         if "labels" in files and (reading.sample or reading.where) and not reading.id:
             option = "--sample" if reading.sample else "--where"
@@ -187,7 +181,8 @@ def open_dataset(
         dataset = _from_table(data, reading, seed, scratch(), named.get("labels"), like)
         files.pop("truth", None)  # It was joined as the rows were stored.
     for role, given in files.items():
-        dataset = _joined(dataset, role, given, reading)
+        column, joining = outside_column(role, given, dataset.source.n_rows, dataset.ids, reading)
+        dataset = replace(dataset, columns=dataset.columns | {role: column}, notes=(*dataset.notes, *joining))
     if reading.keep_sentinels or dataset.roles.keeps_sentinels or (like and like.roles.keeps_sentinels):
         return replace(dataset, roles=replace(dataset.roles, keeps_sentinels=True))
     store = dataset.store
@@ -207,15 +202,15 @@ def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout |
     choices = reading.given() - _NEED_NO_COPY - ({"unlabelled"} if _is_outside(reading.truth) else set())
     if is_path(data) and is_feature_store(data):
         store = FeatureStore.open(data)
-        if any(
-            values_of(getattr(reading, name)) != as_tuple(getattr(store.roles, name))
-            for name in choices & _ROLES
-        ):
-            return None
-        return None if choices - _ROLES else _from_store(store, named, like)
-    if named or choices - {"allow_absent_chunks"} or not is_matrix(data):
+        repeated = {
+            name
+            for name in _ROLES
+            if as_tuple(getattr(reading, name)) == as_tuple(getattr(store.roles, name))
+        }
+        return None if choices - repeated else _from_store(store, named, like)
+    if named or choices.difference(ZARR_OPTIONS) or not is_matrix(data):
         return None
-    source = open_features(data, reading.allow_absent_chunks)
+    source = open_matrix(data, reading)
     return Dataset(source, (FeatureGroup("features", "matrix", tuple(range(source.n_columns))),))
 
 
@@ -257,25 +252,24 @@ def _from_table(
     """`labels` names a column, which is kept whatever it holds."""
     if labels and labels != reading.truth:
         reading = replace(reading, by=(*as_tuple(reading.by), labels))
-    store = FeatureStore.open(path) if is_feature_store(path) else ingest_any(data, path, reading, seed, like)
-    dataset = _from_store(store, {}, like)
+    if not is_feature_store(path):
+        ingest(data, path, reading, like=like, seed=seed)
+    dataset = _from_store(FeatureStore.open(path), {}, like)
     assert dataset
     if labels and labels == reading.truth:
         dataset.columns["labels"] = dataset.columns["truth"]
     elif labels:  # It may have been named by its position.
-        dataset.columns["labels"] = dataset.as_text(
-            column_named(dataset.context, labels) or store.roles.by[-1]
-        )
+        name = column_named(dataset.context, labels) or dataset.roles.by[-1]
+        dataset.columns["labels"] = dataset.as_text(name)
     return dataset
 
 
 def _from_images(
     data: Any,
     reading: Reading,
-    seed: int,
-    scratch: Callable[[], str],
+    path: str,
     named: dict[str, str],
-    files: dict[str, Any],
+    files: Mapping[str, object],
     like: Layout | None,
 ) -> Dataset:
     """Their only classes are those of their folders or boxes. Files of others are checked first."""
@@ -288,8 +282,8 @@ def _from_images(
         raise InputError(f"Images have no column {column!r}. Use --labels folder for their folders' names.")
     own = replace(reading, truth=named.get("truth", named.get("labels")), encoding=Reading.encoding)
     own = replace(own, unlabelled=()) if "truth" in files else own
-    if not is_feature_store(path := scratch()):
-        ingest_any(data, path, own, seed, like, check_ids=check_ids)
+    if not is_feature_store(path):
+        ingest(data, path, own, like=like, check_ids=check_ids)
     dataset = _from_store(FeatureStore.open(path), named, like)
     if dataset is None:
         raise InputError("The run was made from other columns than the descriptors of images. Give a table.")
@@ -302,13 +296,5 @@ def _is_outside(given: Any) -> bool:
     """Whether classes are given as an array, a table or a file, and not as a column's name."""
     if not isinstance(given, str):
         return given is not None
-    return (
-        "://" in given
-        or Path(given).exists()
-        or given.lower().endswith((".npy", ".zarr", ".csv", ".parquet"))
-    )
-
-
-def _joined(dataset: Dataset, role: str, given: Any, reading: Reading) -> Dataset:
-    column, notes = outside_column(role, given, dataset.source.n_rows, dataset.ids, reading)
-    return replace(dataset, columns=dataset.columns | {role: column}, notes=(*dataset.notes, *notes))
+    has_suffix = given.lower().endswith((".npy", ".zarr", ".csv", ".parquet"))
+    return has_suffix or "://" in given or Path(given).exists()

@@ -110,11 +110,7 @@ class Reading(ColumnChoices, NewRows):
     sample: Annotated[int | None, Option("Use only N rows, drawn from all the data.", "N", least=1)] = None
 
 
-def values_of(typed: Names | float) -> tuple[str, ...]:
-    """What was given to --na-values or --unlabelled, which in Python may be a number."""
-    values = [typed] if isinstance(typed, str | int | float) else typed
-    return tuple(dict.fromkeys(str(value).strip() for value in values))
-
-
-def as_tuple(names: Names | None) -> tuple[str, ...]:
-    return () if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+def as_tuple(given: Names | float | None) -> tuple[str, ...]:
+    """The distinct entries of an option that may be repeated. In Python it may be a number."""
+    entries = () if given is None else [given] if isinstance(given, str | int | float) else given
+    return tuple(dict.fromkeys(str(entry).strip() for entry in entries))

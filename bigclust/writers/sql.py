@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigclust.data import files
-from bigclust.data.database import Database, Kind, quoted
+from bigclust.data.database import Database, Kind, quote_identifier
 from bigclust.errors import InputError
 from bigclust.text import listed
 from bigclust.writers.batches import Batches
@@ -90,12 +90,14 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
                 "rows, or pass --append to add to them."
             )
         elif old_columns == columns:  # Its views, indexes and grants stay.
-            cursor.execute(f"{'TRUNCATE' if kind == 'postgresql' else 'DELETE FROM'} {quoted(*table)}")
+            cursor.execute(
+                f"{'TRUNCATE' if kind == 'postgresql' else 'DELETE FROM'} {quote_identifier(*table)}"
+            )
         else:
             if old_columns:
-                cursor.execute(f"DROP TABLE {quoted(*table)}")
-            declared = ", ".join(f"{quoted(column)} {type_name}" for column, type_name in columns)
-            cursor.execute(f"CREATE TABLE {quoted(*table)} ({declared})")
+                cursor.execute(f"DROP TABLE {quote_identifier(*table)}")
+            declared = ", ".join(f"{quote_identifier(column)} {type_name}" for column, type_name in columns)
+            cursor.execute(f"CREATE TABLE {quote_identifier(*table)} ({declared})")
         for rows in filter(len, batches):
             if append:
                 rows = rows.append_column(BATCH_COLUMN, pa.repeat(append, len(rows)))
@@ -119,9 +121,13 @@ def _make_room(cursor: Any, table: tuple[str, str], old: Typed, new: Typed, key:
         )
     batch, type_name = new[-1]
     if new[-1] not in old:
-        cursor.execute(f"ALTER TABLE {quoted(*table)} ADD COLUMN {quoted(batch)} {type_name}")
+        cursor.execute(
+            f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {quote_identifier(batch)} {type_name}"
+        )
     else:
-        cursor.execute(f"DELETE FROM {quoted(*table)} WHERE {quoted(batch)} = '{int(key, 16):016x}'")
+        cursor.execute(
+            f"DELETE FROM {quote_identifier(*table)} WHERE {quote_identifier(batch)} = '{int(key, 16):016x}'"
+        )
 
 
 def _qualified(cursor: Any, kind: Kind, name: str) -> tuple[str, str]:
@@ -162,7 +168,7 @@ def _stored_as(kind: pa.DataType) -> pa.DataType:
 
 
 def _target(table: tuple[str, str], rows: pa.Table) -> str:
-    return f"{quoted(*table)} ({', '.join(map(quoted, rows.column_names))})"
+    return f"{quote_identifier(*table)} ({', '.join(map(quote_identifier, rows.column_names))})"
 
 
 def _insert_into_duckdb(cursor: Any, table: tuple[str, str], rows: pa.Table) -> None:

@@ -9,7 +9,7 @@ from oracles import blobs, same_partition
 
 import bigclust
 from bigclust import InputError
-from bigclust.data.database import Database, quoted
+from bigclust.data.database import Database, quote_identifier
 from bigclust.writers.sql import write_table
 
 pytestmark = pytest.mark.slow
@@ -29,7 +29,7 @@ def execute(database, statement):
 
 def fetched(database, *table):
     with database.transaction() as cursor:
-        cursor.execute(f"SELECT * FROM {quoted(*table)}")
+        cursor.execute(f"SELECT * FROM {quote_identifier(*table)}")
         return cursor.fetch_arrow_table()
 
 
@@ -37,7 +37,7 @@ def test_values_come_back_as_they_were_and_views_outlast_an_overwrite(database):
     execute(database, "CREATE SCHEMA quality")
     assert write_table(in_batches(), database, f"quality.{NAME}", False) == 5
     assert fetched(database, "quality", NAME).cast(ROWS.schema) == ROWS
-    execute(database, f"CREATE VIEW mine AS SELECT * FROM {quoted('quality', NAME)}")
+    execute(database, f"CREATE VIEW mine AS SELECT * FROM {quote_identifier('quality', NAME)}")
     with pytest.raises(InputError, match="pass --overwrite"):
         write_table(in_batches(), database, f"quality.{NAME}", False)
     write_table(in_batches(ROWS[:1]), database, f"quality.{NAME}", True)

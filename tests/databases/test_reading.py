@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bigclust.data.database import Database, quoted
+from bigclust.data.database import Database, quote_identifier
 from bigclust.errors import InputError
 from bigclust.ingest.pipeline import ingest
 from bigclust.ingest.readers.formats import open_table
@@ -166,7 +166,7 @@ def test_a_password_among_the_parameters_is_no_login():
 
 
 def test_a_name_stays_a_name():
-    assert quoted("a", 'b".c') == '"a"."b"".c"'
+    assert quote_identifier("a", 'b".c') == '"a"."b"".c"'
 
 
 @slow

@@ -11,7 +11,8 @@ from PIL import Image
 from bigclust.errors import InputError
 from bigclust.images import views
 from bigclust.images.descriptors import describe_pixels
-from bigclust.ingest.images import describe, ingest_images
+from bigclust.ingest.images import describe
+from bigclust.ingest.pipeline import ingest
 
 WIDTH, HEIGHT = 90, 70
 BOXES = {"a.1": [("dent", 20, 15, 40, 25), ("scratch", 0, 40, 85, 44)], "b": [("dent", 51, 7, 62, 70)]}
@@ -83,7 +84,7 @@ def test_each_format_gives_a_row_for_each_box(frames, tmp_path, write, monkeypat
     write(frames, BOXES, (WIDTH, HEIGHT))
     decoded, transpose = [], "PIL.ImageOps.exif_transpose"
     monkeypatch.setattr(transpose, lambda image, in_place: decoded.append(image))
-    store = ingest_images(frames, tmp_path / "out", boxes=frames, truth="boxes")
+    store = ingest(frames, tmp_path / "out", boxes=frames, truth="boxes")
     assert len(decoded) == len(BOXES)
     assert store.ids[:].tolist() == ["a.1.png#1", "a.1.png#2", "b.png#1"]
     assert store.truth[:].tolist() == ["dent", "scratch", "dent"]
@@ -102,7 +103,7 @@ def test_a_polygon_gives_the_shape(frames, tmp_path):
         {"label": "long", "points": [[10, 10], [14, 8], [60, 58], [56, 60]]},
     ]
     (frames / "b.json").write_text(json.dumps({"shapes": shapes}))
-    store = ingest_images(frames, tmp_path / "out", boxes=frames / "b.json")
+    store = ingest(frames, tmp_path / "out", boxes=frames / "b.json")
     disc, streak = features(store)[:, store.columns.index("shape_axis_ratio")]
     assert disc > 0.95 and streak < 0.15
 
@@ -112,7 +113,7 @@ def test_faulty_annotations_are_named_and_the_rest_go_on(frames, tmp_path):
     write_voc(frames, {**BOXES, "b": faulty, "gone": BOXES["b"]}, (WIDTH, HEIGHT))
     write_voc(frames, {"clean": BOXES["b"]}, (2 * WIDTH, 2 * HEIGHT))
     (frames / "cut.xml").write_text("<annotation><obj")
-    store = ingest_images(frames, tmp_path / "out", boxes=frames)
+    store = ingest(frames, tmp_path / "out", boxes=frames)
     assert store.ids[:].tolist() == ["a.1.png#1", "a.1.png#2", "b.png#3"]
     assert store.kept["file"][:][2].endswith("#xywh=80,60,10,10")
     for named in (
@@ -128,7 +129,7 @@ def test_faulty_annotations_are_named_and_the_rest_go_on(frames, tmp_path):
 def test_boxes_that_cannot_be_used_are_refused(frames, tmp_path):
     def refused(message, **options):
         with pytest.raises(InputError, match=message):
-            ingest_images(frames, tmp_path / "out", **options)
+            ingest(frames, tmp_path / "out", **options)
 
     refused("holds no COCO", boxes=frames)
     refused("Add --boxes", truth="boxes")
@@ -140,20 +141,20 @@ def test_boxes_that_cannot_be_used_are_refused(frames, tmp_path):
 
 def test_an_append_adds_the_boxes_that_were_drawn_since(frames, tmp_path):
     write_voc(frames, BOXES, (WIDTH, HEIGHT))
-    ingest_images(frames, tmp_path / "out", boxes=frames, truth="boxes")
+    ingest(frames, tmp_path / "out", boxes=frames, truth="boxes")
     write_voc(frames, {"b": [*BOXES["b"], ("hole", 1, 1, 9, 9)]}, (WIDTH, HEIGHT))
-    store = ingest_images(frames, tmp_path / "out", boxes=frames, append=True)
+    store = ingest(frames, tmp_path / "out", boxes=frames, append=True)
     assert (store.rows, store.ids[:][-1], store.truth[:][-1]) == (4, "b.png#2", "hole")
 
 
 def test_whole_frames_after_boxes_are_refused_unless_they_are_cut_out(frames, tmp_path):
     write_voc(frames, BOXES, (WIDTH, HEIGHT))
-    earlier = ingest_images(frames, tmp_path / "earlier", boxes=frames)
+    earlier = ingest(frames, tmp_path / "earlier", boxes=frames)
     for out, options in [("out", {"like": earlier.layout}), ("earlier", {"append": True})]:
         with pytest.raises(InputError, match=r"Give --masks or --boxes or.*--boxes whole"):
-            ingest_images(frames, tmp_path / out, **options)
+            ingest(frames, tmp_path / out, **options)
     crop = save(tmp_path / "crops/a.png", noise(0, (HEIGHT, WIDTH))[7:33, 10:50])
-    later = ingest_images(crop.parent, tmp_path / "out", like=earlier.layout, boxes="whole")
+    later = ingest(crop.parent, tmp_path / "out", like=earlier.layout, boxes="whole")
     np.testing.assert_array_equal(features(later), features(earlier)[:1])
 
 
@@ -169,7 +170,7 @@ def test_a_run_length_mask_gives_what_the_same_mask_gives_as_an_image(frames, tm
     ]
     document = {"images": [{"id": 1, "file_name": "b.png"}], "annotations": annotations}
     (tmp_path / "coco.json").write_text(json.dumps(document))
-    store = ingest_images(frames, tmp_path / "out", boxes=tmp_path / "coco.json")
+    store = ingest(frames, tmp_path / "out", boxes=tmp_path / "coco.json")
     expected = describe(frames / "b.png", save(tmp_path / "mask.png", mask))
     np.testing.assert_array_equal(features(store), [expected] * 2)
     assert "cannot be read, left out: b.png#3" in store.notes[0]
@@ -183,7 +184,7 @@ def test_splits_that_share_file_names_keep_their_own_boxes_and_classes(tmp_path,
         write(labels, {"1": [(label, 1, 1, 9, 9)]}, (32, 24))
 
     def classes(images):
-        store = ingest_images(images, tmp_path / "out", boxes=tmp_path / "set", truth="boxes", overwrite=True)
+        store = ingest(images, tmp_path / "out", boxes=tmp_path / "set", truth="boxes", overwrite=True)
         return store.truth[:].tolist()
 
     assert classes(tmp_path / "set") == ["dent", "hole"]
@@ -197,7 +198,7 @@ def test_a_coco_file_is_named_after_its_split(tmp_path):
         save(tmp_path / "set" / split / "1.png", noise(0))
         write_coco(tmp_path, {"1": [(label, 1, 1, 9, 9)]}, (32, 24))
         (tmp_path / "coco.json").rename(tmp_path / f"set/instances_{split}.json")
-    store = ingest_images(tmp_path / "set", tmp_path / "out", boxes=tmp_path / "set", truth="boxes")
+    store = ingest(tmp_path / "set", tmp_path / "out", boxes=tmp_path / "set", truth="boxes")
     assert store.truth[:].tolist() == ["dent", "hole"]
 
 
@@ -205,7 +206,7 @@ def test_lists_of_images_and_prose_are_no_yolo_boxes(frames, tmp_path):
     write_voc(frames, BOXES, (WIDTH, HEIGHT))
     (frames / "dent_train.txt").write_text("000005 -1\n000007  1\n")
     (frames / "README.txt").write_text("1. Unpack the set into a folder.")
-    assert ingest_images(frames, tmp_path / "out", boxes=frames).rows == 3
+    assert ingest(frames, tmp_path / "out", boxes=frames).rows == 3
 
 
 def test_views_show_the_defect_and_its_frame(frames):
@@ -222,7 +223,7 @@ def test_views_show_the_defect_and_its_frame(frames):
 @pytest.mark.slow
 def test_the_boxes_of_neu_give_the_same_4189_rows_in_three_formats(shared_data, tmp_path):
     images, voc = shared_data / "raw/neu_images.zip", shared_data / "raw/neu_boxes_voc.zip"
-    expected = ingest_images(images, tmp_path / "voc", boxes=voc, truth="boxes")
+    expected = ingest(images, tmp_path / "voc", boxes=voc, truth="boxes")
     assert (expected.rows, len(expected.classes)) == (4189, 6)
     with zipfile.ZipFile(voc) as archive:
         boxes = {
@@ -235,6 +236,6 @@ def test_the_boxes_of_neu_give_the_same_4189_rows_in_three_formats(shared_data, 
     for write in (write_coco, write_yolo):
         (folder := tmp_path / write.__name__).mkdir()
         write(folder, boxes, (200, 200))
-        store = ingest_images(images, folder / "out", boxes=folder, truth="boxes")
+        store = ingest(images, folder / "out", boxes=folder, truth="boxes")
         assert store.truth[:].tolist() == expected.truth[:].tolist()
         np.testing.assert_array_equal(features(store), features(expected))

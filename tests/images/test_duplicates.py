@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bigclust.images.duplicates import MOST_DIFFERING_BITS, duplicate_groups, perceptual_hash
 from bigclust.images.regions import Box
-from bigclust.ingest.images import ingest_images
+from bigclust.ingest.pipeline import ingest
 
 
 def surface(seed):
@@ -61,4 +61,4 @@ def test_parts_that_all_look_alike_are_not_one_group(monkeypatch):
 def test_an_ingest_names_them(tmp_path):
     for name, pixels in {"a.png": surface(0), "b.png": surface(1), "c.jpg": surface(0) // 2}.items():
         save(tmp_path / "in" / name, pixels)
-    assert ingest_images(tmp_path / "in", tmp_path / "out").notes[0].endswith(": c.jpg of a.png.")
+    assert ingest(tmp_path / "in", tmp_path / "out").notes[0].endswith(": c.jpg of a.png.")

@@ -10,7 +10,8 @@ import bigclust
 from bigclust.errors import InputError
 from bigclust.images.encoders import networks
 from bigclust.images.encoders.networks import DinoV2, ResNet18, load_encoder
-from bigclust.ingest.images import describe, describe_as, ingest_images
+from bigclust.ingest.images import describe, describe_as
+from bigclust.ingest.pipeline import ingest
 
 onnx = pytest.importorskip("onnx")
 KINDS = ("scratch", "spot")
@@ -56,9 +57,9 @@ def test_an_onnx_file_gets_the_input_that_it_declares(tmp_path, form, expected):
 
 def test_a_store_keeps_to_its_encoder(folder, tmp_path):
     network, out = channel_means(tmp_path / "net.onnx", [1, 3, 8, 8]), tmp_path / "out"
-    ingest_images(folder, out, encoder=network)
+    ingest(folder, out, encoder=network)
     new = save(folder / "new.png", noise(0))
-    store = ingest_images(folder, out, append=True)
+    store = ingest(folder, out, append=True)
     assert store.rows == 13 and "--encoder" not in str(store.notes)
     np.testing.assert_array_equal(features(store)[-1], describe(new, encoder=network))
     np.testing.assert_array_equal(
@@ -67,8 +68,8 @@ def test_a_store_keeps_to_its_encoder(folder, tmp_path):
     moved = shutil.copy(network, tmp_path / "moved.onnx")
     channel_means(network, [1, 3, 4, 4])
     with pytest.raises(InputError, match="would give other features"):
-        ingest_images(folder, out, append=True)
-    assert ingest_images(folder, out, append=True, encoder=moved).rows == 13
+        ingest(folder, out, append=True)
+    assert ingest(folder, out, append=True, encoder=moved).rows == 13
 
 
 @pytest.mark.slow
@@ -88,7 +89,7 @@ def test_predict_and_search_use_the_encoder_of_the_run(folder, tmp_path):
 
 def test_without_the_option_nothing_is_loaded_and_it_is_suggested(folder, tmp_path, monkeypatch):
     monkeypatch.delattr("bigclust.images.describer.load_encoder")
-    assert "try --encoder resnet18" in ingest_images(folder, tmp_path / "out").notes[-1]
+    assert "try --encoder resnet18" in ingest(folder, tmp_path / "out").notes[-1]
 
 
 def test_what_is_no_encoder_is_refused_with_a_remedy(tmp_path, monkeypatch):
@@ -131,10 +132,10 @@ def test_the_real_weights_agree_with_pytorch_and_load_from_a_folder(network, tmp
 def test_workers_in_other_processes_need_no_weights(folder, tmp_path):
     from distributed import Client
 
-    expected = features(ingest_images(folder, tmp_path / "threads", encoder="resnet18"))
+    expected = features(ingest(folder, tmp_path / "threads", encoder="resnet18"))
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", env=offline
     ):
-        found = features(ingest_images(folder, tmp_path / "cluster", encoder="resnet18"))
+        found = features(ingest(folder, tmp_path / "cluster", encoder="resnet18"))
     np.testing.assert_array_equal(found, expected)

@@ -7,7 +7,9 @@ from PIL import Image
 
 from bigclust.errors import InputError
 from bigclust.images.descriptors import describe_pixels
-from bigclust.ingest.images import describe, holds_images, ingest_images
+from bigclust.images.files import holds_images
+from bigclust.ingest.images import describe
+from bigclust.ingest.pipeline import ingest
 
 NAMES = ["dent/1.PNG", "dent/2.bmp", "loose.png", "scratch/1.Tiff", "scratch/é 2.png"]
 
@@ -33,7 +35,7 @@ def test_paths_become_ids_and_folders_classes(folder, out, packing):
     top = "images/" if "top" in packing else ""
     if packing != "folder":
         folder = shutil.make_archive(out.parent / "all", "zip", folder.parent if top else folder)
-    store = ingest_images(folder, out, truth="folder")
+    store = ingest(folder, out, truth="folder")
     assert holds_images(folder) and not holds_images(out)
     assert store.ids[:].tolist() == [top + name for name in NAMES]
     assert store.truth[:].tolist() == ["dent", "dent", "", "scratch", "scratch"]
@@ -46,7 +48,7 @@ def test_paths_become_ids_and_folders_classes(folder, out, packing):
 @pytest.mark.parametrize("bytes_left", [0, 20, 400])
 def test_an_unreadable_image_is_listed_and_shifts_no_id(folder, out, bytes_left):
     (folder / NAMES[0]).write_bytes((folder / NAMES[0]).read_bytes()[:bytes_left])
-    store = ingest_images(folder, out)
+    store = ingest(folder, out)
     assert store.ids[:].tolist() == NAMES
     assert np.isnan(store.features[0]).all() and NAMES[0] in store.notes[0]
     assert [bool(why) for why in store.kept["unreadable"][:]] == [True, False, False, False, False]
@@ -74,7 +76,7 @@ def test_masks_are_matched_by_name(folder, out):
     mask[4:10, 3:30] = 1
     save(folder / "masks" / "scratch" / "1_MASK.png", mask)
     save(folder / "masks" / "dent" / "2.png", mask[:12])
-    store = ingest_images(folder, out, masks=folder / "masks")
+    store = ingest(folder, out, masks=folder / "masks")
     assert store.ids[:].tolist() == NAMES
     np.testing.assert_array_equal(store.features[3], describe_pixels(noise(3)[:17], mask[:17]))
     np.testing.assert_array_equal(store.features[0], describe_pixels(noise(0)))
@@ -83,19 +85,19 @@ def test_masks_are_matched_by_name(folder, out):
 
 
 def test_append_adds_only_new_images_and_refuses_a_reused_id(folder, out):
-    ingest_images(folder, out, truth="folder")
+    ingest(folder, out, truth="folder")
     save(folder / "dent" / "0.png", noise(7))
-    assert ingest_images(folder, out, append=True).ids[:].tolist() == [*NAMES, "dent/0.png"]
-    store = ingest_images(folder, out, append=True)
+    assert ingest(folder, out, append=True).ids[:].tolist() == [*NAMES, "dent/0.png"]
+    store = ingest(folder, out, append=True)
     assert (store.rows, store.truth[:][-1]) == (6, "dent")
     save(folder / "loose.png", noise(8))
     with pytest.raises(InputError, match=r"another image under the id 'loose\.png'"):
-        ingest_images(folder, out, append=True)
+        ingest(folder, out, append=True)
 
 
 def test_several_sources_keep_their_names_and_links_do_not_loop(folder, out):
     (folder / "dent" / "again").symlink_to(folder / "dent")
-    store = ingest_images([folder / "dent", folder / "scratch"], out, truth="folder")
+    store = ingest([folder / "dent", folder / "scratch"], out, truth="folder")
     assert store.ids[:].tolist() == [name for name in NAMES if "/" in name]
     assert store.truth[:].tolist() == ["dent", "dent", "scratch", "scratch"]
 
@@ -105,8 +107,8 @@ def test_bad_input_is_named_and_writes_nothing(folder, out, tmp_path, monkeypatc
     (tmp_path / "cut.zip").write_bytes(b"PK\3\4")
     save(tmp_path / "floats" / "a.tif", noise(0).astype(np.float32))
     for source, options, message in [
-        (tmp_path / "absent", {}, "Cannot read"),
-        (tmp_path / "empty", {}, "holds no PNG"),
+        ([folder, tmp_path / "absent"], {}, "Cannot read"),
+        ([folder, tmp_path / "empty"], {}, "holds no PNG"),
         (tmp_path / "cut.zip", {}, "whole zip"),
         (tmp_path / "floats", {}, "None of the images.*8 or 16 bits"),
         (folder / "dent", {"truth": "folder"}, "no class folders"),
@@ -115,15 +117,15 @@ def test_bad_input_is_named_and_writes_nothing(folder, out, tmp_path, monkeypatc
         ([folder, folder], {}, "Two images"),
     ]:
         with pytest.raises(InputError, match=message):
-            ingest_images(source, out, **options)
+            ingest(source, out, **options)
     assert not out.exists()
 
 
 def test_a_cluster_gives_the_same_bytes_as_threads(folder, out, tmp_path):
     from distributed import Client, get_task_stream
 
-    expected = ingest_images(folder, tmp_path / "threads.zarr").features[:]
+    expected = ingest(folder, tmp_path / "threads.zarr").features[:]
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=1, threads_per_worker=2, processes=False, **local), get_task_stream() as tasks:
-        np.testing.assert_array_equal(ingest_images(folder, out).features[:], expected)
+        np.testing.assert_array_equal(ingest(folder, out).features[:], expected)
     assert any("describe_images" in str(task["key"]) for task in tasks.data)

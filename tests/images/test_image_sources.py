@@ -22,7 +22,8 @@ from bigclust.images.column import ImageColumn, holds_pictures
 from bigclust.images.describer import Describer
 from bigclust.images.descriptors import describe_pixels
 from bigclust.images.discovery import list_frames
-from bigclust.ingest.images import holds_images, ingest_images
+from bigclust.images.files import holds_images
+from bigclust.ingest.pipeline import ingest
 from bigclust.ingest.readers.feature_store import context_of
 
 EXPECTED = [describe_pixels(noise(seed)) for seed in range(4)]
@@ -61,18 +62,18 @@ def test_tar_shards_and_object_stores_give_the_same_rows(folder, tmp_path, sourc
             f"{folder if source == 'bucket' else tmp_path / 'shards'}/", place, True
         )
     assert holds_images(place)
-    store = ingest_images(place, tmp_path / "out")
+    store = ingest(place, tmp_path / "out")
     np.testing.assert_array_equal(features(store), EXPECTED)
     assert store.ids[:][3] == ("3.png" if source == "bucket" else "1.tar.gz/3.png")
     assert Image.open(io.BytesIO(views.thumbnail(store.kept["file"][:][3]))).size == (32, 24)
 
 
 def test_an_append_describes_only_what_is_new_or_touched(folder, tmp_path, described):
-    ingest_images(folder, tmp_path / "out")
+    ingest(folder, tmp_path / "out")
     save(folder / "new.png", noise(9))
     os.utime(folder / "1.png", (0, 0))
     described.clear()
-    assert (ingest_images(folder, tmp_path / "out", append=True).rows, len(described)) == (5, 2)
+    assert (ingest(folder, tmp_path / "out", append=True).rows, len(described)) == (5, 2)
 
 
 def test_an_append_adds_the_next_shard_and_reads_no_earlier_one(folder, tmp_path, described):
@@ -82,14 +83,14 @@ def test_an_append_adds_the_next_shard_and_reads_no_earlier_one(folder, tmp_path
             entry = tarfile.TarInfo("a.png")  # whose time is 0
             entry.size = len(content := (folder / f"{seed}.png").read_bytes())
             tar.addfile(entry, io.BytesIO(content))
-        store = ingest_images(tmp_path / "shards", tmp_path / "out", append=True)
+        store = ingest(tmp_path / "shards", tmp_path / "out", append=True)
     assert (store.ids[:].tolist(), len(described)) == (["0.tar/a.png", "1.tar/a.png"], 2)
 
 
 def test_naming_a_second_source_does_not_add_the_first_again(folder, tmp_path):
-    ingest_images(folder, tmp_path / "out")
+    ingest(folder, tmp_path / "out")
     more = save(tmp_path / "more/0.png", noise(9)).parent
-    assert ingest_images([folder, more], tmp_path / "out", append=True).ids[3:].tolist() == [
+    assert ingest([folder, more], tmp_path / "out", append=True).ids[3:].tolist() == [
         "3.png",
         "more/0.png",
     ]
@@ -111,9 +112,10 @@ def test_an_interrupted_ingest_goes_on_where_it_stopped(folder, tmp_path, descri
     monkeypatch.setattr(describing, "FRAMES_PER_TASK", 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(
-            "bigclust.ingest.images.duplicate_groups", lambda _: (_ for _ in ()).throw(KeyboardInterrupt)
+            "bigclust.ingest.store.images.duplicate_groups",
+            lambda _: (_ for _ in ()).throw(KeyboardInterrupt),
         )
-        ingest_images(folder, tmp_path / "out")
+        ingest(folder, tmp_path / "out")
     save(folder / "2.png", noise(0))
     described.clear()
 
@@ -123,7 +125,7 @@ def test_an_interrupted_ingest_goes_on_where_it_stopped(folder, tmp_path, descri
 
     fractions = []
     with watched_by(Progress()):
-        store = ingest_images(folder, tmp_path / "out")
+        store = ingest(folder, tmp_path / "out")
     assert len(described) == 1 and fractions == sorted(fractions) and (fractions[0], fractions[-1]) == (0, 1)
     np.testing.assert_array_equal(features(store), [EXPECTED[seed] for seed in (0, 1, 0, 3)])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
@@ -160,7 +162,7 @@ def test_a_tables_pictures_join_its_measurements(folder, tmp_path, form):
 
 def test_paths_are_relative_to_the_table_and_web_addresses_no_default(tmp_path):
     paths = pa.array([" a\\1.png", "./2.png", "/abs/3.png", "s3://b/4.png", "file:///5.png", "", None])
-    found = ImageColumn("/table", tmp_path, "copies").references(paths.dictionary_encode()).to_pylist()
+    found = ImageColumn("/table", tmp_path).references(paths.dictionary_encode()).to_pylist()
     assert found == ["/table/a/1.png", "/table/2.png", "/abs/3.png", "s3://b/4.png", "/5.png", "", ""]
     assert holds_pictures(paths)
     assert not any(

@@ -6,7 +6,7 @@ from bigclust.errors import InputError
 from bigclust.images.descriptors import describe_pixels
 from bigclust.images.discovery import list_frames
 from bigclust.images.pairing import folder_classes, folder_of, pair
-from bigclust.ingest.images import ingest_images
+from bigclust.ingest.pipeline import ingest
 
 KINDS = ("scratch", "spot")
 
@@ -26,9 +26,7 @@ def mvtec(tmp_path):
 
 @pytest.mark.parametrize("named", [False, True])
 def test_the_masks_of_mvtec_are_no_rows_and_find_their_images(mvtec, tmp_path, named):
-    store = ingest_images(
-        mvtec, tmp_path / "out", truth="folder", masks=mvtec / "ground_truth" if named else None
-    )
+    store = ingest(mvtec, tmp_path / "out", truth="folder", masks=mvtec / "ground_truth" if named else None)
     assert store.truth[:].tolist() == ["good"] * 2 + ["scratch"] * 2 + ["spot"] * 2 + ["good"] * 2
     assert np.isnan(store.kept["box_width"][:]).tolist() == [True] * 2 + [False] * 4 + [True] * 2
     pixels, mask = defect(0, "spot")
@@ -83,8 +81,8 @@ def test_the_folder_of_images_may_be_named_as_that_of_the_masks(mvtec):
 
 
 def test_masks_among_later_images_are_applied_only_if_the_earlier_had_some(mvtec, tmp_path):
-    earlier = ingest_images(mvtec / "test", tmp_path / "earlier")
-    later = ingest_images(mvtec, tmp_path / "later", like=earlier.layout)
+    earlier = ingest(mvtec / "test", tmp_path / "earlier")
+    later = ingest(mvtec, tmp_path / "later", like=earlier.layout)
     assert later.rows == 8
     np.testing.assert_array_equal(features(later)[:6], features(earlier))
 
@@ -104,5 +102,5 @@ def test_a_split_is_no_class():
 
 @pytest.mark.slow
 def test_the_magnetic_tiles_are_392_rows_of_five_classes(shared_data, tmp_path):
-    store = ingest_images(shared_data / "raw/magnetic_tile.zip", tmp_path / "out", truth="folder")
+    store = ingest(shared_data / "raw/magnetic_tile.zip", tmp_path / "out", truth="folder")
     assert (store.rows, len(store.classes)) == (392, 5) and not np.isnan(features(store)).any()

@@ -11,7 +11,8 @@ from PIL import Image
 
 from bigclust.images.files import ImageFile
 from bigclust.images.pixels import read_pixels, reduced
-from bigclust.ingest.images import describe, ingest_images
+from bigclust.ingest.images import describe
+from bigclust.ingest.pipeline import ingest
 
 
 def png(path, width, height, depth, colour, rows):
@@ -53,8 +54,8 @@ def test_a_camera_of_any_depth_gives_the_descriptors_of_8_bits(tmp_path, bits):
         pixels = defect(seed)[0] // (4 if seed == 1 else 1)  # A dark picture must stay dark.
         save(tmp_path / "shallow" / f"{seed}.png", pixels)
         save(tmp_path / "deep" / f"{seed}.png", pixels.astype(np.uint16) << (bits - 8))
-    expected = features(ingest_images(tmp_path / "shallow", tmp_path / "a"))
-    store = ingest_images(tmp_path / "deep", tmp_path / "b")
+    expected = features(ingest(tmp_path / "shallow", tmp_path / "a"))
+    store = ingest(tmp_path / "deep", tmp_path / "b")
     assert np.linalg.norm(features(store) - expected) < 0.01 * np.linalg.norm(expected)
     assert features(store)[0, list(store.groups[1].columns)].any()
     assert any(f"only {bits} bits" in note for note in store.notes) == (bits < 16)
@@ -64,7 +65,7 @@ def test_a_camera_of_any_depth_gives_the_descriptors_of_8_bits(tmp_path, bits):
 def test_the_depth_is_that_of_the_brightest_picture_wherever_it_lies(tmp_path):
     for number in range(70):
         save(tmp_path / "in" / f"{number:02}.png", np.full((8, 8), 4000 if number == 33 else 900, np.uint16))
-    assert any("only 12 bits" in note for note in ingest_images(tmp_path / "in", tmp_path / "out").notes)
+    assert any("only 12 bits" in note for note in ingest(tmp_path / "in", tmp_path / "out").notes)
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -97,9 +98,9 @@ import re, resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 import dask
-from bigclust.ingest.images import ingest_images
+from bigclust.ingest.pipeline import ingest
 with dask.config.set(num_workers=4):
-    store = ingest_images(sys.argv[1], sys.argv[2])
+    store = ingest(sys.argv[1], sys.argv[2])
 peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 print(store.kept["unreadable"][:].tolist(), peak)
 """

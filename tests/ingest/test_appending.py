@@ -20,12 +20,12 @@ from hypothesis import strategies as st
 
 from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.errors import InputError
-from bigclust.ingest import pipeline as tables
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.pipeline import ingest
 from bigclust.ingest.readers import table
 from bigclust.ingest.store import deduplication as repeats
-from bigclust.ingest.store import parts
+from bigclust.ingest.store import parts, tables
+from bigclust.ingest.store.parts import PartReader
 
 RANDOM = np.random.default_rng(0)
 DISTINCT = pd.DataFrame(RANDOM.random((400, 2)), columns=["a", "b"])
@@ -183,9 +183,10 @@ def test_a_database_gives_its_new_and_late_rows(out, tmp_path):
 def test_unchanged_files_are_not_opened_again(out, tmp_path, monkeypatch):
     ingest(glob := saved(tmp_path, NAMED, range(0, 301, 100)), out, id="key")
     opened, open_table = [], parts.open_table
-    monkeypatch.setattr(
-        parts, "open_table", lambda path, how: opened.append(path.name) or open_table(path, how)
-    )
+    for module in parts, tables:
+        monkeypatch.setattr(
+            module, "open_table", lambda path, how: opened.append(path.name) or open_table(path, how)
+        )
     before = contents(out)
     assert "3 files" in ingest(glob, out, append=True).notes[0]
     assert (opened, contents(out)) == ([], before)
@@ -197,8 +198,12 @@ def test_unchanged_files_are_not_opened_again(out, tmp_path, monkeypatch):
 
 def test_workers_read_the_parts_and_the_store_has_the_same_bytes(out, tmp_path, monkeypatch):
     coils = np.where(NAMED.index == 250, "", "77")
-    glob, spooled, spool = saved(tmp_path, NAMED.assign(coil=coils), range(0, 401, 100)), [], parts._spool
-    monkeypatch.setattr(parts, "_spool", lambda *given: spooled.append(given[-1].name) or spool(*given))
+    glob, spooled, spool = (
+        saved(tmp_path, NAMED.assign(coil=coils), range(0, 401, 100)),
+        [],
+        PartReader._spool,
+    )
+    monkeypatch.setattr(PartReader, "_spool", lambda *given: spooled.append(given[-1].name) or spool(*given))
     for threads in 1, 4:
         with dask.config.set(num_workers=threads):
             ingest(glob, tmp_path / str(threads), id="key", truth="kind", where="a > 0.1")
@@ -214,8 +219,8 @@ def test_an_ingest_goes_on_from_its_checkpoint(out, tmp_path, monkeypatch):
         ingest(glob, out, id="key")
     assert not out.exists()
     NAMED[300:].to_csv(tmp_path / "part-3.csv", index=False)
-    read, original = [], parts._read
-    monkeypatch.setattr(parts, "_read", lambda source, *rest: read.append(source) or original(source, *rest))
+    read, original = [], PartReader._read
+    monkeypatch.setattr(PartReader, "_read", lambda *given: read.append(given[1]) or original(*given))
     with dask.config.set(num_workers=1):
         ingest(glob, out, id="key")
         assert read == [tmp_path / "part-3.csv"]

@@ -163,7 +163,7 @@ def test_progress_counts_the_rows(out, monkeypatch):
 
 
 def test_only_so_many_new_ids_are_compared_with_each_other(out, monkeypatch):
-    monkeypatch.setattr("bigclust.ingest.store.deduplication.MOST_NEW", 70)
+    monkeypatch.setattr("bigclust.ingest.store.checks.MOST_IDS", 70)
     assert "share" not in ingest(defects().replace("0090", "0003"), out, id="key").notes[-1]
 
 
@@ -177,7 +177,7 @@ def test_ids_have_equal_hashes_just_if_they_are_equal(texts, start):
 def test_a_wide_frame_is_judged_by_fewer_rows_and_loses_no_column(out, monkeypatch):
     monkeypatch.setattr(table, "HEAD_CELLS", 10)
     frame = defects().assign(late=lambda frame: frame.edge_x.where(frame.index > 50))
-    assert "late" in preview(frame).doubts.empty
+    assert "late" in preview(frame).assumptions.empty
     assert "late" in ingest(frame, out).columns
 
 

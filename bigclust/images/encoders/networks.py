@@ -2,10 +2,12 @@
 
 import functools
 import hashlib
+import os
+import threading
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,10 +20,12 @@ from bigclust.images.encoders.preparation import (
     resized,
     standardised,
 )
-from bigclust.images.encoders.runtime import Session, session_of
 from bigclust.images.encoders.weights import WEIGHTS_FILE, Published, digest_of
 
 _PACKAGES = ("onnxruntime", "onnx", "safetensors", "huggingface_hub")
+Session = Any
+_sessions: dict[str, Session] = {}
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,21 @@ class Encoder:
     @property
     def _session(self) -> Session:
         return session_of(self.digest, self.graph)
+
+
+def session_of(digest: str, graph: bytes) -> Session:
+    """Single-threaded, and safe to call from many: Dask supplies the threads."""
+    with _starting:
+        if digest not in _sessions:
+            # The official builds report their use to Microsoft, unless this is set before they load.
+            os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+            import onnxruntime
+
+            onnxruntime.disable_telemetry_events()
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads, options.log_severity_level = 1, 4  # Errors come as exceptions.
+            _sessions[digest] = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        return _sessions[digest]
 
 
 def _run(session: Session, batch: np.ndarray) -> list[np.ndarray]:

@@ -39,16 +39,18 @@ def find_features(table: Table, columns: Sequence[str]) -> list[Field]:
     return features
 
 
-def dtype_of(table: Table, features: Sequence[Field]) -> str:
+def extra_positions(table: Table, extra: Sequence[Field]) -> InputError:
+    return InputError(
+        f"{table.name} has no header and {len(extra)} column(s) that the earlier data did not have "
+        f"({listed(each.name for each in extra)}), so its columns cannot be matched. Name those in --drop."
+    )
+
+
+def dtype_of(batch: pa.RecordBatch, features: Sequence[Field]) -> str:
     """float32 if that holds every value of every type among the features exactly."""
-    types = {value_type(table, each) for each in {each.column: each for each in features}.values()}
+    types = {each.type_in(batch) for each in {each.column: each for each in features}.values()}
     narrow = all(kind == pa.float32() or (is_numeric(kind) and kind.bit_width <= 16) for kind in types)
     return "float32" if narrow else "float64"
-
-
-def value_type(table: Table, each: Field) -> pa.DataType:
-    kind = table.head.column(each.column).type
-    return kind if each.element is None else kind.value_type
 
 
 def feature_groups(features: Sequence[Field], grouped: Mapping[str, list[Field]]) -> tuple[FeatureGroup, ...]:

@@ -1,17 +1,20 @@
 """Which columns are no measurements, judged by their names and their first rows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import MISSING_WORDS, content_of, is_numeric, is_text, to_text
+from bigclust.ingest.readers.batch_reader import BatchReader
+from bigclust.ingest.readers.cells import MISSING_WORDS, content_of, filled, is_numeric, is_text, to_text
 from bigclust.ingest.readers.table import Field, Table, head_rows
+from bigclust.ingest.readers.text.vectors import looks_like_vectors
 from bigclust.ingest.readers.types import unix_unit
 
 EMPTY, TIMES, UNUSABLE = "empty", "dates or times", "neither numbers nor text"
@@ -45,19 +48,18 @@ _SPREADSHEET_DAYS = (3.2e4, 5.5e4)  # 1987 to 2050
 _COMPACT_DATE = re.compile(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?")  # yyyymmdd, and then hhmmss
 _WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?([^\W\d_][\w/^]{0,5}|°.?)")
 FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
+_UNSET = [*MISSING_WORDS, *(text for text, flag in FLAGS.items() if not flag)]
 _NO_COINCIDENCE = 10  # A pattern that holds for so many rows is no accident.
 _NEVER_DISTINCT = 500  # So many counts or sizes hold some value twice.
 
 
-def guess_context(
-    table: Table, candidates: Sequence[Field], truth: Sequence[Field], na_values: Collection[str]
-) -> dict[Field, str]:
+def guess_context(table: Table, candidates: Sequence[Field], truth: Sequence[Field]) -> dict[Field, str]:
     """The reason for each of the candidates that is no feature."""
     reasons = {}
     for each in candidates:
         if each.element is not None and each.name in table.context:
             reasons[each] = "context in its source"
-        elif each.element is None and (reason := _why_no_feature(table, each, na_values)):
+        elif each.element is None and (reason := _why_no_feature(table, each)):
             reasons[each] = reason
     classes = [*truth, *(each for each in reasons if _CLASS_NAME.fullmatch(_words(each.name)))]
     numeric = [each for each in candidates if each not in reasons]
@@ -89,6 +91,12 @@ def _lose_their_differences(low: int, high: int) -> bool:
     return high > low and max(-low, high) > 2**53 and (high - low) * 2**42 < max(-low, high)
 
 
+def looks_like_ids(table: Table, each: Field) -> bool:
+    """Whether it is named as a defect's own id, and its first values all differ."""
+    is_named_so = each.element is None and re.fullmatch(r"id|defect ?(id|nr|no|number)?", _words(each.name))
+    return bool(is_named_so) and len(set(cells := head_cells(table, each))) == len(cells) >= _NO_COINCIDENCE
+
+
 def _words(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?=#)", " ", name)
     return " ".join(re.findall(r"[^\W_]+|#", spaced)).casefold()
@@ -98,7 +106,7 @@ def head_cells(table: Table, each: Field) -> list[str]:
     return to_text(table.head.column(each.column)[: head_rows(table.head.num_columns)]).to_pylist()
 
 
-def _why_no_feature(table: Table, each: Field, na_values: Collection[str]) -> str | None:
+def _why_no_feature(table: Table, each: Field) -> str | None:
     kind = table.head.column(each.column).type
     if pa.types.is_temporal(kind):
         return TIMES
@@ -106,22 +114,21 @@ def _why_no_feature(table: Table, each: Field, na_values: Collection[str]) -> st
         return "text"
     if not (is_numeric(kind) or is_text(kind)):
         return UNUSABLE
-    cells = head_cells(table, each)
-    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell not in na_values]
-    content = content_of(cells, na_values)
+    cells = filled(head_cells(table, each), table.cell_format.na_values)
+    content = content_of(cells)
     if each.name in table.context:
         return "an index, a key or a coordinate" if content == "numbers" else "text"
     if content != "numbers":
-        return None if _has_units(filled) else content  # As a feature it is refused, with its line.
+        return None if _has_units(cells) else content  # As a feature it is refused, with its line.
     name = "" if _MEASUREMENT_NAME.fullmatch(_words(each.name)) else _words(each.name)
-    if _are_times(name, filled):
+    if _are_times(name, cells):
         return TIMES
-    if not all(re.fullmatch(r"-?\d{1,40}(\.0)?|true|false", cell, re.IGNORECASE) for cell in filled):
+    if not all(re.fullmatch(r"-?\d{1,40}(\.0)?|true|false", cell, re.IGNORECASE) for cell in cells):
         return None
     beside_x = name == "y" and any(other.group.casefold() == "x" for other in table.fields)
     if beside_x or _CLASS_NAME.fullmatch(name):
         return _CLASSES
-    return _why_identifiers(name, [cell for cell in filled if cell[-1].isdigit()])
+    return _why_identifiers(name, [cell for cell in cells if cell[-1].isdigit()])
 
 
 def _why_identifiers(name: str, cells: list[str]) -> str | None:
@@ -192,3 +199,61 @@ def _exclusive_runs(flags: Mapping[Field, np.ndarray]) -> list[Field]:
             found += fields[start:stop]
         start = stop if covered.all() or not flags[fields[start]].any() else start + 1
     return found
+
+
+class LateNumbers(Exception):
+    """These columns are features after all, so the ingest starts again."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What was concluded from a table's first rows, and its later rows may disprove."""
+
+    empty: tuple[str, ...] = ()  # They may yet hold numbers.
+    flags: tuple[str, ...] = ()  # the columns that were taken for one-hot classes
+    unset: tuple[str, ...] = ()  # those of them that held only zeros, and may count something rare
+    flags_a_row: int = 0  # the most that were set together
+
+    @classmethod
+    def of(cls, table: Table, guessed: Mapping[Field, str], wanted: Collection[Field]) -> Self:
+        """Only the `wanted` fields could become features."""
+        empty, flags = ([each for each in guessed if guessed[each] == why] for why in (EMPTY, ONE_HOT))
+        are_set = {each: _are_set(pa.array(head_cells(table, each))) for each in flags}
+        return cls(
+            tuple(each.name for each in empty if each in wanted),
+            tuple(each.name for each in flags),
+            tuple(each.name for each in flags if each in wanted and not are_set[each].any()),
+            int(np.max(sum(are_set.values()))),
+        )
+
+    def check(self, cells: BatchReader) -> None:
+        """Raises `LateNumbers` if this batch disproves a guess."""
+
+        def texts(names: Sequence[str]) -> dict[str, pa.Array]:
+            return {name: cells.text(each) for name in names for each in cells.table.named(name)[:1]}
+
+        late = []
+        for name, text in texts(self.empty).items():
+            if content_of(text.unique().to_pylist(), cells.table.cell_format.na_values) == "numbers":
+                late.append(name)
+            elif looks_like_vectors(text):
+                raise InputError(
+                    f"{name!r} in {cells.table.name} holds vectors, but none in its first rows. Put a row "
+                    "that has one first, or --drop the column."
+                )
+        are_set = {name: _are_set(text) for name, text in texts(self.flags if self.unset else ()).items()}
+        crowded = sum(are_set.values()) > self.flags_a_row
+        late += [
+            name
+            for name, rows in are_set.items()
+            if name in self.unset and 2 * (rows & crowded).sum() > rows.sum()
+        ]
+        if late:
+            raise LateNumbers(late)
+
+
+def _are_set(text: pa.Array) -> np.ndarray:
+    return ~pc.is_in(pc.ascii_lower(text), pa.array(_UNSET)).to_numpy(zero_copy_only=False)

@@ -4,17 +4,14 @@ A batch is as large as its writer made it. The file is mapped, so a plain batch 
 compressed one can only be decoded whole, and PyArrow does not tell its size before that. Its metadata does.
 """
 
-from __future__ import annotations
-
 import mmap
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from bigclust.data.source import check_chunk_size
-from bigclust.ingest.readers.table import ReadOptions, Table, in_batches, table_of
+from bigclust.ingest.readers.table import ReadOptions, Table, in_batches, no_rows, table_of
 from bigclust.ingest.sources.files import File
 
 # The positions of fields in the tables of Arrow's File.fbs and Message.fbs.
@@ -24,30 +21,26 @@ _REMEDY = "Write it again in smaller batches (chunksize in write_feather), uncom
 
 
 def read(file: File, _: ReadOptions) -> Table:
-    return table_of(str(file), lambda: nullcontext(_opened(file)))
+    return table_of(str(file), lambda: _batches(file))
 
 
-def _opened(file: File) -> pa.RecordBatchReader:
+def _batches(file: File) -> Iterator[pa.RecordBatch]:
     with file.local.open("rb") as opened:
         mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
     content = pa.py_buffer(mapped)
     if file.start.startswith(_FILE_MARK):
         reader, messages = pa.ipc.open_file(content), _listed_messages(content)
-        whole: Iterable[pa.RecordBatch] = map(reader.get_batch, range(reader.num_record_batches))
+        whole: Iterator[pa.RecordBatch] = map(reader.get_batch, range(reader.num_record_batches))
     else:
         whole = reader = pa.ipc.open_stream(content)
         messages = (each for each in pa.ipc.MessageReader.open_stream(content) if each.type == "record batch")
-
-    def parts() -> Iterator[pa.RecordBatch]:
-        batches = iter(whole)
-        for message in messages:
-            check_chunk_size(str(file), _decoded_bytes(message), _REMEDY)
-            for part in in_batches([next(batches)]):
-                yield pa.concat_batches([part])  # A copy, which does not keep its whole batch in memory.
-                mapped.madvise(mmap.MADV_DONTNEED)
-                del part  # Else the last part would, while the next batch is decoded.
-
-    return pa.RecordBatchReader.from_batches(reader.schema, parts())
+    yield no_rows(reader.schema)
+    for message in messages:
+        check_chunk_size(str(file), _decoded_bytes(message), _REMEDY)
+        for part in in_batches([next(whole)]):
+            yield pa.concat_batches([part])  # A copy, which does not keep its whole batch in memory.
+            mapped.madvise(mmap.MADV_DONTNEED)
+            del part  # Else the last part would, while the next batch is decoded.
 
 
 def _listed_messages(content: pa.Buffer) -> Iterator[pa.ipc.Message]:

@@ -1,16 +1,24 @@
 """One batch's fields as numbers, text or classes, with errors that name the line."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bigclust.data.feature_store import ColumnType
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import BadCell, is_list, looks_numeric, to_numbers, to_text
+from bigclust.ingest.readers.cells import (
+    BadCell,
+    first_fault,
+    is_bytes,
+    is_list,
+    looks_numeric,
+    to_numbers,
+    to_text,
+)
 from bigclust.ingest.readers.table import Field, Table
 from bigclust.text import listed
 
@@ -23,23 +31,25 @@ class BatchReader:
     table: Table
     batch: pa.RecordBatch
     rows: np.ndarray  # each row's position in the table
-    na_values: Collection[str] = ()
 
     @classmethod
-    def of(
-        cls, table: Table, batches: Iterator[pa.RecordBatch], na_values: Collection[str] = ()
-    ) -> Iterator[BatchReader]:
+    def of(cls, table: Table, batches: Iterator[pa.RecordBatch]) -> Iterator[Self]:
         start = 0
         for batch in filter(len, batches):
-            yield cls(table, batch, np.arange(start, start + len(batch)), na_values)
+            yield cls(table, batch, np.arange(start, start + len(batch)))
             start += len(batch)
 
     @classmethod
-    def head(cls, table: Table, na_values: Collection[str] = ()) -> BatchReader:
-        return cls(table, table.head, np.arange(len(table.head)), na_values)
+    def head(cls, table: Table) -> Self:
+        return cls(table, table.head, np.arange(len(table.head)))
 
-    def where(self, wanted: np.ndarray) -> BatchReader:
-        return BatchReader(self.table, self.batch.filter(wanted), self.rows[wanted], self.na_values)
+    def where(self, wanted: np.ndarray) -> Self:
+        return replace(self, batch=self.batch.filter(wanted), rows=self.rows[wanted])
+
+    def infer(self, field: Field, measured: bool) -> ColumnType:
+        """The field's type by these rows. The table's others are read only to tell days from months."""
+        later = (cells.values(field) for cells in self.of(self.table, self.table.batches(())))
+        return self.table.cell_format.infer(self.values(field), later, measured)
 
     def values(self, field: Field) -> pa.Array:
         """The field in the type that it came in."""
@@ -48,22 +58,21 @@ class BatchReader:
             numbers = self.numbers(field)
             is_whole = ((numbers == np.rint(numbers)) & (np.abs(numbers) < 2.0**63)).all()
             return pa.array(numbers.astype(np.int64) if is_whole else numbers, from_pandas=True)
-        is_bytes = pa.types.is_binary(values.type) or pa.types.is_large_binary(values.type)
-        return self.text(field) if is_bytes or is_list(values.type) else values
+        return self.text(field) if is_bytes(values.type) or is_list(values.type) else values
 
     def numbers(self, field: Field) -> np.ndarray:
         if field.element is not None:
             return self.vectors(field)[:, field.element]
-        values = self.batch.column(field.column)
+        values, written = self.batch.column(field.column), self.table.cell_format
         if values.type.num_fields:
             raise InputError(
                 f"{field.name!r} in {self.table.name} holds {values.type}, not numbers. Drop it."
             )
         try:
-            return to_numbers(values, self.table.decimal, self.na_values)
+            return to_numbers(values, written.decimal, written.na_values)
         except BadCell as bad:
             remedy = (
-                f"Export plain numbers like -1234{self.table.decimal}5, without thousands marks or units"
+                f"Export plain numbers like -1234{written.decimal}5, without thousands marks or units"
                 if looks_numeric(bad.value)
                 else "Correct it, or give it to --na-values if it means that the value is missing"
             )
@@ -109,7 +118,8 @@ class BatchReader:
         if len(fields) < 2:
             text = self.text(fields[0] if fields else None)
             numbers = [each for value in unlabelled for each in (value.removesuffix(".0"), f"{value}.0")]
-            blank = pc.is_in(text, pa.array([*self.na_values, *unlabelled, *numbers, *_NO_LABEL]))
+            na_values = self.table.cell_format.na_values
+            blank = pc.is_in(text, pa.array([*na_values, *unlabelled, *numbers, *_NO_LABEL]))
             return pc.if_else(blank, "", text) if blank.true_count else text
         flags = np.nan_to_num(np.array([self.numbers(each) for each in fields], dtype=np.float64))
         wrong = ((flags != 0) & (flags != 1)).any(axis=0) | (flags.sum(axis=0) > 1)
@@ -122,6 +132,15 @@ class BatchReader:
             )
         names = pa.array(["", *("" if each.name in unlabelled else each.name for each in fields)])
         return names.take(np.where(flags.any(axis=0), flags.argmax(axis=0) + 1, 0))
+
+    def no_time(self, field: Field, kind: ColumnType) -> InputError:
+        """For the first of the field's values that is no such time."""
+        row = first_fault(self.values(field), lambda some: self.table.cell_format.exactly(some, kind))
+        return InputError(
+            f"{self.place(row)}: {self.text(field)[row].as_py()[:80]!r} in column {field.name!r} is not "
+            f"a time like the earlier ones, {'with' if kind.zone else 'without'} a zone. Correct it, or give "
+            "it to --na-values if it is unknown."
+        )
 
     def place(self, row: int) -> str:
         return self.table.place(int(self.rows[row]))

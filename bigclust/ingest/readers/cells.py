@@ -1,11 +1,9 @@
 """What a column's cells look like, and their conversion to numbers or to text."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 import numpy as np
@@ -48,14 +46,23 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_WORDS and not looks_numeric(cell)
 
 
+def filled(cells: Iterable[str], na_values: Collection[str] = ()) -> list[str]:
+    return [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell not in na_values]
+
+
+def with_nulls(text: pa.Array, na_values: Collection[str] = ()) -> pa.Array:
+    """Trimmed text, with null in place of whatever stands for a missing value."""
+    words = pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS))
+    return pc.if_else(pc.or_(words, pc.is_in(text, pa.array(na_values, pa.string()))), None, text)
+
+
 def content_of(cells: Iterable[str], na_values: Collection[str] = ()) -> Literal["numbers", "text", "empty"]:
     """A few words among numbers, or the same word many times, do not make a column text."""
-    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell not in na_values]
-    if not filled:
+    if not (cells := filled(cells, na_values)):
         return "empty"
-    distinct = set(filled)
+    distinct = set(cells)
     numbers = set(filter(looks_numeric, distinct))
-    mostly = 2 * sum(cell in numbers for cell in filled) >= len(filled) or 2 * len(numbers) > len(distinct)
+    mostly = 2 * sum(cell in numbers for cell in cells) >= len(cells) or 2 * len(numbers) > len(distinct)
     return "numbers" if mostly else "text"
 
 
@@ -70,6 +77,10 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
+def is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary())
+
+
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
@@ -77,16 +88,6 @@ def is_list(kind: pa.DataType) -> bool:
 def holds_numbers(kind: pa.DataType) -> bool:
     """Whether there are numbers anywhere in this type, however deep in lists, maps or records."""
     return is_numeric(kind) or any(holds_numbers(kind.field(at).type) for at in range(kind.num_fields))
-
-
-def na_numbers(na_values: Iterable[str], decimal: str) -> list[float]:
-    """The numbers among --na-values, each also as float32 holds it."""
-    numbers = []
-    for value in na_values:
-        with suppress(ValueError), np.errstate(over="ignore"):
-            number = float(value.replace(decimal, "."))
-            numbers += [number, float(np.float32(number))]
-    return numbers
 
 
 def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] = ()) -> np.ndarray:
@@ -97,12 +98,10 @@ def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] 
         return values.cast(pa.float64()).to_numpy(zero_copy_only=False)
     if decimal == "." and is_text(values.type) and (parsed := _parse(values)) is not None:
         return parsed
-    text = cleaned = to_text(values)
+    text = cleaned = with_nulls(to_text(values), na_values)
     if decimal == ",":
         # A point is then a thousands mark or a mistake, and must not parse.
         cleaned = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
-    missing = pc.is_in(pc.ascii_lower(text), pa.array(sorted(MISSING_WORDS)))
-    cleaned = pc.if_else(pc.or_(missing, pc.is_in(text, pa.array(["", *na_values]))), None, cleaned)
     if (parsed := _parse(cleaned)) is not None:
         return parsed
     cleaned = pc.replace_substring(pc.ascii_lower(cleaned), "\u2212", "-")
@@ -110,11 +109,13 @@ def to_numbers(values: pa.Array, decimal: str = ".", na_values: Collection[str] 
         cleaned = pc.if_else(pc.equal(cleaned, word), digit, cleaned)
     if (parsed := _parse(cleaned)) is not None:
         return parsed
-    start, stop = 0, len(cleaned)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        start, stop = (start, middle) if _parse(cleaned[start:middle]) is None else (middle, stop)
-    raise BadCell(start, text[start].as_py())
+    row = first_fault(cleaned, _parse)
+    raise BadCell(row, text[row].as_py())
+
+
+def first_fault(values: pa.Array, convert: Callable[[pa.Array], object]) -> int:
+    """The first of the values for which `convert`, which takes many at once, gives None."""
+    return bisect_left(range(len(values)), True, key=lambda row: convert(values[: row + 1]) is None)
 
 
 def to_text(values: pa.Array) -> pa.Array:

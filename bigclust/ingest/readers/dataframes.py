@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from bigclust.data.feature_store import check_width
+from bigclust.data.source import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.readers.table import (
     HEAD_ROWS,
     ReadOptions,
     Spool,
     Table,
-    fields_of,
     in_batches,
-    no_rows,
+    streamed,
     table_of,
 )
 
@@ -30,29 +28,25 @@ if TYPE_CHECKING:
 
 def read_pandas(frame: pd.DataFrame | pd.Series, _: ReadOptions) -> Table:
     whole, context = _as_batch(frame)
-    head = whole[:HEAD_ROWS]
-    return Table(
-        "the DataFrame", fields_of(head), head, lambda _: in_batches([whole]), len(whole), context=context
-    )
+    return replace(table_of("the DataFrame", lambda: [whole], len(whole)), context=context)
 
 
-def read_dask(frame: Any, options: ReadOptions) -> Table:
+def read_dask(frame: Any, _: ReadOptions) -> Table:
     """One partition at a time."""
     parts = frame.to_delayed()
-    computed = (part.compute() for part in parts)
-    table = read_pandas(next(filter(len, computed), frame._meta), options)
+    first, context = _as_batch(next(filter(len, (part.compute() for part in parts)), frame._meta))
 
     def batches(_: object) -> Iterator[pa.RecordBatch]:
         for number, part in enumerate(parts):
             batch, _ = _as_batch(part.compute())
-            if len(batch) and batch.schema.names != table.head.schema.names:
+            if len(batch) and batch.schema.names != first.schema.names:
                 raise InputError(
                     f"Partition {number} of the Dask DataFrame has other columns than the first. Give all "
                     "the same columns, in the same order."
                 )
             yield from in_batches([batch])
 
-    return replace(table, name="the Dask DataFrame", batches=batches, rows=None)
+    return Table("the Dask DataFrame", first[:HEAD_ROWS], batches, context=context)
 
 
 def _as_batch(frame: pd.DataFrame | pd.Series) -> tuple[pa.RecordBatch, frozenset[str]]:
@@ -86,19 +80,18 @@ def read_stream(source: Any, _: ReadOptions) -> Table:
     name = f"the {type(source).__name__}"
     source = source.to_frame() if hasattr(source, "to_frame") else source  # a Polars Series
     if isinstance(source, pa.Table | pa.RecordBatch) or hasattr(source, "estimated_size"):  # Arrow, Polars
-        table = table_of(name, lambda: nullcontext(pa.RecordBatchReader.from_stream(source)))
-        return replace(table, rows=len(source))
+        return table_of(name, lambda: streamed(source), len(source))
     # A stream may not give its rows twice, and ingest may need them so.
     if isinstance(source, pa.RecordBatchReader):
         spool = _spools[source] = _spools.get(source) or _spooled(source)
     else:
         spool = _spooled(source)
-    return replace(table_of(name, spool.open), rows=spool.rows)
+    return table_of(name, lambda: streamed(spool.open()), spool.rows)
 
 
-def _spooled(source: Any) -> Spool:
-    reader = pa.RecordBatchReader.from_stream(source)
-    return Spool(chain([no_rows(reader.schema)], in_batches(reader)))
+def _spooled(source: object) -> Spool:
+    batches = streamed(source)
+    return Spool(chain([next(batches)], in_batches(batches)))
 
 
 # A reader is empty once it has been read, so its rows are kept for as long as the caller keeps it.

@@ -32,9 +32,8 @@ class Recast(Stored):
         values = self.column.read(start, stop).reshape(-1)
         if self.dtype.kind != "T":
             return values.astype(self.dtype)
-        return (
-            cast(pa.array(values, from_pandas=True), TEXT).to_numpy(zero_copy_only=False).astype(self.dtype)
-        )
+        text = cast(pa.array(values, from_pandas=True), TEXT)
+        return text.to_numpy(zero_copy_only=False).astype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -51,18 +50,17 @@ class PictureReferences(Recast):
 
 
 def features_of(store: FeatureStore) -> Stored:
-    return from_array(store.features, False, store.rows, store.columns)
+    return from_array(store.features, rows=store.rows, names=store.columns)
 
 
 def context_of(store: FeatureStore) -> dict[str, Stored]:
     context: dict[str, Stored] = {}
     for name, array in store.kept.items():
-        column, kind = from_array(array, False, store.rows), store.layout.type_of(name)
+        column, kind = from_array(array, rows=store.rows), store.layout.type_of(name)
         context[name] = Recast.of(column, kind.dtype) if kind.time_unit else column
     if image := store.roles.image:
-        context[image] = PictureReferences(
-            (store.rows,), context[image].dtype, None, context[image], store.path
-        )
+        paths = context[image]
+        context[image] = PictureReferences(paths.shape, paths.dtype, None, paths, store.path)
     return context
 
 
@@ -79,7 +77,7 @@ def open_store(store: FeatureStore) -> Table:
     columns = {name: (column, store.layout.type_of(name)) for name, column in context_of(store).items()}
     for name, array in [(roles.id, store.ids), (truth[0] if truth else None, store.truth)]:
         if name is not None and array is not None:
-            columns[name] = from_array(array, False, store.rows), TEXT
+            columns[name] = from_array(array, rows=store.rows), TEXT
     groups = {at: group for group in store.groups for at in group.columns}
     fields = [Field(name, 0, at, groups[at].name, groups[at].kind) for at, name in enumerate(store.columns)]
     fields += [Field(name, at + 1) for at, name in enumerate(columns)]
@@ -96,13 +94,5 @@ def open_store(store: FeatureStore) -> Table:
 
     declared = replace(roles, truth=truth, truth_is_external=False, drop=())
     head = read(0, min(HEAD_ROWS, batch_rows(len(fields))))
-    return Table(
-        store.path,
-        fields,
-        head,
-        batches,
-        store.rows,
-        roles=declared,
-        context=frozenset(store.layout.kept),
-        layout=store.layout,
-    )
+    table = Table(store.path, head, batches, store.rows, fields=fields, roles=declared, layout=store.layout)
+    return replace(table, context=frozenset(store.layout.kept))

@@ -1,13 +1,11 @@
 """Every format, declared once: how it is recognised, which options it takes, and its reader."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re
 import struct
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +32,6 @@ from bigclust.ingest.sources.files import PARQUET_SUFFIXES, File, is_delta, is_z
 
 @dataclass(frozen=True)
 class Format:
-    name: str
     read: Callable[[Any, ReadOptions], Table]
     options: tuple[str, ...] = ()  # those of FileFormat that it has a use for
     start: bytes = rb"(?!)"  # a pattern for the first bytes of its files
@@ -45,39 +42,32 @@ def _unread(name: str, start: bytes, remedy: str = "Export the table to CSV or P
     def refuse(file: File, _: ReadOptions) -> Table:
         raise InputError(f"{file} is {name}, which bigclust does not read. {remedy}.")
 
-    return Format(name, refuse, start=start)
+    return Format(refuse, start=start)
 
 
 _DAMAGE = (OSError, EOFError, ValueError, pa.ArrowException, csv.Error, struct.error, BadZipFile, zlib.error)
 _UNPACK = "Unpack it, and name the table inside"
 _SAVE_SPARSE = "Load it, and save it with scipy.sparse.save_npz"
-_ZARR_OPTIONS = ("key", "allow_absent_chunks")
 
-TEXT = Format("delimited text", delimited.read, ("header", "decimal", "encoding"))
-WORKBOOK = Format("a workbook", workbook.read, ("key", "header"), rb"PK|\xd0\xcf")
-NPZ = Format("NumPy arrays", containers.read_npz, ("key",), rb"PK")
-DATABASE = Format("a database", sql.read, ("table", "query"))
-DELTA = Format("a Delta table", parquet.read_delta)
-STORE = Format("a feature store", lambda place, _: open_store(FeatureStore.open(place)))
-ZARR_GROUP = Format("a Zarr group", containers.read_zarr, _ZARR_OPTIONS)
-ZARR_ARRAY = Format("a Zarr array", containers.read_zarr, _ZARR_OPTIONS[1:])
-DATAFRAME = Format("a DataFrame", dataframes.read_pandas)
-DASK_DATAFRAME = Format("a Dask DataFrame", dataframes.read_dask)
-ARROW_STREAM = Format("an Arrow stream", dataframes.read_stream)
-XARRAY = Format("an xarray Dataset", containers.read_xarray)
-ARRAY = Format("an array", containers.read_array)
+_TEXT = Format(delimited.read, ("header", "decimal", "encoding"))
+_WORKBOOK = Format(workbook.read, ("key", "header"), rb"PK|\xd0\xcf")
+_DATABASE = Format(sql.read, ("table", "query"), rb"SQLite format 3\0|.{8}DUCK.{0,3}\0")
+_ZARR_ARRAY = Format(containers.read_zarr, containers.ZARR_OPTIONS)
+_ZARR_GROUP = Format(containers.read_zarr, (*_ZARR_ARRAY.options, "key"))
+_ARRAY = Format(containers.read_array)
 
 # Many formats are zip archives or compound files inside, so these need both their suffix and their start.
-_ARCHIVES = {".npz": NPZ, **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), WORKBOOK)}
+_ARCHIVES = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _WORKBOOK)
+_ARCHIVES[".npz"] = Format(containers.read_npz, ("key",), rb"PK")
 
 _FILES = (
-    Format("Parquet", parquet.read_parquet, (), rb"PAR1(?![ -~\t\r\n])", PARQUET_SUFFIXES),
-    Format("Arrow", arrow_files.read, (), rb"ARROW1|\xff\xff\xff\xff", (".arrow", ".arrows", ".feather")),
-    Format("a NumPy array", containers.read_npy, (), rb"\x93NUMPY", (".npy",)),
-    Format("HDF5", containers.read_hdf5, ("key",), rb"\x89HDF", (".h5", ".hdf5")),
-    Format("classic NetCDF", containers.read_netcdf3, ("key",), rb"CDF[\x01\x02]"),
-    Format("KLARF", klarf.read, ("encoding",), rb"(\xef\xbb\xbf)?\s*(FileVersion\s+\d|Record\s+FileRecord)"),
-    Format("a database's file", sql.read, DATABASE.options, rb"SQLite format 3\0|.{8}DUCK.{0,3}\0"),
+    Format(parquet.read_parquet, (), rb"PAR1(?![ -~\t\r\n])", PARQUET_SUFFIXES),
+    Format(arrow_files.read, (), rb"ARROW1|\xff\xff\xff\xff", (".arrow", ".arrows", ".feather")),
+    Format(containers.read_npy, (), rb"\x93NUMPY", (".npy",)),
+    Format(containers.read_hdf5, ("key",), rb"\x89HDF", (".h5", ".hdf5")),
+    Format(containers.read_netcdf3, ("key",), rb"CDF[\x01\x02]"),
+    Format(klarf.read, ("encoding",), rb"(\xef\xbb\xbf)?\s*(FileVersion\s+\d|Record\s+FileRecord)"),
+    _DATABASE,
     _unread("a MATLAB file", rb"MATLAB \d\.\d MAT-file", "Save it with writetable or parquetwrite"),
     _unread("a zip archive", rb"PK\x03\x04", f"{_UNPACK} or, if it is a workbook, give it its suffix"),
     _unread("an archive", rb"7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|.{257}ustar *\0", _UNPACK),
@@ -105,14 +95,14 @@ def recognise(source: Any) -> tuple[Format, Any]:
     if not is_path(source):
         return _format_of_object(source), source
     if database := Database.at(source):
-        return DATABASE, database
+        return _DATABASE, database
     if is_zarr(source):
         if is_feature_store(source):
-            return STORE, source
+            return Format(lambda store, _: open_store(store)), FeatureStore.open(source)
         node = open_node(absolute(source))
         return _format_of_object(node), node
     if is_delta(source):
-        return DELTA, source
+        return Format(parquet.read_delta), source
     file = File(source)
     if isinstance(source, Path) and not source.is_file():
         raise InputError(f"{file} is a pipe or a device, which can be read only once. Save it to a file.")
@@ -120,34 +110,36 @@ def recognise(source: Any) -> tuple[Format, Any]:
     candidates = (_ARCHIVES[suffix], *_FILES) if suffix in _ARCHIVES else _FILES
     by_start = (each for each in candidates if re.match(each.start, file.start, re.DOTALL))
     by_suffix = (each for each in _FILES if suffix in each.suffixes)
-    return next(by_start, None) or next(by_suffix, TEXT), file
+    return next(by_start, None) or next(by_suffix, _TEXT), file
 
 
 def _format_of_object(source: Any) -> Format:
     if hasattr(source, "store_path"):
-        return ZARR_GROUP if hasattr(source, "members") else ZARR_ARRAY
+        return _ZARR_GROUP if hasattr(source, "members") else _ZARR_ARRAY
     if hasattr(source, "iloc") or hasattr(source, "to_dask_array"):
-        return DASK_DATAFRAME if hasattr(source, "to_dask_array") else DATAFRAME
+        return Format(dataframes.read_dask if hasattr(source, "to_dask_array") else dataframes.read_pandas)
     if hasattr(source, "dims") and hasattr(source, "coords"):
-        return XARRAY if hasattr(source, "data_vars") else ARRAY
+        return Format(containers.read_xarray) if hasattr(source, "data_vars") else _ARRAY
     if hasattr(type(source), "__arrow_c_stream__"):
-        return ARROW_STREAM
+        return Format(dataframes.read_stream)
     if hasattr(source, "shape"):
-        return ARRAY
+        return _ARRAY
     remedy = "Collect it first" if hasattr(source, "collect") else "Give a path, a DataFrame or an array"
     raise InputError(f"Cannot ingest the {type(source).__name__}. {remedy}.")
 
 
-def options_of(source: Source) -> set[str]:
-    """The options of `FileFormat` that this source, one of those that `expand` gives, has a use for."""
-    with _blaming(source):
-        return set(recognise(source)[0].options)
+def refuse_idle_options(sources: Iterable[Source], given: set[str]) -> None:
+    """Refuse an option of `FileFormat` that none of these sources, as `expand` gives them, has a use for."""
+    for source in sources:
+        with _blaming(source):
+            given = given.difference(recognise(source)[0].options)
+    ReadOptions.refuse(given, name_of(source))
 
 
 def is_matrix(data: Any) -> bool:
-    """Whether this is a bare array, which `open_features` reads where it lies."""
+    """Whether this is a bare array, which `open_matrix` reads where it lies."""
     if not is_path(data):
-        is_array = hasattr(data, "dtype") and recognise(data)[0] in (ARRAY, ZARR_ARRAY)
+        is_array = hasattr(data, "dtype") and recognise(data)[0] in (_ARRAY, _ZARR_ARRAY)
         return is_array and not hasattr(data, "tocsr") and not getattr(data.dtype, "names", None)
     name = os.fspath(data)
     if is_remote(name):
@@ -162,8 +154,6 @@ def open_table(source: Source, options: ReadOptions) -> Table:
     """Read the first rows of one of the sources that `expand` gives."""
     with _blaming(source):
         form, opened = recognise(source)
-        choices = options.given() & {"key", "table", "query"}
-        options.refuse(choices.difference(form.options), f"{name_of(source)}, which is {form.name}")
         table = with_plain_columns(form.read(opened, options), options.expected)
 
     def batches(numbers: Collection[int], _: object = opened) -> Iterator[pa.RecordBatch]:

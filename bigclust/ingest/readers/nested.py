@@ -1,27 +1,26 @@
 """Any reader's columns as single values and flat vectors, however their writer wrapped them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigclust.data.feature_store import check_width
+from bigclust.data.source import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.readers.cells import BadCell, holds_numbers, is_list, is_text, tidy
 from bigclust.ingest.readers.table import Table, batch_rows, fields_of
 from bigclust.ingest.readers.text.vectors import looks_like_vectors, parse_vectors
+from bigclust.ingest.readers.types import UNITS_A_SECOND
 
 Step = Callable[[pa.Array], pa.Array]
 
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 # Polars and Delta Lake give views, which few of Arrow's functions take.
 _UNVIEWED = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
-_SECONDS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,10 @@ def with_plain_columns(table: Table, named: Collection[str]) -> Table:
                 arrays.append(column.of(batch))
             except BadCell as bad:
                 if at in needed:
-                    raise _refusal(table.place(start + bad.row), column.name, bad.value) from None
+                    raise InputError(
+                        f"{table.place(start + bad.row)}: {bad.value[:80]!r} in the vector {column.name!r} "
+                        "is not a number. Correct it, or --drop the column."
+                    ) from None
                 rest = pa.nulls(len(batch) - bad.row, pa.large_list(pa.float64()))
                 arrays.append(pa.concat_arrays([column.of(batch[: bad.row]), rest]))
         return pa.RecordBatch.from_arrays(arrays, [column.name for column in columns])
@@ -102,12 +104,9 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
             return [replace(column, steps=(*column.steps, _dense))]
         if members == ["bytes", "path"]:  # a picture, as Hugging Face saves one
             return then(partial(pc.struct_field, indices=0))
-        steps = (partial(pc.struct_field, indices=at) for at in range(len(members)))
-        return [
-            each
-            for step, name in zip(steps, members, strict=True)
-            for each in then(step, f"{column.name}.{name}")
-        ]
+        names = [f"{column.name}.{member}" for member in members]
+        plans = (then(partial(pc.struct_field, indices=at), name) for at, name in enumerate(names))
+        return list(chain.from_iterable(plans))
     if types.is_list_view(kind) or types.is_large_list_view(kind):
         return then(lambda each: _lists(each, each.flatten()))
     if is_list(kind) and is_list(kind.value_type) and holds_numbers(kind) and values.null_count < len(values):
@@ -116,28 +115,19 @@ def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:
     if is_words and not is_named and looks_like_vectors(_joined(values)):
         return then(_joined)
     if is_text(kind) and not is_named and looks_like_vectors(values):
-        _refuse_shortened(column.name, values)
+        if pc.match_substring(values.cast(pa.string()), "...").true_count:
+            raise InputError(
+                f"The vectors in the column {column.name!r} were saved with '...' in place of most of their "
+                "numbers. Save them as lists, or in Parquet, or --drop the column."
+            )
         return [replace(column, steps=(*column.steps, parse_vectors))]
     return [column]
 
 
-def _refusal(place: str, name: str, cell: str) -> InputError:
-    return InputError(
-        f"{place}: {cell[:80]!r} in the vector {name!r} is not a number. Correct it, or --drop the column."
-    )
-
-
-def _refuse_shortened(name: str, values: pa.Array) -> None:
-    if pc.match_substring(values.cast(pa.string()), "...").true_count:
-        raise InputError(
-            f"The vectors in the column {name!r} were saved with '...' in place of most of their numbers. "
-            "Save them as lists, or in Parquet, or --drop the column."
-        )
-
-
 def _seconds(values: pa.Array) -> pa.Array:
     if pa.types.is_duration(values.type):
-        return pc.divide(values.cast(pa.int64()).cast(pa.float64(), safe=False), _SECONDS[values.type.unit])
+        counts = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return pc.divide(counts, UNITS_A_SECOND[values.type.unit])
     parts = np.frombuffer(values.buffers()[1], "i4,i4,i8", values.offset + len(values))[values.offset :]
     # A month has 30 days, as PostgreSQL and DuckDB count it.
     seconds = (parts["f0"] * 30.0 + parts["f1"]) * 86400 + parts["f2"] / 1e9

@@ -1,7 +1,5 @@
 """Parquet and Delta Lake: stored tables whose columns have types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +8,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from bigclust.data.feature_store import check_width
 from bigclust.data.locations import not_installed, public_name
 from bigclust.errors import InputError
 from bigclust.ingest.readers.table import (
@@ -22,11 +19,14 @@ from bigclust.ingest.readers.table import (
     fields_of,
     no_rows,
     saved_context,
+    streamed,
     table_of,
 )
 from bigclust.ingest.sources.files import File, Place
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+# Without a buffer size, Arrow reads a whole row group's column at once, however large.
+_STREAMING = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
 _PROBED_ROWS = 16  # enough to see how large a row is, and few enough if each holds a picture
 # Arrow holds a buffer, a dictionary and a page for each column that it reads: over 3 MB, in a large row
 # group. Such a group of more columns is read a band of them at a time, into temporary files.
@@ -37,21 +37,9 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
     """Folders named like line=A on the way to the file are text columns, as Hive and Spark write them."""
     import pyarrow.parquet as pq
 
-    @contextmanager
-    def opened(metadata: pq.FileMetaData | None = None) -> Iterator[pq.ParquetFile]:
-        # Without a buffer size, Arrow reads a whole row group's column at once, however large.
-        with file.stream() as content:
-            yield pq.ParquetFile(
-                content,
-                metadata=metadata,
-                buffer_size=1 << 20,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-
-    with opened() as parquet:
-        schema, metadata = parquet.schema_arrow, parquet.metadata
-    check_width(len(schema))
+    with file.stream() as content:
+        parquet = pq.ParquetFile(content)
+        empty, metadata = no_rows(schema := parquet.schema_arrow), parquet.metadata
     partitions = {name: value for name, value in _partitions(file).items() if name not in schema.names}
 
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
@@ -60,7 +48,8 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
         bands = [schema.names[at : at + _BAND_COLUMNS] for at in range(0, len(schema), _BAND_COLUMNS)]
 
     def read(step: int, band: list[str] | None, group: int | None = None) -> Iterator[pa.RecordBatch]:
-        with opened(metadata) as parquet:
+        with file.stream() as content:
+            parquet = pq.ParquetFile(content, metadata=metadata, **_STREAMING)
             yield from parquet.iter_batches(step, None if group is None else [group], band, use_threads=False)
 
     def joined(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
@@ -72,7 +61,7 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
         return batch
 
     def first(rows: int) -> pa.RecordBatch:
-        parts = [next(read(rows, band)) for band in bands] if metadata.num_rows else [no_rows(schema)]
+        parts = [next(read(rows, band)) for band in bands] if metadata.num_rows else [empty]
         return joined([part[: min(map(len, parts))] for part in parts])  # Some end with their row group.
 
     def batches(_: object) -> Iterator[pa.RecordBatch]:
@@ -88,9 +77,8 @@ def read_parquet(file: File, _: ReadOptions) -> Table:
     probe = first(_PROBED_ROWS)
     row_bytes = max(stored, probe.nbytes // max(len(probe), 1))
     head = first(min(HEAD_ROWS, 4 * batch_rows(row_bytes // 8)))
-    fields = fields_of(head)
-    step = batch_rows(max(len(fields), row_bytes // 8))
-    return Table(str(file), fields, head, batches, metadata.num_rows, context=saved_context(schema))
+    step = batch_rows(max(len(fields_of(head)), row_bytes // 8))
+    return Table(str(file), head, batches, metadata.num_rows, context=saved_context(schema))
 
 
 def _partitions(file: File) -> dict[str, str]:
@@ -121,13 +109,8 @@ def read_delta(place: Place, _: ReadOptions) -> Table:
     with blaming():
         delta: Any = deltalake.DeltaTable(place)
 
-    @contextmanager
-    def opened() -> Iterator[pa.RecordBatchReader]:
-        with blaming():
-            # With one partition the rows come in the same order every time.
-            scan = delta.scan(session_config={"datafusion.execution.target_partitions": 1})
-            yield pa.RecordBatchReader.from_stream(scan)
+    def read() -> Iterator[pa.RecordBatch]:
+        with blaming():  # With one partition the rows come in the same order every time.
+            yield from streamed(delta.scan(session_config={"datafusion.execution.target_partitions": 1}))
 
-    return replace(
-        table_of(name, opened), context=frozenset(delta.metadata().partition_columns), is_live=True
-    )
+    return replace(table_of(name, read), context=frozenset(delta.metadata().partition_columns), is_live=True)

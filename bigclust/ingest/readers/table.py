@@ -1,25 +1,25 @@
 """What every reader gives: named fields, the first rows, and a stream of Arrow batches."""
 
-from __future__ import annotations
-
 import codecs
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigclust.data.feature_store import GroupKind, Layout, Roles, check_width
+from bigclust.data.feature_store import GroupKind, Layout, Roles
+from bigclust.data.source import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.options import FileFormat, as_tuple
 from bigclust.ingest.readers.cells import is_list, is_numeric, tidy
+from bigclust.ingest.readers.types import CellFormat
 from bigclust.ingest.sources.files import scratch_folder
 from bigclust.options import Names
 from bigclust.text import listed
@@ -35,6 +35,8 @@ class ReadOptions(FileFormat):
 
     expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
     has_ids: bool = False  # without ids a row is known by its position, so a row of blank cells must stay
+    # The id column of the store that is appended to, and what tells which of some ids it holds.
+    stored_ids: Mapping[str, Callable[[pa.Array], np.ndarray]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,18 +56,22 @@ class Field:
     group: str = "scalars"
     kind: GroupKind = "scalars"
 
+    def type_in(self, batch: pa.RecordBatch) -> pa.DataType:
+        kind = batch.column(self.column).type
+        return kind if self.element is None else kind.value_type
+
 
 @dataclass
 class Table:
     name: str
-    fields: list[Field]
     head: pa.RecordBatch
     # Takes the columns that are needed only as numbers, which a reader of text may parse as it goes.
     batches: Callable[[Collection[int]], Iterator[pa.RecordBatch]]
     rows: int | None = None  # unknown for text until it is read
     locate: Callable[[int], str] = lambda row: f"row {row + 1:,}"
     has_header: bool = True
-    decimal: str = "."
+    cell_format: CellFormat = field(default_factory=CellFormat)
+    fields: list[Field] = field(default_factory=list)  # by default those of the head
     roles: Roles = field(default_factory=Roles)  # as the format declares them; the user's options come first
     context: frozenset[str] = frozenset()  # what the format says is no measurement: indexes, coordinates
     is_live: bool = False  # a database: each read gives all its rows as they then are, in any order
@@ -76,6 +82,7 @@ class Table:
     more: Callable[[np.ndarray, list[str]], pa.Table] | None = None
 
     def __post_init__(self) -> None:
+        self.fields = self.fields or fields_of(self.head)
         check_width(len(self.fields))
         if twice := [name for name, count in Counter(each.name for each in self.fields).items() if count > 1]:
             raise InputError(f"{self.name} has two columns named {twice[0]!r}. Rename one of them.")
@@ -87,6 +94,9 @@ class Table:
         self._by_folded_name: dict[str, list[str]] = defaultdict(list)
         for name in self._by_name:
             self._by_folded_name[name.casefold()].append(name)
+
+    def with_na_values(self, na_values: Collection[str]) -> Self:
+        return replace(self, cell_format=replace(self.cell_format, na_values=na_values))
 
     def place(self, row: int) -> str:
         return f"{self.name}, {self.locate(row)}"
@@ -102,12 +112,15 @@ class Table:
             raise InputError(f"{name!r} could be {listed(names)} in {self.name}. Match the case.")
         return self._by_name[names[0]] if names else []
 
+    def all_named(self, *names: str | None) -> list[Field]:
+        return [each for name in names if name is not None for each in self.named(name)]
+
     def select(self, names: Names | None, option: str, *, globs: bool = True) -> list[Field]:
         """Each entry is a name or, failing that, a comma-separated list of names, globs and ranges."""
         found = []
         for term in self.terms(names):
             fields = self.named(term) or self._range(term)
-            if not fields and self.is_glob(term):
+            if not fields and set(term) & set("*?["):
                 fields = self._glob(term)
                 if fields and not globs:
                     continue
@@ -117,10 +130,6 @@ class Table:
     def terms(self, names: Names | None) -> list[str]:
         split = ([entry] if self.named(entry) else entry.split(",") for entry in as_tuple(names))
         return [tidy(term) for terms in split for term in terms if term.strip()]
-
-    @staticmethod
-    def is_glob(term: str) -> bool:
-        return bool(set(term) & set("*?["))
 
     def _range(self, term: str) -> list[Field]:
         ends = re.fullmatch(r"(\d{1,9}) *: *(\d{1,9})", term)
@@ -179,21 +188,22 @@ def fields_of(head: pa.RecordBatch) -> list[Field]:
     return fields
 
 
-def table_of(name: str, opened: Callable[[], AbstractContextManager[pa.RecordBatchReader]]) -> Table:
-    """The table of an Arrow stream that can be opened again and again."""
+def table_of(name: str, read: Callable[[], Iterable[pa.RecordBatch]], rows: int | None = None) -> Table:
+    """`read` gives all the batches, at least one, each time that it is called."""
+    head = first_rows(read())
+    return Table(name, head, lambda _: in_batches(read()), rows, context=saved_context(head.schema))
 
-    def batches(_: object) -> Iterator[pa.RecordBatch]:
-        with opened() as reader:
-            yield from in_batches(reader)
 
-    with opened() as reader:
-        schema = reader.schema
-        check_width(len(schema))
-        head = first_rows(chain([no_rows(schema)], reader))
-    return Table(name, fields_of(head), head, batches, context=saved_context(schema))
+def streamed(source: Any) -> Iterator[pa.RecordBatch]:
+    """The batches of whatever offers an Arrow stream, after an empty one that shows their columns."""
+    is_reader = isinstance(source, pa.RecordBatchReader)  # A driver's own keeps its kind of errors.
+    with source if is_reader else pa.RecordBatchReader.from_stream(source) as reader:
+        yield no_rows(reader.schema)
+        yield from reader
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    check_width(len(schema))
     return pa.RecordBatch.from_arrays([pa.nulls(0, column.type) for column in schema], schema=schema)
 
 

@@ -1,7 +1,5 @@
 """The types of context columns. A column gets the narrowest that loses nothing, and widens when it must."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -12,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bigclust.data.feature_store import TEXT, ColumnType
-from bigclust.ingest.readers.cells import MISSING_WORDS, BadCell, is_text, to_numbers, to_text
+from bigclust.ingest.readers.cells import BadCell, is_text, to_numbers, to_text, with_nulls
 
 WHOLE, REAL = ColumnType("int64"), ColumnType("float64")
 
 _DAYS = ("%d.%m.%Y", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%d %b %Y")
 _CLOCKS = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p")
 _ZONE = re.compile(r":\d\d(?:\.\d+)?(Z|[+-]\d\d(?::?\d\d)?)$")
-_UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+UNITS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIX_SECONDS = (6e8, 2.6e9)  # 1989 to 2052: a narrow span, so that few other numbers lie in it
 _DAYS_BEFORE_1970 = 25569  # as spreadsheets count them
 _EXACT_IN_FLOAT64 = 2.0**53
@@ -65,7 +63,7 @@ def from_numpy(values: np.ndarray, kind: ColumnType = TEXT) -> pa.Array:
 def unix_unit(numbers: np.ndarray) -> str | None:
     """The unit in which all these numbers are recent times since 1970, if there is one."""
     low, high = _UNIX_SECONDS
-    for unit, size in _UNITS_A_SECOND.items():
+    for unit, size in UNITS_A_SECOND.items():
         if len(numbers) and low * size <= numbers.min() and numbers.max() <= high * size:
             return unit
     return None
@@ -77,6 +75,16 @@ class CellFormat:
 
     decimal: str = "."
     na_values: Collection[str] = ()
+
+    @property
+    def na_numbers(self) -> list[float]:
+        """The numbers among the `na_values`, each also as float32 holds it."""
+        numbers = []
+        for value in self.na_values:
+            with suppress(ValueError), np.errstate(over="ignore"):
+                number = float(value.replace(self.decimal, "."))
+                numbers += [number, float(np.float32(number))]
+        return numbers
 
     def infer(self, head: pa.Array, later: Iterable[pa.Array] = (), measured: bool = False) -> ColumnType:
         """The type of a column, from its first rows. Later ones are read only to tell days from months.
@@ -144,8 +152,8 @@ class CellFormat:
             if kind.notation == "days":  # to the second, since a spreadsheet exports few decimals
                 seconds = np.rint((to_numbers(values, self.decimal) - _DAYS_BEFORE_1970) * 86400)
                 return _from_seconds(seconds, kind)
-            if kind.notation in _UNITS_A_SECOND:
-                return _from_seconds(to_numbers(values, self.decimal) / _UNITS_A_SECOND[kind.notation], kind)
+            if kind.notation in UNITS_A_SECOND:
+                return _from_seconds(to_numbers(values, self.decimal) / UNITS_A_SECOND[kind.notation], kind)
         if not is_text(values.type):
             return None
         if kind.notation in _DAYS and (times := _strptime(values, kind.notation)) is not None:
@@ -156,9 +164,7 @@ class CellFormat:
             return values.cast(pa.timestamp("ns", kind.zone))
 
     def _filled(self, values: pa.Array) -> pa.Array:
-        text = to_text(values)
-        words = pc.is_in(pc.ascii_lower(text), pa.array(sorted(MISSING_WORDS)))
-        return pc.if_else(pc.or_(words, pc.is_in(text, pa.array(self.na_values, pa.string()))), None, text)
+        return with_nulls(to_text(values), self.na_values)
 
     def _typed(self, values: pa.Array) -> pa.Array:
         """A typed source's values in the nearest of our types."""

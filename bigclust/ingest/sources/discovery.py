@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import fsspec
-
+from bigclust.data import files
 from bigclust.data.database import Database
-from bigclust.data.locations import is_remote, public_name, reaching
+from bigclust.data.locations import is_remote, is_web, public_name, reaching
 from bigclust.data.source import is_path
 from bigclust.errors import InputError
-from bigclust.ingest.sources.files import PARQUET_SUFFIXES, File, Place, is_delta, is_web, is_zarr, path_of
+from bigclust.ingest.sources.files import PARQUET_SUFFIXES, File, Place, is_delta, is_zarr, path_of
 
 Source = Any  # a path, a URL, a DataFrame, an Arrow stream or an array
 
@@ -24,7 +23,7 @@ def expand(sources: Source | list[Source]) -> list[Source]:
     found: list[Source] = []
     for source in sources if isinstance(sources, list | tuple) else [sources]:
         is_single = not is_path(source) or (Database.at(source) and "://" in str(source))
-        found += [source] if is_single else places_named(source)
+        found += [source] if is_single else _matches(source)
     if not found:
         raise InputError("There is nothing to ingest. Give at least one source.")
     named = Counter(each.resolve() if isinstance(each, Path) else each for each in filter(is_path, found))
@@ -41,7 +40,7 @@ def name_of(source: Source) -> str:
     return database.name if database else public_name(os.fspath(source))
 
 
-def places_named(name: str | os.PathLike[str]) -> list[Place]:
+def _matches(name: str | os.PathLike[str]) -> list[Place]:
     """The files, Zarr stores and Delta tables at a path, URL or glob: part-2 comes before part-10."""
     name = os.fspath(name)
     if is_web(name):
@@ -66,17 +65,15 @@ def _local_matches(name: str) -> dict[Place, bool]:
 
 
 def _remote_matches(url: str) -> dict[Place, bool]:
-    files, path = fsspec.url_to_fs(url)
-    files.invalidate_cache()
-    if files.exists(path):
-        return {url: files.isdir(path)}
-    found = files.glob(path, detail=True) if glob.has_magic(path) else {}
+    filesystem, path = files.at(url)
+    if filesystem.exists(path):
+        return {url: filesystem.isdir(path)}
+    found = filesystem.glob(path, detail=True) if glob.has_magic(path) else {}
     return {_beside(url, path, name): entry["type"] == "directory" for name, entry in found.items()}
 
 
 def _beside(url: str, path: str, other: str) -> str:
     """The URL of another path, with the host and the login of `url`, whose own path is `path`."""
-    path = path.rstrip("/")
     shared = len(os.path.commonprefix([path, other]))  # noqa: RUF071 (a glob may begin inside a name)
     return url.rstrip("/").removesuffix(path[shared:]) + other[shared:]
 
@@ -97,27 +94,24 @@ def _parquet_files(folder: Place) -> list[Place]:
         return not any(name[0] == "." or (name[0] == "_" and "=" not in name) for name in below)
 
     # Hive's parts have no suffix, and one that is damaged must not be passed over.
-    parts = [place for place in _walk(folder) if is_part(place)]
+    parts = [place for place in _files_under(folder) if is_part(place)]
     if any(map(is_parquet, parts)):
         numbered = re.compile(r"(part-)?\d[\w-]*|.*\.parquet\.(gz|gzip|snappy|zstd?)")
-        return sorted(
-            (p for p in parts if numbered.fullmatch(path_of(p).name) or is_parquet(p)), key=_natural
-        )
+        wanted = (part for part in parts if numbered.fullmatch(path_of(part).name) or is_parquet(part))
+        return sorted(wanted, key=_natural)
     name = public_name(str(folder)).rstrip("/")
     raise InputError(f"{name} holds no Parquet files. For other files give a glob, like '{name}/*.csv'.")
 
 
-def _walk(folder: Place, above: tuple[Path, ...] = ()) -> Iterator[Place]:
+def _files_under(folder: Place) -> Iterator[Place]:
     if isinstance(folder, str):
-        files, path = fsspec.url_to_fs(folder)
-        yield from (_beside(folder, path, name) for name in files.find(path) if not name.endswith("/"))
-    elif folder.resolve() not in above:  # A link may lead back up.
-        for path in folder.iterdir():
-            if not path.exists() and path.name[0] not in "._":
-                raise InputError(
-                    f"{path} is a link to something that is gone. Restore it or delete the link."
-                )
-            yield from _walk(path, (*above, folder.resolve())) if path.is_dir() else [path]
+        filesystem, path = files.at(folder)
+        yield from (_beside(folder, path, name) for name in filesystem.find(path) if not name.endswith("/"))
+        return
+    for file in (folder / name for name in files.walk(folder, skips=lambda _: False)):
+        if not file.exists() and file.name[0] not in "._":
+            raise InputError(f"{file} is a link to something that is gone. Restore it or delete the link.")
+        yield file
 
 
 def _refuse_parts_of_tables(places: list[Place]) -> None:

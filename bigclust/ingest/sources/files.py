@@ -1,8 +1,5 @@
 """A file or a folder, on a disk or at a URL."""
 
-from __future__ import annotations
-
-import os
 import shutil
 import tempfile
 import weakref
@@ -14,13 +11,12 @@ from urllib.parse import urlsplit
 import fsspec
 import pyarrow as pa
 
-from bigclust.data.locations import public_name, reaching
+from bigclust.data import files
+from bigclust.data.locations import is_web, public_name, reaching
 
 Place = Path | str  # a str is a URL
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
-_ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
-_DELTA_LOG = "_delta_log"
 
 
 class File:
@@ -37,8 +33,8 @@ class File:
         if isinstance(self.place, Path) or is_web(self.place):
             return self.local.open("rb")
         with reaching(self.place):
-            files, path = fsspec.url_to_fs(self.place)
-            return files.open(path, "rb", block_size=8 << 20)
+            filesystem, path = fsspec.url_to_fs(self.place)
+            return filesystem.open(path, "rb", block_size=8 << 20)
 
     def stream(self, compression: str | None = None) -> pa.NativeFile:
         """Arrow reads a file on a disk without Python's help."""
@@ -57,10 +53,9 @@ class File:
         """The file on this machine. A copy lasts as long as this object."""
         if isinstance(self.place, Path):
             return self.place
-        copy = self.scratch / f"copy{self.path.suffix}"
         with reaching(self.place):
-            files, path = fsspec.url_to_fs(self.place)
-            files.get_file(path, str(copy))
+            filesystem, path = fsspec.url_to_fs(self.place)
+            filesystem.get_file(path, str(copy := self.scratch / f"copy{self.path.suffix}"))
         return copy
 
     @cached_property
@@ -76,27 +71,14 @@ def scratch_folder(owner: object) -> Path:
 
 
 def is_zarr(place: Place) -> bool:
-    return any(_holds(place, mark) for mark in _ZARR_MARKS) or (
-        isinstance(place, str) and ".zarr" in (PurePath(part).suffix for part in path_of(place).parts)
+    is_named_so = isinstance(place, str) and ".zarr" in (
+        PurePath(part).suffix for part in path_of(place).parts
     )
+    return files.is_zarr(str(place)) or is_named_so
 
 
 def is_delta(place: Place) -> bool:
-    return not is_web(place) and _holds(place, _DELTA_LOG)
-
-
-def _holds(place: Place, name: str) -> bool:
-    if isinstance(place, Path):
-        return os.path.exists(place / name)  # noqa: PTH110 (a folder that we may not enter holds nothing)
-    if is_web(place) and urlsplit(place).query:  # A signed address is of one file.
-        return False
-    with reaching(place):
-        files, path = fsspec.url_to_fs(place)
-        return files.exists(f"{path.rstrip('/')}/{name}")
-
-
-def is_web(place: Place) -> bool:
-    return isinstance(place, str) and place.lower().startswith(("http://", "https://"))
+    return not is_web(place) and files.holds(str(place), "_delta_log")
 
 
 def path_of(place: Place) -> PurePath:

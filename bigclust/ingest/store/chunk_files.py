@@ -4,8 +4,6 @@ zarr-python turns each string into a Python object twice on its way to a chunk, 
 parsing a row of CSV, and it syncs nothing. The encodings here are those that the arrays declare.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator
@@ -102,7 +100,7 @@ class Appender:
         """Rows that have been flushed."""
         metadata = self._metadata(stop)
         array = zarr.Array.from_dict(StorePath(LocalStore(self.path, read_only=True)), metadata)
-        values = from_array(array, allow_absent_chunks=False).read(start, stop)
+        values = from_array(array).read(start, stop)
         return values if self.kind is None else from_numpy(values, self.kind)
 
     def chunks(self) -> Iterator[Any]:

@@ -1,26 +1,26 @@
 """Turns one table's batches into rows of a store's layout."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import SOURCE_ROW
+from bigclust.data.feature_store import SOURCE_ROW, TEXT
 from bigclust.errors import InputError
-from bigclust.ingest.columns.context import ContextReader, open_pictures
-from bigclust.ingest.columns.features import dtype_of, find_features
+from bigclust.images.describer import Describer
+from bigclust.ingest.columns.features import dtype_of, extra_positions, find_features
 from bigclust.ingest.columns.inference import guess_context
-from bigclust.ingest.columns.roles import ColumnPlan
-from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.columns.pictures import open_pictures
+from bigclust.ingest.columns.plan import ColumnPlan
+from bigclust.ingest.options import Reading
 from bigclust.ingest.readers.batch_reader import BatchReader
-from bigclust.ingest.readers.cells import na_numbers
 from bigclust.ingest.readers.table import Field, Table, column_names
+from bigclust.ingest.readers.types import type_of
 from bigclust.text import listed
 
 
@@ -37,125 +37,118 @@ class StoreRows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def where(self, wanted: np.ndarray) -> StoreRows:
+    def where(self, wanted: np.ndarray) -> Self:
         if wanted.all():
             return self
         ids, truth = (None if text is None else text.filter(wanted) for text in (self.ids, self.truth))
         kept = {name: values.filter(wanted) for name, values in self.kept.items()}
-        return StoreRows(self.numbers[wanted], self.features[wanted], ids, truth, kept)
+        return type(self)(self.numbers[wanted], self.features[wanted], ids, truth, kept)
 
 
 class Converter:
     """Matches a table's columns to a layout by name. Only the features and the id must be there."""
 
     def __init__(self, table: Table, plan: ColumnPlan, reading: Reading, store: Path) -> None:
-        layout, roles = plan.layout, plan.layout.roles
-        self.table, self.layout = table, layout
-        self.na_values = na_values = (*roles.na_values, *values_of(reading.na_values))
-        self._unlabelled = (*roles.unlabelled, *values_of(reading.unlabelled))
+        self._table, self._plan, self._layout, roles = table, plan, plan.layout, plan.layout.roles
+        columns, image = plan.layout.columns, table.all_named(roles.image)
+        self._pictures = open_pictures(table, image[0], store) if image else None
+        # The pictures are described, unless the table has their features already, as a store has.
+        must_describe = image and plan.layout.encoder and not table.named(columns[-1])
+        self._describer = Describer.like(plan.layout, reading.encoder) if must_describe else None
+        theirs = {name: at for at, name in enumerate(self._describer.columns if self._describer else ())}
+        self._described = {at: theirs[name] for at, name in enumerate(columns) if name in theirs}
+        own = [at for at in range(len(columns)) if at not in self._described]
+        self.features = find_features(table, [columns[at] for at in own])
+        # The features that come from each list column, and under None those that are columns of their own.
+        self._from: dict[int | None, dict[int, Field]] = defaultdict(dict)
+        for at, each in zip(own, self.features, strict=True):
+            self._from[None if each.element is None else each.column][at] = each
 
-        def find(name: str) -> Field | None:
-            return next(iter(table.named(name)), None)
-
-        self._pictures = None
-        if image := find(roles.image) if roles.image else None:
-            # The pictures are described, unless the table has their features already, as a store has.
-            recipe = (
-                (reading.encoder, layout) if layout.encoder and not find(layout.columns[-1]) else (None, None)
-            )
-            self._pictures = open_pictures(table, image, store, *recipe)
-        describer = self._pictures and self._pictures.describer
-        theirs = {name: at for at, name in enumerate(describer.columns if describer else ())}
-        self._described = {at: theirs[name] for at, name in enumerate(layout.columns) if name in theirs}
-        own = [at for at in range(len(layout.columns)) if at not in self._described]
-        self.features = find_features(table, [layout.columns[at] for at in own])
-        self._fields = dict(zip(own, self.features, strict=True))
-        self.id = None if roles.id is None else table.select([roles.id], "--id")[0]
+        self._id = None if roles.id is None else table.select([roles.id], "--id")[0]
         truth = () if roles.truth_is_external else roles.truth
-        self.truth = table.select(truth, "--truth") if any(map(find, truth)) else []
-        kept = {name: find(name) for name in layout.kept if name != SOURCE_ROW or find(name)}
-        self._context = ContextReader(table, layout, kept, not plan.time_is_guessed, self._pictures, store)
-        self._doubts = plan.doubts
+        self._truth = table.select(truth, "--truth") if table.all_named(*truth) else []
+        kept = [name for name in plan.layout.kept if name != SOURCE_ROW or table.named(name)]
+        self._types = {name: plan.layout.type_of(name) for name in kept}
+        self.notes = [*table.notes, *self._differences([*truth, *kept], reading)]
 
-        known = {*self.features, self.id, *self.truth, *kept.values()}
-        known.update(each for name in roles.drop for each in table.named(name))
+    def convert(self, cells: BatchReader) -> StoreRows:
+        roles = self._layout.roles
+        self._plan.assumptions.check(cells)
+        matrix, kept = self._matrix(cells), {name: self._context(cells, name) for name in self._types}
+        if self._pictures and self._describer and self._described:
+            described = self._pictures.describe(kept[str(roles.image)], self._describer)
+            matrix[:, list(self._described)] = described[:, list(self._described.values())]
+        ids = cells.text(self._id) if self._id else None
+        truth = cells.classes(self._truth, roles.unlabelled) if roles.truth else None
+        return StoreRows(cells.rows, matrix, ids, truth, kept)
+
+    def closing_notes(self) -> list[str]:
+        return self._pictures.notes() if self._pictures else []
+
+    def _differences(self, context: Sequence[str], reading: Reading) -> Iterator[str]:
+        """Notes on how the table differs from the earlier data. Raises if it has more measurements."""
+        table, roles = self._table, self._layout.roles
+        known = {*self.features, self._id, *table.all_named(*context, *roles.drop)}
         for term in table.terms(reading.drop):
             with suppress(InputError):  # One of several files may lack it.
                 known.update(table.select([term], "--drop"))
-        extra = [each for each in table.fields if each not in known]
-        self._refuse_extra(extra)
-        absent = [name for name in [*truth, *kept] if not find(name)]
-        self.notes = list(table.notes)
-        if extra:
+        if extra := [each for each in table.fields if each not in known]:
+            if not table.has_header:
+                raise extra_positions(table, extra)
+            others = guess_context(table, extra, self._truth)
+            if (numeric := [each for each in extra if each not in others]) and not roles.features_are_named:
+                raise InputError(
+                    f"{table.name} has numbers in {listed(column_names(numeric))}, unlike the earlier data. "
+                    "Name that in --drop to go on without it, or ingest these rows to a store of their own."
+                )
             names = listed(column_names(extra))
-            self.notes.append(f"{table.name}: left out {names}, which the earlier data did not have.")
-        if absent:
-            self.notes.append(f"{table.name} lacks {listed(absent)}, so its rows have blanks there.")
-        if (layout.dtype, dtype_of(table, self.features)) == ("float32", "float64"):
-            self.notes.append(f"{table.name}: values are rounded to float32, the type of the store.")
+            yield f"{table.name}: left out {names}, which the earlier data did not have."
+        if absent := [name for name in context if not table.named(name)]:
+            yield f"{table.name} lacks {listed(absent)}, so its rows have blanks there."
+        if self._narrows(table.head):
+            yield f"{table.name}: values are rounded to float32, the type of the store."
 
-        # The features that come from each list column, and under None those that are columns of their own.
-        self._from: dict[int | None, list[int]] = defaultdict(list)
-        for at, each in self._fields.items():
-            self._from[None if each.element is None else each.column].append(at)
-        self._na_numbers = na_numbers(na_values, table.decimal)
-
-    def convert(self, batches: Iterator[BatchReader]) -> Iterator[StoreRows]:
-        for cells in batches:
-            self._doubts.check(cells, self.table)
-            matrix, kept = self._matrix(cells), self._context.read(cells)
-            if self._pictures and self._described:
-                described = self._pictures.describe(kept[str(self.layout.roles.image)])
-                matrix[:, list(self._described)] = described[:, list(self._described.values())]
-            ids = cells.text(self.id) if self.id else None
-            truth = cells.classes(self.truth, self._unlabelled) if self.layout.roles.truth else None
-            yield StoreRows(cells.rows, matrix, ids, truth, kept)
-        self.notes += self._pictures.notes() if self._pictures else []
-
-    def _refuse_extra(self, extra: Sequence[Field]) -> None:
-        table = self.table
-        if extra and not table.has_header:
-            raise InputError(
-                f"{table.name} has no header and {len(extra)} column(s) more than the earlier data, so its "
-                "columns cannot be matched. Export it with the same columns."
-            )
-        context = guess_context(table, extra, self.truth, self.na_values)
-        if (
-            numeric := [each for each in extra if each not in context]
-        ) and not self.layout.roles.features_are_named:
-            raise InputError(
-                f"{table.name} has numbers in {listed(column_names(numeric))}, unlike the earlier data. "
-                "Name that in --drop to go on without it, or ingest these rows to a store of their own."
-            )
+    def _narrows(self, batch: pa.RecordBatch) -> bool:
+        return self._layout.dtype == "float32" and dtype_of(batch, self.features) == "float64"
 
     def _matrix(self, cells: BatchReader) -> np.ndarray:
-        matrix = np.empty((len(cells.batch), len(self.layout.columns)), self.layout.dtype)
-        for column, places in self._from.items():
-            fields = [self._fields[at] for at in places]
-            try:
-                with np.errstate(over="raise"):
-                    if column is None:
-                        values = np.array([cells.numbers(each) for each in fields], dtype=matrix.dtype).T
-                    else:
-                        values = cells.vectors(fields[0])[
-                            :, _as_index([each.element or 0 for each in fields])
-                        ]
-                    matrix[:, _as_index(places)] = values
-            except FloatingPointError:
-                matrix[:, places] = np.array([self._in_float32(cells, each) for each in fields]).T
-        if self._na_numbers:
-            matrix[np.isin(matrix, self._na_numbers)] = np.nan
-        return matrix
-
-    def _in_float32(self, cells: BatchReader, field: Field) -> np.ndarray:
-        values = cells.numbers(field)
-        values = np.where(np.isin(values, self._na_numbers), np.nan, values)
-        if (huge := np.isfinite(values) & (np.abs(values) > np.finfo(np.float32).max)).any():
+        columns, narrows = self._layout.columns, self._narrows(cells.batch)
+        matrix = np.empty((len(cells.batch), len(columns)), "float64" if narrows else self._layout.dtype)
+        matrix[:, list(self._described)] = np.nan
+        for origin, at in self._from.items():
+            fields = list(at.values())
+            if origin is None:
+                values = np.array([cells.numbers(each) for each in fields], dtype=matrix.dtype).T
+            else:
+                values = cells.vectors(fields[0])[:, _as_index([each.element or 0 for each in fields])]
+            matrix[:, _as_index(list(at))] = values
+        if missing := cells.table.cell_format.na_numbers:
+            matrix[np.isin(matrix, missing)] = np.nan
+        if narrows and (huge := np.isfinite(matrix) & (np.abs(matrix) > np.finfo(np.float32).max)).any():
+            row, column = np.argwhere(huge)[0].tolist()
             raise InputError(
-                f"{cells.place(int(huge.argmax()))}: {values[huge][0]:g} in column {field.name!r} is too "
-                "large for float32, the type of the earlier data. Give it to --na-values if it means that "
-                "the value is missing, or ingest all the data again with this file first."
+                f"{cells.place(row)}: {matrix[row, column]:g} in column {columns[column]!r} is too large for "
+                "float32, the type of the earlier data. Give it to --na-values if it means that the value is "
+                "missing, or ingest all the data again with this file first."
             )
+        return matrix.astype(self._layout.dtype, copy=False)
+
+    def _context(self, cells: BatchReader, name: str) -> pa.Array:
+        """The column in the layout's type, or in a wider one where that would lose something."""
+        table, roles, kind = self._table, self._layout.roles, self._types[name]
+        if (field := next(iter(table.named(name)), None)) is None:
+            return table.cell_format.convert(cells.text(None), kind)
+        if name == roles.image and self._pictures:
+            references = self._pictures.references(cells.batch.column(field.column))
+            return self._pictures.with_own_copies(references) if table.layout else references
+        values = table.cell_format.convert(cells.values(field), kind)
+        if type_of(values) != TEXT or kind == TEXT:
+            return values
+        if name in roles.position or (name == roles.time and not kind.time_unit):
+            return pa.array(cells.numbers(field), from_pandas=True)
+        if name == roles.time and not self._plan.time_is_guessed:
+            raise cells.no_time(field, kind)
+        self._types[name] = TEXT
         return values
 
 

@@ -1,64 +1,38 @@
-"""Tells which rows to be appended the store already holds, and notices ids that repeat."""
-
-from __future__ import annotations
+"""Tells which rows to be appended the store already holds."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bigclust.data.feature_store import SOURCE_ROW, TEXT, FeatureStore
 from bigclust.data.zarr_source import from_array
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import MISSING_WORDS
+from bigclust.ingest.readers.cells import with_nulls
 from bigclust.ingest.readers.feature_store import context_of, features_of
 from bigclust.ingest.readers.types import cast, from_numpy
 from bigclust.ingest.store.convert import StoreRows
 from bigclust.ingest.store.hashes import HashSet, hashes, mixed, row_hashes
+from bigclust.ingest.store.parts import Part
 from bigclust.text import listed
 
-MOST_NEW = 10_000_000  # The ids of one ingest that are compared with each other: 80 MB of hashes.
 RUN_ROWS = 1 << 22  # 32 MB of hashes are sorted at a time.
 _NO_COINCIDENCE = 10  # So many more matches than chance would give are the same rows.
 _FALSE_MATCH, _LONGEST_WINDOW = 1e-12, 32  # A window is as long as makes a chance match this rare.
 _RARE = 1e-3  # Rows that repeat more often than this cannot be known by their values alone.
 _UNLIKELY = 0.01  # for a match that a file has only one occasion for
 _KEYS = np.dtype([("id", np.uint64), ("features", np.uint64), ("all", np.uint64)])
-
-
-class RepeatedIds:
-    """Holds the first ids of one ingest against each other."""
-
-    def __init__(self, first_row: int) -> None:
-        self._first_row, self._count = first_row, 0
-        self._hashes = np.empty(MOST_NEW, np.uint64)  # Pages that are never written take no memory.
-        self._are_stored = np.zeros(MOST_NEW, bool)
-
-    def add(self, ids: pa.Array, stored: HashSet | None) -> None:
-        """`stored` has the ids of the store and of earlier files."""
-        span = slice(self._count, min(self._count + len(ids), MOST_NEW))
-        self._hashes[span] = hashes(ids[: span.stop - span.start])
-        if stored:
-            self._are_stored[span] = stored.holds(self._hashes[span])
-        self._count = span.stop
-
-    def notes(self, id_at: Callable[[int], str]) -> list[str]:
-        new = self._hashes[: self._count]
-        ordered = np.sort(new)
-        repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]  # A blank is no repeat.
-        shared = np.isin(new, repeated) | self._are_stored[: self._count]
-        if not len(rows := self._first_row + np.flatnonzero(shared)):
-            return []
-        some = listed(dict.fromkeys(map(id_at, rows[:3].tolist())))
-        return [
-            f"At least {len(rows):,} row(s) share their id with another, such as {some}. "
-            "All are kept: check that no defect is listed twice."
-        ]
+_NOTES = (
+    "row(s) are already in the store, and were passed over.",
+    "row(s) equal stored ones, but lie amid new rows, so were added as other defects. A store that is made "
+    "with --id can tell.",
+    "of those have another class or context by now. The store keeps each row as it first came: to take in "
+    "the edits, ingest all again with --overwrite.",
+)
 
 
 class StoredRows:
@@ -74,7 +48,6 @@ class StoredRows:
             HashSet(folder / name, RUN_ROWS) for name in ("ids", "features", "rows", "windows")
         )
         self._last = np.zeros(0, np.uint64)  # the hashes of the last stored rows
-        self.passed_over = self.edited = self.doubtful = 0  # of the last table
         self._file.write_bytes(b"")
         for rows in _rows_of(store) if store else ():
             self._note(_keys(rows, self._image))
@@ -104,46 +77,35 @@ class StoredRows:
             self._windows.add(_windows(keys["all"], self._length))
         self._file.write_bytes(b"")
 
-    def without(self, batches: Iterable[StoreRows], table: str, is_live: bool) -> Iterator[StoreRows]:
+    def holds_ids(self, ids: pa.Array) -> np.ndarray:
+        return self.ids.holds(hashes(ids))
+
+    def without(self, batches: Iterable[StoreRows], part: Part, notes: list[str]) -> Iterator[StoreRows]:
         """The rows of one table that are not stored. Raises if it holds edited forms of stored ones.
 
         The rows that were given of earlier tables count as stored.
         """
         self._take_in()
-        self.passed_over = self.edited = self.doubtful = 0
+        passed_over = edits = doubtful = 0
         for rows, keys, around, first in self._with_neighbours(batches):
             known, held = self._known(around)[first : first + len(rows)], self._rows.holds(keys["all"])
             if not first:
                 known[: self._overlap_with_the_end(around)] = True
             known = np.where(keys["id"] > 0, held, known)
             has_features = self._features.holds(keys["features"]) & ~known
-            if is_live:  # Rows of a database are edited in the normal course of things.
+            if part.is_live:  # Rows of a database are edited in the normal course of things.
                 edited = has_features & (keys["id"] > 0)
-                self.edited += int(edited.sum())
+                edits += int(edited.sum())
                 known, has_features = known | edited, has_features & ~edited
-            self._refuse_edits(rows, keys, known, has_features, table)
-            self.passed_over += int(known.sum())
-            self.doubtful += int((held & ~known).sum()) if self._rows.chance < _UNLIKELY else 0
+            self._refuse_edits(rows, keys, known, has_features, part.name)
+            passed_over += int(known.sum())
+            doubtful += int((held & ~known).sum()) if self._rows.chance < _UNLIKELY else 0
             self._note(keys[~known])
             yield rows.where(~known)
-
-    def notes(self, table: str) -> list[str]:
-        notes = []
-        if self.passed_over:
-            notes.append(
-                f"{table}: {self.passed_over:,} row(s) are already in the store, and were passed over."
-            )
-        if self.doubtful:
-            notes.append(
-                f"{table}: {self.doubtful:,} row(s) equal stored ones, but lie amid new rows, so were added "
-                "as other defects. A store that is made with --id can tell."
-            )
-        if self.edited:
-            notes.append(
-                f"{table}: {self.edited:,} of those have another class or context by now. The store keeps "
-                "each row as it first came: to take in the edits, ingest all again with --overwrite."
-            )
-        return notes
+        counts = passed_over, doubtful, edits
+        notes += [
+            f"{part.name}: {count:,} {note}" for count, note in zip(counts, _NOTES, strict=True) if count
+        ]
 
     def _with_neighbours(
         self, batches: Iterable[StoreRows]
@@ -159,12 +121,8 @@ class StoredRows:
                 return
             rows, keys = waiting.popleft()
             so_far = np.concatenate([before, keys["all"]])
-            yield (
-                rows,
-                keys,
-                np.concatenate([so_far, *(later["all"][:reach] for _, later in waiting)]),
-                len(before),
-            )
+            after = (later["all"][:reach] for _, later in waiting)
+            yield rows, keys, np.concatenate([so_far, *after]), len(before)
             before = so_far[-reach:]
 
     def _known(self, sequence: np.ndarray) -> np.ndarray:
@@ -205,10 +163,8 @@ class StoredRows:
         chance = self._features.chance
         amid_stored = np.maximum.accumulate(known) & np.maximum.accumulate(known[::-1])[::-1]
         count, expected = int(has_features.sum()), chance * (~known).sum()
-        are_too_many = count >= _NO_COINCIDENCE + 3 * expected and _are_distinct(
-            keys["features"][has_features]
-        )
-        if are_too_many or (not chance and (has_features & amid_stored).any()):
+        are_many = count >= _NO_COINCIDENCE + 3 * expected and _are_distinct(keys["features"][has_features])
+        if are_many or (not chance and (has_features & amid_stored).any()):
             raise InputError(
                 f"The store already holds the features of at least {count:,} row(s) of {table}, with other "
                 f"values beside them or in another order, so nothing was added. {remedy}"
@@ -224,7 +180,7 @@ def _keys(rows: StoreRows, image: str | None) -> np.ndarray:
     context = [values for name, values in sorted(rows.kept.items()) if name not in (SOURCE_ROW, image)]
     for values in context if rows.truth is None else [rows.truth, *context]:
         if values.type == pa.string():  # NA is a gap among numbers, and a word once its column is text.
-            values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(MISSING_WORDS)), "", values)
+            values = with_nulls(values)
         if pa.types.is_timestamp(values.type):
             values = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
         whole = mixed(whole, hashes(cast(values, TEXT)))  # As text, 7 and 7.0 are the same.
@@ -247,7 +203,7 @@ def _windows(sequence: np.ndarray, length: int) -> np.ndarray:
 
 def _rows_of(store: FeatureStore) -> Iterator[StoreRows]:
     features, context = features_of(store), context_of(store)
-    texts = [None if array is None else from_array(array, False) for array in (store.ids, store.truth)]
+    texts = [None if array is None else from_array(array) for array in (store.ids, store.truth)]
     edges = features.block_edges().tolist()
     for start, stop in pairwise(edges):
         ids, truth = (text and from_numpy(text.read(start, stop)) for text in texts)

@@ -1,7 +1,5 @@
 """Where a store is written: what may be replaced, the lock, and the folder in which a new one is built."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from bigclust.data import files, locks, transaction
-from bigclust.data.feature_store import PICTURES, FeatureStore, Location, is_feature_store
-from bigclust.data.locations import is_remote, output_location
-from bigclust.data.source import is_path
+from bigclust.data.feature_store import PICTURES, FeatureStore, is_feature_store
+from bigclust.data.locations import output_location
+from bigclust.data.source import absolute, is_path
 from bigclust.errors import InputError
+from bigclust.options import Location
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,7 @@ class Destination:
     path: Path
     work: Path  # a folder beside it, for whatever the writer needs meanwhile
     old: FeatureStore | None  # the store that rows are added to
+    append: bool
     overwrite: bool
 
     @property
@@ -49,7 +49,8 @@ class Destination:
 
     def move_in(self) -> None:
         """A new path takes one rename. An old store changes by a redo log, which any reader finishes."""
-        if not check_destination(self.path, overwrite=self.overwrite).exists():
+        _check(self.path, False, self.overwrite)
+        if not self.path.exists():
             self.aside.rename(self.path)
             return files.sync(self.path.parent)
         with transaction.replacing(str(self.path), "zarr.json", lambda: _entries(self.path)) as hidden:
@@ -58,9 +59,15 @@ class Destination:
 
 
 @contextmanager
-def locked(out: Location, *, append: bool = False, overwrite: bool = False) -> Iterator[Destination]:
+def locked(out: Location, inputs: Iterable[Any], append: bool, overwrite: bool) -> Iterator[Destination]:
     """Only a checkpoint outlives the block in the work folder."""
-    path = check_destination(out, append=append, overwrite=overwrite)
+    if append and overwrite:
+        raise InputError("--append and --overwrite contradict each other. Give one of them.")
+    _check(path := Path(output_location(out)).resolve(), append, overwrite)
+    # However an input's path is spelled, even behind an open Zarr array.
+    roots = filter(is_path, (getattr(getattr(each, "store", None), "root", each) for each in inputs))
+    if files.first_inside(filter(os.path.exists, map(absolute, roots)), [str(path)]):
+        raise InputError(f"{out} is both a source and the output. Choose another output path.")
     work = path.with_name(f".{path.name}.bigclust-writing")
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, work)
@@ -70,11 +77,11 @@ def locked(out: Location, *, append: bool = False, overwrite: bool = False) -> I
             raise InputError(f"Another ingest is writing {path}. Wait until it ends.") from None
         stack.enter_context(files.explaining(str(path)))
         stack.callback(_tidy, work)
-        check_destination(path, append=append, overwrite=overwrite)
+        _check(path, append, overwrite)
         files.remove(str(path / transaction.ASIDE))  # left by a kill
         (work / "scratch").mkdir(exist_ok=True)
         old = FeatureStore.open(path) if append and is_feature_store(path) else None
-        yield Destination(path, work, old, overwrite)
+        yield Destination(path, work, old, append, overwrite)
 
 
 def _tidy(work: Path) -> None:
@@ -93,36 +100,18 @@ def _entries(folder: Path) -> list[str]:
     return sorted(name for name in files.names_in(str(folder)) if not transaction.is_internal(name))
 
 
-def check_destination(out: Location, *, append: bool = False, overwrite: bool = False) -> Path:
-    """The absolute path of `out`, if a store may be written there."""
-    if append and overwrite:
-        raise InputError("--append and --overwrite contradict each other. Give one of them.")
-    if is_remote(location := output_location(out)):
-        raise InputError(f"Cannot ingest to the URL {out}. Write the store to a folder, then copy it there.")
-    path = Path(location).resolve()
+def _check(path: Path, append: bool, overwrite: bool) -> None:
+    """Raises unless a store may be written there."""
     is_store = is_feature_store(path)
     if not path.exists() or (path.is_dir() and not _entries(path)):
-        return path
+        return
     if not is_store:
         raise InputError(f"{path} exists and is not a bigclust feature store. Choose another output path.")
+    if not (append or overwrite):
+        raise InputError(f"{path} is already a feature store. Use --append to add to it, or --overwrite.")
     if overwrite:
         arrays = FeatureStore.open(path).layout.kept_arrays().values()
-        ours = {"zarr.json", "features", "feature", "id", "truth", PICTURES, *arrays}
-        names = set(_entries(path)) - ours
-        if foreign := [
-            name for name in names if not name.startswith("_column_") and not name.endswith(files.PARTIAL)
-        ]:
-            raise InputError(
-                f"{path} holds {min(foreign)!r}, which bigclust did not write. Move it away first."
-            )
-    elif not append:
-        raise InputError(f"{path} is already a feature store. Use --append to add to it, or --overwrite.")
-    return path
-
-
-def refuse_own_input(out: Location, inputs: Iterable[Any]) -> None:
-    """No input may lie in the store, however its path is spelled, even behind an open Zarr array."""
-    places = (getattr(getattr(each, "store", None), "root", each) for each in inputs)
-    paths = [os.path.expanduser(each).removeprefix("file://") for each in places if is_path(each)]  # noqa: PTH111
-    if files.first_inside(filter(os.path.exists, paths), [output_location(out)]):
-        raise InputError(f"{out} is both a source and the output. Choose another output path.")
+        for name in _entries(path):
+            is_ours = name in ("zarr.json", "features", "feature", "id", "truth", PICTURES, *arrays)
+            if not (is_ours or name.startswith("_column_") or name.endswith(files.PARTIAL)):
+                raise InputError(f"{path} holds {name!r}, which bigclust did not write. Move it away first.")

@@ -1,7 +1,5 @@
 """64-bit hashes of ids and of rows, and sets of them that need not fit in memory."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,6 +1,6 @@
 """Which of the listed images a store lacks, so that a folder that has grown can be appended again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from bigclust.data.feature_store import FeatureStore
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.images.describing import describe_frames
-from bigclust.images.listing import FrameList, hashed
+from bigclust.images.frames import FrameList, hashed
+from bigclust.ingest.store.hashes import positions_in
 from bigclust.ingest.store.writer import TEXT_CHUNK_ROWS
 
 STAMP_COLUMN = "image_stamp"
@@ -20,32 +21,30 @@ _AT_ONCE = 1 << 13  # frames; each comparison of features reads whole chunks of 
 class _Index:
     """Finds a store's rows by the hashes of their values."""
 
-    def __init__(self, hashes: np.ndarray) -> None:
-        self._order = np.argsort(hashes, kind="stable")
-        self._sorted = hashes[self._order]
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._order = np.argsort(keys := hashed(texts), kind="stable")
+        self._sorted = keys[self._order]
 
-    def rows(self, hashes: np.ndarray) -> np.ndarray:
+    def rows(self, texts: Iterable[str]) -> np.ndarray:
         """-1 for those that are absent."""
-        at = np.searchsorted(self._sorted, hashes).clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[at] == hashes, self._order[at], -1)
+        at = positions_in(self._sorted, hashed(texts))
+        return np.where(at < 0, -1, self._order[at])
 
 
 def without_stored(frames: FrameList, store: FeatureStore, describer: Describer) -> tuple[FrameList, int]:
     """The frames and boxes that are new, and the number of rows that the store already holds."""
     assert store.ids is not None
-    by_id = _Index(hashed(_texts(store.ids, store.rows)))
-    by_path = _Index(
-        hashed(map(_place, _texts(store.kept["file"], store.rows), _texts(store.ids, store.rows)))
-    )
+    by_id = _Index(_texts(store.ids, store.rows))
+    by_path = _Index(map(_place, _texts(store.kept["file"], store.rows), _texts(store.ids, store.rows)))
     column = store.kept.get(STAMP_COLUMN)
     stamps = np.zeros(store.rows, np.int64) if column is None else hashed(_texts(column, store.rows))
     is_new, annotations, held = np.zeros(len(frames), bool), dict(frames.annotations), 0
     for first in range(0, len(frames), _AT_ONCE):
         some = frames[first : first + _AT_ONCE]
-        rows = by_id.rows(hashed(name for frame in some for name in frame.ids))
+        rows = by_id.rows(name for frame in some for name in frame.ids)
         # A file's id changes if a second source is named, or the folder above it.
-        places = hashed(_place(frame.file.path, name) for frame in some for name in frame.ids)
-        remaining = iter(np.where(rows < 0, by_path.rows(places), rows).tolist())
+        moved = by_path.rows(_place(frame.file.path, name) for frame in some for name in frame.ids)
+        remaining = iter(np.where(rows < 0, moved, rows).tolist())
         touched, touched_rows = [], []
         for at, frame in enumerate(some, first):
             own = [next(remaining) for _ in frame.ids]

@@ -1,4 +1,4 @@
-"""Known classes that come from outside the table."""
+"""Labels that come from outside the data, joined to it by id or by position."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from bigclust.data.source import Source, Stored, is_path
 from bigclust.data.spreadsheets import unescaped
 from bigclust.engine.executor import current_executor
 from bigclust.errors import InputError
-from bigclust.ingest.options import Reading, values_of
+from bigclust.ingest.options import Reading, as_tuple
 from bigclust.ingest.readers.batch_reader import BatchReader
 from bigclust.ingest.readers.cells import content_of, to_text
 from bigclust.ingest.readers.formats import is_matrix, open_table
@@ -29,6 +29,7 @@ from bigclust.ingest.store.hashes import hashes, positions_in
 from bigclust.text import and_more, listed
 
 _LABEL_NAMES = ("truth", "label", "labels", "class")
+_EXPORTED = {"truth": "label", "labels": "cluster"}  # the column that is meant, in a file that `export` wrote
 _ROWS_A_TASK = 1 << 18  # Their ids take some tens of megabytes as Python strings.
 
 
@@ -75,10 +76,8 @@ class LabelsByPosition:
         """Rows must be asked for in order. Those past the last label are blank, until `finish` objects."""
         while self._end <= rows[-1] and (more := next(self._labels, None)) is not None:
             behind = min(int(rows[0]) - self._first, len(self._waiting))
-            self._waiting, self._first = (
-                pa.concat_arrays([self._waiting[behind:], more]),
-                self._first + behind,
-            )
+            self._waiting = pa.concat_arrays([self._waiting[behind:], more])
+            self._first += behind
         return self._waiting.take(pa.array(rows - self._first, mask=rows >= self._end)).fill_null("")
 
     def finish(self, n_rows: int) -> list[str]:
@@ -145,12 +144,9 @@ class LabelsById:
     def column(self, n_rows: int, ids: Source | None) -> SparseLabels:
         """The workers look through the data's ids, and send back only the matches."""
         executor, found = current_executor(), []
-        graph = executor.graph("joining labels")
-        shared = graph.share(ids), graph.share(self._keys)
-        calls = [(*shared, *span) for span in pairwise([*range(0, n_rows, _ROWS_A_TASK), n_rows])]
-        for rows, places in executor.fetch(
-            executor.run(graph, list(graph.add_each("task", _matches, calls)))
-        ):
+        held = executor.put([ids, self._keys])
+        calls = [(*held, *span) for span in pairwise([*range(0, n_rows, _ROWS_A_TASK), n_rows])]
+        for rows, places in executor.map("joining labels", _matches, calls):
             self._used[places] = True
             found.append((rows, self._codes[places]))
         return SparseLabels.of(n_rows, found, self._classes)
@@ -172,10 +168,9 @@ def _id_hashes(ids: pa.Array) -> np.ndarray:
 
 def _matches(ids: Source, keys: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
     places = positions_in(keys, _id_hashes(from_numpy(_read(ids, start, stop))))
-    rows = start + np.flatnonzero(places >= 0)
-    return rows.astype(np.min_scalar_type(ids.n_rows)), places[places >= 0].astype(
-        np.min_scalar_type(len(keys))
-    )
+    rows = np.flatnonzero(places >= 0)
+    row_type, place_type = np.min_scalar_type(ids.n_rows), np.min_scalar_type(len(keys))
+    return (start + rows).astype(row_type), places[rows].astype(place_type)
 
 
 def outside_column(
@@ -189,17 +184,12 @@ def outside_column(
         for inner in ("rows.zarr/cluster", "cluster"):
             if Path(given, inner, "zarr.json").is_file():
                 given = Path(given, inner)
-    unlabelled, notes = values_of(reading.unlabelled) if role == "truth" else (), []
+    unlabelled, notes = as_tuple(reading.unlabelled) if role == "truth" else (), []
     if unlabelled or (is_path(given) and not is_matrix(given)) or hasattr(given, "columns"):
         name, column = ids or (None, None)
+        given = np.asarray(given) if isinstance(given, list) else given
         try:
-            labels = open_labels(
-                np.asarray(given) if isinstance(given, list) else given,
-                name,
-                unlabelled,
-                reading.encoding,
-                "cluster" if role == "labels" else "label",
-            )
+            labels = open_labels(given, name, unlabelled, reading.encoding, _EXPORTED[role])
             column, notes = labels.column(n_rows, column), labels.finish(n_rows)
         except InputError as error:
             raise InputError(str(error).replace("--truth", f"--{role}")) from None
@@ -257,7 +247,6 @@ def _label_columns(table: Table, id: str | None, prefer: str) -> tuple[Field | N
                 "Call their column 'label', or delete the others."
             )
         fields = named
-
     return key[0] if key else None, fields
 
 

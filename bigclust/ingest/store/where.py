@@ -14,11 +14,9 @@ import pyarrow.compute as pc
 
 from bigclust.data.feature_store import TEXT, ColumnType, Layout, column_named
 from bigclust.errors import InputError
-from bigclust.ingest.columns.context import no_time
 from bigclust.ingest.readers.batch_reader import BatchReader
-from bigclust.ingest.readers.cells import is_numeric, is_text, is_word, na_numbers, to_numbers, to_text
+from bigclust.ingest.readers.cells import is_numeric, is_text, is_word, to_numbers, to_text
 from bigclust.ingest.readers.table import Field, Table
-from bigclust.ingest.readers.types import CellFormat
 from bigclust.text import listed
 
 if TYPE_CHECKING:
@@ -55,38 +53,28 @@ class Condition:
             self._expression = duckdb.SQLExpression(text)
         except duckdb.Error as error:
             raise self._fault(error) from None
-        query = f"SELECT {text}\n"
-        parsed = json.loads(
-            _connection().cursor().execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0]
-        )
+        serialised = _connection().cursor().execute("SELECT json_serialize_sql(?)", [f"SELECT {text}\n"])
+        parsed = json.loads(serialised.fetchall()[0][0])
         nodes = list(_nodes(parsed))
         changing = {node.get("function_name") for node in nodes} & _changing_functions()
-        if (
-            not _is_one_expression(parsed)
-            or changing
-            or any(node.get("class") in _NO_FILTERS for node in nodes)
-        ):
-            raise InputError(
-                f"--where {text[:200]!r} must depend on each row's own columns alone. {_EXAMPLE}"
-            )
-        self._columns: dict[str, None] = {}
+        does_more = changing or any(node.get("class") in _NO_FILTERS for node in nodes)
+        if does_more or not _is_one_expression(parsed):
+            raise self._fault("must depend on each row's own columns alone")
+        self.columns: list[str] = []
         for name in (".".join(node["column_names"]) for node in nodes if node.get("class") == "COLUMN_REF"):
             if (known := column_named(available, name)) is None:
                 raise InputError(
                     f"--where: there is no column {name!r}. The columns are {listed(available, 40)}. "
                     "Put text in single quotes, and a name with spaces or signs in double quotes."
                 )
-            self._columns[known] = None
+            if known not in self.columns:
+                self.columns.append(known)
         self._as_text = {column_named(available, name) for name in _compared_with_words(nodes)}
         self._is_bare_column = parsed["statements"][0]["node"]["select_list"][0]["class"] == "COLUMN_REF"
         if self._is_bare_column:
             self._expression = self._expression.cast(duckdb.sqltype("BOOLEAN"))
-        if not self._columns:
-            raise InputError(f"--where {text[:200]!r} names no column. {_EXAMPLE}")
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self._columns)
+        if not self.columns:
+            raise self._fault("names no column")
 
     def holds(self, table: pa.Table) -> np.ndarray:
         """For each row, whether the condition is true. NaN and blank text are null, which meets none."""
@@ -103,7 +91,7 @@ class Condition:
             for value in columns[0].unique().to_pylist()
         )
         if result.type != pa.bool_() or len(result) != len(table) or is_no_flag:
-            raise InputError(f"--where {self.text[:200]!r} is not true or false for each row. {_EXAMPLE}")
+            raise self._fault("is not true or false for each row")
         return result.fill_null(False).to_numpy()
 
     def _comparable(self, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -115,21 +103,17 @@ class Condition:
             return pc.if_else(pc.is_nan(values), None, values)
         return pc.if_else(pc.equal(values, ""), None, values) if values.type == pa.string() else values
 
-    def _fault(self, error: Exception) -> InputError:
-        cause = str(error).partition("\n")[0].rstrip(".")
-        return InputError(f"--where {self.text[:200]!r}: {cause}. {_EXAMPLE}")
+    def _fault(self, problem: str | Exception) -> InputError:
+        cause = f" {problem}" if isinstance(problem, str) else f": {str(problem).splitlines()[0].rstrip('.')}"
+        return InputError(f"--where {self.text[:200]!r}{cause}. {_EXAMPLE}")
 
 
-def row_filter(
-    table: Table, text: str, layout: Layout, na_values: Sequence[str]
-) -> Callable[[BatchReader], BatchReader]:
+def row_filter(table: Table, text: str, layout: Layout) -> Callable[[BatchReader], BatchReader]:
     """What keeps the wanted rows of each batch. A text file's columns are given types first."""
-    fields, cell_format = {each.name: each for each in table.fields}, CellFormat(table.decimal, na_values)
-    more_names, more = table.more_names, table.more
-    condition = Condition(text, list(dict.fromkeys([*more_names, *fields])))
-    results = [name for name in condition.columns if name in more_names]
-    head, names_a_date = BatchReader.head(table), _NAMES_A_DATE.search(text)
-    missing = na_numbers(na_values, table.decimal)
+    fields, cell_format = {each.name: each for each in table.fields}, table.cell_format
+    condition = Condition(text, list(dict.fromkeys([*table.more_names, *fields])))
+    results = [name for name in condition.columns if name in table.more_names]
+    head, names_a_date, missing = BatchReader.head(table), _NAMES_A_DATE.search(text), cell_format.na_numbers
 
     def type_of(field: Field) -> ColumnType | None:
         """None if only later rows can tell."""
@@ -138,8 +122,7 @@ def row_filter(
             return known  # The first file may have shown which is the day, where this one does not.
         if not is_text(values.type) or not any(head.text(field).to_pylist()):
             return None
-        later = (cells.values(field) for cells in BatchReader.of(table, table.batches(())))
-        kind = cell_format.infer(values, later, measured=True)
+        kind = head.infer(field, measured=True)
         if kind == TEXT and names_a_date and len(cell_format.day_notations(values)) > 1:
             raise InputError(
                 f"--where: in {field.name!r} of {table.name}, days cannot be told from months. "
@@ -156,15 +139,15 @@ def row_filter(
         kind = kind or cell_format.infer(values, measured=True)
         converted = cell_format.convert(values, kind)
         if kind.time_unit and is_text(converted.type):  # As text, they would be compared letter by letter.
-            raise no_time(cells, field, kind, cell_format)
+            raise cells.no_time(field, kind)
         return converted
 
     types = {fields[name]: type_of(fields[name]) for name in condition.columns if name not in results}
 
     def keep(cells: BatchReader) -> BatchReader:
         columns = {field.name: _without(missing, typed(cells, field, kind)) for field, kind in types.items()}
-        if more and results:
-            columns |= dict(zip(results, more(cells.rows, results).columns, strict=True))
+        if table.more and results:
+            columns |= dict(zip(results, table.more(cells.rows, results).columns, strict=True))
         return cells.where(condition.holds(pa.table(columns)))
 
     return keep

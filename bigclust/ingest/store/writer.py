@@ -21,7 +21,6 @@ from bigclust.data.feature_store import (
     Commit,
     FeatureStore,
     Layout,
-    Location,
     is_feature_store,
 )
 from bigclust.errors import InputError
@@ -29,6 +28,7 @@ from bigclust.ingest.readers.types import arrow_type, cast, common_type, type_of
 from bigclust.ingest.sentinels import suspects_in
 from bigclust.ingest.store.chunk_files import Appender, column_template, matrix_template
 from bigclust.ingest.store.destination import Destination, locked
+from bigclust.options import Location
 
 # Few enough files for a billion rows, and little to decode for one row.
 CHUNK_BYTES = 8 << 20
@@ -43,18 +43,18 @@ def write_store(
 
     A new store is built beside `out` and moved there when it is whole. Appending to nothing makes one.
     """
-    with locked(out, append=append, overwrite=overwrite) as place, writing(place, layout) as writer:
+    with locked(out, (), append, overwrite) as destination, writing(destination, layout) as writer:
         writer.notes += notes
         yield writer
 
 
 @contextmanager
-def writing(place: Destination, layout: Layout, begun: FeatureStore | None = None) -> Iterator[StoreWriter]:
+def writing(
+    destination: Destination, layout: Layout, begun: FeatureStore | None = None
+) -> Iterator[StoreWriter]:
     """`begun` is the checkpoint of a new store, to go on from."""
-    if old := place.old:
-        if _columns(layout) != _columns(old.layout):
-            raise InputError(f"The new rows' columns are not those of {old.path}. Write them to a new store.")
-        writer = StoreWriter(place.path, old)
+    if old := destination.old:
+        writer = StoreWriter(destination.path, old)
         try:
             yield writer
             if (writer.rows, tuple(writer.files)) != (old.rows, old.files):
@@ -64,16 +64,12 @@ def writing(place: Destination, layout: Layout, begun: FeatureStore | None = Non
                 writer.roll_back()
     else:
         if not begun:
-            shutil.rmtree(place.aside, ignore_errors=True)
-        writer = StoreWriter(place.aside, begun or Commit(FORMAT_VERSION, 0, layout))
+            shutil.rmtree(destination.aside, ignore_errors=True)
+        writer = StoreWriter(destination.aside, begun or Commit(FORMAT_VERSION, 0, layout))
         yield writer
         writer.commit()
         writer.roll_back()
-        place.move_in()
-
-
-def _columns(layout: Layout) -> tuple[object, ...]:
-    return layout.columns, layout.groups, layout.kept, layout.roles.id, layout.roles.truth, layout.encoder
+        destination.move_in()
 
 
 class StoreWriter:
@@ -89,7 +85,7 @@ class StoreWriter:
         self._features = Appender(path / "features", template, None, self.rows)
         self._ids = None if layout.roles.id is None else self._column("id", TEXT, self.rows)
         self._truth = self._column("truth", TEXT, self.rows) if layout.roles.truth else None
-        arrays = {**layout.kept_arrays(), **before.arrays}
+        arrays = before.kept_arrays
         self._kept = {name: self._column(arrays[name], layout.type_of(name), self.rows) for name in arrays}
         self._opened = self._appenders()
 
@@ -103,20 +99,13 @@ class StoreWriter:
     ) -> None:
         """Add rows. Give exactly the columns that the layout has, each with one value for each row."""
         matrix, kept = np.ascontiguousarray(features, dtype=self.layout.dtype), kept or {}
-        texts = [(self._ids, ids), (self._truth, truth)]
-        columns = [values for values in (ids, truth, *kept.values()) if values is not None]
-        if (
-            matrix.shape[1:] != (len(self.layout.columns),)
-            or set(kept) != set(self._kept)
-            or any((appender is None) != (values is None) for appender, values in texts)
-            or any(len(values) != len(matrix) for values in columns)  # type: ignore[arg-type]
-        ):
-            raise ValueError("The batch does not have the layout's columns, each with one value a row.")
+        assert matrix.shape[1:] == (len(self.layout.columns),) and set(kept) == set(self._kept)
         self._features.extend(matrix)
-        for appender, values in texts:
-            if appender:
-                appender.extend(text := cast(_as_arrow(values, TEXT), TEXT))
-                self.classes.update(text.unique().to_pylist() if appender is self._truth else ())
+        if self._ids:
+            self._ids.extend(cast(_as_arrow(ids, TEXT), TEXT))
+        if self._truth:
+            self._truth.extend(classes := cast(_as_arrow(truth, TEXT), TEXT))
+            self.classes.update(classes.unique().to_pylist())
         for name, values in kept.items():
             self._add_context(name, _as_arrow(values, self.layout.type_of(name)))
         self._whole = _whole_columns(matrix, self._whole)
@@ -134,6 +123,7 @@ class StoreWriter:
         if not self.rows:
             raise InputError("There are no rows to store. Check that the source holds data.")
         appenders = self._appenders()
+        assert all(appender.rows == self.rows for appender in appenders)
         if not self._committed_rows:
             width = len(self.layout.columns)
             appenders.append(Appender(self.path / "feature", column_template(TEXT, width, "feature"), TEXT))
@@ -164,7 +154,7 @@ class StoreWriter:
         if not is_feature_store(self.path):
             return
         store = FeatureStore.open(self.path)
-        used = {"features", "id", "truth", *{**store.layout.kept_arrays(), **store.arrays}.values()}
+        used = {"features", "id", "truth", *store.kept_arrays.values()}
         for appender in self._opened:
             if appender.path.name in used:
                 appender.cut(store.rows)

@@ -71,7 +71,7 @@ class VoteDecider(Decider):
 
 
 def load_sketch(run: str) -> tuple[Sketch, Reference]:
-    saved = storage.read_record(f"{run}/{_TRIAGE}/triage.json", _VERSION)
+    saved = storage.read_json(f"{run}/{_TRIAGE}/triage.json", _VERSION)
     if saved is None:
         raise InputError(
             f"{public_name(run)} has no {_TRIAGE}. Restore it or, if this is a prediction of an earlier "

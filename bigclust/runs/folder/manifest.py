@@ -72,7 +72,7 @@ def read_summary(run: str | os.PathLike[str]) -> Any:
     """The JSON of a finished run, once its folder is known to be whole."""
     location = output_location(run)
     transaction.settle(location)
-    summary = storage.read_record(f"{location}/{SUMMARY}", RUN_FORMAT_VERSION)
+    summary = storage.read_json(f"{location}/{SUMMARY}", RUN_FORMAT_VERSION)
     if summary is None:
         raise InputError(
             f"There is no finished run at {public_name(location)}, as it has no {SUMMARY}. Check the path "

@@ -1,7 +1,5 @@
 """The containers of arrays: NumPy's files, HDF5 and NetCDF, Zarr, and xarray. Each gives its `Variable`s."""
 
-from __future__ import annotations
-
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -12,12 +10,13 @@ from typing import Any
 import numpy as np
 import zarr
 
-from bigclust.data.inputs import open_array
+from bigclust.data.inputs import open_array, open_features
 from bigclust.data.locations import public_name
 from bigclust.data.packing import NETCDF_FILLS, Packing, as_text
-from bigclust.data.source import NpyFile, Stored
+from bigclust.data.source import NpyFile, Source
 from bigclust.data.zarr_source import arrays_under, dimensions_of, from_array, packing_of
 from bigclust.errors import InputError
+from bigclust.ingest.options import FileFormat
 from bigclust.ingest.readers.arrays import sparse
 from bigclust.ingest.readers.arrays.variables import Variable, chosen, table_of_arrays
 from bigclust.ingest.readers.table import ReadOptions, Table
@@ -25,6 +24,12 @@ from bigclust.ingest.sources.files import File
 from bigclust.text import listed
 
 _MOST_NPZ_BYTES_HELD = 64 << 20  # A larger archive is unpacked to a temporary folder, and read from there.
+ZARR_OPTIONS = ("allow_absent_chunks",)
+
+
+def open_matrix(data: Any, options: FileFormat) -> Source:
+    """A bare array, to be read where it lies."""
+    return open_features(data, options.allow_absent_chunks)
 
 
 def read_array(array: Any, _: ReadOptions) -> Table:
@@ -36,13 +41,7 @@ def _variable_of(array: Any) -> Variable:
         return sparse.of_matrix(array)
     if hasattr(array, "fillvalue"):
         return _hdf5_variable(array)[0]
-    source: Any = open_array(array)
-    variable = Variable.of(
-        array if source is None else source if isinstance(source, Stored) else source.array
-    )
-    if hasattr(getattr(source, "array", None), "compute"):
-        return replace(variable, read=lambda at: source.array[at].compute(), chunks=source.array.chunksize)
-    return variable
+    return Variable.of(open_array(array) or array)
 
 
 def read_xarray(data: Any, _: ReadOptions) -> Table:
@@ -172,23 +171,22 @@ def read_netcdf3(file: File, options: ReadOptions) -> Table:
 def read_zarr(node: zarr.Array | zarr.Group, options: ReadOptions) -> Table:
     source = public_name(str(node.store_path)).removeprefix("file://")
     if isinstance(node, zarr.Array):
-        return table_of_arrays(source, {"features": _zarr_variable(node, options.allow_absent_chunks)})
+        return table_of_arrays(source, {"features": _zarr_variable(node, options)})
     arrays = arrays_under(node)
     names = chosen(source, arrays, options.key)
-    variables = {
-        label: _zarr_variable(arrays[name], options.allow_absent_chunks) for label, name in names.items()
-    }
+    variables = {label: _zarr_variable(arrays[name], options) for label, name in names.items()}
     folders = {name.rpartition("/")[0] for name in names.values()}
     groups = {name: (node[name] if name else node).attrs for name in folders}
     return _table_of_group(source, variables, groups, options.key)
 
 
-def _zarr_variable(array: zarr.Array, allow_absent: bool) -> Variable:
+def _zarr_variable(array: zarr.Array, options: ReadOptions) -> Variable:
     packing, dimensions = packing_of(array), dimensions_of(array)
     # Zarr leaves out a chunk that is all fill value: as of sorted labels, or of xarray's missing values.
     fill = np.array([array.fill_value or 0], array.dtype) if array.dtype.kind in "iuf" else np.zeros(1)
     fill_is_missing = np.isnan(packing.unpack(fill) if packing else fill)[0]
-    strict = from_array(array, allow_absent or array.ndim < 2 or bool(dimensions and fill_is_missing))
+    may_lack_chunks = array.ndim < 2 or bool(dimensions and fill_is_missing)
+    strict = from_array(array, options.allow_absent_chunks or may_lack_chunks)
 
     def read(region: tuple[slice, ...]) -> np.ndarray:
         values = strict.read_region(region)

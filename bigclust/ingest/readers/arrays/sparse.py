@@ -1,7 +1,5 @@
 """Sparse matrices, as SciPy, AnnData and h5sparse save them, read as dense rows a batch at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

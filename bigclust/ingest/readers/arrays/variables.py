@@ -6,6 +6,7 @@ A lone 2-D array is a bare matrix, whose columns go by position.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,9 +14,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bigclust.data.feature_store import check_width
 from bigclust.data.packing import as_text, unmasked
-from bigclust.data.source import Stored
+from bigclust.data.source import InMemory, Lazy, Stored, check_width
 from bigclust.errors import MAX_COLUMNS, InputError
 from bigclust.ingest.readers.cells import is_numeric
 from bigclust.ingest.readers.dataframes import from_pandas
@@ -24,6 +24,7 @@ from bigclust.text import listed
 
 _MOST_VALUES_A_READ = 1 << 23  # 64 MB of floats: past that, a chunk is decoded twice rather than held whole
 _MOST_SETTINGS = 100  # A smaller array of another length is a list of classes or settings, and no column.
+_SPLIT = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ class Variable:
 
     @classmethod
     def of(cls, array: Any) -> Variable:
+        """Of a source, or of anything that is sliced like a NumPy array."""
         if isinstance(array, Stored):
             edges = array.chunk_edges()
             chunks = None if edges is None or len(edges) < 2 else (int(edges[1]),)
             return cls(array.shape, array.dtype, lambda at: array.read(at[0].start, at[0].stop), chunks)
+        if isinstance(array, Lazy):
+            return cls(array.shape, array.dtype, lambda at: array.array[at].compute(), array.array.chunksize)
+        array = array.array if isinstance(array, InMemory) else array
         dtype = array.dtype if isinstance(array.dtype, np.dtype) else np.asarray(array[:0]).dtype  # PyTorch's
         return cls(tuple(array.shape), dtype, array.__getitem__)
 
@@ -98,9 +103,8 @@ def table_of_arrays(source: str, variables: Mapping[str, Variable]) -> Table:
     if others:
         notes.append(f"{source}: left out {listed(others)}, without one value or vector for each row.")
     columns = {name: each for name, each in columns.items() if name not in others}
-    table = replace(
-        stream_arrays(source, columns, rows), notes=notes, context=frozenset(coordinates & {*columns})
-    )
+    _refuse_splits(source, columns)
+    table = replace(_stream(source, columns, rows), notes=notes, context=frozenset(coordinates & {*columns}))
     if len(columns) == 1 and not largest.dtype.names and table.fields[0].kind == "embedding":
         fields = [
             Field(name, 0, at, "matrix", "matrix") for at, name in enumerate(positions(len(table.fields)))
@@ -165,6 +169,17 @@ def _refuse_other_lengths(
         )
 
 
+def _refuse_splits(source: str, names: Collection[str]) -> None:
+    """Arrays like X_train and X_test hold different defects, even if they are equally long."""
+    first: dict[str, str] = {}
+    for name in filter(_SPLIT.search, names):
+        if (other := first.setdefault(_SPLIT.sub("", name), name)) != name:
+            raise InputError(
+                f"{listed([other, name])} in {source} are sets of different rows, not columns of the same. "
+                "Choose the arrays or the group of one set with --key, and add the other with --append."
+            )
+
+
 def chosen(source: object, names: Collection[str], key: str | None) -> dict[str, str]:
     """The full names of the arrays at or under `key`, by their names below it. Commas separate several."""
     if not key:
@@ -184,11 +199,7 @@ def chosen(source: object, names: Collection[str], key: str | None) -> dict[str,
     raise InputError(f"--key: {source} has no {path!r}. It holds {listed(names)}.")
 
 
-def stream_arrays(source: str, arrays: Mapping[str, Any], rows: int) -> Table:
-    """A table of the first `rows` rows of these arrays, each a Variable, a Stored source or a NumPy array."""
-    variables = {
-        name: each if isinstance(each, Variable) else Variable.of(each) for name, each in arrays.items()
-    }
+def _stream(source: str, variables: Mapping[str, Variable], rows: int) -> Table:
     # Pictures beside the features are too wide to be features. They are not read, and may be dropped.
     unread = {name for name, each in variables.items() if len(each.shape) > 2 and each.width > MAX_COLUMNS}
 
@@ -218,7 +229,7 @@ def stream_arrays(source: str, arrays: Mapping[str, Any], rows: int) -> Table:
     def batches(_: object) -> Iterator[pa.RecordBatch]:
         return (read(start, start + step) for start in range(0, rows, step))
 
-    return Table(source, fields, head, batches, rows)
+    return Table(source, head, batches, rows)
 
 
 def _with_times(block: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:

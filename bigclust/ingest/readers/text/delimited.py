@@ -4,32 +4,32 @@ Python's csv module reads the first lines, and finds the line of a fault. Arrow 
 No reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
 """
 
-from __future__ import annotations
-
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, takewhile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from bigclust.data.feature_store import check_width
+from bigclust.data.source import check_width
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import content_of
-from bigclust.ingest.readers.table import ReadOptions, Table, fields_of, head_rows
-from bigclust.ingest.readers.text.header import (
-    find_decimal_mark,
-    find_heading,
-    refuse_totals,
-    without_blank_rows,
-)
+from bigclust.ingest.readers.cells import BadCell, content_of, is_text, looks_numeric, to_numbers, to_text
+from bigclust.ingest.readers.table import HEAD_ROWS, ReadOptions, Table, batch_rows, head_rows
+from bigclust.ingest.readers.text.header import find_heading
 from bigclust.ingest.readers.text.lines import MAX_LINE, NumberedRow, Text, find_separator
+from bigclust.ingest.readers.types import CellFormat
 from bigclust.ingest.sources.files import File
 
 BLOCK_BYTES = 2 << 20  # Arrow reads 32 blocks ahead. Wide tables take larger ones, for enough rows a batch.
+_TOTALS = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|mean|average|合计|合計):?", re.IGNORECASE)
+_FEWEST_TERMS = 10  # in effect, over all columns. A sum of fewer may be matched by chance.
+_SUMMED_COLUMNS = 8  # enough to know a row of totals, at no cost to speak of
 _CLOSING = (")", "]")  # A cell that ends so is a printed vector, whose line breaks are its own.
 
 
@@ -42,15 +42,14 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
     width = max(map(len, text.first_rows()), default=1)
     check_width(width)
     records = text.first_records(head_rows(width))
-    heading = find_heading(name, [cells for _, cells in records], options)
+    is_drawn = text.separator == "|" or text.rewrite is not None
+    heading = find_heading(name, [cells for _, cells in records], options, is_drawn)
     data, width = records[heading.first_data :], len(heading.names)
     _check_records(text, data, width)
     rows = [cells for _, cells in data]
-    decimal = "." if text.is_sheet else options.decimal or find_decimal_mark(name, rows, text.separator)
+    decimal = "." if text.is_sheet else options.decimal or _decimal_mark(name, rows, text.separator)
     columns = list(zip(*rows, strict=True)) or [()] * width
-    head = pa.RecordBatch.from_arrays(
-        [pa.array(cells, pa.string()) for cells in columns], list(heading.names)
-    )
+    head = pa.record_batch([pa.array(cells, pa.string()) for cells in columns], list(heading.names))
     wordy = [at for at, cells in enumerate(columns) if content_of(cells[:50]) != "numbers"]
     # Blank rows between the heading and the first values are rows too.
     above = records[heading.first_data - 1][0] if heading.first_data else 0
@@ -85,16 +84,16 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
             raise
 
     def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
-        return refuse_totals(name, without_blank_rows(parsed(numbers) if data else (), options.has_ids))
+        rows = _without_blank_rows(parsed(numbers) if data else (), options.has_ids)
+        return _refusing_totals(name, rows, sorted(numbers)[:_SUMMED_COLUMNS], decimal)
 
-    fields = fields_of(head)
+    table = Table(name, head, batches, None, locate, heading.has_header, CellFormat(decimal))
     # Without a name and mostly blank, a column holds someone's sums or remarks beside the table.
     asides = frozenset(
         field.name
-        for field, label, cells in zip(fields, heading.names, columns, strict=True)
+        for field, label, cells in zip(table.fields, heading.names, columns, strict=True)
         if not label and 0 < sum(map(bool, cells)) < len(cells) / 2
     )
-    table = Table(name, fields, head, batches, None, locate, heading.has_header, decimal)
     return replace(table, context=asides, notes=heading.notes)
 
 
@@ -135,13 +134,11 @@ def _stream(
         strings_can_be_null=True,
         decimal_point=decimal,
     )
+    contents: Iterable[pa.NativeFile]
     if text.rewrite:
-        contents: Iterable[pa.NativeFile] = map(
-            pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block)
-        )
+        contents = map(pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block))
     else:
-        read.skip_rows, read.encoding = skipped, text.encoding
-        contents = [text.stream()]
+        read.skip_rows, read.encoding, contents = skipped, text.encoding, [text.stream()]
     for content in contents:
         for batch in pyarrow.csv.open_csv(content, read, parse, convert):
             for at in set(wordy).difference(numbers):
@@ -166,3 +163,78 @@ def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None
     multiline = cells.filter(pc.match_substring_regex(cells, r"(?s)\n(.*[^)\]])?$"))
     if (pc.max(pc.count_substring(multiline, separator)).as_py() or 0) >= max(width - 1, 1):
         raise pa.ArrowInvalid("a quote is not closed")
+
+
+def _decimal_mark(source: str, rows: Iterable[list[str]], separator: str) -> str:
+    """The mark that most numbers use. One like 1,234 has no vote, since it could be a thousand and more."""
+    marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
+    doubtful = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+    numbers = list(filter(looks_numeric, marked[:5000]))
+    votes = Counter(
+        "," if cell.rfind(",") > cell.rfind(".") else "."
+        for cell in numbers
+        if not doubtful.fullmatch(cell) and 1 in (cell.count(","), cell.count("."))
+    )
+    if votes:
+        return "," if votes[","] > votes["."] else "."
+    for cell in filter(doubtful.fullmatch, numbers):
+        if "," in cell or separator == ";":
+            mark = "," if "," in cell else "."
+            raise InputError(
+                f"In {source}, the {mark!r} of {cell!r} could mark decimals or thousands. "
+                f"Give --decimal '{mark}' if it marks decimals; else export without thousands marks."
+            )
+    return "."
+
+
+def _without_blank_rows(batches: Iterable[pa.RecordBatch], has_ids: bool) -> Iterator[pa.RecordBatch]:
+    """Without those at the end. Others go only beside ids: without, a row is known by its position."""
+    waiting = 0
+    for batch in filter(len, batches):
+        blank = _blank_rows(batch)
+        if has_ids:
+            yield batch.filter(~blank) if blank.any() else batch
+        elif blank.all():
+            waiting += len(batch)
+        else:
+            step = batch_rows(batch.num_columns)
+            for start in range(0, waiting, step):
+                yield batch.take(pa.nulls(min(step, waiting - start), pa.int32()))
+            waiting = int(blank[::-1].argmin())
+            yield batch[: len(batch) - waiting]
+
+
+def _blank_rows(batch: pa.RecordBatch) -> np.ndarray:
+    blank = pa.scalar(True)
+    # Numbers first: they settle it without a look at any text.
+    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
+        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
+        if not blank.true_count:
+            break
+    return blank.to_numpy(zero_copy_only=False)
+
+
+def _refusing_totals(
+    source: str, batches: Iterator[pa.RecordBatch], numeric: list[int], decimal: str
+) -> Iterator[pa.RecordBatch]:
+    """Pass the batches on, and fail if they end in a row of totals, which would be a cluster of its own."""
+    last, (sums, squares, ends) = None, np.zeros((3, len(numeric)))
+    for last in filter(len, batches):
+        for at, column in enumerate(numeric):
+            with suppress(BadCell), np.errstate(all="ignore"):  # A bad cell is named where it is converted.
+                values = np.append(ends[at], to_numbers(last.column(column), decimal))
+                above, ends[at] = values[:-1][~np.isnan(values[:-1])], values[-1]
+                sums[at], squares[at] = sums[at] + above.sum(), squares[at] + above @ above
+        yield last
+    for column in last.columns if last and last.num_columns > 1 else ():
+        *others, cell = to_text(column[-HEAD_ROWS:]).to_pylist()
+        if _TOTALS.fullmatch(cell) and cell not in others:
+            raise InputError(f"The last row of {source} is a summary ({cell!r}), not a defect. Delete it.")
+        if cell:
+            break
+    with np.errstate(all="ignore"):
+        are_sums = np.isclose(ends, sums, rtol=1e-3, atol=0) & (squares > 0)  # A sheet rounds what it shows.
+        if (sums**2 / squares)[are_sums].sum() >= _FEWEST_TERMS:
+            raise InputError(
+                f"The last row of {source} is the sum of those above it, not a defect. Delete it."
+            )

@@ -1,31 +1,27 @@
-"""Finds the table in a grid of text cells: its title, header, decimal mark and row of totals."""
-
-from __future__ import annotations
+"""Finds where the data begins in a grid of text cells: below any title, header, rule and row of units."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import content_of, is_text, is_word, looks_numeric, to_text
-from bigclust.ingest.readers.table import HEAD_ROWS, ReadOptions, batch_rows, positions
+from bigclust.ingest.readers.cells import content_of, is_word, looks_numeric
+from bigclust.ingest.readers.table import ReadOptions, positions
 from bigclust.ingest.readers.text.vectors import length_of_vector
 
 Row = Sequence[str]
 
-_TOTALS = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|mean|average|合计|合計):?", re.IGNORECASE)
 _UNIT = re.compile(
     r"\[.*\]|\(.*\)|units?|[nµμumckM]?(m|s|g|V|A|W|N|Pa|Hz|rad)(\^?[23²³])?(/\w{1,3})?|px[2²]?|pixels?|"
     r"inch(es)?|in|mils?|°[CF]?|deg(rees?|C)?|K|dB|%|ppm|a\.?u\.?|counts?|DN|h|min|sec"
 )
 _DIGIT = re.compile(r"\d")
 _FEWEST_ROWS_FOR_A_RANGE = 10  # Fewer say little about which values are unusual.
+_FEWEST_ROWS_TO_STAND_OUT = 50  # Then a first row of data does so by chance in under 1 file of 100.
 _FEWEST_SORTED_NAMES = 8  # Fewer numbers are in order by chance more than once in 20,000 rows.
 
 
@@ -47,8 +43,8 @@ def is_ruler(row: Row) -> bool:
     return any("---" in cell or "===" in cell for cell in row) and not "".join(row).strip("-=+:| ")
 
 
-def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Heading:
-    """`rows` are the first rows that are not blank, with trimmed cells."""
+def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_drawn: bool) -> Heading:
+    """`rows` are the first filled ones, trimmed. A table that `is_drawn` has bars or aligned columns."""
     if not rows:
         raise InputError(f"{source} is empty. Export it again.")
     width = usual_width(rows[len(rows) // 2 :])
@@ -94,6 +90,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     has_header = options.header
     below = rows[top + 1] if top + 1 < len(rows) else ()
     if has_header is None:
+        full = [row for row in rows[top + 1 :] if len(row) == width]
         has_header = (
             is_wordy(rows[top])
             or (not numeric and any(map(is_word, rows[top])) and not any(map(length_of_vector, rows[top])))
@@ -101,9 +98,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
                 cell.casefold() for cell in rows[top]
             )
             or _has_numbered_header(source, rows[top], body, numeric)
-            or _has_measured_header(
-                source, rows[top], [row for row in rows[top + 1 :] if len(row) == width], numeric
-            )
+            or _has_measured_header(source, rows[top], full, numeric)
         )
     if not has_header:
         top = next((at for at in range(top) if not is_comment[at] and is_like_data(rows[at])), top)
@@ -111,9 +106,12 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
     if not has_header:
         return Heading(positions(width), False, top, notes)
 
-    first_data = top + 2 if is_ruler(below) or is_units(below) else top + 1
-    if is_units(below):
-        notes.append(f"{source}: passed over a row of units ({', '.join(over_numbers(below)[:4])}).")
+    first_data = top + 1
+    if is_units(below) or _is_underlined(source, rows[top:], is_drawn or options.has_ids):
+        first_data, what = top + 2, "units" if is_units(below) else "dashes"
+        notes.append(
+            f"{source}: passed over a row of {what} ({', '.join((over_numbers(below) or below)[:4])})."
+        )
     if any(len(row) == len(rows[top]) for row in rows[first_data:]):
         return Heading(rows[top], True, first_data, notes)
     # A separator at the end of the header alone, or of every line but the header, does no harm.
@@ -124,6 +122,21 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions) -> Head
             "Give each column a name, and put quotes around values that hold the separator."
         )
     return Heading(names, True, first_data, notes)
+
+
+def _is_underlined(source: str, rows: Sequence[Row], is_harmless: bool) -> bool:
+    """Whether a rule follows the header, and no row of missing values, which must keep its place."""
+    header, *below = rows
+    if not below or not (marks := set(below[0]) - {""}) <= {"--", "---"}:
+        return bool(below) and is_ruler(below[0])
+    if any(marks.intersection(row) for row in below[1:]):
+        return False
+    if is_harmless or list(map(len, header)) == list(map(len, below[0])):
+        return True
+    raise InputError(
+        f"The dashes under the header of {source} could be a rule, or a defect whose values are missing. "
+        "Delete that line, or write NA in its cells."
+    )
 
 
 def _fullness(row: Row) -> tuple[int, int, int]:
@@ -168,13 +181,17 @@ def _has_measured_header(source: str, first: Row, body: Sequence[Row], numeric: 
         is_word(cell) and not _DIGIT.search(cell) and all(_DIGIT.search(row[at]) for row in body)
         for at, cell in enumerate(first[: min(3, len(body[0]))])
     )
-    if len(columns) >= _FEWEST_SORTED_NAMES and _is_sorted(names):
-        is_alone = not any(map(_is_sorted, values)) or (_is_even(names) and not any(map(_is_even, values)))
-        if is_far or is_labelled or is_alone:
-            return True
+    is_alone = not any(map(_is_sorted, values)) or (_is_even(names) and not any(map(_is_even, values)))
+    if len(columns) >= _FEWEST_SORTED_NAMES and _is_sorted(names) and (is_far or is_labelled or is_alone):
+        return True
     if is_far and (is_labelled or not first[0]):
         return True
-    if (is_far or (is_labelled and _is_sorted(names))) and len(set(names)) == len(names):
+    # Few numbers are in order by chance, but then so are other rows, and with such steps and digits too.
+    digits, *others = (
+        max(len(row[at].replace(",", ".").partition(".")[2]) for at in columns) for row in (first, *body)
+    )
+    stands_out = len(body) >= _FEWEST_ROWS_TO_STAND_OUT and (is_alone or digits < min(others))
+    if (is_far or (_is_sorted(names) and (is_labelled or stands_out))) and len(set(names)) == len(names):
         raise _undecided(source, first)
     return False
 
@@ -201,68 +218,3 @@ def _undecided(source: str, first: Row) -> InputError:
         f"The first line of {source} ({', '.join(first[:4])}, ...) could be data or the columns' names. "
         "Say which with --header or --no-header."
     )
-
-
-def find_decimal_mark(source: str, rows: Sequence[Row], separator: str = "") -> str:
-    """The mark that most numbers use. One like 1,234 has no vote, since it could be a thousand and more."""
-    marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
-    doubtful = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-    numbers = list(filter(looks_numeric, marked[:5000]))
-    votes = Counter(
-        "," if cell.rfind(",") > cell.rfind(".") else "."
-        for cell in numbers
-        if not doubtful.fullmatch(cell) and 1 in (cell.count(","), cell.count("."))
-    )
-    if votes:
-        return "," if votes[","] > votes["."] else "."
-    for cell in filter(doubtful.fullmatch, numbers):
-        if "," in cell or separator == ";":
-            mark = "," if "," in cell else "."
-            raise InputError(
-                f"In {source}, the {mark!r} of {cell!r} could mark decimals or thousands. "
-                f"Give --decimal '{mark}' if it marks decimals; else export without thousands marks."
-            )
-    return "."
-
-
-def without_blank_rows(batches: Iterable[pa.RecordBatch], has_ids: bool) -> Iterator[pa.RecordBatch]:
-    """Without those at the end. Others go only beside ids: without, a row is known by its position."""
-    waiting = 0
-    for batch in filter(len, batches):
-        blank = _blank_rows(batch)
-        if has_ids:
-            yield batch.filter(~blank) if blank.any() else batch
-        elif blank.all():
-            waiting += len(batch)
-        else:
-            step = batch_rows(batch.num_columns)
-            for start in range(0, waiting, step):
-                yield batch.take(pa.nulls(min(step, waiting - start), pa.int32()))
-            waiting = int(blank[::-1].argmin())
-            yield batch[: len(batch) - waiting]
-
-
-def _blank_rows(batch: pa.RecordBatch) -> np.ndarray:
-    blank = pa.scalar(True)
-    # Numbers first: they settle it without a look at any text.
-    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
-        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
-        if not blank.true_count:
-            break
-    return blank.to_numpy(zero_copy_only=False)
-
-
-def refuse_totals(source: str, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Pass the batches on, and fail if they end in a row of totals, which would be a cluster of its own."""
-    last = None
-    for batch in batches:
-        last = batch if len(batch) else last
-        yield batch
-    if last is None or last.num_columns == 1:
-        return
-    for column in last.columns:
-        *others, cell = to_text(column[-HEAD_ROWS:]).to_pylist()
-        if _TOTALS.fullmatch(cell) and cell not in others:
-            raise InputError(f"The last row of {source} is a summary ({cell!r}), not a defect. Delete it.")
-        if cell:
-            return

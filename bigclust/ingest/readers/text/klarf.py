@@ -4,8 +4,6 @@ Before 1.8 a file is a list of statements, each of which holds until it is repea
 records, and a lot's fields may follow its wafers. So it is read once for the fields, and again for rows.
 """
 
-from __future__ import annotations
-
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +18,7 @@ import pyarrow.compute as pc
 from bigclust.data.feature_store import Roles
 from bigclust.errors import InputError
 from bigclust.ingest.readers.cells import BadCell, to_numbers
-from bigclust.ingest.readers.table import HEAD_ROWS, ReadOptions, Table, batch_rows, fields_of, first_rows
+from bigclust.ingest.readers.table import HEAD_ROWS, ReadOptions, Table, batch_rows, first_rows
 from bigclust.ingest.readers.text.lines import Text
 from bigclust.ingest.sources.files import File
 
@@ -47,23 +45,21 @@ _Row = tuple[_DefectList, int, list[str]]  # with its line
 
 def read(file: File, options: ReadOptions) -> Table:
     text = Text(file, options.encoding)
-    counts = [
-        (each, sum(1 for _ in rows)) for each, rows in groupby(_Parser(text).rows(), lambda row: row[0])
-    ]
-    lists = [each for each, _ in counts]
-    columns = [
-        name
-        for name in dict.fromkeys(name for each in lists for name in each.columns)
-        if name not in _IMAGE_LISTS
-    ]
+
+    def read_lists() -> Iterator[tuple[_DefectList, Iterator[_Row]]]:
+        return groupby(_Parser(text).rows(), lambda row: row[0])
+
+    counts = {each: sum(1 for _ in rows) for each, rows in read_lists()}
+    declared = dict.fromkeys(name for each in counts for name in each.columns)
+    columns = [name for name in declared if name not in _IMAGE_LISTS]
 
     def read_rows(step: int) -> Iterator[pa.RecordBatch]:
         # The lists of the first read have the fields that come after their rows.
-        for whole, (_, rows) in zip(lists, groupby(_Parser(text).rows(), lambda row: row[0]), strict=True):
+        for whole, (_, rows) in zip(counts, read_lists(), strict=True):
             while some := list(islice(rows, step)):
                 yield _batch(file, whole, some, columns)
 
-    head = first_rows(read_rows(HEAD_ROWS) if lists else [pa.record_batch({"defect": pa.nulls(0)})])
+    head = first_rows(read_rows(HEAD_ROWS) if counts else [pa.record_batch({"defect": pa.nulls(0)})])
     names = head.schema.names
     roles = Roles(
         id="defect",
@@ -74,10 +70,9 @@ def read(file: File, options: ReadOptions) -> Table:
     )
     return Table(
         str(file),
-        fields_of(head),
         head,
         lambda _: read_rows(batch_rows(8 * len(names))),
-        sum(count for _, count in counts),
+        sum(counts.values()),
         lambda row: f"line {next(islice(_Parser(text).rows(), row, None))[1]:,}",
         roles=roles,
         context=frozenset(name for name in names if name not in columns or _NO_MEASUREMENT.fullmatch(name)),
@@ -88,10 +83,7 @@ def _batch(file: File, source: _DefectList, rows: Sequence[_Row], names: Sequenc
     """Lengths are in micrometres. X and Y are from the centre of the wafer."""
     fields, count = source.fields, len(rows)
     cells = dict(zip(source.columns, zip(*(row[2] for row in rows), strict=True), strict=True))
-    own = {
-        name: pa.array(cells[name], pa.string()) if name in cells else pa.nulls(count, pa.string())
-        for name in names
-    }
+    own = {name: pa.array(cells.get(name, [None] * count), pa.string()) for name in names}
 
     def numbers(name: str) -> pa.Array:
         try:

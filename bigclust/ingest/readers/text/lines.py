@@ -14,7 +14,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from bigclust.data.feature_store import check_width
+from bigclust.data.source import check_width
 from bigclust.errors import InputError
 from bigclust.ingest.readers.cells import content_of, looks_numeric
 from bigclust.ingest.readers.text.header import is_ruler, usual_width
@@ -49,9 +49,8 @@ class Text:
     @classmethod
     def of(cls, file: File, encoding: str) -> Text:
         """A byte-order mark outranks the encoding that was given or assumed."""
-        return cls(
-            file, next((name for mark, name in _MARKS.items() if re.match(mark, file.start)), encoding)
-        )
+        marked = (name for mark, name in _MARKS.items() if re.match(mark, file.start))
+        return cls(file, next(marked, encoding))
 
     def stream(self) -> pa.NativeFile:
         found = (name for start, name in _COMPRESSIONS.items() if re.match(start, self.file.start))
@@ -157,9 +156,8 @@ def _best_separator(text: Text) -> Text | None:
         with suppress(csv.Error):
             rows = candidate.first_rows()
             if rows and (width := usual_width(rows[len(rows) // 2 :])) > 1:
-                numbers = sum(
-                    looks_numeric(cell) or length_of_vector(cell) for row in rows for cell in row[:100]
-                )
+                cells = (cell for row in rows for cell in row[:100])
+                numbers = sum(looks_numeric(cell) or length_of_vector(cell) for cell in cells)
                 scores[candidate] = (numbers, sum(len(row) == width for row in rows))
     return max(scores, key=scores.__getitem__, default=None)
 

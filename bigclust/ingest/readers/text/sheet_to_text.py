@@ -20,7 +20,7 @@ _ROWS_SEEN = 50  # past any title
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 
 
-def main(workbook: str, out: str, key: str | None = None) -> int:
+def main(workbook: str, out: str, key: str) -> int:
     """Prints, as JSON, the sheets passed over, or else what the status that it returns is about."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 

@@ -1,15 +1,20 @@
 """Vectors that were saved as text, one to a cell."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bigclust.data.feature_store import check_width
-from bigclust.ingest.readers.cells import MISSING_WORDS, BadCell, looks_numeric, to_numbers, to_text
+from bigclust.data.source import check_width
+from bigclust.ingest.readers.cells import (
+    BadCell,
+    filled,
+    looks_numeric,
+    to_numbers,
+    to_text,
+    with_nulls,
+)
 
 _CELLS_SEEN, _CHARACTERS_SEEN = 20, 400  # enough to tell, and quick for thousands of columns
 
@@ -28,8 +33,8 @@ _SPARSE = re.compile(r"\((\d+),\s*\[([\d,\s]*)\],\s*\[([^\]]*)\]\)")  # Spark: s
 def looks_like_vectors(values: pa.Array) -> bool:
     """Whether most of the first cells that are filled are lists of numbers."""
     cells = to_text(values.drop_null()).to_pylist() if len(values) and values.type != pa.null() else []
-    filled = [cell for cell in cells if cell.lower() not in MISSING_WORDS and cell != "[]"][:_CELLS_SEEN]
-    return 2 * sum(map(_is_vector, filled)) > len(filled)
+    cells = filled(cells, ["[]"])[:_CELLS_SEEN]
+    return 2 * sum(map(_is_vector, cells)) > len(cells)
 
 
 def _is_vector(cell: str) -> bool:
@@ -57,7 +62,7 @@ def parse_vectors(values: pa.Array) -> pa.Array:
     text = to_text(values)
     if pc.starts_with(text, "(").true_count and pc.match_substring_regex(text, _SPARSE.pattern).true_count:
         text = pa.array([_SPARSE.sub(_written_out, cell) for cell in text.to_pylist()], pa.large_string())
-    text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(sorted(MISSING_WORDS))), "", text)
+    text = with_nulls(text).fill_null("")
     if pc.match_substring(text, "(").true_count:
         text = pc.replace_substring_regex(text, f"(?s){_WRAPPING}", " ")
     words = pc.ascii_split_whitespace(_with_spaces(text))

@@ -1,7 +1,5 @@
 """One sheet of a workbook. It is turned into text, and then meets the same rules as a CSV file."""
 
-from __future__ import annotations
-
 import json
 import signal
 import subprocess
@@ -19,14 +17,11 @@ from bigclust.text import listed
 def read(file: File, options: ReadOptions) -> Table:
     sheet = File(file.scratch / "sheet.txt")
     sheet.name = file.name
-    program = [sys.executable, "-P", sheet_to_text.__file__, str(file.local), str(sheet.place)]
-    done = subprocess.run(
-        [*program, options.key] if options.key else program, capture_output=True, check=False
-    )
+    arguments = [sheet_to_text.__file__, str(file.local), str(sheet.place), options.key or ""]
+    done = subprocess.run([sys.executable, "-P", *arguments], capture_output=True, check=False)
+    said = json.loads(done.stdout) if done.stdout else done.stderr.decode(errors="replace").strip()[-200:]
     if done.returncode == sheet_to_text.SEVERAL_SHEETS:
-        raise InputError(
-            f"{file} has the sheets {listed(json.loads(done.stdout))}. Choose one of them with --key."
-        )
+        raise InputError(f"{file} has the sheets {listed(said)}. Choose one of them with --key.")
     is_out_of_memory = done.returncode == -signal.SIGABRT or b"MemoryError" in done.stderr
     if done.returncode == sheet_to_text.TOO_LARGE or is_out_of_memory:
         raise InputError(
@@ -35,13 +30,8 @@ def read(file: File, options: ReadOptions) -> Table:
             "save the sheet as CSV."
         )
     if done.returncode:
-        cause = (
-            json.loads(done.stdout) if done.stdout else done.stderr.decode(errors="replace").strip()[-200:]
-        )
-        raise InputError(f"Cannot read the workbook {file}: {cause}. Save it again as .xlsx.")
+        raise InputError(f"Cannot read the workbook {file}: {said}. Save it again as .xlsx.")
     table = table_of_text(Text(sheet, "utf-8", sheet_to_text.SEPARATOR, is_sheet=True), options)
-    if others := json.loads(done.stdout):
-        table.notes.append(
-            f"{file}: read the only visible sheet that is like data, and not {listed(others)}."
-        )
+    if said:
+        table.notes.append(f"{file}: read the only visible sheet that is like data, and not {listed(said)}.")
     return table
