@@ -37,7 +37,7 @@ from bigclust.runs.summaries.run_summary import ClusteringSummary, RunSummary
 from bigclust.runs.summaries.summary import Provenance, Shape
 from bigclust.selection.summary import SweepSummary
 from bigclust.selection.sweep import judge
-from bigclust.validity.evaluate import study_options
+from bigclust.validity.evaluate import index_options
 from bigclust.validity.indices import chosen_indices
 from bigclust.validity.options import Scoring
 
@@ -155,7 +155,7 @@ class ClusteringJob:
     ) -> tuple[SweepSummary, RowSample]:
         """Its first read also draws the sample from which the subclusters are made."""
         options = self.options
-        study = study_options(options.exact, options.n_neighbors, options.seed, options.precision)
+        study = index_options(options.exact, options.n_neighbors, options.seed, options.precision)
         sweep, (sample,) = judge(
             rows, models, indices, study, alongside=[DrawBernoulli(rate, options.seed, "triage sample")]
         )

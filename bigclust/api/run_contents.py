@@ -47,7 +47,7 @@ from bigclust.runs.labels.inheritance import handed_on, handed_to_part, named_gr
 from bigclust.runs.labels.log import read_acts
 from bigclust.runs.previous_run import PreviousRun
 from bigclust.runs.summaries.run_summary import ClassedCluster, ClusteringSummary, FolderSummary, RunSummary
-from bigclust.validity.evaluate import study_options, truth_of
+from bigclust.validity.evaluate import index_options, truth_of
 
 S = TypeVar("S", bound=FolderSummary)
 
@@ -118,7 +118,7 @@ def label_and_report(
         own = divide(picks.coordinates, stands_for, picks.clusters, embedding.apply(centres.points), seed)
         return own.with_groups(named_groups(parent), are_new=False) if parent else own
 
-    study = study_options(options.exact, options.n_neighbors, seed, options.precision)
+    study = index_options(options.exact, options.n_neighbors, seed, options.precision)
     dataset = with_relative_pictures(dataset, folder)
     with writing_rows(folder, dataset) as group:
         gathered = write_and_gather(group, rows, dataset, sampler, find_subclusters, truth_classes)

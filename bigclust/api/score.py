@@ -18,7 +18,7 @@ from bigclust.report import text
 from bigclust.runs.inputs import open_with_scratch
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.summary import ScoreSummary, Shape
-from bigclust.validity.evaluate import checked, score_column, study_options
+from bigclust.validity.evaluate import checked, index_options, score_column
 from bigclust.validity.indices import EXTERNAL, chosen_indices
 from bigclust.validity.options import Scoring
 
@@ -31,7 +31,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
     `k` does: a bare matrix is not scaled unless `scale` says so.
     """
     scoring, seed = checked(options.part(Scoring)), options.seed
-    study = study_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
+    validation = index_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised("score"):
         dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
         dataset = set_context_aside(dataset.with_groups(options.groups))
@@ -41,7 +41,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
         if options.metric == "cosine":  # In float32, the rounding to unit length would show in exact values.
             preparation = replace(preparation, dtype=np.dtype(float))
         rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
-        scores, missingness = score_column(rows, indices, study), rows.counted()
+        scores, missingness = score_column(rows, indices, validation), rows.counted()
         k = len(scores.columns["size"])
         watcher().scored([{"k": k, "inertia": None, "indices": plain(scores.indices)}])
     notes = [*dataset.notes, *scaled.notes, *missingness.notes(dataset.source)]

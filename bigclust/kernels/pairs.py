@@ -10,12 +10,10 @@ from bigclust.kernels.simd import (
     lanes,
     load,
     load_some,
-    lower,
     minus,
     multiply_add,
     plus,
     put,
-    smallest,
     splat,
     store,
     times,
@@ -26,21 +24,6 @@ from bigclust.kernels.tile import precisely, sweep_panel
 BIN_SHIFT = 41
 """Dropping this many bits of a float64 leaves 2,048 bins to each doubling."""
 SEARCH_BATCH = 192  # rows: whole tiles, whose distances stay in the cache
-
-
-@kernel
-def squares_from_means(
-    values: np.ndarray, labels: np.ndarray, origins: np.ndarray, shifts: np.ndarray, out: np.ndarray
-) -> None:
-    """A mean is origin + shift, both padded. Kept apart, they lose nothing to a large offset."""
-    width = values.shape[1]
-    for row in range(len(values)):
-        sums, at = splat(out, 0), labels[row] * origins.shape[1]
-        for column in range(0, width, 8):
-            part = load_some(values, row * width + column, width - column, out)
-            gap = minus(minus(part, load(origins, at + column)), load(shifts, at + column))
-            sums = multiply_add(gap, gap, sums)
-        out[row] = total(sums)
 
 
 @kernel
@@ -92,21 +75,6 @@ def take_from_bins(
                 put(out, count, element(bits, at))
                 count += 1
     return count
-
-
-@kernel
-def least_margins(
-    tile: np.ndarray, labels: np.ndarray, scales: np.ndarray, slack: float, margins: np.ndarray
-) -> None:
-    """From squared distances to the means: at most each row's distance from its nearest bisector."""
-    width = tile.shape[1]
-    for i in range(len(labels)):
-        own, tile[i, labels[i]] = tile[i, labels[i]], np.inf
-        least, shrink, home = splat(tile, np.inf), splat(tile, 1 - slack), splat(tile, -own * (1 + slack))
-        for column in range(0, width, lanes(tile)):
-            excess = multiply_add(load(tile, i * width + column), shrink, home)
-            least = lower(times(excess, load(scales, labels[i] * width + column)), least)
-        margins[i] = smallest(least)
 
 
 @kernel

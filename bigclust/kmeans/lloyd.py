@@ -15,6 +15,7 @@ from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.kernels.sums import empty_sums
+from bigclust.kmeans.centre_sets import CentreSet, centre_sets
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.seeding import seed_centres
 
@@ -72,6 +73,25 @@ class LloydStep(Statistic[Totals]):
         if not self._from_zero:
             return whole
         return replace(whole, offsets=whole.offsets - whole.weights[:, None] * self.centres.origins)
+
+
+class _SharedStep(LloydStep):
+    """A step that keeps no bounds, and shares its distances with those for other values of k."""
+
+    def __init__(self, centres: Centres, shared: CentreSet) -> None:
+        super().__init__(centres)
+        self.shared = shared
+
+    def measure(self, block: Block) -> Totals:
+        sums = self.shared.sums(block, self._from_zero)
+        return Totals(sums.offsets, sums.weights, sums.squares)
+
+
+def _sharing(steps: list[LloydStep]) -> list[LloydStep]:
+    if any(step.again or step.earlier for step in steps):
+        return steps
+    pairs = zip(steps, centre_sets([step.centres.points for step in steps]), strict=True)
+    return [_SharedStep(step.centres, shared) if shared else step for step, shared in pairs]
 
 
 @dataclass
@@ -200,7 +220,7 @@ def rough_centres(values: np.ndarray, k: int, random: np.random.Generator) -> np
 
 
 def _totals(rows: Rows, descents: Sequence[Descent], again: int) -> list[Totals]:
-    steps = rows.reduce("Lloyd step", [descent.next_step(again) for descent in descents])
+    steps = rows.reduce("Lloyd step", _sharing([descent.next_step(again) for descent in descents]))
     found = [descent.totals_from(step) for descent, step in zip(descents, steps, strict=True)]
     worn = [descent for descent, totals in zip(descents, found, strict=True) if totals is None]
     afresh = iter(_totals(rows, worn, again) if worn else ())

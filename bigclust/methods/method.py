@@ -10,6 +10,7 @@ import numpy as np
 from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
+from bigclust.kmeans.centre_sets import centre_sets
 from bigclust.kmeans.centres import FinalCentres
 from bigclust.kmeans.outcome import Clustering
 from bigclust.methods import NAMES, method_named
@@ -20,7 +21,8 @@ Fit = Callable[[Rows, Sequence[int], int], list[Model]]
 
 
 def by_nearest_centre(models: Sequence[Model], dtype: np.dtype) -> Sequence[Clustering]:
-    return [FinalCentres.at(model.centres.astype(dtype)) for model in models]
+    centres = [model.centres.astype(dtype) for model in models]
+    return [shared or FinalCentres.at(own) for own, shared in zip(centres, centre_sets(centres), strict=True)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bigclust.data.axes import serial_blas
 from bigclust.data.model import Model
+from bigclust.engine.executor import Held
 from bigclust.engine.rows import Rows
 from bigclust.kmeans.outcome import Clustering
 from bigclust.methods.auto.labelling import Leaves
@@ -20,10 +21,13 @@ _MOST_ROWS = 1000  # of a cluster: an overlap of 1% is then known to about 0.2%
 _CANDIDATES = 6  # The nearest cluster is sought among so many with the nearest means.
 
 
-def separation_of(rows: Rows, model: Model, clustering: Clustering, seed: int) -> list[Separation]:
-    """For the clusters of the method auto, from a sample of each, in one read."""
-    draw = DrawStratified(clustering, min(_MOST_ROWS, SAMPLE_ROWS // clustering.n_clusters), seed)
-    (sample,), subspace = rows.hold("separation", [draw]), Leaves.from_arrays(model.arrays).subspace
+def draw_for_separation(clustering: Clustering, seed: int) -> DrawStratified:
+    return DrawStratified(clustering, min(_MOST_ROWS, SAMPLE_ROWS // clustering.n_clusters), seed)
+
+
+def separation_of(rows: Rows, model: Model, sample: Held) -> list[Separation]:
+    """For the clusters of the method auto, from that sample of each."""
+    subspace = Leaves.from_arrays(model.arrays).subspace
     return on_a_worker(rows, "comparing clusters", _separations, sample, subspace, stability_of(model))
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bigclust.data.inputs import open_column, open_rows_input
 from bigclust.data.model import Model
 from bigclust.data.preparation import Preparation, working_dtype
@@ -15,20 +17,20 @@ from bigclust.engine.statistic import Statistic
 from bigclust.errors import ClusteringWarning, InputError, whole_number
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.fuzzy import Fuzziness, FuzzyCentres, MeasureFuzziness
-from bigclust.kmeans.outcome import Inertia
+from bigclust.kmeans.outcome import Clustering, Inertia, Outcome
 from bigclust.methods import method_named
 from bigclust.methods.auto.levels import levels_of
 from bigclust.methods.hierarchy.gather import on_a_worker
 from bigclust.methods.method import labellings_of
 from bigclust.selection.choice import Choice, choose, with_a_voter
-from bigclust.selection.separation import separation_of
+from bigclust.selection.separation import draw_for_separation, separation_of
 from bigclust.selection.structure import count_groups, draw_for_verdict, structure_notes
 from bigclust.selection.summary import Separation, SweepLine, SweepSummary
-from bigclust.validity.evaluate import assess, study_options, truth_of
+from bigclust.validity.evaluate import index_options, score_labellings, truth_of
 from bigclust.validity.indices import chosen_indices
-from bigclust.validity.moments import MeasureMoments
+from bigclust.validity.moments import MeasureMoments, Moments
 from bigclust.validity.score import Scores, exactly, undefined
-from bigclust.validity.study import Study, StudyOptions
+from bigclust.validity.validation import IndexOptions, Validation
 
 if TYPE_CHECKING:
     import pandas
@@ -130,7 +132,7 @@ def sweep(
         columns["truth"] = open_column(truth, source.n_rows, "truth")
     names, options = (
         chosen_indices(indices, truth is not None),
-        study_options(exact, n_neighbors, random_state, precision),
+        index_options(exact, n_neighbors, random_state, precision),
     )
     rows = Rows(source, Preparation(working_dtype(source.dtype), metric, names=source.names), columns)
     result, _ = judge(
@@ -177,34 +179,43 @@ def judge(
     rows: Rows,
     models: Sequence[Model],
     indices: Sequence[str],
-    options: StudyOptions,
+    options: IndexOptions,
     alongside: Sequence[Statistic[Any]] = (),
 ) -> tuple[Sweep, list[Any]]:
     """Measure the models' inertia, score them, and choose. Those `alongside` share the first read."""
     labellings, seed, first = labellings_of(models, rows.dtype), options.seed, models[0]
     ks, is_tree = [len(model.centres) for model in models], method_named(first.method).chooses_k
-    inertias = [Inertia(each, rows.metric) for each in labellings]
+    groups = first.settings["chosen_k"] if is_tree else None
+    settled = groups if groups in ks else ks[0] if len(ks) == 1 else None  # a k that needs no vote
+    validation = Validation(rows, labellings, _moments(rows, models, labellings), truth_of(rows), options)
+    weighted = [Inertia(each, rows.metric) for each in labellings if "weight" in rows.columns]
     fuzzy = [MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)]
-    draws = [draw_for_verdict(rows, max(ks), seed)] if len(ks) > 1 and not is_tree else []
-    wanted: list[Sequence[Any]] = [inertias, [*map(MeasureMoments, labellings)], fuzzy, alongside]
-    held = iter(rows.hold("cluster means", [*itertools.chain(*wanted), *draws]))
-    outcomes, moments, fuzziness, others = (
-        rows.executor.fetch([next(held) for _ in each]) for each in wanted
+    draws: list[Statistic[Any]] = []
+    if is_tree and settled:
+        draws = [draw_for_separation(labellings[ks.index(settled)], seed)]
+    elif not settled and not is_tree:
+        draws = [draw_for_verdict(rows, max(ks), seed)]
+    wanted: list[Sequence[Any]] = [weighted, fuzzy, alongside]
+    found, held = score_labellings(
+        validation, indices if settled else with_a_voter(indices), [*itertools.chain(*wanted), *draws]
     )
+    results = iter(held)
+    outcomes, fuzziness, others = (rows.executor.fetch([next(results) for _ in each]) for each in wanted)
+    outcomes = outcomes or _outcomes(validation, labellings)
 
     fitted = {k: replace(m, inertia=o.inertia) for k, m, o in zip(ks, models, outcomes, strict=True)}
-    study = Study(rows, labellings, moments, truth_of(rows), options)
-    groups = first.settings["chosen_k"] if is_tree else None
-    if len(ks) > 1 and groups not in ks:
-        indices = with_a_voter(indices)
-    scores = dict(zip(ks, assess(study, indices), strict=True))
+    scores = dict(zip(ks, found, strict=True))
     choice = Choice(groups, rule=_BY_VALLEYS) if groups in fitted else choose(scores)
-    for k, found in zip(ks, fuzziness, strict=False):
-        fitted[k], scores[k] = _with_fuzziness(fitted[k], scores[k], found)
+    for k, own in zip(ks, fuzziness, strict=False):
+        fitted[k], scores[k] = _with_fuzziness(fitted[k], scores[k], own)
     best, at = fitted[choice.k], ks.index(choice.k)
     notes = [*best.settings.get("notes", ()), *choice.notes, *filter(None, [outcomes[at].complaint()])]
-    if draws and choice.runners_up:
-        groups = on_a_worker(rows, "seeking valleys", count_groups, next(held), seed)
+    separation = []
+    if is_tree:
+        (sample,) = results if draws else rows.hold("separation", [draw_for_separation(labellings[at], seed)])
+        separation = separation_of(rows, best, sample)
+    elif choice.runners_up:
+        groups = on_a_worker(rows, "seeking valleys", count_groups, next(results), seed)
     if groups:
         notes += structure_notes(groups, choice.k, is_tree)
     sweep = Sweep(
@@ -213,9 +224,26 @@ def judge(
         replace(choice, notes=tuple(notes)),
         levels_of(best) if is_tree else sorted(ks),
         None if groups is None else groups > 1,
-        separation_of(rows, best, labellings[at], seed) if is_tree else [],
+        separation,
     )
     return sweep, others
+
+
+def _moments(rows: Rows, models: Sequence[Model], labellings: Sequence[Clustering]) -> list[Moments]:
+    """From a read, unless the fit has measured its leaves. Their means are precise enough for float32."""
+    if method_named(models[0].method).chooses_k and rows.dtype == np.float32 and "weight" not in rows.columns:
+        parts = ("clusters", "leaf_sizes", "leaf_means")
+        return [Moments.of_parts(*(model.arrays[name] for name in parts)) for model in models]
+    return rows.reduce("cluster means", [MeasureMoments(labellings)])[0]
+
+
+def _outcomes(validation: Validation, labellings: Sequence[Clustering]) -> list[Outcome]:
+    """Without weights, the squares about a centre are those about the mean, plus the mean's own."""
+    outcomes, factor = [], 0.5 if validation.rows.metric == "cosine" else 1.0
+    for labelling, moments, spread in zip(labellings, validation.moments, validation.spreads, strict=True):
+        squares = spread.squares + moments.sizes * moments.squares_of_centres(labelling.points)
+        outcomes.append(Outcome(factor * float(squares.sum()), moments.sizes.astype(float)))
+    return outcomes
 
 
 def _with_fuzziness(model: Model, scores: Scores, found: Fuzziness) -> tuple[Model, Scores]:

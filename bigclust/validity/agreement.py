@@ -7,7 +7,7 @@ import numpy as np
 
 from bigclust.engine.crosstab import CrossTable, CrossTabulate
 from bigclust.validity.score import exactly, undefined
-from bigclust.validity.study import Finding, Plan, Study
+from bigclust.validity.validation import Computation, IndexResult, Validation
 
 
 def majority_share(table: CrossTable) -> float:
@@ -33,16 +33,18 @@ def mutual_information_normalised(table: CrossTable) -> float:
     return float(np.clip(2 * (first + second - both) / (first + second), 0, 1)) if first + second else 1.0
 
 
-def _index(formula: Callable[[CrossTable], float]) -> Callable[[Study], Plan]:
-    def plan(study: Study) -> Plan:
-        assert study.truth
-        tables = yield [CrossTabulate(labelling.labels, study.truth.labels) for labelling in study.labellings]
+def _index(formula: Callable[[CrossTable], float]) -> Callable[[Validation], Computation]:
+    def compute(validation: Validation) -> Computation:
+        assert validation.truth
+        tables = yield [
+            CrossTabulate(labelling.labels, validation.truth.labels) for labelling in validation.labellings
+        ]
         if not (known := int(tables[0].counts.sum())):
-            return [Finding(undefined("no clustered row has a known class")) for _ in tables]
-        note = f"on the {known:,} rows with a known class" if known < study.n_rows else ""
-        return [Finding(exactly(formula(table), note)) for table in tables]
+            return [IndexResult(undefined("no clustered row has a known class")) for _ in tables]
+        note = f"on the {known:,} rows with a known class" if known < validation.n_rows else ""
+        return [IndexResult(exactly(formula(table), note)) for table in tables]
 
-    return plan
+    return compute
 
 
 majority_vote = _index(majority_share)

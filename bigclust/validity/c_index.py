@@ -13,10 +13,10 @@ import numpy as np
 
 from bigclust.engine.statistic import added
 from bigclust.kernels.pairs import BIN_SHIFT, add_to_bins, take_from_bins
-from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
+from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 from bigclust.validity.c_index_estimate import ALL_PAIRS_EQUAL, NO_PAIRS, count_pairs, estimate_c_index
 from bigclust.validity.score import exactly
-from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
+from bigclust.validity.validation import ONE_CLUSTER, Computation, IndexResult, Validation
 
 _BINS = 1 << 16  # 32 doublings of the distance, in 1 MB
 _MOST_ENTRIES = 1 << 21  # 48 MB of keys, counts and sums
@@ -49,7 +49,7 @@ def _merged(parts: Sequence[_Histogram]) -> _Histogram:
     )
 
 
-class _OverPairs(Probe[Any]):
+class _OverPairs(Accumulator[Any]):
     triangular = True
 
     def __init__(self, lowest: int) -> None:
@@ -58,7 +58,7 @@ class _OverPairs(Probe[Any]):
     def combine(self, findings: Sequence[Any]) -> Any:
         return self.merge(findings)
 
-    def close(self, queries: Points, findings: Any) -> Any:
+    def finalise(self, queries: Points, findings: Any) -> Any:
         return findings
 
 
@@ -165,29 +165,35 @@ def _sum_tails(
         first_look = False
 
 
-def c_index(study: Study) -> Plan:
-    if not study.is_exact:
-        return (yield from estimate_c_index(study))
-    (spread,) = yield study.spreads[:1]
-    square = 4 * (study.moments[0].between + spread.squares.sum())  # Twice what any squared distance can be.
+def c_index(validation: Validation) -> Computation:
+    if not validation.is_exact:
+        return (yield from estimate_c_index(validation))
+    ((spread, *_),) = yield [validation.measure_spreads]
+    square = 4 * (
+        validation.moments[0].between + spread.squares.sum()
+    )  # Twice what any squared distance can be.
     lowest = (
-        int(np.float64(square if study.rows.metric == "cosine" else square**0.5).view(np.int64) >> BIN_SHIFT)
+        int(
+            np.float64(square if validation.rows.metric == "cosine" else square**0.5).view(np.int64)
+            >> BIN_SHIFT
+        )
         - _BINS
         + 1
     )
-    sums, histogram = yield [study.distance_sums, _Bins(lowest := max(lowest, 0))]
+    sums, histogram = yield [validation.distance_sums, _Bins(lowest := max(lowest, 0))]
     tails = [
-        [_Tail(count_pairs(moments.sizes), largest) for largest in (False, True)] for moments in study.moments
+        [_Tail(count_pairs(moments.sizes), largest) for largest in (False, True)]
+        for moments in validation.moments
     ]
     yield from _sum_tails([tail for pair in tails for tail in pair if tail.left], histogram, lowest)
     findings = []
-    for moments, within, (least, most) in zip(study.moments, sums.within / 2, tails, strict=True):
+    for moments, within, (least, most) in zip(validation.moments, sums.within / 2, tails, strict=True):
         noise = 1e-14 * most.total  # The three sums were added up in different orders.
         if len(moments.used) < 2:
-            findings.append(Finding(ONE_CLUSTER))
+            findings.append(IndexResult(ONE_CLUSTER))
         elif most.total - least.total <= noise:
-            findings.append(Finding(ALL_PAIRS_EQUAL if count_pairs(moments.sizes) else NO_PAIRS))
+            findings.append(IndexResult(ALL_PAIRS_EQUAL if count_pairs(moments.sizes) else NO_PAIRS))
         else:
             excess = within - least.total if within - least.total > 1e-14 * within else 0
-            findings.append(Finding(exactly(min(1, excess / (most.total - least.total)))))
+            findings.append(IndexResult(exactly(min(1, excess / (most.total - least.total)))))
     return findings

@@ -20,7 +20,7 @@ from bigclust.engine.executor import Executor, threads_here
 from bigclust.kernels.tile import pair_distances
 from bigclust.validity.sampling import DrawByCluster, StratifiedSample
 from bigclust.validity.score import estimated, undefined
-from bigclust.validity.study import ONE_CLUSTER, Finding, Plan, Study
+from bigclust.validity.validation import ONE_CLUSTER, Computation, IndexResult, Validation
 
 NO_PAIRS = undefined("no cluster has two rows")
 ALL_PAIRS_EQUAL = undefined("all distances are equal")
@@ -155,12 +155,12 @@ def _excesses(
 
 
 class _SamplePairs(DrawByCluster):
-    def __init__(self, study: Study, precision: float, attempt: int) -> None:
-        size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // study.rows.row_bytes)
+    def __init__(self, validation: Validation, precision: float, attempt: int) -> None:
+        size = min(_SAMPLE_ROWS, _SAMPLE_BYTES // validation.rows.row_bytes)
         # A small cluster is in most of the pairs between clusters, so it needs more than its share of rows.
-        floor = max(4 * _GROUPS, size // (2 * max(len(moments.used) for moments in study.moments)))
-        super().__init__(study, f"C index {attempt}", size, floor)
-        self.settings = study.rows.metric, precision, study.options.seed, attempt
+        floor = max(4 * _GROUPS, size // (2 * max(len(moments.used) for moments in validation.moments)))
+        super().__init__(validation, f"C index {attempt}", size, floor)
+        self.settings = validation.rows.metric, precision, validation.options.seed, attempt
 
     def finish(self, whole: list[StratifiedSample]) -> list[_Excesses | None]:
         sample = super().finish(whole)
@@ -168,24 +168,24 @@ class _SamplePairs(DrawByCluster):
         return (threads_here() if len(calls) > 1 else Executor()).map("C index", _excesses, calls)
 
 
-def estimate_c_index(study: Study) -> Plan:
-    precision = study.precision("c_index")
-    (results,) = yield [_SamplePairs(study, precision, 0)]
+def estimate_c_index(validation: Validation) -> Computation:
+    precision = validation.precision("c_index")
+    (results,) = yield [_SamplePairs(validation, precision, 0)]
     for attempt in range(1, _MOST_SAMPLES):
         if all(result is None or result.estimate()[1] <= precision for result in results):
             break
-        (more,) = yield [_SamplePairs(study, precision, attempt)]
+        (more,) = yield [_SamplePairs(validation, precision, attempt)]
         results = [old and old + new for old, new in zip(results, more, strict=True)]
     findings = []
-    for moments, result in zip(study.moments, results, strict=True):
+    for moments, result in zip(validation.moments, results, strict=True):
         if result is None:
-            findings.append(Finding(ONE_CLUSTER if len(moments.used) < 2 else NO_PAIRS))
+            findings.append(IndexResult(ONE_CLUSTER if len(moments.used) < 2 else NO_PAIRS))
             continue
         value, half_width = result.estimate()
         note = f"from {2 * result.pairs:,} sampled pairs"
         if half_width > precision:
             note += ", short of the precision asked for"
         findings.append(
-            Finding(ALL_PAIRS_EQUAL if np.isnan(value) else estimated(value, half_width, 0, note))
+            IndexResult(ALL_PAIRS_EQUAL if np.isnan(value) else estimated(value, half_width, 0, note))
         )
     return findings

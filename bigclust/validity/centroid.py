@@ -7,7 +7,7 @@ import numpy as np
 from bigclust.kernels.tile import pack, tiles
 from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.score import Score, exactly, quotient, undefined
-from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
+from bigclust.validity.validation import ALL_EQUAL, ONE_CLUSTER, Computation, IndexResult, Validation
 
 
 def gaps_between_means(moments: Moments) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -47,13 +47,13 @@ def _generalized_dunn(moments: Moments, spread: Spread) -> Score:
     return quotient(least, 2 * mean_spreads(moments, spread).max(), "two clusters are one and the same point")
 
 
-def _index(formula: Callable[[Moments, Spread], Score]) -> Callable[[Study], Plan]:
-    def plan(study: Study) -> Plan:
-        spreads = yield study.spreads
-        pairs = zip(study.moments, spreads, strict=True)
-        return [Finding(formula(*pair) if len(pair[0].used) > 1 else ONE_CLUSTER) for pair in pairs]
+def _index(formula: Callable[[Moments, Spread], Score]) -> Callable[[Validation], Computation]:
+    def compute(validation: Validation) -> Computation:
+        (spreads,) = yield [validation.measure_spreads]
+        pairs = zip(validation.moments, spreads, strict=True)
+        return [IndexResult(formula(*pair) if len(pair[0].used) > 1 else ONE_CLUSTER) for pair in pairs]
 
-    return plan
+    return compute
 
 
 davies_bouldin = _index(_davies_bouldin)

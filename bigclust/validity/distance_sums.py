@@ -8,7 +8,7 @@ import numpy as np
 
 from bigclust.engine.statistic import added
 from bigclust.kernels.pairs import add_by_cluster
-from bigclust.neighbours.scan import TILE_QUERIES, Points, Probe, TileReader
+from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 
 _MOST_SUMS = 1 << 21  # clusters times queries: 16 MB for each task
 
@@ -32,13 +32,13 @@ class DistanceTotals:
     within: np.ndarray  # by labelling, each pair counted from both ends
 
 
-class DistanceSums(Probe[Any]):
+class DistanceSums(Accumulator[Any]):
     by_kind = True
 
     def __init__(self, sizes: Sequence[np.ndarray]) -> None:
         self.sizes = sizes
         self.starts = np.cumsum([0, *map(len, sizes)])
-        self.most_queries = int(np.clip(_MOST_SUMS // self.starts[-1], 32, Probe.most_queries))
+        self.most_queries = int(np.clip(_MOST_SUMS // self.starts[-1], 32, Accumulator.most_queries))
         self.most_given_queries = max(32, 2 * _MOST_SUMS // int(self.starts[-1]))
 
     def open(
@@ -66,7 +66,7 @@ class DistanceSums(Probe[Any]):
             result[:, number] = silhouettes(inside, outside, sizes[labels])
         return result
 
-    def close(self, queries: Points, findings: np.ndarray) -> Any:
+    def finalise(self, queries: Points, findings: np.ndarray) -> Any:
         lines = queries.labels + self.starts[:-1]
         by_cluster = np.bincount(
             lines.ravel(), self._of_each_query(queries, findings).ravel(), self.starts[-1]

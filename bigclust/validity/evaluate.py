@@ -11,8 +11,9 @@ from bigclust.data.block import Block, Labelling
 from bigclust.data.inputs import open_column, open_features
 from bigclust.data.preparation import Preparation, working_dtype
 from bigclust.data.source import in_memory
+from bigclust.engine.executor import Held
 from bigclust.engine.rows import Rows
-from bigclust.engine.statistic import Collection
+from bigclust.engine.statistic import Collection, Statistic
 from bigclust.errors import InputError, number, whole_number
 from bigclust.neighbours.query import check_count
 from bigclust.validity import centroid
@@ -20,7 +21,7 @@ from bigclust.validity.indices import ESTIMATED, INDICES, chosen_indices
 from bigclust.validity.moments import MeasureMoments, Moments, Spread
 from bigclust.validity.options import Scoring
 from bigclust.validity.score import Scores
-from bigclust.validity.study import Study, StudyOptions
+from bigclust.validity.validation import IndexOptions, Validation
 
 # Pairs are cut from all the rows, so a few labelled ones among many are first copied together.
 _FEW_LABELLED, _GATHERED_BYTES = 0.1, 64 << 20
@@ -64,7 +65,7 @@ def evaluate(
 
     References
     ----------
-    Arbelaitz and others (2013), An extensive comparative study of cluster validity indices.
+    Arbelaitz and others (2013), An extensive comparative validation of cluster validity indices.
     """
     source = open_features(X)
     columns = {"labels": open_column(labels, source.n_rows, "labels")}
@@ -76,16 +77,17 @@ def evaluate(
     return score_column(
         rows,
         chosen_indices(indices, truth is not None),
-        study_options(exact, n_neighbors, random_state, precision),
+        index_options(exact, n_neighbors, random_state, precision),
     )
 
 
-def score_column(rows: Rows, names: Sequence[str], options: StudyOptions) -> Scores:
+def score_column(rows: Rows, names: Sequence[str], options: IndexOptions) -> Scores:
     """The scores of the rows' column "labels"."""
     from bigclust.validity.labels import StoredLabels
 
     labelling = StoredLabels.read("labels", rows.columns["labels"], rows.executor, none=(-1, "-1"))
-    moments = rows.reduce("cluster means", [MeasureMoments(labelling)]) if labelling.n_clusters else []
+    means = [MeasureMoments([labelling])]
+    moments = rows.reduce("cluster means", means)[0] if labelling.n_clusters else []
     if not moments or not moments[0].n_rows:
         raise InputError("No usable row has a label other than -1 or blank, so there is nothing to score.")
     total, count = rows.n_rows, moments[0].n_rows
@@ -93,9 +95,10 @@ def score_column(rows: Rows, names: Sequence[str], options: StudyOptions) -> Sco
         (few,) = rows.reduce("labelled rows", [_Labelled(labelling)])
         columns = {name: in_memory(column) for name, column in few.columns.items()}
         rows = Rows(in_memory(few.values), Preparation(rows.dtype, rows.metric), columns)
-        moments = rows.reduce("cluster means", [MeasureMoments(labelling)])
-    study = Study(rows, [labelling], moments, truth_of(rows), options)
-    return assess(study, names, labelling.names, total)[0]
+        (moments,) = rows.reduce("cluster means", means)
+    validation = Validation(rows, [labelling], moments, truth_of(rows), options)
+    (scores,), _ = score_labellings(validation, names, cluster_names=labelling.names, total=total)
+    return scores
 
 
 class _Labelled(Collection[Block]):
@@ -122,9 +125,9 @@ def truth_of(rows: Rows) -> Any:
     return StoredLabels.read("truth", rows.columns["truth"], rows.executor)
 
 
-def study_options(
+def index_options(
     exact: bool | None, n_neighbors: int, seed: int, precision: float | Mapping[str, float] | None
-) -> StudyOptions:
+) -> IndexOptions:
     """The options, checked. One `precision` stands for every estimated index."""
     widths = (
         precision
@@ -135,7 +138,7 @@ def study_options(
         raise InputError(
             f"A precision applies to {', '.join(ESTIMATED)}, not to {', '.join(sorted(unknown))}."
         )
-    return StudyOptions(
+    return IndexOptions(
         exact,
         check_count(n_neighbors),
         whole_number("The seed", seed, 0),
@@ -143,27 +146,32 @@ def study_options(
     )
 
 
-def assess(
-    study: Study, names: Sequence[str], cluster_names: np.ndarray | None = None, total: int | None = None
-) -> list[Scores]:
-    """The named indices, and the table of clusters, for each labelling."""
-    findings = study.carry_out(
-        {name: resolve_name(f"{__package__}.{INDICES[name].function}") for name in names}
+def score_labellings(
+    validation: Validation,
+    names: Sequence[str],
+    alongside: Sequence[Statistic[Any]] = (),
+    cluster_names: np.ndarray | None = None,
+    total: int | None = None,
+) -> tuple[list[Scores], list[Held]]:
+    """The named indices and the table of clusters for each labelling, and the results of `alongside`."""
+    indices = {name: resolve_name(f"{__package__}.{INDICES[name].function}") for name in names}
+    by_index, held = validation.compute(indices, alongside)
+    total = total or validation.rows.n_rows
+    left_out = total - validation.n_rows
+    remark = (
+        f"on {validation.n_rows:,} of {total:,} rows ({left_out / total:.1%} left out)" if left_out else ""
     )
-    total = total or study.rows.n_rows
-    left_out = total - study.n_rows
-    remark = f"on {study.n_rows:,} of {total:,} rows ({left_out / total:.1%} left out)" if left_out else ""
     results = []
-    for n, (moments, spread) in enumerate(zip(study.moments, study.answers(study.spreads), strict=True)):
-        own = {name: found[n] for name, found in findings.items()}
+    for n, (moments, spread) in enumerate(zip(validation.moments, validation.spreads, strict=True)):
+        own = {name: found[n] for name, found in by_index.items()}
         scores = {
             name: replace(f.score, note="; ".join(filter(None, (f.score.note, remark))))
             for name, f in own.items()
         }
         columns = _describe_clusters(moments, spread, cluster_names)
         columns |= {name: f.by_cluster[moments.used] for name, f in own.items() if f.by_cluster is not None}
-        results.append(Scores(scores, study.n_rows, left_out, columns))
-    return results
+        results.append(Scores(scores, validation.n_rows, left_out, columns))
+    return results, held
 
 
 def _describe_clusters(moments: Moments, spread: Spread, names: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -185,7 +193,7 @@ def checked(scoring: Scoring, row_isolation: bool = False) -> Scoring:
     names = chosen_indices(scoring.indices, has_truth=True)
     if scoring.precision is not None and scoring.exact:
         raise InputError("--precision is for estimates, and --exact makes none. Omit one of them.")
-    estimated = study_options(scoring.exact, scoring.n_neighbors, 0, scoring.precision).precision
+    estimated = index_options(scoring.exact, scoring.n_neighbors, 0, scoring.precision).precision
     if estimated and not set(estimated) & set(names):
         raise InputError(f"--precision is for {', '.join(estimated)}. Add one to --indices, or omit it.")
     if scoring.n_neighbors != Scoring.n_neighbors and "isolation" not in names and not row_isolation:

@@ -13,7 +13,7 @@ class Index:
 
     Attributes
     ----------
-    function : "module:name" in this package, of the generator that computes it (see `study.py`).
+    function : "module:name" in this package, of the generator that computes it (see `validation.py`).
     title, meaning : its name for people, and a sentence on what it tells them.
     better : which values are the good ones.
     reads : how often it usually reads the rows, after the clusters' means. All indices share their reads.

@@ -8,8 +8,8 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.pairs import squares_from_means
-from bigclust.kernels.sums import NO_WEIGHTS, add_rows, empty_sums
+from bigclust.kernels.labellings import add_offsets, add_spreads, squares_from_means
+from bigclust.kernels.sums import pooled
 from bigclust.kernels.tile import padded
 from bigclust.neighbours.scan import Points
 
@@ -22,6 +22,13 @@ class Moments:
     origins: np.ndarray  # padded, like the next
     offsets: np.ndarray
     n_columns: int
+
+    @classmethod
+    def of_parts(cls, clusters: np.ndarray, sizes: np.ndarray, means: np.ndarray) -> "Moments":
+        """From the sizes and means of parts, and the cluster that each belongs to."""
+        origins = padded(pooled(clusters, sizes.clip(1e-100), means)[1], np.float64)
+        counts = np.bincount(clusters, sizes).astype(np.int64)
+        return cls(counts, origins, np.zeros_like(origins), means.shape[1])
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -58,19 +65,35 @@ class Moments:
         squares_from_means(values, np.ascontiguousarray(labels), self.origins, self.shifts, out)
         return out
 
+    def squares_of_centres(self, centres: np.ndarray) -> np.ndarray:
+        """The same for a point of each cluster."""
+        return np.square(centres - self.origins[:, : self.n_columns] - self.shifts[:, : self.n_columns]).sum(
+            1
+        )
+
+
+def first_clusters(moments: Sequence[Moments]) -> np.ndarray:
+    """With all labellings' clusters numbered end to end: each one's first, and the end of the last."""
+    return np.cumsum([0, *(len(each.sizes) for each in moments)])
+
+
+def by_labelling(points: Points) -> np.ndarray:
+    """The labels as kernels take them: labellings by rows."""
+    return np.ascontiguousarray(points.labels.T)
+
 
 class MeasureMoments(Statistic[Moments]):
-    def __init__(self, labelling: Labelling) -> None:
-        self.labelling = labelling
+    """A list, with the moments of each labelling. Until the end their clusters lie end to end."""
+
+    def __init__(self, labellings: Sequence[Labelling]) -> None:
+        self.labellings = labellings
+        self.starts = np.cumsum([0, *(labelling.n_clusters for labelling in labellings)])
 
     def measure(self, block: Block) -> Moments:
-        labels, k = self.labelling.labels(block), self.labelling.n_clusters
-        member = np.zeros(k + 1, np.intp)  # The last entry takes the rows labelled -1.
-        member[labels] = np.arange(len(labels))
-        origins = block.values[member[:k]] if len(block) else np.zeros((k, block.values.shape[1]))
-        sums = empty_sums(padded(origins, np.float64))
-        add_rows(block.values, labels, NO_WEIGHTS, sums)
-        return Moments(sums.weights.astype(np.int64), sums.origins, sums.offsets, block.values.shape[1])
+        points, zeros = Points.of(block, self.labellings), np.zeros((self.starts[-1], block.values.shape[1]))
+        sums = np.zeros(len(zeros), np.int64), padded(zeros, np.float64), padded(zeros, np.float64)
+        add_offsets(points.values, by_labelling(points), self.starts, *sums)
+        return Moments(*sums, zeros.shape[1])
 
     def merge(self, parts: Sequence[Moments]) -> Moments:
         origins = parts[0].origins.copy()
@@ -78,6 +101,12 @@ class MeasureMoments(Statistic[Moments]):
             origins[part.sizes > 0] = part.origins[part.sizes > 0]
         offsets = added([part.offsets + part.sizes[:, None] * (part.origins - origins) for part in parts])
         return Moments(added([part.sizes for part in parts]), origins, offsets, parts[0].n_columns)
+
+    def finish(self, whole: Moments) -> list[Moments]:
+        return [
+            Moments(whole.sizes[own], whole.origins[own], whole.offsets[own], whole.n_columns)
+            for own in map(slice, self.starts, self.starts[1:])
+        ]
 
 
 @dataclass
@@ -89,22 +118,21 @@ class Spread:
     radii: np.ndarray
 
 
-class MeasureSpread(Statistic[Spread]):
-    def __init__(self, labelling: Labelling, moments: Moments) -> None:
-        self.labelling, self.moments = labelling, moments
+class MeasureSpreads(Statistic[np.ndarray]):
+    """A list, with the `Spread` of each labelling."""
 
-    def measure(self, block: Block) -> Spread:
-        points, k = Points.of(block, [self.labelling]), self.labelling.n_clusters
-        squares = self.moments.squares(points.values, points.labels[:, 0])
-        labels, distances, radii = points.labels[:, 0].astype(np.intp), np.sqrt(squares), np.zeros(k)
-        np.maximum.at(radii, labels, distances)
-        return Spread(
-            np.bincount(labels, distances, k).astype(float),
-            np.bincount(labels, squares, k).astype(float),
-            radii,
-        )
+    def __init__(self, labellings: Sequence[Labelling], moments: Sequence[Moments]) -> None:
+        self.labellings, self.starts = labellings, first_clusters(moments)
+        self.origins = padded(np.concatenate([each.origins for each in moments]), np.float64)
+        self.shifts = padded(np.concatenate([each.shifts for each in moments]), np.float64)
 
-    def merge(self, parts: Sequence[Spread]) -> Spread:
-        whole = added(parts)
-        whole.radii = np.max([part.radii for part in parts], axis=0)
-        return whole
+    def measure(self, block: Block) -> np.ndarray:
+        points, spreads = Points.of(block, self.labellings), np.zeros((self.starts[-1], 3))
+        add_spreads(points.values, by_labelling(points), self.starts, self.origins, self.shifts, spreads)
+        return spreads
+
+    def merge(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.c_[added([part[:, :2] for part in parts]), np.max([part[:, 2] for part in parts], axis=0)]
+
+    def finish(self, whole: np.ndarray) -> list[Spread]:
+        return [Spread(*own.T.copy()) for own in np.split(whole, self.starts[1:-1])]

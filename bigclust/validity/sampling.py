@@ -9,14 +9,15 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.engine.sampling import bottom_k_by_group
 from bigclust.engine.statistic import Collection, Statistic, joined
+from bigclust.kernels.candidates import mark_drawn
 from bigclust.neighbours.scan import Points
-from bigclust.validity.study import Study
+from bigclust.validity.moments import first_clusters
+from bigclust.validity.validation import Validation
 
 Z95 = 1.96  # standard errors in half a 95% interval
 FEWEST_QUERIES = 1000  # enough for a skewed share's mean to be near normal
-_FLOOR_ROWS = (
-    4096  # the most that the clusters' own few may add to a sample, unless there are thousands of clusters
-)
+# The most that the clusters' own few may add to a sample, unless there are thousands of clusters.
+_FLOOR_ROWS = 4096
 
 
 @dataclass
@@ -46,25 +47,28 @@ class StratifiedSample(Points):
 class DrawByCluster(Collection[StratifiedSample]):
     """About `size` rows, the same for every labelling, and more where a cluster would get under `floor`."""
 
-    def __init__(self, study: Study, purpose: str, size: float, floor: int = 32) -> None:
-        self.labellings, self.seed, self.purpose = study.labellings, study.options.seed, purpose
-        self.sizes = [moments.sizes for moments in study.moments]
-        self.rate = size / study.n_rows
+    def __init__(self, validation: Validation, purpose: str, size: float, floor: int = 32) -> None:
+        self.labellings, self.seed, self.purpose = validation.labellings, validation.options.seed, purpose
+        self.sizes = [moments.sizes for moments in validation.moments]
+        self.starts = first_clusters(validation.moments)
+        self.rate = size / validation.n_rows
         self.rates = [np.maximum(self.rate, floor / np.maximum(sizes, 1)) for sizes in self.sizes]
 
     def pick(self, block: Block) -> StratifiedSample:
         points, keys = Points.of(block, self.labellings), block.uniform(self.seed, self.purpose)
         if len(points) < len(block):
             keys = keys[np.searchsorted(block.rows, points.rows)]
-        maybe = np.flatnonzero(keys <= max(rates.max() for rates in self.rates))
-        counted = np.stack(
-            [keys[maybe] <= rates[points.labels[maybe, n]] for n, rates in enumerate(self.rates)], 1
-        )
-        chosen, counted = maybe[counted.any(axis=1)], counted[counted.any(axis=1)]
+        drawn = keys <= self.rate
+        for labels, rates in zip(points.labels.T, self.rates, strict=True):
+            if rates.max() > self.rate:
+                mark_drawn(keys, np.ascontiguousarray(labels), rates, drawn)
+        chosen = np.flatnonzero(drawn)
+        labels = points.labels[chosen]
+        counted = keys[chosen, None] <= np.concatenate(self.rates)[labels + self.starts[:-1]]
         return StratifiedSample(
             points.values.take(chosen, axis=0),
             points.rows[chosen],
-            points.labels[chosen],
+            labels,
             keys[chosen],
             counted,
         )

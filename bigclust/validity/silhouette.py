@@ -14,7 +14,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, added
 from bigclust.kernels.tile import pack, tiles
-from bigclust.neighbours.scan import Points, probe_block
+from bigclust.neighbours.scan import Points, scan_block
 from bigclust.validity.distance_sums import DistanceSums, nearest_other, silhouettes
 from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.sampling import (
@@ -27,7 +27,7 @@ from bigclust.validity.sampling import (
     scanned,
 )
 from bigclust.validity.score import estimated, exactly, undefined
-from bigclust.validity.study import ALL_EQUAL, ONE_CLUSTER, Finding, Plan, Study
+from bigclust.validity.validation import ALL_EQUAL, ONE_CLUSTER, Computation, IndexResult, Validation
 
 _FIRST_PRECISION = 0.005  # The fewest queries usually reach this, so only a finer one starts with more.
 _CONTROLS_PER_QUERY = 128  # rows: they are cheap, so their error should be the small part
@@ -87,13 +87,13 @@ class _Measure(Statistic[_Distances]):
 
     def __init__(self, draw: DrawByCluster, controls: Sequence[_ControlVariate], queries: Points) -> None:
         self.draw, self.controls, self.queries = draw, controls, queries
-        self.probe = DistanceSums([np.append(sizes, 0) for sizes in draw.sizes])
+        self.accumulator = DistanceSums([np.append(sizes, 0) for sizes in draw.sizes])
 
     def measure(self, block: Block) -> _Distances:
-        drawn, starts = self.draw.pick(block), self.probe.starts
+        drawn, starts = self.draw.pick(block), self.accumulator.starts
         labels = np.where(drawn.counted, drawn.labels, np.diff(starts) - 1).astype(np.int32)
         points = Points(drawn.values, drawn.rows, labels)
-        (sums,) = probe_block([self.probe], self.queries, points, "euclidean", [None])
+        (sums,) = scan_block([self.accumulator], self.queries, points, "euclidean", [None])
         return _Distances(sums, np.bincount((labels + starts[:-1]).ravel(), minlength=starts[-1]))
 
     def finish(self, whole: _Distances) -> _Measured:
@@ -106,7 +106,7 @@ class _Measure(Statistic[_Distances]):
             self.queries.labels[:, n],
             np.arange(len(self.queries)),
         )
-        sizes, own = control.sizes, slice(self.probe.starts[n], self.probe.starts[n + 1] - 1)
+        sizes, own = control.sizes, slice(self.accumulator.starts[n], self.accumulator.starts[n + 1] - 1)
         counts = np.maximum(whole.counts[own], 1)
         inside, outside, rivals = nearest_other(whole.sums[own].T * (sizes / counts), labels, sizes)
         squares, unseen = (
@@ -141,46 +141,50 @@ class _DrawThinned(DrawByCluster):
         return super().finish(whole).thinned(self.rate)
 
 
-def silhouette(study: Study) -> Plan:
-    findings = yield from _exact(study) if study.is_exact else _estimate(study)
-    for number, (moments, spread) in enumerate(zip(study.moments, (yield study.spreads), strict=True)):
+def silhouette(validation: Validation) -> Computation:
+    results = yield from _exact(validation) if validation.is_exact else _estimate(validation)
+    (spreads,) = yield [validation.measure_spreads]
+    for number, (moments, spread) in enumerate(zip(validation.moments, spreads, strict=True)):
         if len(moments.used) < 2:
-            findings[number] = Finding(ONE_CLUSTER)
+            results[number] = IndexResult(ONE_CLUSTER)
         elif not moments.between and not spread.squares.any():
-            findings[number] = Finding(undefined(ALL_EQUAL))
-    return findings
+            results[number] = IndexResult(undefined(ALL_EQUAL))
+    return results
 
 
-def _exact(study: Study) -> Plan:
-    (sums,) = yield [study.distance_sums]
+def _exact(validation: Validation) -> Computation:
+    (sums,) = yield [validation.distance_sums]
     return [
-        Finding(exactly(own.sum() / study.n_rows), own / np.maximum(moments.sizes, 1))
+        IndexResult(exactly(own.sum() / validation.n_rows), own / np.maximum(moments.sizes, 1))
         for own, moments in zip(
-            np.split(sums.silhouettes, study.distance_sums.starts[1:-1]), study.moments, strict=True
+            np.split(sums.silhouettes, validation.distance_sums.starts[1:-1]), validation.moments, strict=True
         )
     ]
 
 
-def _estimate(study: Study) -> Plan:
-    precision, is_cosine = study.precision("silhouette"), study.rows.metric == "cosine"
+def _estimate(validation: Validation) -> Computation:
+    precision, is_cosine = validation.precision("silhouette"), validation.rows.metric == "cosine"
     size = FEWEST_QUERIES * max(1, (_FIRST_PRECISION / precision) ** 2 / 2)
     while True:
-        queries, *spreads = yield [_DrawThinned(study, "silhouette", 1.25 * size), *study.spreads]
+        queries, spreads = yield [
+            _DrawThinned(validation, "silhouette", 1.25 * size),
+            validation.measure_spreads,
+        ]
         controls = [
-            _ControlVariate(*pair, study.rows.metric, study.rows.dtype)
-            for pair in zip(study.moments, spreads, strict=True)
+            _ControlVariate(*pair, validation.rows.metric, validation.rows.dtype)
+            for pair in zip(validation.moments, spreads, strict=True)
         ]
         # The purpose seeds the sample, so renaming it would change results.
-        many = _SumControls(DrawByCluster(study, "stand-ins", _CONTROLS_PER_QUERY * size), controls)
+        many = _SumControls(DrawByCluster(validation, "stand-ins", _CONTROLS_PER_QUERY * size), controls)
         if is_cosine:
             (strata,) = yield [many]
         else:
             draw = DrawByCluster(
-                study, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size)
+                validation, "references", _REFERENCES_PER_QUERY * size, int(_FLOOR_PER_QUERY * size)
             )
-            search, most = partial(_Measure, draw, controls), study.distance_sums.most_given_queries
+            search, most = partial(_Measure, draw, controls), validation.distance_sums.most_given_queries
             measured, (strata,) = yield from scanned(search, queries, most, [many])
-        findings, variances = [], []
+        results, variances = [], []
         for n, (control, rough) in enumerate(zip(controls, strata, strict=True)):
             (value, variance), means = rough.estimate(control.sizes), rough.means
             note = f"from {rough.counts.sum():,.0f} sampled rows"
@@ -189,15 +193,15 @@ def _estimate(study: Study) -> Plan:
                 fine = StratumSums.of_sample(errors, queries, n, len(control.sizes))
                 value, variance = np.add((value, variance), fine.estimate(control.sizes))
                 variance += _variance_from_references(measured, queries, n, control.sizes)
-                met = "all" if draw.rate >= 1 else f"{draw.rate * study.n_rows:,.0f} or more"
+                met = "all" if draw.rate >= 1 else f"{draw.rate * validation.n_rows:,.0f} or more"
                 means, note = (
                     means + fine.means,
                     f"from {len(queries):,} sampled rows, each measured against {met}",
                 )
-            findings.append(Finding(estimated(value, Z95 * variance**0.5, -1, note), means.clip(-1, 1)))
+            results.append(IndexResult(estimated(value, Z95 * variance**0.5, -1, note), means.clip(-1, 1)))
             variances.append(variance)
         if (factor := sample_growth(variances, precision)) <= 1:
-            return findings
+            return results
         size *= 1.3 * factor
 
 

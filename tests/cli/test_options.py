@@ -268,7 +268,7 @@ def cheaply(monkeypatch):
     connected = connect.connected
     monkeypatch.setattr(connect, "connected", lambda **where: connected(**where) if where else nullcontext())
     monkeypatch.setattr("bigclust.report.page.render", lambda *_, **__: "")
-    monkeypatch.setattr("bigclust.validity.study.EXACT_UP_TO", 1000)
+    monkeypatch.setattr("bigclust.validity.validation.EXACT_UP_TO", 1000)
 
 
 def invoke(inputs, line):

@@ -11,14 +11,14 @@ from bigclust.engine.rows import Rows
 from bigclust.neighbours.exact import Found
 from bigclust.neighbours.graph import all_neighbours
 from bigclust.runs.summaries.run_summary import RowIsolation
-from bigclust.validity.isolation import own_shares
-from bigclust.validity.study import StudyOptions
+from bigclust.validity.isolation_estimate import own_shares
+from bigclust.validity.validation import IndexOptions
 
 _RECALL = 0.95  # Missed neighbours are replaced by the next nearest, which mostly share their cluster.
 
 
 def write_row_isolation(
-    group: zarr.Group, rows: Rows, labelling: Labelling, options: StudyOptions
+    group: zarr.Group, rows: Rows, labelling: Labelling, options: IndexOptions
 ) -> RowIsolation:
     output = Output(group, rows.n_rows, {"isolation": np.float32})
     deliver = partial(_write, output, labelling)

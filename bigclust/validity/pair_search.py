@@ -12,15 +12,20 @@ import numpy as np
 
 from bigclust.engine.executor import Executor
 from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair, project
-from bigclust.kernels.tile import pack, padded, tiles, tolerance
-from bigclust.neighbours.inverted_lists import bisector_scales
+from bigclust.kernels.tile import pack, padded, squared_distances, tiles, tolerance
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
 _PAIRS_PER_AXIS = 100_000  # what setting up one pair of clusters costs
 _FIRST_LOOK = 128  # rows of each cluster: a cheap first bound to prune with
 _WAVE = 12  # pairs of clusters that are searched side by side
-_ROUNDING = 1 + 1e-12  # widens a bound by more than float64 can be off
+ROUNDING = 1 + 1e-12  # widens a bound by more than float64 can be off
+
+
+def bisector_scales(centres: np.ndarray) -> np.ndarray:
+    """What turns a difference of squared distances into a distance from the bisector; 0 if there is none."""
+    spans = 2 * np.sqrt(squared_distances(centres, centres))
+    return np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
 
 
 class _Side(NamedTuple):
@@ -32,7 +37,7 @@ class _Side(NamedTuple):
 
 
 @dataclass
-class Bracket:
+class Bounds:
     """A distance: the best that was `found`, as a square, and a certain `limit` on what was not searched."""
 
     found: float
@@ -65,7 +70,7 @@ class Clusters:
 
     @cached_property
     def radii(self) -> np.ndarray:
-        return np.sqrt(self.moments.squares(self.values, self.labels)) * _ROUNDING
+        return np.sqrt(self.moments.squares(self.values, self.labels)) * ROUNDING
 
     @cached_property
     def anchors(self) -> np.ndarray:
@@ -73,7 +78,7 @@ class Clusters:
         return self.moments.means.astype(self.values.dtype)
 
     @cached_property
-    def overhangs(self) -> np.ndarray:
+    def margins(self) -> np.ndarray:
         """Clusters by clusters: at most how far the first's rows stay on their side of the two's bisector."""
         k, slack, panels = len(self.anchors), tolerance(self.values), pack(self.anchors)
         least = np.full((k, k), np.inf, self.values.dtype)
@@ -95,7 +100,7 @@ class Clusters:
         return _Side(self.values, members[order], keys[order])
 
 
-def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
+def farthest_pair(diameter: Bounds, left: Clusters, right: Clusters) -> None:
     """Search for the farthest pair within a cluster, widest clusters first."""
     common = sorted(set(left.present) & set(right.present))
     tops = [[side.radii[side.members(cluster)].max() for side in (left, right)] for cluster in common]
@@ -114,21 +119,21 @@ def widen(diameter: Bracket, left: Clusters, right: Clusters) -> None:
             diameter.limit = max(diameter.limit, -keys[done] + (-keys[done] if left is right else right_top))
 
 
-def narrow(gap: Bracket, left: Clusters, right: Clusters, executor: Executor) -> None:
+def closest_pair(gap: Bounds, left: Clusters, right: Clusters, executor: Executor) -> None:
     """Search for the closest pair from different clusters, the most promising pairs of clusters first."""
     if len(left.anchors) > MOST_AXES:
-        return _narrow_blindly(gap, left, right)
-    bounds = left.overhangs + right.overhangs.T
+        return _closest_of_all(gap, left, right)
+    bounds = left.margins + right.margins.T
     np.fill_diagonal(bounds, np.inf)
     if left is right:
         bounds[np.tril_indices(len(bounds))] = np.inf
     pairs = np.argwhere(bounds < gap.found**0.5)
     pairs = pairs[np.argsort(bounds[tuple(pairs.T)], kind="stable")]
     for first, second in pairs[:16]:  # A good pair, found early, prunes all the rest.
-        gap.found = _along_axis(Bracket(gap.found, np.inf), left, first, right, second, _FIRST_LOOK).found
+        gap.found = _along_axis(Bounds(gap.found, np.inf), left, first, right, second, _FIRST_LOOK).found
     pairs = pairs[bounds[tuple(pairs.T)] < gap.found**0.5]
     if _PAIRS_PER_AXIS * len(pairs) > len(left.values) * len(right.values) / 2 <= gap.budget:
-        return _narrow_blindly(gap, left, right)
+        return _closest_of_all(gap, left, right)
     for start in range(0, len(pairs), _WAVE):
         wave = [pair for pair in pairs[start : start + _WAVE].tolist() if bounds[*pair] < gap.found**0.5]
         if not wave or gap.found == 0:
@@ -138,7 +143,7 @@ def narrow(gap: Bracket, left: Clusters, right: Clusters, executor: Executor) ->
             break
         # Each starts from the same best pair and budget, so the number of threads changes nothing.
         share = gap.budget / min(len(wave), 4)
-        calls = [(Bracket(gap.found, np.inf, share), left, first, right, second) for first, second in wave]
+        calls = [(Bounds(gap.found, np.inf, share), left, first, right, second) for first, second in wave]
         for pair, result in zip(wave, executor.map("Dunn", _along_axis, calls), strict=True):
             gap.found, gap.limit = (
                 min(gap.found, result.found),
@@ -148,11 +153,11 @@ def narrow(gap: Bracket, left: Clusters, right: Clusters, executor: Executor) ->
 
 
 def _along_axis(
-    gap: Bracket, left: Clusters, first: int, right: Clusters, second: int, most: int | None = None
-) -> Bracket:
+    gap: Bounds, left: Clusters, first: int, right: Clusters, second: int, most: int | None = None
+) -> Bounds:
     start = left.anchors[first].astype(float)
     axis = left.anchors[second] - start
-    axis = axis / (np.linalg.norm(axis) * _ROUNDING) if axis.any() else np.eye(1, len(axis))[0]
+    axis = axis / (np.linalg.norm(axis) * ROUNDING) if axis.any() else np.eye(1, len(axis))[0]
     line = padded(np.array([start, axis]), float)
     (ours, our_keys), (theirs, their_keys) = left.along(first, line), right.along(second, line)
     reach = gap.found**0.5
@@ -167,7 +172,7 @@ def _along_axis(
     return gap
 
 
-def _narrow_blindly(gap: Bracket, left: Clusters, right: Clusters) -> None:
+def _closest_of_all(gap: Bounds, left: Clusters, right: Clusters) -> None:
     """Every pair from different clusters: the cheapest way when the clusters are many and tiny."""
     others, keys = right.values.take(right.order, axis=0), np.zeros(max(len(left.values), len(right.values)))
     for cluster in left.present:
