@@ -7,7 +7,7 @@ import numpy as np
 
 from bigclust.api.options import ScoreOptions
 from bigclust.engine.missingness import SkipLimit
-from bigclust.engine.progress import watcher
+from bigclust.engine.progress import Stage, watcher
 from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
@@ -19,7 +19,7 @@ from bigclust.runs.inputs import open_with_scratch
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.summary import ScoreSummary, Shape
 from bigclust.validity.evaluate import checked, index_options, score_column
-from bigclust.validity.indices import EXTERNAL, chosen_indices
+from bigclust.validity.indices import EXTERNAL, INDICES, chosen_indices
 from bigclust.validity.options import Scoring
 
 
@@ -32,15 +32,20 @@ def score(options: ScoreOptions) -> ScoreSummary:
     """
     scoring, seed = checked(options.part(Scoring)), options.seed
     validation = index_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
+    reads = 1 + max(INDICES[name].reads for name in scoring.indices or INDICES)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised("score"):
+        watcher().planned({Stage.OPENING: 0, Stage.SCALING: 0, Stage.SCORING: reads})
+        watcher().entered(Stage.OPENING)
         dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
         dataset = set_context_aside(dataset.with_groups(options.groups))
         indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
+        watcher().entered(Stage.SCALING)
         scaled = decide_scaling(dataset, options, seed)
         preparation = scaled.preparation
         if options.metric == "cosine":  # In float32, the rounding to unit length would show in exact values.
             preparation = replace(preparation, dtype=np.dtype(float))
         rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
+        watcher().entered(Stage.SCORING)
         scores, missingness = score_column(rows, indices, validation), rows.counted()
         k = len(scores.columns["size"])
         watcher().scored([{"k": k, "inertia": None, "indices": plain(scores.indices)}])

@@ -88,8 +88,8 @@ def _keep_extremes(
                     excess = multiply_add(load(tile, i * width + column), shrink, home)
                     margins = lower(times(excess, load(anchors.scales, cluster * width + column)), margins)
                 highest = element(inner.keys, number * size)
-                if at_most(margins, splat(tile, highest)) and (margin := smallest(margins)) < highest:
-                    _replace_highest(inner, number, margin, first + i)
+                if at_most(margins, splat(tile, highest)) and smallest(margins) < highest:
+                    _replace_highest(inner, number, smallest(margins), first + i)
                 reach = np.sqrt(own) + element(anchors.radii, cluster)
                 if -reach < element(outer.keys, number * size):
                     _replace_highest(outer, number, -reach, first + i)

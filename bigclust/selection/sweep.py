@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,7 +105,7 @@ class Sweep:
         )
 
     def _repr_html_(self) -> str:
-        return f"{self.to_frame().to_html()}<p>Best k: {self.best_k}. {' '.join(self.notes)}</p>"
+        return resolve_name("bigclust.report.notebook:html_of")(self)  # by name, as it is a higher layer
 
 
 def sweep(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -131,4 +132,4 @@ class Scores(Mapping[str, Score]):
         )
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html()
+        return resolve_name("bigclust.report.notebook:html_of")(self)  # by name, as it is a higher layer

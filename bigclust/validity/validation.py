@@ -15,10 +15,12 @@ import numpy as np
 from bigclust.data.block import Labelling
 from bigclust.engine.executor import Held
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
+from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.neighbours.graph import EXACT_UP_TO
 from bigclust.neighbours.scan import Accumulator, ScanAll
+from bigclust.records import plain
 from bigclust.validity.distance_sums import DistanceSums
 from bigclust.validity.indices import INDICES
 from bigclust.validity.moments import MeasureSpreads, Moments, Spread
@@ -109,8 +111,17 @@ class Validation:
 
         held = self._read([self.measure_spreads, *advance()], alongside)
         while requests := advance():
+            self._show({name: results[name] for name in indices if name in results})
             self._serve(requests)
         return {name: results[name] for name in indices}, held
+
+    def _show(self, results: Mapping[str, list[IndexResult]]) -> None:
+        """Tell the dashboard what is known so far."""
+        lines = [
+            {"k": k, "inertia": None, "indices": {name: plain(own[n].score) for name, own in results.items()}}
+            for k, n in sorted((each.n_clusters, n) for n, each in enumerate(self.labellings))
+        ]
+        watcher().scored(lines)
 
     def _read(self, requests: Sequence[Any], alongside: Sequence[Statistic[Any]] = ()) -> list[Held]:
         statistics = [request for request in dict.fromkeys(requests) if isinstance(request, Statistic)]
