@@ -31,7 +31,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
     `k` does: a bare matrix is not scaled unless `scale` says so.
     """
     scoring, seed = checked(options.part(Scoring)), options.seed
-    validation = index_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
+    settings = index_options(scoring.exact, scoring.n_neighbors, seed, scoring.precision)
     reads = 1 + max(INDICES[name].reads for name in scoring.indices or INDICES)
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised("score"):
         watcher().planned({Stage.OPENING: 0, Stage.SCALING: 0, Stage.SCORING: reads})
@@ -46,7 +46,7 @@ def score(options: ScoreOptions) -> ScoreSummary:
             preparation = replace(preparation, dtype=np.dtype(float))
         rows = Rows(dataset.source, preparation, dataset.columns, limit=SkipLimit(options.max_skipped))
         watcher().entered(Stage.SCORING)
-        scores, missingness = score_column(rows, indices, validation), rows.counted()
+        scores, missingness = score_column(rows, indices, settings), rows.counted()
         k = len(scores.columns["size"])
         watcher().scored([{"k": k, "inertia": None, "indices": plain(scores.indices)}])
     notes = [*dataset.notes, *scaled.notes, *missingness.notes(dataset.source)]
