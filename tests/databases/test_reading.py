@@ -111,6 +111,28 @@ def test_append_takes_a_row_that_was_committed_late(url, tmp_path):
     assert store.ids[: store.rows].tolist() == [*(row[0] for row in ROWS), "000"]
 
 
+@pytest.mark.parametrize(("kind", "key"), [("integer", int), ("text", "D'{:03}".format)])
+def test_append_reads_from_the_first_key_that_is_not_stored(url, tmp_path, monkeypatch, kind, key):
+    def append(numbers):
+        values = ", ".join(f"({literal(key(number))}, {number}.5)" for number in numbers)
+        execute(url, f"INSERT INTO t VALUES {values}")
+        read.clear()
+        store = ingest(url, tmp_path / "s.zarr", table="t", append=True)
+        return (store.features[: store.rows, 0] - 0.5).tolist()
+
+    read = []
+    monkeypatch.setattr("bigclust.ingest.readers.sql._REREAD_ROWS", 5)
+    monkeypatch.setattr("bigclust.engine.progress.Watcher.counted", lambda _, __, rows: read.append(rows))
+    execute(url, f"CREATE TABLE t (tag {kind} PRIMARY KEY, size float8)")
+    append(first := [number for number in range(200) if number != 190])
+    assert append([200, 201]) == [*first, 200, 201] and read[-1] == 5 + 2
+    assert append([190]) == [*first, 200, 201, 190] and read[-1] == 5 + 12
+
+    execute(url, "UPDATE t SET size = size + 0.25")  # as if the keys had started afresh
+    with pytest.raises(InputError, match="already holds the ids"):
+        append([202])
+
+
 def test_sqlite_cells_of_any_type(tmp_path):
     cells = ["1"] * 1500 + ["2.5", "NULL", "'NA'", "'3.5'"]
     path = tmp_path / "any name"

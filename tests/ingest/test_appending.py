@@ -211,6 +211,16 @@ def test_workers_read_the_parts_and_the_store_has_the_same_bytes(out, tmp_path, 
     assert contents(tmp_path / "1") == contents(tmp_path / "4")
 
 
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_one_table_is_read_by_as_many_threads_as_there_are_workers(out, monkeypatch, workers):
+    started, start = [], parts.ThreadPoolExecutor
+    monkeypatch.setattr(parts, "ThreadPoolExecutor", lambda count: started.append(count) or start(count))
+    with dask.config.set(num_workers=workers):
+        ingest(NAMED, out, id="key")
+    assert 1 + sum(started) == workers
+    assert_holds(out, NAMED)
+
+
 def test_an_ingest_goes_on_from_its_checkpoint(out, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "CHECKPOINT_VALUES", 1)
     glob = saved(tmp_path, NAMED, range(0, 401, 100))

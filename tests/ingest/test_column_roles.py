@@ -230,3 +230,11 @@ def test_vectors_that_cannot_be_read_are_not_dropped_unasked(out, vectors):
     with pytest.raises(InputError, match=r"'vector'.*--drop"):
         ingest(frame, out)
     assert ingest(frame, out, drop="vector").columns == ("a",)
+
+
+def test_an_id_is_suggested_and_never_assumed():
+    frame = defects().rename(columns={"key": "DefectID"})
+    assert preview(frame).layout.roles.id is None
+    assert preview(frame).notes[-1].startswith("'DefectID' looks like an id")
+    for plan in preview(frame, id="DefectID"), preview(frame.assign(DefectID="D1")):
+        assert not any("looks like an id" in note for note in plan.notes)

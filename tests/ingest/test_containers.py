@@ -24,8 +24,7 @@ from bigclust.data import plain_chunks, zarr_source
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow
 from bigclust.errors import InputError
-from bigclust.ingest.readers import parquet as columnar
-from bigclust.ingest.readers import table
+from bigclust.ingest.readers import parquet, table
 from bigclust.ingest.readers.arrays import containers
 from bigclust.ingest.readers.formats import is_matrix
 
@@ -381,8 +380,8 @@ def test_a_parquet_folder_gives_every_part(tmp_path):
 
 
 def test_wide_row_groups_are_read_in_bands(tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "_BAND_COLUMNS", 2)
-    monkeypatch.setattr(columnar, "_BAND_BYTES", 0)
+    monkeypatch.setattr(parquet, "_BAND_COLUMNS", 2)
+    monkeypatch.setattr(parquet, "_BAND_BYTES", 0)
     frame = CLEAN.assign(side=pd.Categorical(KIND.astype(str))).set_index(X[:, 0] * 3)
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=100)
     assert "side" in assert_features(tmp_path / "t.parquet", tmp_path, X).layout.kept
@@ -433,3 +432,19 @@ def test_zarr_metadata_that_cannot_be_read_is_named(tmp_path, inner, fault, mess
 def test_a_file_of_records_can_be_run(tmp_path):
     np.save(tmp_path / "r.npy", CLEAN.to_records(index=False))
     assert bigclust.run(tmp_path / "r.npy", tmp_path / "out", 3)["rows"] == len(KIND)
+
+
+@pytest.mark.parametrize("names", [("train/x", "test/x"), ("X_train", "X_val"), ("train", "test")])
+def test_equally_long_splits_are_not_joined_as_columns(tmp_path, names):
+    with h5py.File(path := tmp_path / "x.h5", "w") as file:
+        file[names[0]], file[names[1]] = X[:60], X[60:]
+    with pytest.raises(InputError, match=r"sets of different rows.*--key.*--append"):
+        stored(path, tmp_path)
+    for name in names:
+        bigclust.ingest_data(path, tmp_path / "both.zarr", key=name, append=True)
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "both.zarr/features")[:], X)
+
+
+def test_other_arrays_with_such_words_are_columns(tmp_path):
+    np.savez(tmp_path / "x.npz", test_voltage=X[:, 0], strain=X[:, 1], interval=X[:, 2])
+    assert_features(tmp_path / "x.npz", tmp_path, X)

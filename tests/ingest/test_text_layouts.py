@@ -13,6 +13,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import ReadOptions
 from bigclust.ingest.readers.text import delimited
+from bigclust.ingest.readers.text.header import find_heading
 
 
 @pytest.fixture
@@ -234,3 +235,57 @@ def test_a_byte_order_mark_names_the_encoding(tmp_path, encoding):
 def test_text_with_numbers_in_it_is_no_vector(saved, tmp_path):
     text = {"day": "2024.01.31", "host": "10.0.0.1", "size": "3 x 4.5", "tags": "[a, b]"}
     assert_features(saved(CLEAN.assign(**text).to_csv(index=False)), tmp_path, X)
+
+
+TOTALS = {
+    "sums": X.sum(axis=0),
+    "rounded sums": X.sum(axis=0).round(),
+    "one sum beside means": [X[:, 0].sum(), *X[:, 1:].mean(axis=0)],
+    "one sum alone": ["", X[:, 1].sum(), ""],
+}
+
+
+@pytest.mark.parametrize("totals", TOTALS.values(), ids=TOTALS)
+@pytest.mark.parametrize("gap", ["", "NA,NA,NA\n"])
+def test_a_row_of_totals_needs_no_label(saved, tmp_path, monkeypatch, totals, gap):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    with pytest.raises(InputError, match=r"last row of .* is the sum of those above"):
+        stored(saved(PLAIN + gap + ",".join(map(str, totals)) + "\n,,\n"), tmp_path)
+
+
+@pytest.mark.parametrize("rows", [np.r_[X, [X.sum(axis=0) * 1.01]], [[1, 2, 0], [3, 5, 0], [4, 7, 0]]])
+def test_a_last_row_that_is_large_or_a_sum_by_chance_is_a_defect(saved, tmp_path, rows):
+    assert_features(saved(pd.DataFrame(rows, columns=CLEAN.columns).to_csv(index=False)), tmp_path, rows)
+
+
+@pytest.mark.parametrize("dashes", ["--", "---"])
+def test_dashes_under_the_header(saved, tmp_path, dashes):
+    text = FIRST_MISSING.to_csv(index=False, na_rep=dashes)
+    with pytest.raises(InputError, match="could be a rule, or a defect whose values are missing"):
+        stored(saved(text), tmp_path)
+    assert_features(saved(f"{text}1.5,{dashes},2\n"), tmp_path, np.r_[FIRST_MISSING, [[1.5, np.nan, 2]]])
+    markdown = assert_features(saved(text.replace(",", "|")), tmp_path, X[1:])
+    assert "passed over a row of dashes" in markdown.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("names", "decimals"), [("405,532,785", 2), ("0.5,1.25", 4), ("100.5,200.5,300.5,400.5", 1)]
+)
+def test_a_short_header_of_numbers_in_the_range_of_the_data(saved, tmp_path, names, decimals):
+    values = np.random.default_rng(1).uniform(0, 900, (200, names.count(",") + 1)).round(decimals)
+    path = saved(f"{names}\n" + pd.DataFrame(values).to_csv(index=False, header=False))
+    with pytest.raises(InputError, match="--header or --no-header"):
+        stored(path, tmp_path)
+    assert_features(path, tmp_path, values, header=True)
+
+
+@pytest.mark.slow
+def test_a_first_row_of_data_is_seldom_doubted():
+    random, doubted = np.random.default_rng(0), 0
+    for trial in range(600):
+        rows = random.normal(size=(random.integers(50, 200), 2 + trial % 6)).round(trial % 5).astype(str)
+        try:
+            assert not find_heading("", rows.tolist(), ReadOptions(), is_drawn=False).has_header
+        except InputError:
+            doubted += 1
+    assert doubted <= 6
