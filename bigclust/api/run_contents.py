@@ -112,6 +112,7 @@ def label_and_report(
         usual,
         seed,
         truth if truth_classes else None,
+        int(sizes.sum()),
     )
 
     def find_subclusters(picks: Picks, stands_for: np.ndarray) -> Subclusters:

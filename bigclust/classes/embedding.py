@@ -6,6 +6,7 @@ import numpy as np
 
 from bigclust.classes.arrays import evenly
 from bigclust.data.axes import principal_axes, serial_blas
+from bigclust.kernels.columns import converted, rescaled
 
 MOST_COORDINATES = 48  # at two bytes each; further axes did not make the classes more accurate
 _FEW = 16  # So few coordinates can afford four bytes each.
@@ -50,14 +51,13 @@ class Embedding:
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """The coordinates as they are stored."""
-        centred = values - self.origin.astype(values.dtype)
-        centred /= self.unit
+        centred = rescaled(values, self.origin, np.full(len(self.origin), 1 / self.unit))
         centred = np.clip(centred, -_LARGEST, _LARGEST, out=centred).astype(np.float32, copy=False)
         if self.axes is not None:
             along = centred @ self.axes
             left_out = np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", along, along)
             centred = np.column_stack([along, np.sqrt(np.maximum(left_out, 0))]).clip(-_LARGEST, _LARGEST)
-        return centred.astype(self.stored_as, copy=False)
+        return converted(centred, np.dtype(self.stored_as))
 
     def undo(self, coordinates: np.ndarray) -> np.ndarray:
         """Prepared features, without what the projection left out."""

@@ -19,6 +19,7 @@ _FARTHEST_FAVOURED = 4.0  # times the median distance; without a limit a few out
 _RAREST_FAVOURED = 1e-4  # as a cluster's share of the rows
 _EXAMPLES, _MOST_EXAMPLES = 3, 6000  # of each sort for a cluster, and for all clusters
 _FARTHEST_ROWS = 400
+_TRIED_AS_BORDERLINE = 50_000  # rows of a cluster, about. Each is compared with every centre.
 AUDIT_ROWS = 400  # give the accuracy within 5 points at worst
 _LABELLED_ROWS, _LABELLED_OF_RARE_CLASSES = 2000, 500  # what the classifier fits in about a second
 # Enough for a thousand subclusters of a dozen rows, and little enough to pass between workers.
@@ -54,13 +55,14 @@ def sampling_rate(rows: Rows, usable: int) -> float:
 class Lowest(Statistic[Ranked]):
     """The `count` rows with the lowest finite keys, in order. Ties go to the first.
 
-    With `within`, so many for each value of that field of the picks.
+    With `within`, so many for each value of that field of the picks. Else keys above `most` are passed over.
     """
 
     describe: Callable[[Block], Picks]
     key: Callable[[Block], np.ndarray]
     count: int
     within: str | None = None
+    most: float = np.inf
 
     def measure(self, block: Block) -> Ranked:
         return self._lowest(self.describe(block), self.key(block))
@@ -72,7 +74,8 @@ class Lowest(Statistic[Ranked]):
         if self.within:
             chosen = bottom_k_by_group(keys, np.maximum(getattr(picks, self.within), 0), self.count)
         else:
-            chosen = bottom_k(keys, self.count)
+            low = np.flatnonzero(keys <= self.most)
+            chosen = low[bottom_k(keys[low], self.count)]
         return Ranked(picks[chosen], keys[chosen])
 
 
@@ -94,12 +97,15 @@ class Sampler:
     usual_distance: float
     seed: int
     truth: Labelling | None
+    usable: int = 1  # at least so many rows
 
     def statistics(self) -> dict[str, Lowest]:
         each = max(1, min(_EXAMPLES, _MOST_EXAMPLES // self.centres.n_clusters))
         rows = sample_rows()
+        # No priority is above its uniform key, and the chance that too few of those lie below is under 1e-30.
+        most = (1.25 * rows + 200) / self.usable
         wanted = {
-            "sample": Lowest(self.describe, self._priority, rows + 1),
+            "sample": Lowest(self.describe, self._priority, rows + 1, most=most),
             "audit": Lowest(self.describe, self._audit_key, min(AUDIT_ROWS, rows)),
             "farthest": Lowest(self.describe, self._far, min(_FARTHEST_ROWS, rows)),
             "typical": Lowest(self.describe, self._near, each, "clusters"),
@@ -135,7 +141,7 @@ class Sampler:
         """Small clusters and rows far from their centre are favoured, so that rare kinds stay whole."""
         by_cluster = 1 + 1 / (len(self.shares) * np.maximum(self.shares, _RAREST_FAVOURED))
         far = np.minimum(picks.distances / (self.usual_distance or np.inf), _FARTHEST_FAVOURED)
-        return by_cluster[picks.clusters] * (1 + np.square(np.square(far)))
+        return by_cluster.take(picks.clusters) * (1 + np.square(np.square(far)))
 
     def _priority(self, block: Block) -> np.ndarray:
         return block.uniform(self.seed, "priority sample") / self._favour(self.describe(block))
@@ -157,6 +163,9 @@ class Sampler:
         if self.centres.n_clusters == 1:
             return np.full(len(block), np.inf)
         clusters, squares = self.labelling.nearest(block)
-        rivals = self.centres.runners_up(block.values, clusters)
+        chances = _TRIED_AS_BORDERLINE / np.maximum(self.shares * self.usable, 1)
+        tried = np.flatnonzero((self._audit_key(block) <= chances.take(clusters)) & (squares > 0))
+        margins = np.full_like(squares, np.inf)
         with np.errstate(over="ignore"):
-            return np.divide(rivals, squares, out=np.full_like(rivals, np.inf), where=squares > 0)
+            margins[tried] = self.centres.runners_up(block.values[tried], clusters[tried]) / squares[tried]
+        return margins

@@ -9,6 +9,8 @@ from bigclust.classes.arrays import Columns, members
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
 from bigclust.kernels.jit import kernel
+from bigclust.kernels.mixture import PointGroups
+from bigclust.kernels.simd import lanes, load_some, minus, multiply_add, splat, times, total
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import rough_centres
 
@@ -32,7 +34,8 @@ class Regions(Columns):
     def novelty(self, coordinates: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Each row's Mahalanobis distance from the centre of its region, with the boundary at 1."""
         squares = np.empty(len(coordinates))
-        _weigh_offsets(coordinates, places, self.centres, self.weights, squares)
+        values, centres, weights = map(np.ascontiguousarray, (coordinates, self.centres, self.weights))
+        _weigh_offsets(values, places, centres, weights, squares)
         return np.sqrt(squares).astype(np.float32)
 
 
@@ -74,14 +77,8 @@ class Subclusters:
         return np.append(self.clusters, self.clusters[-1] + 1 + groups)
 
     @cached_property
-    def _edges(self) -> np.ndarray:
-        return np.searchsorted(self.clusters, np.arange(self.clusters[-1] + 2))
-
-    @cached_property
-    def _divided(self) -> dict[int, Centres]:
-        edges = self._edges
-        divided = np.flatnonzero(np.diff(edges) > 1).tolist()
-        return {c: Centres.at(self.centres[edges[c] : edges[c + 1]]) for c in divided}
+    def _by_cluster(self) -> PointGroups:
+        return PointGroups.of(self.centres[: len(self.clusters)], self.clusters)
 
     def with_groups(self, groups: Regions, are_new: bool) -> "Subclusters":
         both = Regions(
@@ -113,11 +110,7 @@ class Subclusters:
             return np.zeros(0, np.int32)
         if clusters is None:
             return Centres.at(self.centres[: len(self.clusters)]).labels(_as_block(coordinates))
-        found = self._edges[clusters].astype(np.int32)
-        for cluster, own in enumerate(members(clusters, len(self._edges) - 1)):
-            if len(own) and cluster in self._divided:
-                found[own] += self._divided[cluster].labels(_as_block(coordinates.take(own, axis=0)))
-        return found
+        return self._by_cluster.nearest(coordinates, clusters)
 
     def new_groups(self, places: np.ndarray) -> np.ndarray:
         return np.where(places >= self.first_new, places - self.first_new, -1).astype(np.int32)
@@ -133,12 +126,15 @@ class Subclusters:
 def _weigh_offsets(
     values: np.ndarray, places: np.ndarray, centres: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
+    width = values.shape[1]
     for row in range(len(values)):
-        place, total = places[row], 0.0
-        for column in range(values.shape[1]):
-            offset = np.float64(values[row, column] - centres[place, column])
-            total += offset * offset * weights[place, column]
-        out[row] = total
+        sums = splat(weights, 0)
+        for column in range(0, width, lanes(weights)):
+            at, count = places[row] * width + column, width - column
+            own = load_some(values, row * width + column, count, weights)
+            offset = minus(own, load_some(centres, at, count, weights))
+            sums = multiply_add(times(offset, offset), load_some(weights, at, count, weights), sums)
+        out[row] = total(sums)
 
 
 def divide(

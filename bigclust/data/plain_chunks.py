@@ -6,6 +6,7 @@ string. It remains the judge of all else, including any chunk that these shortcu
 
 import math
 import sys
+import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -17,6 +18,7 @@ import numcodecs.zstd
 import numpy as np
 import zarr
 
+from bigclust.data import files
 from bigclust.kernels.jit import kernel
 
 if TYPE_CHECKING:
@@ -58,6 +60,25 @@ class PlainChunks:
             self._decode(path, whole.reshape(-1).view(np.uint8))
             if not in_place:
                 target[:] = whole[region[0].start % shape[0] :][*map(slice, target.shape)]
+
+    def write(self, start: int, values: np.ndarray) -> None:
+        """Whole chunks of all the columns, raw and with a checksum. They are on the disk when it returns."""
+        shape, paths = self.array.chunks, []
+        for at in range(0, len(values), shape[0]):
+            part = np.ascontiguousarray(values[at : at + shape[0]], self.array.dtype)
+            if missing := shape[0] - len(part):
+                part = np.concatenate([part, np.full((missing, *shape[1:]), self.array.fill_value)])
+            key = self.array.metadata.encode_chunk_key(((start + at) // shape[0], *(0 for _ in shape[1:])))
+            paths.append(path := self.folder / key)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # A task may be repeated, and must not cut short a chunk that was whole.
+            with (unfinished := path.with_name(f"{path.name}.{uuid.uuid4().hex}{files.PARTIAL}")).open(
+                "wb"
+            ) as file:
+                file.writelines(with_checksum([part.reshape(-1).view(np.uint8)]))
+            unfinished.replace(path)
+        for path in paths:  # Together, since one wait then serves many.
+            files.sync(path)
 
     @property
     def can_stream(self) -> bool:

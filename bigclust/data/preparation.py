@@ -8,6 +8,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.data.scaling import Scaling
 from bigclust.errors import InputError
+from bigclust.kernels.columns import converted
 from bigclust.kernels.screen import sum_of_squares
 
 METRICS = ("euclidean", "cosine")
@@ -53,10 +54,7 @@ class Preparation:
         return replace(self, scaling=scaling, means=arrays.pop("means", None))
 
     def apply(self, start: int, stored: np.ndarray, columns: dict[str, np.ndarray]) -> Block:
-        # Numba compiles a kernel anew for read-only arrays, hence "W".
-        block = Block(
-            start, start + len(stored), np.require(stored, self.dtype, ["C", "A", "W", "E"]), columns
-        )
+        block = Block(start, start + len(stored), converted(stored, self.dtype), columns)
         limit = largest_value(self.dtype, stored.shape[1])
         size = sum_of_squares(block.values) if stored.dtype.kind == "f" else 1
         if not size <= limit * limit:

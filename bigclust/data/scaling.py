@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from bigclust.kernels.columns import rescaled
 from bigclust.kernels.mixture import project
 
 
@@ -79,8 +80,7 @@ class Scaling:
         return self.tails is None and self.whitening is None
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        scaled = (self.tails.apply(values) if self.tails else values) - self.offset.astype(values.dtype)
-        scaled *= self.factor.astype(values.dtype)
+        scaled = rescaled(self.tails.apply(values) if self.tails else values, self.offset, self.factor)
         return self.whitening.apply(scaled) if self.whitening else scaled
 
     def undo(self, values: np.ndarray) -> np.ndarray:

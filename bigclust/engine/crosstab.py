@@ -1,5 +1,6 @@
 """Cross-tabulation: how many rows have each combination of some codes, such as cluster and class."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -21,8 +22,11 @@ class CrossTable:
         """From the codes of rows, or of groups of `counts` rows. Those with a negative code are left out."""
         known = np.logical_and.reduce([axis >= 0 for axis in codes])
         shape = [int(axis.max(initial=0)) + 1 for axis in codes]
-        places = np.ravel_multi_index([axis[known] for axis in codes], shape)
-        if counts is None:
+        places = np.ravel_multi_index(codes if known.all() else [axis[known] for axis in codes], shape)
+        if counts is None and math.prod(shape) <= len(places):  # Counting is quicker than sorting.
+            totals = np.bincount(places)
+            cells, totals = np.flatnonzero(totals), totals[totals > 0]
+        elif counts is None:
             cells, totals = np.unique(places, return_counts=True)
         else:
             cells, where = np.unique(places, return_inverse=True)

@@ -9,6 +9,7 @@ import zarr
 
 from bigclust.data import storage
 from bigclust.data.block import Block
+from bigclust.data.plain_chunks import PlainChunks
 from bigclust.engine.statistic import Reduction, Statistic
 
 _CHUNK_VALUES = 1 << 18  # one or two megabytes: few files, yet cheap to fetch for one row
@@ -58,7 +59,11 @@ class Output(Reduction[list[Stretch]]):
         if first >= last:
             return [stretch]
         for name, values in stretch.values.items():
-            storage.write(self.arrays[name], first, values[first - start : last - start])
+            array, whole = self.arrays[name], values[first - start : last - start]
+            if plain := PlainChunks.of(array):
+                plain.write(first, whole)
+            else:
+                storage.write(array, first, whole)
         return [stretch.cut(low, high) for low, high in ((start, first), (last, stop)) if low < high]
 
     def merge(self, parts: Sequence[list[Stretch]]) -> list[Stretch]:

@@ -38,6 +38,13 @@ def neighbour_graph(points: np.ndarray) -> csr_array:
     return graph + graph.T
 
 
+def edges_from(graph: csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Both ends and the weight of these nodes' edges. SciPy's own indexing takes ten times as long."""
+    ends, counts = graph.indptr[nodes + 1], graph.indptr[nodes + 1] - graph.indptr[nodes]
+    edges = np.repeat(ends - np.cumsum(counts), counts) + np.arange(counts.sum())
+    return np.repeat(nodes, counts), graph.indices[edges], graph.data[edges]
+
+
 def links_between(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
     """The graph with each group of nodes drawn together into one."""
     members = csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), count))

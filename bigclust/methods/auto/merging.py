@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigclust.methods.auto.components import Component, simplified
-from bigclust.methods.auto.graph import join, link_strengths, links_between
+from bigclust.methods.auto.graph import edges_from, join, link_strengths, links_between
 from bigclust.methods.auto.valley import Valley, valley_between
 
 # The shallowest valleys that count. The figures were chosen on the benchmark's sets and on single clouds.
@@ -227,7 +227,10 @@ class Merging:
 
     def _cohesion(self, component: Component) -> float:
         """The Rayleigh quotient of its graph's Laplacian along its longest axis: low if it is drawn out."""
-        along = (self.points[component.rows] - component.mean) @ component.longest_axis
-        own = self.graph[component.rows][:, component.rows]
-        spread = own.sum(axis=1) @ np.square(along)
-        return max(0.0, 1 - along @ (own @ along) / spread) if spread else 1.0
+        along = np.full(len(self.points), np.nan)
+        along[component.rows] = (self.points[component.rows] - component.mean) @ component.longest_axis
+        here, there, weights = edges_from(self.graph, component.rows)
+        inside = ~np.isnan(along[there])
+        here, there, weights = along[here[inside]], along[there[inside]], weights[inside]
+        spread = weights @ np.square(here)
+        return max(0.0, 1 - weights @ (here * there) / spread) if spread else 1.0

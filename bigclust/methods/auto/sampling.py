@@ -73,14 +73,18 @@ class DrawStratified(Statistic[_Partial]):
 
     def measure(self, block: Block) -> _Partial:
         labels, squares = self.clustering.nearest(block)
+        bins = squares.clip(0, 1e38).astype(np.float32, copy=False).view(np.int32) >> _BIN_SHIFT
         weights = block.weigh(np.ones(len(block)))
-        bins = squares.clip(0, 1e38).astype(np.float32).view(np.int32) >> _BIN_SHIFT
-        keys = np.where(weights > 0, block.uniform(self.seed, "strata"), np.inf)
-        counts = _Counts(
-            np.bincount(labels[weights > 0], minlength=self.clustering.n_clusters),
-            np.bincount(bins[weights > 0], minlength=_BINS),
+        rows = _Candidates(
+            block.values, weights, block.rows, labels, block.uniform(self.seed, "strata"), bins
         )
-        return self._thinned(_Candidates(block.values, weights, block.rows, labels, keys, bins), counts)
+        if not block.weights.all():
+            rows = rows.take(np.flatnonzero(weights))
+        counts = _Counts(
+            np.bincount(rows.labels, minlength=self.clustering.n_clusters),
+            np.bincount(rows.bins, minlength=_BINS),
+        )
+        return self._thinned(rows, counts)
 
     def merge(self, parts: Sequence[_Partial]) -> _Partial:
         return self._thinned(joined([p.candidates for p in parts]), added([p.counts for p in parts]))
@@ -97,7 +101,7 @@ class DrawStratified(Statistic[_Partial]):
     def _chances(self, rows: _Candidates, counts: _Counts) -> np.ndarray:
         ranks = np.cumsum(counts.by_bin[::-1])[::-1]
         by_label, by_bin = self.per_cluster / counts.by_label.clip(1), self.farthest / ranks.clip(1)
-        return np.maximum(by_label[rows.labels], by_bin[rows.bins]).clip(self.rate, 1)
+        return np.maximum(by_label.clip(self.rate, 1).take(rows.labels), by_bin.clip(max=1).take(rows.bins))
 
 
 def draw_sample(rows: Rows, seed: int, uniform: np.ndarray | None = None) -> Held:
