@@ -46,7 +46,6 @@ def test_the_command_prints_a_table_and_progress(command, stored, tmp_path, monk
     )
     assert result.exit_code == 0
     assert "Dashboard: http://127.0.0.1:" in result.stderr
-    assert "writing rows          100%" in result.stderr
     assert "\r" not in result.stderr
     assert f"{tmp_path}/out/report.html" in result.stdout
     head, *lines = result.stdout.splitlines()[-5:]

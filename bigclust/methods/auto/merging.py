@@ -7,11 +7,11 @@ only if it stands apart from every neighbour, which is why a lenient test makes 
 import itertools
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from bigclust.methods.auto.communities import Communities
 from bigclust.methods.auto.components import Component, simplified
-from bigclust.methods.auto.graph import edges_from, join, link_strengths, links_between
-from bigclust.methods.auto.valley import Valley, valley_between
+from bigclust.methods.auto.graph import join, link_strengths, links_between
+from bigclust.methods.auto.valley import Valley
 
 # The shallowest valleys that count. The figures were chosen on the benchmark's sets and on single clouds.
 _USUAL = Valley(ratio=0.9, z=1.5)
@@ -21,11 +21,6 @@ _WITHOUT_A_BEND = Valley(ratio=0.85, z=2.5)  # in a chain, between components to
 _STOUT = 2.0  # at most so many times as long as wide
 _BEYOND_DOUBT = Valley(ratio=0.9, z=3.0), Valley(ratio=0.1, z=2.0)  # by many rows, or by an empty gap
 _BETWEEN_WHOLES = Valley(ratio=0.15, z=5.0)  # deeper than any bend can fake
-_BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # Among round kinds, no link outweighs it.
-_ROUND = 0.2  # in cohesion: a round group has 0.2 to 0.6, and two that were joined about 0.1
-_MOST = 2 / 3  # of the communities. Where kinds wind, up to half are so; among round kinds, nearly all.
-_FEW_AXES = 3  # In so few, a projection hides little, and the graph's links say nothing more.
-_THIN = 0.9  # With this share of the variance in so few axes, the others hold only noise.
 _FEW_ROWS = 60  # Chance alone often opens a shallow valley between fewer.
 _TROUGH = 1.2  # in log density: about a third
 _NARROWER = 0.7  # A contact that holds more of the two components shows nothing new.
@@ -41,15 +36,8 @@ _FAINT = 1e-6  # A link by distance alone lets parts that share no edge be tried
 class Merging:
     """One agglomeration of the `parts`. A cluster goes by the number of one of its parts."""
 
-    def __init__(
-        self,
-        points: np.ndarray,
-        weights: np.ndarray,
-        graph: csr_array,
-        communities: np.ndarray,
-        parts: np.ndarray,
-    ) -> None:
-        self.points, self.weights, self.graph, self.communities = points, weights, graph, communities
+    def __init__(self, sample: Communities, parts: np.ndarray) -> None:
+        self.sample, points, weights, graph = sample, sample.points, sample.weights, sample.graph
         count = parts.max() + 1
         singles = [Component.of(c, np.flatnonzero(parts == c), points, weights) for c in range(count)]
         self.clusters = {c: [single] for c, single in enumerate(singles)}
@@ -57,10 +45,6 @@ class Merging:
         means = np.array([single.mean for single in singles])
         self.contacts = self.edges + [_FAINT / (1 + np.square(means - mean).sum(axis=1)) for mean in means]
         self.links = self.contacts.copy()
-        self.is_narrow = points.shape[1] <= _FEW_AXES
-        variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T, ddof=0)))
-        self.is_thin = variances[-_FEW_AXES:].sum() >= _THIN * variances.sum()
-        self.has_round_kinds = not self.is_narrow and self._communities_are_round_kinds()
         self.apart = np.zeros((count, count), bool)
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +54,7 @@ class Merging:
             join(self.links, kept, gone)
             self.apart[[kept, gone]] = self.apart[:, [kept, gone]] = False
             self.clusters[kept] = simplified(self.clusters[kept] + self.clusters.pop(gone), self.edges)
-        components, owners = np.empty(len(self.points), np.intp), list[int]()
+        components, owners = np.empty(len(self.sample.points), np.intp), list[int]()
         for number, cluster in enumerate(self.clusters.values()):
             for component in cluster:
                 components[component.rows] = len(owners)
@@ -92,14 +76,14 @@ class Merging:
     def _doubtful_pair(self) -> tuple[int, int] | None:
         """In few axes, communities end where chance thinned the rows. So one valley must be beyond doubt."""
         pairs = np.argwhere(np.triu(self.apart)).tolist()
-        if not (self.is_narrow and pairs):
+        if not (self.sample.are_narrow and pairs):
             return None
         for pair in pairs:
             one, other = self._touching(*pair)
             if (
                 not self._share_edges(*pair)
                 or self._meet_in_a_trough(*pair)
-                or self._valley(one.rows, other.rows).reaches(*_BEYOND_DOUBT)
+                or self.sample.valley(one.rows, other.rows).reaches(*_BEYOND_DOUBT)
             ):
                 return None
         return max(((first, second) for first, second in pairs), key=lambda pair: self.links[pair])
@@ -128,22 +112,27 @@ class Merging:
         one, other = self._touching(first, second)
         if self._meet_in_a_trough(first, second) or self._touch_at_tips(first, second):
             return True
-        if self.is_narrow and not self._share_edges(first, second):
+        if self.sample.are_narrow and not self._share_edges(first, second):
             return True
-        if self.is_thin and (self._is_chain(first) or self._is_chain(second)):
+        if self.sample.are_thin and (self._is_chain(first) or self._is_chain(second)):
             are_stout = max(one.elongation, other.elongation) < _STOUT
-            return self._valley(one.rows, other.rows).reaches(_WITHOUT_A_BEND if are_stout else _IN_A_CHAIN)
-        if self.is_narrow:
+            return self.sample.valley(one.rows, other.rows).reaches(
+                _WITHOUT_A_BEND if are_stout else _IN_A_CHAIN
+            )
+        if self.sample.are_narrow:
             is_small = min(len(one.rows), len(other.rows)) < _FEW_ROWS
-            return self._valley(one.rows, other.rows).reaches(*(_BEYOND_DOUBT if is_small else [_USUAL]))
-        if self.has_round_kinds and (
-            self._are_round_and_parted(one.rows, other.rows) or self._meet_at_round_communities(one, other)
+            return self.sample.valley(one.rows, other.rows).reaches(
+                *(_BEYOND_DOUBT if is_small else [_USUAL])
+            )
+        if self.sample.are_round_kinds and (
+            self.sample.are_round_and_parted(one.rows, other.rows)
+            or self._meet_at_round_communities(one, other)
         ):
             return True
         share = self.links[[first, second]].sum() / self.links.sum()
         if strength > _BRIDGE_PER_SHARE * share and self._are_bridged(one, other, strength):
             return False
-        return self._valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
+        return self.sample.valley(one.rows, other.rows).reaches(_USUAL) or self._dip_at_contact(one, other)
 
     def _is_chain(self, cluster: int) -> bool:
         weights = [each.weight for each in self.clusters[cluster]]
@@ -157,62 +146,35 @@ class Merging:
         """Whether they touch only through scattered rows, with a valley between their cores."""
         if self._dense_contacts(first, second):
             return False
-        return self._valley(*(core.rows for core in self._cores(first, second))).reaches(_IN_A_CHAIN)
+        return self.sample.valley(*(core.rows for core in self._cores(first, second))).reaches(_IN_A_CHAIN)
 
     def _touch_at_tips(self, first: int, second: int) -> bool:
         """Whether small components hide a gap between the clusters as wholes."""
         if len(self.clusters[first]) == len(self.clusters[second]) == 1:
             return False
         wholes = (np.concatenate([each.rows for each in self.clusters[c]]) for c in (first, second))
-        return self._valley(*wholes).reaches(_BETWEEN_WHOLES)
+        return self.sample.valley(*wholes).reaches(_BETWEEN_WHOLES)
 
     def _dip_at_contact(self, one: Component, other: Component) -> bool:
         """A large, mixed component is wide enough to hide a valley, and would swallow all its neighbours."""
         smaller, larger = sorted((one, other), key=lambda each: each.weight)
         if smaller.log_density < larger.log_density - _TROUGH:  # It is a tail, and rises steeply to the core.
             return False
-        near, far = self._contact(one, other.rows), self._contact(other, one.rows)
+        near = self.sample.contact(one.rows, other.rows, _CONTACT_SHARE)
+        far = self.sample.contact(other.rows, one.rows, _CONTACT_SHARE)
         share = (len(near) + len(far)) / (len(one.rows) + len(other.rows))
         if share > _NARROWER or not (len(near) and len(far)):
             return False
-        return self._valley(near, far).reaches(_AT_CONTACT)
-
-    def _communities_are_round_kinds(self) -> bool:
-        """Whether most are round, and parted from the best-linked one. Then only noise links them."""
-        count = self.communities.max() + 1
-        rows = [np.flatnonzero(self.communities == c) for c in range(count)]
-        nearest = link_strengths(links_between(self.graph, self.communities, count).toarray()).argmax(axis=1)
-        parted = sum(self._are_round_and_parted(rows[c], rows[nearest[c]]) for c in range(count))
-        return parted > _MOST * count
-
-    def _are_round_and_parted(self, first: np.ndarray, second: np.ndarray) -> bool:
-        return self._valley(first, second).reaches(_BETWEEN_ROUND) and all(
-            self._cohesion(Component.of(0, rows, self.points, self.weights)) > _ROUND
-            for rows in (first, second)
-        )
+        return self.sample.valley(near, far).reaches(_AT_CONTACT)
 
     def _meet_at_round_communities(self, one: Component, other: Component) -> bool:
         """Once a few groups have joined by mistake, only the one in contact still shows a valley."""
-        near = self._contact(one, other.rows, share=0)
-        far = self._contact(other, near, share=0)
+        near = self.sample.contact(one.rows, other.rows, share=0)
+        far = self.sample.contact(other.rows, near, share=0)
         sizes = len(near), len(far)
         if min(sizes) < _FEW_ROWS or sum(sizes) > _NARROWER * (len(one.rows) + len(other.rows)):
             return False
-        return self._are_round_and_parted(near, far)
-
-    def _valley(self, first: np.ndarray, second: np.ndarray) -> Valley:
-        return valley_between(self.points, self.weights, first, second)
-
-    def _contact(self, own: Component, others: np.ndarray, share: float = _CONTACT_SHARE) -> np.ndarray:
-        """The rows of its fewest communities that hold over this share of its edges to the other rows."""
-        is_other = np.zeros(len(self.points))
-        is_other[others] = 1
-        communities = self.communities[own.rows]
-        contacts = np.bincount(communities, (self.graph @ is_other)[own.rows])
-        order = np.argsort(-contacts, kind="stable")
-        before = np.cumsum(contacts[order]) - contacts[order]
-        enough = (before <= share * contacts.sum()) & (contacts[order] > 0)
-        return own.rows[np.isin(communities, order[enough])]
+        return self.sample.are_round_and_parted(near, far)
 
     def _are_bridged(self, first: Component, second: Component, strength: float) -> bool:
         """Whether the link is strong beside the components' own cohesion (Karypis, Han and Kumar 1999).
@@ -223,14 +185,6 @@ class Merging:
         needed = _BRIDGE * np.sqrt(min(len(first.rows), len(second.rows)) / 100)
         if strength <= needed * np.sqrt(_LEAST_COHESION):
             return False
-        return strength > needed * (self._cohesion(first) * self._cohesion(second)) ** 0.25
-
-    def _cohesion(self, component: Component) -> float:
-        """The Rayleigh quotient of its graph's Laplacian along its longest axis: low if it is drawn out."""
-        along = np.full(len(self.points), np.nan)
-        along[component.rows] = (self.points[component.rows] - component.mean) @ component.longest_axis
-        here, there, weights = edges_from(self.graph, component.rows)
-        inside = ~np.isnan(along[there])
-        here, there, weights = along[here[inside]], along[there[inside]], weights[inside]
-        spread = weights @ np.square(here)
-        return max(0.0, 1 - weights @ (here * there) / spread) if spread else 1.0
+        return (
+            strength > needed * (self.sample.cohesion(first.rows) * self.sample.cohesion(second.rows)) ** 0.25
+        )

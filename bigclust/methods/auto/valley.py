@@ -14,6 +14,7 @@ _FEWEST_ROWS = 3  # Fewer show no spread to measure a gap by.
 _RIDGE = 0.05  # of the mean variance within the groups
 _BANDWIDTH = 0.45  # standard deviations: about Silverman's rule for a hundred rows
 _STEPS = 15  # from one median to the other
+_WAY = np.linspace(0, 1, _STEPS)
 _LEFT, _MIDDLE, _RIGHT = np.array(list(itertools.combinations(range(_STEPS + 2), 3))).T
 
 
@@ -55,12 +56,12 @@ def valley_between(points: np.ndarray, weights: np.ndarray, first: np.ndarray, s
     if high <= low or min(len(left), len(right)) < _FEWEST_ROWS:
         return Valley(1.0, 0.0)
     spreads = np.maximum([low_spread, high_spread], 1e-6 * (high - low))
-    places = np.r_[low - spreads[0] / 2, np.linspace(low, high, _STEPS), high + spreads[1] / 2]
+    places = np.concatenate([[low - spreads[0] / 2], low + _WAY * (high - low), [high + spreads[1] / 2]])
     # A wide gap gets a wide window, in which even a few rows would be missed.
     room = np.minimum(places - low - 2 * spreads[0], high - 2 * spreads[1] - places)
     widths = np.maximum(_BANDWIDTH * np.interp(places, [low, high], spreads), room / 2.5)
-    kernel = np.exp(-0.5 * np.square((np.r_[left, right] - places[:, None]) / widths[:, None]).clip(max=200))
-    own = np.r_[first_weights, second_weights]
+    scores, own = np.concatenate([left, right]), np.concatenate([first_weights, second_weights])
+    kernel = np.exp(-0.5 * np.square((scores - places[:, None]) / widths[:, None]).clip(max=200))
     masses, squares = kernel @ own, kernel @ np.square(own)
     densities = masses / widths
     peak, dip = np.where(densities[_LEFT] < densities[_RIGHT], _LEFT, _RIGHT), _MIDDLE
