@@ -1,16 +1,25 @@
 """Every command and public function, on inputs that nothing was tuned on.
 
-    python benchmarks/features.py [--inputs small,narrow] [--only run,KMeans]
+    python benchmarks/features.py [PART...] [--only run,KMeans]
 
-A function stands beside its peer, which is stopped at twice its time, or beside one plain read of the
-store by two threads. A command is timed as a whole process and as a function.
+The parts start, small, large and images run by default. `small` and `large` are each PART-commands, on a
+defect table in CSV, and PART-functions, on a Zarr store. narrow, wide, fine and many time the functions on
+stores of awkward shapes, and take some minutes each.
+
+A command is timed as a whole process and as a function, beside pandas reading its input. A function stands
+beside a plain read of the store by two threads, and beside its peer, which is stopped at twice its time.
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
+import urllib.request
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -20,13 +29,20 @@ import sklearn.cluster
 import sklearn.metrics
 import sklearn.neighbors
 import zarr
-from datasets import CACHE, PUBLIC, mixture
+from datasets import CACHE, mixture
+from PIL import Image
 from scale import BIN, measured, plain_read
 from timing import table_head, table_row, timed
 
 import bigclust
+from bigclust.api.demo import defect_table
 
-STEEL_CLASSES = "Pastry,Z_Scratch,K_Scatch,Stains,Dirtiness,Bumps,Other_Faults"
+TABLE_ROWS = {"small": 2_000, "large": 500_000}
+IMAGES, IMAGE_SIDE = 300, 200
+# The least that a user could write in place of `run`. It gives clusters, and no scores, causes or report.
+PEER_RUN = """import sys, numpy, pandas, sklearn.cluster, sklearn.preprocessing
+values = numpy.log(pandas.read_csv(sys.argv[1]).loc[:, "length_mm":"texture"])
+sklearn.cluster.HDBSCAN(copy=False).fit(sklearn.preprocessing.scale(values))"""
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,7 @@ class Input:
 
 INPUTS = {
     "small": Input(2_000, 12, "float64", (2_000, 12), 5),
+    "large": Input(500_000, 20, "float32", (100_000, 20), 12),
     "narrow": Input(4_000_000, 3, "float64", (1_000_000, 3), 3),
     "wide": Input(200_000, 1_500, "uint8", (20_000, 250), 3),
     "fine": Input(1_000_000, 20, "float32", (100, 20), 12),
@@ -120,6 +137,10 @@ def functions(given, run):
 
     three, truth = "davies_bouldin,calinski_harabasz,silhouette", partial(np.load, given.truth)
     return {
+        "AutoCluster": (
+            lambda: np.asarray(bigclust.AutoCluster().fit(path).labels_),
+            lambda: sklearn.cluster.HDBSCAN(copy=False, n_jobs=-1).fit(given.read()),
+        ),
         "KMeans": (
             fit(bigclust.KMeans),
             peer(sklearn.cluster.KMeans, n_init=10 if given.rows < 10_000 else 1),
@@ -147,53 +168,22 @@ def functions(given, run):
     }
 
 
-def commands(given, run):
-    """For each, the arguments and options of both interfaces. Outputs go to the current folder."""
-    path, truth = given.path, given.truth
-    return {
-        "run": ([path], {"out": "out", "k": given.k, "truth": truth}),
-        "score": ([path], {"labels": run}),
-        "predict": ([run, path], {"out": "out"}),
-        "label": ([run, run.parent / "labels.csv"], {}),
-        "export": ([run], {"out": "out.parquet"}),
-        "ingest": ([path], {"out": "out.zarr"}),
-        "search": ([path], {"like": 7}),
-        "compare": ([path], {"truth": truth}),
-    }
-
-
-def as_process(name, arguments, options):
-    flags = [word for key, value in options.items() for word in (f"--{key}" if key != "k" else "-k", value)]
-    return measured(BIN / "bigclust", name, *arguments, *flags)[0]
-
-
-def as_function(name, arguments, options):
-    with tempfile.TemporaryDirectory(dir=CACHE.resolve()) as folder:
-        os.chdir(folder)
-        getattr(bigclust, "ingest_data" if name == "ingest" else name)(*arguments, **options)
-
-
-def finished_run(given):
-    """The run that other commands build on, with a file of labels beside it."""
-    run = given.path.with_name(f"run_{given.k}")
-    shutil.rmtree(run, ignore_errors=True)
-    as_process("run", [given.path], {"out": run, "k": given.k, "indices": "calinski_harabasz"})
-    review = pd.read_csv(run / "review.csv")
-    review.assign(label=review["cluster"] % 4).to_csv(run.parent / "labels.csv", index=False)
-    return run
-
-
-def one_input(given, only, patience):
+def time_functions(name, only, patience):
+    given = INPUTS[name]
     little = Input(
         min(given.rows, 21_000), columns := min(given.columns, 20), given.dtype, (2_000, columns), 3
     )
-    run, little_run = finished_run(given), finished_run(little)
+    run, little_run = (
+        finished(each.path, each.path.with_name(f"run_{each.k}"), k=each.k, indices="calinski_harabasz")
+        for each in (given, little)
+    )
     read = statistics.median(plain_read(given.path) for _ in range(3))
-    repeats = 3 if given.rows < 10_000 else 1
+    is_small = given.rows < 10_000
+    repeats = 3 if is_small else 1
     print(f"\n{given}. A plain read takes {read:.3f} s.")
     table_head("Function", "s", "plain reads", "peer's time over ours")
     for name, (ours, theirs) in functions(given, run).items():
-        if only and name not in only and name.split(",")[0] not in only:
+        if only and name.split(",")[0] not in only:
             continue
         if name in ("SingleLink", "neighbors of all") and given.rows * given.columns > 5e7:
             continue  # Their time grows with the square of the rows.
@@ -201,47 +191,146 @@ def one_input(given, only, patience):
         if not (result := timed(ours, warm_ups[0], patience=patience, repeats=repeats)):
             table_row(name, f"over {patience}", "", "")
             continue
-        seconds, warm_up = result[0], warm_ups[1] if given.rows < 10_000 else int
+        seconds, warm_up = result[0], warm_ups[1] if is_small else int
         beside = theirs and timed(theirs, warm_up, patience=2 * seconds, repeats=repeats)
         ratio = f"{beside[0] / seconds:.1f}" if beside else "over 2" if theirs else ""
         table_row(name, f"{seconds:.3f}", f"{seconds / read:.1f}", ratio)
-    table_head("Command", "process, s", "function, s", "plain reads")
-    for name, call in commands(given, run).items():
-        if not only or name in only:
-            warm_up = partial(as_function, name, *commands(little, little_run)[name])
-            seconds = timed(partial(as_function, name, *call), warm_up, repeats=repeats)[0]
-            process = statistics.median(as_process(name, *call) for _ in range(repeats))
-            table_row(name, f"{process:.2f}", f"{seconds:.2f}", f"{seconds / read:.1f}")
 
 
-def start_up():
-    def seconds(*words):
-        return statistics.median(measured(*words)[0] for _ in range(3))
+def finished(data, out, **options):
+    """A run that others build on. A process makes it, since one with threads must not fork."""
+    shutil.rmtree(out, ignore_errors=True)
+    as_process("run", [data], {"out": out, **options})
+    return out
 
-    steel = (
-        BIN / "bigclust",
-        "run",
-        PUBLIC / "raw/steel_plates_faults.csv",
-        "-o",
-        "out",
-        "--truth",
-        STEEL_CLASSES,
+
+def defects(rows):
+    """A CSV file in which about 500 rows have a class."""
+    path = CACHE.resolve() / f"defects_{rows}/defects.csv"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        table = defect_table(rows, seed=11)
+        table.assign(kind=table["kind"].where(table.index % (rows // 500) == 0)).to_csv(path, index=False)
+    return path
+
+
+def commands(path):
+    """For each, the arguments and options of both interfaces. Outputs go to the current folder."""
+    roles = {"id": "defect", "truth": "kind"}
+    run = finished(path, path.with_name("run"), **roles)
+    pd.DataFrame({"cluster": [0], "label": ["dirt speck"]}).to_csv(
+        names := path.with_name("names.csv"), index=False
     )
-    table_head("Process", "s", "target")
-    table_row("`--help`", f"{seconds(BIN / 'bigclust', '--help'):.2f}", 0.3)
-    table_row("`run` on the steel plates", f"{seconds(*steel):.1f}", 5)
-    table_row("the same, compiling", f"{seconds('env', 'NUMBA_CACHE_DIR=empty', *steel):.1f}", 20)
-    table_row("`demo`", f"{seconds(BIN / 'bigclust', 'demo'):.1f}", "")
+    return {
+        "run": ([path], {"out": "out", **roles}),
+        "run, k-means": ([path], {"out": "out", "k": 7, **roles}),
+        "cut": ([run], {"k": 3, "out": "out"}),
+        "predict": ([run, path], {"out": "out"}),
+        "label": ([run, names], {}),
+        "export, Parquet": ([run], {"out": "out.parquet"}),
+        "export, SQLite": ([run], {"out": "out.sqlite", "table": "defects"}),
+        "score": ([path], {"labels": run, "id": "defect"}),
+        "ingest": ([path], {"out": "out.zarr", **roles}),
+        "search": ([path], {"like": "D0000007", **roles}),
+        "compare": ([path], roles),
+    }
+
+
+def as_process(name, arguments, options):
+    flags = [word for key, value in options.items() for word in (f"--{key}" if key != "k" else "-k", value)]
+    return measured(BIN / "bigclust", name.split(",")[0], *arguments, *flags)[0]
+
+
+def as_function(name, arguments, options):
+    with tempfile.TemporaryDirectory(dir=CACHE.resolve()) as folder:
+        os.chdir(folder)
+        getattr(bigclust, "ingest_data" if name == "ingest" else name.split(",")[0])(*arguments, **options)
+
+
+def until_the_app_answers(run):
+    began, words = time.perf_counter(), [BIN / "bigclust", "review", run, "--no-browser"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            direct.open(server.stdout.readline().split()[-1]).read()
+            return time.perf_counter() - began
+        finally:
+            server.terminate()
+
+
+def time_commands(name, only):
+    path = defects(TABLE_ROWS[name])
+    calls = commands(path)
+    warm_ups = calls if name == "small" else commands(defects(TABLE_ROWS["small"]))
+    read = timed(*[partial(pd.read_csv, path)] * 2)[0]
+    whole_read = measured(sys.executable, "-c", f"import pandas; pandas.read_csv({str(path)!r})")[0]
+    print(
+        f"\n{TABLE_ROWS[name]:,} defects. pandas reads them in {read:.3f} s, a process in {whole_read:.2f}."
+    )
+    table_head("Command", "process, s", "function, s", "function, in pandas reads")
+    for title, call in calls.items():
+        if not only or title.split(",")[0] in only:
+            seconds = timed(
+                partial(as_function, title, *call), partial(as_function, title, *warm_ups[title])
+            )[0]
+            table_row(title, f"{as_process(title, *call):.2f}", f"{seconds:.2f}", f"{seconds / read:.1f}")
+    if not only or "review" in only:
+        table_row(
+            "review, until its page is served", f"{until_the_app_answers(path.with_name('run')):.2f}", "", ""
+        )
+
+
+def time_images():
+    folder, random = CACHE.resolve() / f"stripes_{IMAGES}", np.random.default_rng(3)
+    folder.mkdir(exist_ok=True)
+    for number in range(IMAGES):
+        stripes = 60 * np.sin(np.arange(IMAGE_SIDE) / (2 + 3 * (number % 4)))
+        pixels = random.normal(128 + stripes, 15, (IMAGE_SIDE, IMAGE_SIDE)).clip(0, 255)
+        Image.fromarray(pixels.astype("u1")).save(folder / f"{number}.jpg")
+    read = timed(lambda: [np.asarray(Image.open(file)) for file in folder.iterdir()], int)[0]
+    print(f"\n{IMAGES} images of {IMAGE_SIDE} pixels a side. Pillow decodes them in {read:.2f} s.")
+    table_head("Command", "process, s", "function, s")
+    for title, options in {"run": {}, "run, resnet18": {"encoder": "resnet18"}}.items():
+        call = title, [folder], {"out": "out", **options}
+        seconds = timed(*[partial(as_function, *call)] * 2)[0]
+        table_row(title, f"{as_process(*call):.2f}", f"{seconds:.2f}")
+
+
+def time_start():
+    path = defects(TABLE_ROWS["small"])
+    run = BIN / "bigclust", "run", path, "-o", "out"
+    measured(*run)
+    table_head("Process", "s")
+    for title, words, repeats in [
+        ("`--help`", (BIN / "bigclust", "--help"), 3),
+        (f"`run` on {TABLE_ROWS['small']:,} defects", run, 3),
+        ("the same the first time, compiling", ("env", "NUMBA_CACHE_DIR=empty", *run), 1),
+        ("pandas and scikit-learn's HDBSCAN on the same", (sys.executable, "-c", PEER_RUN, path), 3),
+        ("`demo`", (BIN / "bigclust", "demo"), 1),
+    ]:
+        table_row(title, f"{statistics.median(measured(*words)[0] for _ in range(repeats)):.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--inputs", default=",".join(["start", *INPUTS]), help="[%(default)s]")
+    parser.add_argument("parts", nargs="*", default=["start", "small", "large", "images"])
     parser.add_argument("--only", default="", help="names of functions and commands")
-    parser.add_argument("--patience", type=int, default=30, help="seconds for a function [%(default)s]")
+    parser.add_argument("--patience", type=int, default=15, help="seconds for a function [%(default)s]")
     options = parser.parse_args()
-    for name in options.inputs.split(","):
-        only = set(filter(None, options.only.split(",")))
-        start_up() if name == "start" else one_input(INPUTS[name], only, options.patience)
+    only = set(filter(None, options.only.split(",")))
+    parts = {"start": [time_start], "images": [time_images]}
+    parts |= {name: [partial(time_functions, name, only, options.patience)] for name in INPUTS}
+    for name in TABLE_ROWS:
+        parts[f"{name}-commands"], parts[f"{name}-functions"] = (
+            [partial(time_commands, name, only)],
+            parts[name],
+        )
+        parts[name] = parts[f"{name}-commands"] + parts[f"{name}-functions"]
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"There is no part {', '.join(unknown)}. Choose from {', '.join(parts)}.")
+    compileall.compile_dir(bigclust.__path__[0], quiet=1)  # as an installation does
+    for name in options.parts:
+        for step in parts[name]:
+            step()

@@ -1,7 +1,7 @@
-"""Out-of-core clustering and cluster validation.
+"""Find the kinds of defect in inspection data, out of core.
 
-The commands, as functions: run, score, predict, label, export, ingest_data, search, compare and demo.
-On matrices: the estimators such as KMeans, and evaluate, sweep and neighbors.
+The commands, as functions: run, review, label, predict, cut, export, score, ingest_data, search, compare
+and demo. On matrices: the estimators such as AutoCluster and KMeans, and evaluate, sweep and neighbors.
 """
 
 import lazy_loader

@@ -1,5 +1,6 @@
-"""Install as a stranger would, outside the checkout and with the newest dependencies, and run the main job.
+"""Install as a stranger would, outside the checkout and with the newest dependencies, and use it.
 
+Each interpreter installs a wheel and a git URL, with and without the extras, and runs the job and the app.
 `make test-install` runs this. The interpreters are those in BIGCLUST_PYTHONS, separated like the PATH,
 or else python3.11 and python3.13. The wheel has the tracked files as they are, and the URL the last commit.
 """
@@ -12,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import urllib.request
 from pathlib import Path
 
 import h5py
@@ -24,6 +26,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHONS = os.environ.get("BIGCLUST_PYTHONS", f"python3.11{os.pathsep}python3.13").split(os.pathsep)
+EXTRAS = "delta,encoder,http,postgres,s3,slurm"
 VALUES, CLASSES = blobs(50)
 TABLE = pd.DataFrame(VALUES, columns=["length", "width"]).assign(kind=[f"kind {each}" for each in CLASSES])
 # Nothing may lead back to the checkout or to a cache. No test gets as far as S3, and none could leave here.
@@ -45,6 +48,23 @@ for folder in "$1" "$HOME"; do
 done
 shift
 exec "$@"
+"""
+# Those that need a server are only imported: tests/services and tests/databases have the servers.
+USE_THE_EXTRAS = """
+import adbc_driver_postgresql, aiohttp, dask_jobqueue, deltalake, huggingface_hub, s3fs, safetensors
+import bigclust, onnx, pandas, pathlib, PIL.Image
+
+deltalake.write_deltalake("delta", pandas.read_csv("defects.csv"))
+assert bigclust.ingest_data("delta", "delta.zarr").rows == 200
+
+make = onnx.helper
+means = make.make_node("ReduceMean", ["x"], ["y"], axes=(2, 3), keepdims=0)
+ends = [make.make_tensor_value_info("x", 1, ["n", 3, 16, 16])], [make.make_tensor_value_info("y", 1, None)]
+graph = make.make_graph([means], "means", *ends)
+onnx.save(make.make_model(graph, opset_imports=[make.make_opsetid("", 13)], ir_version=8), "means.onnx")
+pathlib.Path("images").mkdir()
+PIL.Image.new("L", (16, 16)).save("images/one.png")
+assert bigclust.ingest_data("images", "images.zarr", encoder="means.onnx").n_features == 3
 """
 
 
@@ -71,14 +91,29 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=PYTHONS, ids=lambda python: Path(python).name)
-def venv(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
+def python(request):
     assert shutil.which(request.param), (
         f"There is no {request.param}. Name the interpreters in BIGCLUST_PYTHONS."
     )
-    call(request.param, "-m", "venv", folder, cwd=folder)
+    return request.param
+
+
+def new_venv(python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    call(python, "-m", "venv", folder, cwd=folder)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def venv(python, tmp_path_factory):
+    """One that never gets the extras."""
+    yield from new_venv(python, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def full_venv(python, tmp_path_factory):
+    yield from new_venv(python, tmp_path_factory)
 
 
 def install(venv, source):
@@ -90,14 +125,34 @@ def install(venv, source):
 
 def run_the_main_job(venv, folder, wrapper=(), **variables):
     TABLE.to_csv(folder / "defects.csv", index=False)
-    job = shlex.split("run defects.csv -o out -k 2:6 --truth kind --json")
+    job = shlex.split("run defects.csv -o out --truth kind --json")
     result = call(*wrapper, venv / "bin/bigclust", *job, cwd=folder, **variables)
     summary = json.loads(result.stdout)
     assert (summary["k"], summary["indices"]["adjusted_rand"]["value"]) == (4, 1)
     assert "kind 3" in (folder / "out/report.html").read_text()
-    assert [
-        line for line in result.stderr.splitlines() if not re.match(r"Dashboard: |.* spent, ", line)
-    ] == []
+    progress = re.compile(r"Dashboard: |.* spent, |.* so far$")
+    assert [line for line in result.stderr.splitlines() if not progress.match(line)] == []
+
+    words = [*wrapper, venv / "bin/bigclust", "review", "out", "--no-browser"]
+    with subprocess.Popen(
+        words, cwd=folder, env=ENVIRONMENT | variables, stdout=subprocess.PIPE, text=True
+    ) as app:
+        try:
+            use_the_app(app.stdout.readline().split()[-1])
+        finally:
+            app.terminate()
+            app.communicate()
+    assert app.returncode == 0
+
+
+def use_the_app(address):
+    """Every file of the page is served, and the server knows the run."""
+    assert address.startswith("http://127.0.0.1:")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for name in call("git", "ls-files", cwd=ROOT / "bigclust/app/static").stdout.split():
+        assert direct.open(address + name).read()
+    asking = urllib.request.Request(f"{address}api/state", b"{}", {"Content-Type": "application/json"})
+    assert "kind 3" in direct.open(asking).read().decode()
 
 
 def test_from_a_git_url(venv, tmp_path):
@@ -111,6 +166,15 @@ def test_from_a_wheel_in_a_read_only_place_without_a_home(venv, wheel, tmp_path)
     private = ["unshare", "--mount", *["--map-root-user"] * bool(os.getuid())]
     run_the_main_job(venv, tmp_path, [*private, "sh", "-c", READ_ONLY, "-", venv], HOME=str(home))
     assert not list(venv.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("source", ["git", "wheel"])
+def test_with_the_extras(full_venv, wheel, source, tmp_path):
+    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    install(full_venv, f"bigclust[{EXTRAS}] @ {url}")
+    run_the_main_job(full_venv, tmp_path)
+    (tmp_path / "extras.py").write_text(USE_THE_EXTRAS)
+    call(full_venv / "bin/python", "extras.py", cwd=tmp_path)
 
 
 @pytest.fixture
@@ -140,10 +204,13 @@ def test_the_base_install_reads_images(base, tmp_path):
     ("extra", "line"),
     [
         ("s3", "run s3://bucket/features.zarr -o out"),
+        ("encoder", "run images -o out --encoder resnet18"),
         ("slurm", "demo --cluster slurm.yaml"),
     ],
 )
 def test_a_missing_part_says_how_to_install_it_without_a_checkout(base, tmp_path, extra, line):
+    (tmp_path / "images").mkdir()
+    Image.new("L", (16, 16)).save(tmp_path / "images/one.png")
     shutil.copy(ROOT / "cluster_configs/slurm.yaml", tmp_path)
     message = call(base, *shlex.split(line), cwd=tmp_path, status=2).stderr
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"][extra]

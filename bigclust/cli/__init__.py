@@ -17,7 +17,7 @@ from bigclust.cli.help import CommandGroup
 )
 @click.version_option(__version__, prog_name="bigclust")
 def main() -> None:
-    """Cluster defect databases out of core, and say how good the clustering is."""
+    """Find the kinds of defect in a table or a folder of images. Start with: bigclust run DATA -o OUT"""
 
 
 def launch() -> None:

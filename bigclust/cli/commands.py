@@ -16,7 +16,7 @@ from bigclust.cli.help import HeadedCommand
 from bigclust.cli.parameters import parameter
 from bigclust.cli.running import is_worth_a_cluster, working
 from bigclust.data.locations import public_name
-from bigclust.options import Deployment, Options
+from bigclust.options import Deployment, Options, flag
 from bigclust.text import counted, printable
 
 
@@ -44,6 +44,9 @@ class Command:
         names = {each.name.lower(): each.name for each in self.options.declared()}
         given = {names.get(name, name): value for name, value in typed.items() if value not in (None, ())}
         deployment = {each.name: given.pop(each.name) for each in Deployment.declared() if each.name in given}
+        if deployment and self.options is ExportOptions and not ExportOptions(**given).is_for_workers:
+            option = flag(min(deployment))
+            raise click.UsageError(f"{option} applies only to a folder of Parquet files (-o rows/). Omit it.")
         data = given.get("X") or given.get("data")
         is_large = self.cluster == "large" and not given.get("dry_run") and is_worth_a_cluster(data)
         with working(deployment if deployment or is_large else None):

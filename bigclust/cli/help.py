@@ -24,6 +24,10 @@ def _without_passwords() -> Iterator[None]:
 
 
 class CommandGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which they are used, and not by the alphabet."""
+        return list(self.commands)
+
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         with _without_passwords():
             return super().resolve_command(ctx, args)

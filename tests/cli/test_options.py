@@ -90,6 +90,7 @@ TRIALS = {
     "export --out": Trial("-o out.parquet"),
     "export --where": Trial("--where 'cluster = 0'"),
     "export --table": Trial("--table other", "-o out.sqlite --table rows"),
+    "export --append": Trial("--append", "-o out.sqlite --table rows"),
     "--count-by": Trial("--count-by cluster"),
     "--overwrite": Trial("--overwrite", before=""),
     "demo --overwrite": Trial("--overwrite", before="--seed 1"),
