@@ -59,7 +59,7 @@ def png(pixels):
     return content.getvalue()
 
 
-def make_stand_ins(text):
+def make_inputs(text):
     """The files that the examples name."""
     random, table = np.random.default_rng(0), defects(0, 240)
     table.assign(**{"class": table["class"].where(table.index < 60)}).to_csv("defects.csv", index=False)
@@ -79,6 +79,8 @@ def make_stand_ins(text):
     ]:
         if store in text:
             bigclust.ingest_data(source, store, **options)
+    if "bigclust review out " in text:  # A block with the app cannot run, but later ones need its folder.
+        bigclust.run("defects.csv", "out")
 
 
 def fill_in(review):
@@ -97,7 +99,7 @@ def fill_in(review):
 def test_the_examples_run_in_order(name, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if name != TUTORIAL:
-        make_stand_ins(PAGES[name].read_text())
+        make_inputs(PAGES[name].read_text())
     names = {}
     for language, code, runs in blocks_of(name):
         if language == "python":
