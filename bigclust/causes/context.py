@@ -102,7 +102,8 @@ class Context:
 
 def _one_hot_classes(sample: ContextSample) -> list[str]:
     """Three or more neighbouring flags of which each row has one set. They say what a defect is, not why."""
-    found, run, total = [], [], np.zeros(len(sample.rows))
+    run: list[str] = []
+    found, total = [], np.zeros(len(sample.rows))
     for name, column in sample.columns.items():
         is_flag = not column.is_text and column.counted and np.isin(column.counted.names, (0, 1)).all()
         if not is_flag or name in sample.by or _NAMES_EQUIPMENT.match(name):

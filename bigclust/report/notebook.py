@@ -120,7 +120,7 @@ def frame_of(result: Result, key: str | None) -> pandas.DataFrame:
     parts = {name: part for name, part in result.items() if _is_table(part)}
     match result, key:
         case FolderSummary(), None:
-            return _frame_of_kinds(result)  # type: ignore[arg-type]
+            return _frame_of_kinds(result)
         case SearchSummary(), None:
             return _frame(result["results"])
         case ScoreSummary(), None:
