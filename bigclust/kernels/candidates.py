@@ -22,7 +22,7 @@ from bigclust.kernels.simd import (
 )
 from bigclust.kernels.tile import NO, TILE_ROWS, aligned_zeros, sweep_panels
 
-_BATCH = 4 * TILE_ROWS  # rows, whose distances to a few hundred means stay in the first-level cache
+_BATCH = 8 * TILE_ROWS  # rows, whose distances to a few hundred means stay in the first-level cache
 
 
 class Heaps(NamedTuple):
@@ -37,9 +37,11 @@ class Heaps(NamedTuple):
 
 
 @inlined
-def _replace_highest(heaps: Heaps, number: int, key: float, position: int) -> None:
+def _offer(heaps: Heaps, number: int, key: float, position: int) -> None:
     keys, positions, size = heaps.keys, heaps.positions, heaps.keys.shape[1]
     top, place = number * size, 0
+    if key >= element(keys, top):
+        return
     while 2 * place + 1 < size:
         child = 2 * place + 1
         child += element(keys, top + min(child + 1, size - 1)) > element(keys, top + child)
@@ -61,6 +63,38 @@ class Anchors(NamedTuple):
     radii: np.ndarray  # at least each cluster's, plus the distance from its anchor to its mean
 
 
+@inlined
+def _offer_tile(
+    tile: np.ndarray,
+    first: int,
+    count: int,
+    labels: np.ndarray,
+    number: int,
+    anchors: Anchors,
+    slack: float,
+    inner: Heaps,
+    outer: Heaps,
+) -> None:
+    """For one labelling. Few rows pass the heaps' limits, so those are taken only once."""
+    start, stop = element(anchors.starts, number), element(anchors.starts, number + 1)
+    width, top = tile.shape[1], number * inner.keys.shape[1]
+    shrink, grow = splat(tile, 1 - slack), tile.dtype.type(1 + slack)
+    nearest, farthest = splat(tile, element(inner.keys, top)), -element(outer.keys, top)
+    for i in range(count):
+        cluster = start + element(labels, number * labels.shape[1] + first + i)
+        own = element(tile, i * width + cluster) * grow
+        margins, home, column = splat(tile, np.inf), splat(tile, -own), start
+        while column < stop:
+            excess = multiply_add(load(tile, i * width + column), shrink, home)
+            margins = lower(times(excess, load(anchors.scales, cluster * width + column)), margins)
+            column += lanes(tile)
+        if at_most(margins, nearest):
+            _offer(inner, number, smallest(margins), first + i)
+        reach = np.sqrt(own) + element(anchors.radii, cluster)
+        if reach > farthest:
+            _offer(outer, number, -reach, first + i)
+
+
 @kernel
 def _keep_extremes(
     values: np.ndarray,
@@ -72,27 +106,13 @@ def _keep_extremes(
     rows: np.ndarray,
     tile: np.ndarray,
 ) -> None:
-    width, size, shrink = tile.shape[1], inner.keys.shape[1], splat(tile, 1 - slack)
     for first in range(0, len(values), _BATCH):
         count = min(_BATCH, len(values) - first)
         for i in range(count):
             put(rows, i, first + i)
         sweep_panels(values, rows, count, anchors.panels, 0, len(anchors.panels), tile, NO)
         for number in range(len(labels)):
-            start, stop = element(anchors.starts, number), element(anchors.starts, number + 1)
-            for i in range(count):
-                cluster = start + element(labels, number * len(values) + first + i)
-                own = element(tile, i * width + cluster) * tile.dtype.type(1 + slack)
-                margins, home = splat(tile, np.inf), splat(tile, -own)
-                for column in range(start, stop, lanes(tile)):
-                    excess = multiply_add(load(tile, i * width + column), shrink, home)
-                    margins = lower(times(excess, load(anchors.scales, cluster * width + column)), margins)
-                highest = element(inner.keys, number * size)
-                if at_most(margins, splat(tile, highest)) and smallest(margins) < highest:
-                    _replace_highest(inner, number, smallest(margins), first + i)
-                reach = np.sqrt(own) + element(anchors.radii, cluster)
-                if -reach < element(outer.keys, number * size):
-                    _replace_highest(outer, number, -reach, first + i)
+            _offer_tile(tile, first, count, labels, number, anchors, slack, inner, outer)
 
 
 def extreme_rows(

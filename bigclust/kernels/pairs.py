@@ -10,20 +10,24 @@ from bigclust.kernels.simd import (
     lanes,
     load,
     load_some,
+    load_wide,
     minus,
     multiply_add,
     plus,
+    prefetch,
     put,
     splat,
     store,
     times,
     total,
 )
-from bigclust.kernels.tile import precisely, sweep_panel
+from bigclust.kernels.tile import NO, precisely, sweep_panels
 
 BIN_SHIFT = 41
 """Dropping this many bits of a float64 leaves 2,048 bins to each doubling."""
-SEARCH_BATCH = 192  # rows: whole tiles, whose distances stay in the cache
+SEARCH_BATCH = 96  # rows: whole tiles, whose distances stay in the cache
+SEARCH_PANELS = 2  # as many as the distance kernel takes at once
+_AHEAD = 16  # rows that memory is asked for before they are needed
 
 
 @kernel
@@ -45,10 +49,10 @@ def add_by_cluster(
         if i + 1 == len(positions) or kinds[positions[i + 1]] != kinds[position]:
             for labelling in range(lines.shape[1]):
                 at = lines[position, labelling] * sums.shape[1] + first
-                for column in range(width):
-                    put(sums, at + column, element(sums, at + column) + element(run, column))
-            for column in range(width):
-                put(run, column, 0)
+                for column in range(0, width, 8):
+                    store(sums, at + column, plus(load(sums, at + column), load_wide(run, column)))
+            for column in range(0, width, lanes(tile)):
+                store(run, column, splat(run, 0))
 
 
 @kernel
@@ -81,7 +85,6 @@ def take_from_bins(
 def extreme_pair(
     values: np.ndarray,
     left: np.ndarray,
-    panels: np.ndarray,
     left_keys: np.ndarray,
     right: np.ndarray,
     right_keys: np.ndarray,
@@ -90,19 +93,23 @@ def extreme_pair(
     slack: float,
     budget: float,
     rows: np.ndarray,
+    panels: np.ndarray,
     room: np.ndarray,
 ) -> tuple[float, int, int]:
     """The least (sign 1) or greatest (sign -1) squared distance, if it beats `best`.
 
-    `left` lists rows of `values`, and `panels` holds them. Keys ascend. A pair is at least |left key - right
-    key| apart or, for the greatest, at most minus the sum of its keys. Also returns the pairs tried, and
-    the left rows done within the budget.
+    `left` lists rows of `values`. Keys ascend. A pair is at least |left key - right key| apart or, for the
+    greatest, at most minus the sum of its keys. Also returns the pairs tried, and the left rows done within
+    the budget. The last three arrays are scratch space.
     """
-    width, tried, low = lanes(values), 0, 0
-    for panel in range(len(panels)):
-        first, last = panel * width, min((panel + 1) * width, len(left)) - 1
+    step, width, tried, low = lanes(values), room.shape[1], 0, 0
+    for first in range(0, len(left), width):
+        last = min(first + width, len(left)) - 1
         if tried > budget:
             return best, tried, first
+        for lane in range(last + 1 - first):
+            for column in range(values.shape[1]):
+                panels[lane // step, column, lane % step] = values[left[first + lane], column]
         while sign > 0 and low < len(right) and right_keys[low] < left_keys[first] - np.sqrt(best):
             low += 1
         start = low
@@ -118,10 +125,13 @@ def extreme_pair(
                 count += 1
             if count == 0 or (best == 0 and sign > 0):
                 break
-            sweep_panel(right, rows, count, panels, panel, room, 0)
+            sweep_panels(right, rows, count, panels, 0, SEARCH_PANELS, room, NO)
             limit, signs = splat(room, sign * best * (1 + sign * slack)), splat(room, sign)
             for i in range(count):
-                better = at_most(times(load(room, i * width), signs), limit) & ((2 << (last - first)) - 1)
+                better = 0
+                for lane in range(0, SEARCH_PANELS * step, step):
+                    better |= at_most(times(load(room, i * width + lane), signs), limit) << lane
+                better &= (2 << (last - first)) - 1
                 while better:
                     square = precisely(values, left[first + first_lane(better)], right, start + i)
                     better &= better - 1
@@ -137,8 +147,9 @@ def project(values: np.ndarray, rows: np.ndarray, line: np.ndarray, out: np.ndar
     """The rows' positions along a line, given as a padded start and direction in float64."""
     width = values.shape[1]
     for i in range(len(rows)):
-        sums = splat(out, 0)
+        sums, later = splat(out, 0), element(rows, min(i + _AHEAD, len(rows) - 1)) * width
         for column in range(0, width, 8):
+            prefetch(values, later + column)
             part = minus(load_some(values, rows[i] * width + column, width - column, out), load(line, column))
             sums = multiply_add(part, load(line, line.shape[1] + column), sums)
         out[i] = total(sums)

@@ -8,21 +8,25 @@ from bigclust.data.axes import serial_blas
 from bigclust.data.model import Model
 from bigclust.engine.executor import Held
 from bigclust.engine.rows import Rows
-from bigclust.kmeans.outcome import Clustering
 from bigclust.methods.auto.labelling import Leaves
 from bigclust.methods.auto.levels import stability_of
-from bigclust.methods.auto.sampling import SAMPLE_ROWS, DrawStratified, Stratified
+from bigclust.methods.auto.sampling import SAMPLE_ROWS
 from bigclust.methods.auto.subspace import Subspace
 from bigclust.methods.auto.valley import discriminant_scores
 from bigclust.methods.hierarchy.gather import on_a_worker
 from bigclust.selection.summary import Separation
+from bigclust.validity.sampling import DrawByCluster, StratifiedSample
+from bigclust.validity.validation import Validation
 
 _MOST_ROWS = 1000  # of a cluster: an overlap of 1% is then known to about 0.2%
 _CANDIDATES = 6  # The nearest cluster is sought among so many with the nearest means.
 
 
-def draw_for_separation(clustering: Clustering, seed: int) -> DrawStratified:
-    return DrawStratified(clustering, min(_MOST_ROWS, SAMPLE_ROWS // clustering.n_clusters), seed)
+def draw_for_separation(validation: Validation, number: int) -> DrawByCluster:
+    """About equally many rows from each cluster of that labelling."""
+    labelling, moments = validation.labellings[number], validation.moments[number]
+    alone = replace(validation, labellings=[labelling], moments=[moments])
+    return DrawByCluster(alone, "strata", 0, min(_MOST_ROWS, SAMPLE_ROWS // labelling.n_clusters))
 
 
 def separation_of(rows: Rows, model: Model, sample: Held) -> list[Separation]:
@@ -31,10 +35,10 @@ def separation_of(rows: Rows, model: Model, sample: Held) -> list[Separation]:
     return on_a_worker(rows, "comparing clusters", _separations, sample, subspace, stability_of(model))
 
 
-def _separations(sample: Stratified, subspace: Subspace, stability: np.ndarray) -> list[Separation]:
+def _separations(sample: StratifiedSample, subspace: Subspace, stability: np.ndarray) -> list[Separation]:
     """A line for each cluster. One that is alone, or has under two rows, has no nearest."""
     points = subspace.coordinates(sample.values)
-    members = {c: own for c in range(len(stability)) if len(own := points[sample.labels == c]) > 1}
+    members = {c: own for c in range(len(stability)) if len(own := points[sample.labels[:, 0] == c]) > 1}
     means = {c: own.mean(axis=0) for c, own in members.items()}
     lines = [Separation(cluster=c, stability=float(each)) for c, each in enumerate(stability)]
     with serial_blas():

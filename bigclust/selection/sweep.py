@@ -193,7 +193,7 @@ def judge(
     fuzzy = [MeasureFuzziness(each) for each in labellings if isinstance(each, FuzzyCentres)]
     draws: list[Statistic[Any]] = []
     if is_tree and settled:
-        draws = [draw_for_separation(labellings[ks.index(settled)], seed)]
+        draws = [draw_for_separation(validation, ks.index(settled))]
     elif not settled and not is_tree:
         draws = [draw_for_verdict(rows, max(ks), seed)]
     wanted: list[Sequence[Any]] = [weighted, fuzzy, alongside]
@@ -213,7 +213,7 @@ def judge(
     notes = [*best.settings.get("notes", ()), *choice.notes, *filter(None, [outcomes[at].complaint()])]
     separation = []
     if is_tree:
-        (sample,) = results if draws else rows.hold("separation", [draw_for_separation(labellings[at], seed)])
+        (sample,) = results if draws else rows.hold("separation", [draw_for_separation(validation, at)])
         separation = separation_of(rows, best, sample)
     elif choice.runners_up:
         groups = on_a_worker(rows, "seeking valleys", count_groups, next(results), seed)

@@ -65,9 +65,9 @@ class _Groups:
     every group shares it."""
 
     def __init__(self, sample: StratifiedSample, number: int, sizes: np.ndarray, metric: str) -> None:
-        counted = np.flatnonzero(sample.counted[:, number])
+        counted = sample.by_key[sample.counted[sample.by_key, number]]
         labels = sample.labels[counted, number]
-        self.order = counted[np.lexsort((sample.keys[counted], labels))]
+        self.order = counted[np.argsort(labels.astype(np.uint16), kind="stable")]
         self.counts = np.bincount(labels, minlength=len(sizes))
         self.values, self.metric = sample.values, metric
         self.shared = (self.counts == sizes) | (self.counts < 2 * _GROUPS)
@@ -81,9 +81,9 @@ class _Groups:
 
         def clusters(amounts: np.ndarray) -> np.ndarray:
             marks = (np.arange(pairs) + random.random()) / pairs * amounts.sum()
-            return np.searchsorted(np.cumsum(amounts), marks, side="right").clip(
-                max=np.flatnonzero(amounts)[-1]
-            )
+            present = np.flatnonzero(amounts)
+            borders = np.searchsorted(marks, np.cumsum(amounts[present])[:-1])
+            return np.repeat(present, np.diff(borders, prepend=0, append=pairs))
 
         def place(among: np.ndarray) -> np.ndarray:
             return (random.random(pairs) * among).astype(np.intp)

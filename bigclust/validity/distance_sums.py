@@ -8,6 +8,7 @@ import numpy as np
 
 from bigclust.engine.statistic import added
 from bigclust.kernels.pairs import add_by_cluster
+from bigclust.kernels.tile import aligned_zeros
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 
 _MOST_SUMS = 1 << 21  # clusters times queries: 16 MB for each task
@@ -44,9 +45,9 @@ class DistanceSums(Accumulator[Any]):
     def open(
         self, queries: Points, points: Points, before: Any
     ) -> tuple[TileReader, Callable[[], np.ndarray]]:
-        sums = np.zeros((self.starts[-1], len(queries) + 16))  # Spare lanes land in the last columns.
+        sums = aligned_zeros((self.starts[-1], len(queries) + -len(queries) % 16), float)  # whole panels
         lines = np.ascontiguousarray(points.labels + self.starts[:-1].astype(np.int32))
-        run = np.zeros(TILE_QUERIES, points.values.dtype)
+        run = aligned_zeros((TILE_QUERIES,), points.values.dtype)
 
         def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
             add_by_cluster(tile, positions, lines, points.kinds, sums, first, run)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.engine.executor import Executor
-from bigclust.kernels.pairs import SEARCH_BATCH, extreme_pair, project
-from bigclust.kernels.tile import pack, padded, squared_distances, tiles, tolerance
+from bigclust.kernels.pairs import SEARCH_BATCH, SEARCH_PANELS, extreme_pair, project
+from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, squared_distances, tiles, tolerance
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.
@@ -46,11 +46,16 @@ class Bounds:
 
     def search(self, left: _Side, right: _Side, sign: int) -> int:
         """Improve `found`, and return how many left rows were done."""
-        panels, others = pack(left.values, left.rows.astype(np.int32)), right.values[right.rows]
+        others = (
+            right.values[right.rows] if isinstance(right.rows, slice) else right.values.take(right.rows, 0)
+        )
         limits = self.found, float(sign), float(tolerance(others)), float(self.budget)
-        room = np.empty(SEARCH_BATCH, np.intp), np.empty((SEARCH_BATCH, panels.shape[2]), panels.dtype)
+        step = lane_count(others.dtype)
+        panels = aligned_zeros((SEARCH_PANELS, others.shape[1], step), others.dtype)
+        tile = aligned_zeros((SEARCH_BATCH, SEARCH_PANELS * step), others.dtype)
+        room = np.empty(SEARCH_BATCH, np.intp), panels, tile
         self.found, tried, done = extreme_pair(
-            left.values, left.rows, panels, left.keys, others, right.keys, *limits, *room
+            left.values, left.rows, left.keys, others, right.keys, *limits, *room
         )
         self.budget -= tried
         return done

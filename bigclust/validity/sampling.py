@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,11 @@ class StratifiedSample(Points):
 
     keys: np.ndarray
     counted: np.ndarray
+
+    @cached_property
+    def by_key(self) -> np.ndarray:
+        """The positions, lowest key first."""
+        return np.argsort(self.keys)
 
     def thinned(self, rate: float) -> "StratifiedSample":
         """The rows with keys up to `rate`, and a bottom-k sample of a few from each cluster."""
