@@ -14,18 +14,22 @@ from bigclust.kernels.simd import (
     lanes,
     load,
     load_some,
+    lower,
     minus,
     multiply_add,
     plus,
     prefetch,
     put,
     splat,
+    store,
+    times,
     total,
 )
-from bigclust.kernels.simd_sorted import holds, insert_sorted
+from bigclust.kernels.simd_sorted import holds, insert_sorted, nth_smallest
 from bigclust.kernels.tile import aligned_zeros, padded, sweep_panels
 
 _ROWS_AHEAD = 6  # Rows are fetched this early, as they lie anywhere in memory.
+_MINIMA = 2 * LANES
 MARGIN = 0.015  # About twice the usual error of codes over a distance, which makes the bounds tightest.
 
 
@@ -57,10 +61,12 @@ def _insert(best: TopK, row: int, square: Any, number: int) -> None:
 
 @inlined
 def _has(best: TopK, row: int, number: int) -> bool:
-    count, found = best.numbers.shape[1], False
-    for place in range(0, count, LANES):
-        found |= holds(best.numbers, row * count + place, count - place, number)
-    return found
+    at, end = row * best.numbers.shape[1], (row + 1) * best.numbers.shape[1]
+    while at + LANES < end:
+        if holds(best.numbers, at, LANES, number):
+            return True
+        at += LANES
+    return holds(best.numbers, at, end - at, number)
 
 
 @inlined
@@ -148,12 +154,17 @@ class _Buffers(NamedTuple):
     panel_words: np.ndarray
     limits: np.ndarray  # A member has no use for a pair whose estimate is above this.
     order: np.ndarray  # 0, 1, 2 ...
+    unfilled: np.ndarray  # the members that have no limit yet
+    minima: np.ndarray  # for a tile's rows, the least value in every `_MINIMA`th lane
     tile: np.ndarray
+    masks: np.ndarray  # a tile's masks that are not empty, each followed by its position
+    offers: np.ndarray  # pairs of members, of which the first may gain the second
 
 
 @inlined
-def _encode(values: np.ndarray, members: np.ndarray, origin: np.ndarray, best: TopK, room: _Buffers) -> None:
-    codes, width, n_words = room.codes, values.shape[1], room.code_words.shape[1]
+def _encode(values: np.ndarray, members: np.ndarray, origin: np.ndarray, best: TopK, room: _Buffers) -> int:
+    """Also lists the members that have empty places, and returns how many."""
+    codes, width, n_words, n_unfilled = room.codes, values.shape[1], room.code_words.shape[1], 0
     for i in range(len(members)):
         ahead = element(members, min(i + _ROWS_AHEAD, len(members) - 1))
         for column in range(0, width + lanes(values) - 1, lanes(values)):
@@ -162,9 +173,11 @@ def _encode(values: np.ndarray, members: np.ndarray, origin: np.ndarray, best: T
             prefetch(best.squares, place)
             prefetch(best.numbers, place)
         quantise_row(values, element(members, i), origin, codes, i)
-        loosen(codes, i, MARGIN)
-        put(room.limits, i, _farthest(best, element(members, i)) * (1 + MARGIN))
     for i in range(len(members)):
+        loosen(codes, i, MARGIN)
+        put(room.limits, i, _farthest(best, element(members, i)) * np.float32(1 + MARGIN))
+        put(room.unfilled, n_unfilled, i)
+        n_unfilled += element(room.limits, i) == np.inf
         lane = (i - i % LANES) * n_words + i % LANES
         for word in range(n_words):
             put(
@@ -172,23 +185,59 @@ def _encode(values: np.ndarray, members: np.ndarray, origin: np.ndarray, best: T
                 lane + word * LANES,
                 element(room.code_words, i * n_words + word) ^ 0x80808080,
             )
+    return n_unfilled
 
 
 @inlined
-def _compare(
-    values: np.ndarray, members: np.ndarray, i: int, j: int, estimate: Any, best: TopK, limits: np.ndarray
-) -> None:
-    a, b = element(members, i), element(members, j)
-    for_a = (estimate <= element(limits, i)) & (not _has(best, a, b))
-    for_b = (estimate <= element(limits, j)) & (not _has(best, b, a))
-    if for_a | for_b:
-        square = _square(values, a, b)
-        if for_a:
-            _insert(best, a, square, b)
-            put(limits, i, _farthest(best, a) * (1 + MARGIN))
-        if for_b:
-            _insert(best, b, square, a)
-            put(limits, j, _farthest(best, b) * (1 + MARGIN))
+def _bound_limits(some: np.ndarray, n_members: int, count: int, room: _Buffers) -> None:
+    """First limits for a tile's worth of members, without which most of their offers would be in vain.
+
+    Of any `count` + 1 members, one may be the member itself, and the farthest bounds its neighbours.
+    """
+    tile, minima, errors, width = room.tile, room.minima, room.codes.errors, TILE_SHAPE[1]
+    weight, n_panels = 4 * (1 + 1 / MARGIN), n_members // LANES  # It turns `loosen` into its opposite.
+    for at in range(0, minima.size, LANES):
+        store(minima, at, splat(minima, np.inf))
+    for first in range(0, n_panels, width // LANES):
+        last = min(first + width // LANES, n_panels)
+        sweep_codes(room.codes, some, len(some), room.panels, first, last, tile)
+        for column in range(0, (last - first) * LANES, LANES):
+            error = load(errors, first * LANES + column)
+            slack = times(times(error, error), splat(tile, weight))
+            for i in range(len(some)):
+                at = i * _MINIMA + column % _MINIMA
+                store(minima, at, lower(plus(load(tile, i * width + column), slack), load(minima, at)))
+    for i in range(len(some)):
+        bound = nth_smallest(minima, i * _MINIMA, count) + weight * element(errors, some[i]) ** 2
+        if bound < np.inf:
+            put(room.limits, some[i], bound * (1 + MARGIN) ** 2)
+
+
+@inlined
+def _offers(members: np.ndarray, top: int, bottom: int, left: int, best: TopK, room: _Buffers) -> int:
+    """List the tile's pairs that may win a place. Writing always and counting sometimes spares branches."""
+    tile, limits, masks, width = room.tile, room.limits, room.masks, TILE_SHAPE[1]
+    n_masks = n_offers = 0
+    for first in range(left, min(left + width, bottom), MASK_LANES):
+        for i in range(max(top, first + 1), bottom):
+            at = (i - top) * width + first - left
+            near = lanes_within(tile, at, limits, first, element(limits, i))
+            near &= (2 << (min(i - first, MASK_LANES) - 1)) - 1  # Each pair comes once.
+            put(masks, n_masks, near)
+            put(masks, n_masks + 1, at)
+            n_masks += 2 * (near != 0)
+    for mask in range(0, n_masks, 2):
+        near = element(masks, mask)
+        while near:
+            at = element(masks, mask + 1) + first_lane(near)
+            near &= near - 1
+            i, j = top + at // width, left + at % width
+            for taker, given in ((i, j), (j, i)):
+                put(room.offers, n_offers, taker)
+                put(room.offers, n_offers + 1, given)
+                is_new = not _has(best, element(members, taker), element(members, given))
+                n_offers += 2 * (is_new & (element(tile, at) <= element(limits, taker)))
+    return n_offers
 
 
 @kernel
@@ -201,27 +250,28 @@ def _join(
     room: _Buffers,
 ) -> None:
     """Offer each pair of a list's members to both. Codes about the list's own origin only filter."""
-    tile, limits, (height, width) = room.tile, room.limits, TILE_SHAPE
+    limits, count, (height, width) = room.limits, best.squares.shape[1], TILE_SHAPE
     for number in range(len(origins)):
         members = all_members[edges[number] : edges[number + 1]]
-        _encode(values, members, origins[number], best, room)
+        n_unfilled = _encode(values, members, origins[number], best, room)
+        for first in range(0, n_unfilled if count < _MINIMA else 0, height):
+            _bound_limits(room.unfilled[first : min(first + height, n_unfilled)], len(members), count, room)
         for top in range(0, len(members), height):
             bottom = min(top + height, len(members))
             for left in range(0, bottom, width):
-                last_panel = -(-min(left + width, bottom) // LANES)
+                last = -(-min(left + width, bottom) // LANES)
                 sweep_codes(
-                    room.codes, room.order[top:], bottom - top, room.panels, left // LANES, last_panel, tile
+                    room.codes, room.order[top:], bottom - top, room.panels, left // LANES, last, room.tile
                 )
-                for i in range(top, bottom):
-                    line = (i - top) * width - left
-                    for first in range(left, min(left + width, i), MASK_LANES):
-                        near = lanes_within(tile, line + first, limits, first, element(limits, i))
-                        if i - first < MASK_LANES:
-                            near &= (1 << (i - first)) - 1
-                        while near:
-                            j = first + first_lane(near)
-                            near &= near - 1
-                            _compare(values, members, i, j, element(tile, line + j), best, limits)
+                for offer in range(0, _offers(members, top, bottom, left, best, room), 2):
+                    taker = element(room.offers, offer)
+                    row, other = element(members, taker), element(members, element(room.offers, offer + 1))
+                    _insert(best, row, _square(values, row, other), other)
+                    put(
+                        limits,
+                        taker,
+                        min(element(limits, taker), _farthest(best, row) * np.float32(1 + MARGIN)),
+                    )
 
 
 def nearest_in_lists(
@@ -234,7 +284,19 @@ def nearest_in_lists(
     words = aligned_zeros((longest // LANES, codes.codes.shape[1] // 4, LANES), np.uint32)
     panels = CodePanels(words.view(np.uint8), codes.scales, codes.norms, codes.errors)
     limits, tile = aligned_zeros((longest,), np.float32), aligned_zeros(TILE_SHAPE, np.float32)
-    room = _Buffers(codes, panels, codes.codes.view(np.uint32), words, limits, np.arange(longest), tile)
+    room = _Buffers(
+        codes,
+        panels,
+        codes.codes.view(np.uint32),
+        words,
+        limits,
+        np.arange(longest),
+        np.empty(longest + 1, np.intp),
+        aligned_zeros((len(tile), _MINIMA), np.float32),
+        tile,
+        np.empty(2 * tile.size // MASK_LANES + 2, np.int64),
+        np.empty(4 * tile.size + 2, np.int32),
+    )
     _join(values, members, edges, padded(centres, values.dtype), best, room)
     return best
 
