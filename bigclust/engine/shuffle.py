@@ -32,57 +32,87 @@ class _SpillFile:
         self.path = Path(name)
         weakref.finalize(self, self.path.unlink, missing_ok=True)
 
-    def append(self, columns: Columns) -> int:
+    def append(self, arrays: Iterable[np.ndarray]) -> list[int]:
+        """Returns where each starts."""
+        starts = []
         with self.path.open("ab") as file:
-            start = file.tell()
-            file.writelines(np.ascontiguousarray(column).data for column in columns)
-        return start
+            for array in arrays:
+                starts.append(file.tell())
+                file.write(array.ravel().data)
+        return starts
 
 
 class Part:
-    """Columns in memory or in a file. Sent to another worker, they go into a file there."""
+    """Some rows of columns, in memory or in a file. Sent to another worker, they go into a file there."""
 
-    def __init__(self, columns: Columns, file: _SpillFile | None) -> None:
-        self.n_rows, self._nbytes = len(columns[0]), sum(column.nbytes for column in columns)
+    def __init__(self, columns: Columns, positions: np.ndarray, file: _SpillFile | None = None) -> None:
+        self.n_rows, self.file = len(positions), file
         self.kinds = [(column.shape[1:], column.dtype) for column in columns]
-        self.file, self._start = file, file.append(columns) if file else 0
-        self._columns = () if file else columns
+        self._nbytes = self.n_rows * sum(column[:1].nbytes for column in columns)
+        if file:
+            self._starts = file.append(column.take(positions, axis=0) for column in columns)
+        else:  # They are copied only once, to where they are needed.
+            self.columns, self.positions = columns, positions
 
     def __sizeof__(self) -> int:
         return self._nbytes  # by which Dask decides what to move
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _part, (gathered([self]), self.file is not None)
+        return _received, (gathered([self]), self.file is not None)
 
-    def copy_to(self, columns: Columns) -> None:
+    def copy_to(self, number: int, out: np.ndarray) -> None:
         if not self.file:
-            for column, own in zip(columns, self._columns, strict=True):
-                column[:] = own
+            self.columns[number].take(self.positions, axis=0, out=out, mode="clip")  # Others copy twice.
             return
         with self.file.path.open("rb") as file:
-            file.seek(self._start)
-            if sum(file.readinto(column.data) for column in columns) != self._nbytes:
+            file.seek(self._starts[number])
+            if file.readinto(out.data) != out.nbytes:
                 raise OSError(f"The temporary file {self.file.path} was cut short.")
 
 
-def as_parts(each: Iterable[Columns], spill: bool) -> list[Part]:
-    file = _SpillFile() if spill else None
-    return [Part(columns, file) for columns in each]
+def as_parts(columns: Columns, each: Iterable[np.ndarray], on_disk: bool) -> list[Part]:
+    """A part for each array of positions."""
+    file = _SpillFile() if on_disk else None
+    return [Part(columns, positions, file) for positions in each]
 
 
-def _part(columns: Columns, spill: bool) -> Part:
-    return as_parts([columns], spill)[0]
+def _whole(columns: Columns, file: _SpillFile | None) -> Part:
+    return Part(columns, np.arange(len(columns[0])), file)
+
+
+def _received(columns: Columns, on_disk: bool) -> Part:
+    return _whole(columns, _SpillFile() if on_disk else None)
 
 
 def gathered(parts: Sequence[Part]) -> Columns:
     """The parts end to end, in memory."""
-    n_rows, start = sum(part.n_rows for part in parts), 0
-    columns = tuple(np.empty((n_rows, *shape), dtype) for shape, dtype in parts[0].kinds)
-    for part in parts:
-        if part.n_rows:
-            part.copy_to(tuple(column[start : start + part.n_rows] for column in columns))
-        start += part.n_rows
-    return columns
+    return tuple(gathered_column(parts, number) for number in range(len(parts[0].kinds)))
+
+
+def gathered_column(parts: Sequence[Part], number: int) -> np.ndarray:
+    (shape, dtype), ends = parts[0].kinds[number], np.cumsum([part.n_rows for part in parts])
+    column = np.empty((ends[-1], *shape), dtype)
+    for part, out in zip(parts, np.split(column, ends[:-1]), strict=True):
+        if out.size:
+            part.copy_to(number, out)
+    return column
+
+
+def located_column(parts: Sequence[Part], number: int) -> tuple[np.ndarray, np.ndarray]:
+    """An array, and the positions in it of the column's entries. Slices of one array are not copied."""
+    arrays = [part.columns[number] for part in parts if not part.file]
+    whole = arrays[0].base if len(arrays) == len(parts) else None
+    if isinstance(whole, np.ndarray) and whole.flags.carray and whole.size:
+        kind = whole.shape[1:], whole.dtype
+        offsets = [array.ctypes.data - whole.ctypes.data for array in arrays]
+        starts, rests = np.divmod(offsets, whole[:1].nbytes)
+        are_slices = all(array.base is whole and array.flags.c_contiguous for array in arrays)
+        if are_slices and kind == parts[0].kinds[number] and not rests.any():
+            return whole, np.concatenate(
+                [p.positions + start for p, start in zip(parts, starts, strict=True)]
+            )
+    column = gathered_column(parts, number)
+    return column, np.arange(len(column))
 
 
 def exchanged(executor: Executor, graph: Graph, senders: Sequence[Held], n_receivers: int) -> list[Any]:
@@ -107,4 +137,5 @@ def _listed(*parts: Part) -> list[Part]:
 
 
 def _joined(*senders: list[Part]) -> list[Part]:
-    return as_parts(map(gathered, zip(*senders, strict=True)), senders[0][0].file is not None)
+    file = _SpillFile() if senders[0][0].file else None
+    return [_whole(gathered(parts), file) for parts in zip(*senders, strict=True)]

@@ -1,4 +1,4 @@
-"""The loops of the neighbour graph: rows into inverted lists, all pairs within a list, and merging."""
+"""All pairs within each inverted list. Codes about the list's centre filter, and true distances decide."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,6 @@ from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.nearest import MASK_LANES, TILE_SHAPE, lanes_within, loosen
 from bigclust.kernels.quantised import LANES, CodePanels, Codes, empty_codes, quantise_row, sweep_codes
 from bigclust.kernels.simd import (
-    at_most,
     element,
     first_lane,
     lanes,
@@ -25,107 +24,13 @@ from bigclust.kernels.simd import (
     times,
     total,
 )
-from bigclust.kernels.simd_sorted import holds, insert_sorted, nth_smallest
-from bigclust.kernels.tile import aligned_zeros, padded, sweep_panels
+from bigclust.kernels.simd_sorted import nth_smallest
+from bigclust.kernels.tile import aligned_zeros, padded
+from bigclust.kernels.top_k import TopK, empty_top_k, farthest, has, insert
 
 _ROWS_AHEAD = 6  # Rows are fetched this early, as they lie anywhere in memory.
 _MINIMA = 2 * LANES
 MARGIN = 0.015  # About twice the usual error of codes over a distance, which makes the bounds tightest.
-
-
-class TopK(NamedTuple):
-    """For each row, its nearest so far, nearest first. An empty place is infinitely far."""
-
-    squares: np.ndarray
-    numbers: np.ndarray  # int32
-
-
-def empty_top_k(n_rows: int, count: int, dtype: np.dtype) -> TopK:
-    shape = n_rows + -(-LANES // count), count  # A vector may run on past the last row.
-    return TopK(np.full(shape, np.inf, dtype)[:n_rows], np.full(shape, -1, np.int32)[:n_rows])
-
-
-@inlined
-def _insert(best: TopK, row: int, square: Any, number: int) -> None:
-    squares, numbers, count = best.squares, best.numbers, best.squares.shape[1]
-    at, end = row * count, (row + 1) * count
-    while at + lanes(squares) < end:  # What drops out of one vector goes into the next.
-        last = at + lanes(squares) - 1
-        held, its_number = element(squares, last), element(numbers, last)
-        if square < held or (square == held and number < its_number):
-            insert_sorted(squares, numbers, at, lanes(squares), square, number)
-            square, number = held, its_number
-        at = last + 1
-    insert_sorted(squares, numbers, at, end - at, square, number)
-
-
-@inlined
-def _has(best: TopK, row: int, number: int) -> bool:
-    at, end = row * best.numbers.shape[1], (row + 1) * best.numbers.shape[1]
-    while at + LANES < end:
-        if holds(best.numbers, at, LANES, number):
-            return True
-        at += LANES
-    return holds(best.numbers, at, end - at, number)
-
-
-@inlined
-def _farthest(best: TopK, row: int) -> Any:
-    return element(best.squares, (row + 1) * best.squares.shape[1] - 1)
-
-
-@kernel
-def _counting_sort(
-    keys: np.ndarray, low: int, latest: np.ndarray, ends: np.ndarray, members: np.ndarray
-) -> None:
-    """Without room for the members, it only counts them."""
-    for row in range(len(keys)):
-        for at in range(row * keys.shape[1], (row + 1) * keys.shape[1]):
-            key = element(keys, at) - low
-            if 0 <= key < len(ends) and element(latest, key) != row:
-                if len(members):
-                    put(members, element(ends, key), row)
-                put(ends, key, element(ends, key) + 1)
-                put(latest, key, row)
-
-
-def inverted(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of `keys` that hold each key from `low` up to `high`, end to end, and the edges between."""
-    latest = np.full(high - low, -1, np.int32)
-    _counting_sort(keys, low, latest.copy(), sizes := np.zeros(high - low, np.intp), np.empty(0, np.int32))
-    edges, members = np.concatenate([[0], np.cumsum(sizes) - sizes]), np.empty(sizes.sum(), np.int32)
-    _counting_sort(keys, low, latest, edges[1:], members)
-    return members, edges
-
-
-@kernel
-def nearest_centres(
-    values: np.ndarray,
-    queries: np.ndarray,
-    query_edges: np.ndarray,
-    panels: np.ndarray,
-    panel_edges: np.ndarray,
-    centres: np.ndarray,
-    best: TopK,
-    tile: np.ndarray,
-) -> None:
-    """Compare each group of queries with its own group of panels, whose lanes hold these `centres`."""
-    height, width, step = tile.shape[0], tile.shape[1], lanes(tile)
-    for group in range(len(panel_edges) - 1):
-        for start in range(query_edges[group], query_edges[group + 1], height):
-            some = queries[start : min(start + height, query_edges[group + 1])]
-            for first in range(panel_edges[group], panel_edges[group + 1], width // step):
-                last = min(first + width // step, panel_edges[group + 1])
-                sweep_panels(values, some, len(some), panels, first, last, tile, False)
-                for column in range(0, (last - first) * step, step):
-                    for i in range(len(some)):
-                        row, at = element(some, i), i * width + column
-                        near = at_most(load(tile, at), splat(tile, _farthest(best, row)))
-                        while near:
-                            lane = first_lane(near)
-                            near &= near - 1
-                            centre = element(centres, first * step + column + lane)
-                            _insert(best, row, element(tile, at + lane), centre)
 
 
 @inlined
@@ -154,6 +59,7 @@ class _Buffers(NamedTuple):
     panel_words: np.ndarray
     limits: np.ndarray  # A member has no use for a pair whose estimate is above this.
     order: np.ndarray  # 0, 1, 2 ...
+    positions: np.ndarray  # of the members' values
     unfilled: np.ndarray  # the members that have no limit yet
     minima: np.ndarray  # for a tile's rows, the least value in every `_MINIMA`th lane
     tile: np.ndarray
@@ -166,16 +72,17 @@ def _encode(values: np.ndarray, members: np.ndarray, origin: np.ndarray, best: T
     """Also lists the members that have empty places, and returns how many."""
     codes, width, n_words, n_unfilled = room.codes, values.shape[1], room.code_words.shape[1], 0
     for i in range(len(members)):
-        ahead = element(members, min(i + _ROWS_AHEAD, len(members) - 1))
+        later = min(i + _ROWS_AHEAD, len(members) - 1)
+        ahead = element(members, later)
         for column in range(0, width + lanes(values) - 1, lanes(values)):
-            prefetch(values, ahead * width + column)
+            prefetch(values, element(room.positions, later) * width + column)
         for place in (ahead * best.squares.shape[1], (ahead + 1) * best.squares.shape[1] - 1):
             prefetch(best.squares, place)
             prefetch(best.numbers, place)
-        quantise_row(values, element(members, i), origin, codes, i)
+        quantise_row(values, element(room.positions, i), origin, codes, i)
     for i in range(len(members)):
         loosen(codes, i, MARGIN)
-        put(room.limits, i, _farthest(best, element(members, i)) * np.float32(1 + MARGIN))
+        put(room.limits, i, farthest(best, element(members, i)) * np.float32(1 + MARGIN))
         put(room.unfilled, n_unfilled, i)
         n_unfilled += element(room.limits, i) == np.inf
         lane = (i - i % LANES) * n_words + i % LANES
@@ -235,7 +142,7 @@ def _offers(members: np.ndarray, top: int, bottom: int, left: int, best: TopK, r
             for taker, given in ((i, j), (j, i)):
                 put(room.offers, n_offers, taker)
                 put(room.offers, n_offers + 1, given)
-                is_new = not _has(best, element(members, taker), element(members, given))
+                is_new = not has(best, element(members, taker), element(members, given))
                 n_offers += 2 * (is_new & (element(tile, at) <= element(limits, taker)))
     return n_offers
 
@@ -243,16 +150,19 @@ def _offers(members: np.ndarray, top: int, bottom: int, left: int, best: TopK, r
 @kernel
 def _join(
     values: np.ndarray,
+    positions: np.ndarray,
     all_members: np.ndarray,
     edges: np.ndarray,
     origins: np.ndarray,
     best: TopK,
     room: _Buffers,
 ) -> None:
-    """Offer each pair of a list's members to both. Codes about the list's own origin only filter."""
+    """Offer each pair of a list's members to both."""
     limits, count, (height, width) = room.limits, best.squares.shape[1], TILE_SHAPE
     for number in range(len(origins)):
         members = all_members[edges[number] : edges[number + 1]]
+        for i in range(len(members)):
+            put(room.positions, i, element(positions, element(members, i)))
         n_unfilled = _encode(values, members, origins[number], best, room)
         for first in range(0, n_unfilled if count < _MINIMA else 0, height):
             _bound_limits(room.unfilled[first : min(first + height, n_unfilled)], len(members), count, room)
@@ -264,21 +174,27 @@ def _join(
                     room.codes, room.order[top:], bottom - top, room.panels, left // LANES, last, room.tile
                 )
                 for offer in range(0, _offers(members, top, bottom, left, best, room), 2):
-                    taker = element(room.offers, offer)
-                    row, other = element(members, taker), element(members, element(room.offers, offer + 1))
-                    _insert(best, row, _square(values, row, other), other)
+                    taker, given = element(room.offers, offer), element(room.offers, offer + 1)
+                    square = _square(values, element(room.positions, taker), element(room.positions, given))
+                    row = element(members, taker)
+                    insert(best, row, square, element(members, given))
                     put(
                         limits,
                         taker,
-                        min(element(limits, taker), _farthest(best, row) * np.float32(1 + MARGIN)),
+                        min(element(limits, taker), farthest(best, row) * np.float32(1 + MARGIN)),
                     )
 
 
 def nearest_in_lists(
-    values: np.ndarray, members: np.ndarray, edges: np.ndarray, centres: np.ndarray, count: int
+    values: np.ndarray,
+    positions: np.ndarray,
+    members: np.ndarray,
+    edges: np.ndarray,
+    centres: np.ndarray,
+    count: int,
 ) -> TopK:
-    """Each row's nearest among those that share a list with it."""
-    best, longest = empty_top_k(len(values), count, values.dtype), int(np.diff(edges).max())
+    """For each row of `values[positions]`, the nearest among those that share a list with it."""
+    best, longest = empty_top_k(len(positions), count, values.dtype), int(np.diff(edges).max())
     longest += -longest % TILE_SHAPE[1]
     codes = empty_codes(longest, values.shape[1])
     words = aligned_zeros((longest // LANES, codes.codes.shape[1] // 4, LANES), np.uint32)
@@ -291,35 +207,12 @@ def nearest_in_lists(
         words,
         limits,
         np.arange(longest),
+        np.empty(longest, np.intp),
         np.empty(longest + 1, np.intp),
         aligned_zeros((len(tile), _MINIMA), np.float32),
         tile,
         np.empty(2 * tile.size // MASK_LANES + 2, np.int64),
         np.empty(4 * tile.size + 2, np.int32),
     )
-    _join(values, members, edges, padded(centres, values.dtype), best, room)
+    _join(values, positions, members, edges, padded(centres, values.dtype), best, room)
     return best
-
-
-@kernel
-def merge_lines(
-    owners: np.ndarray, squares: np.ndarray, rows: np.ndarray, chosen: np.ndarray, before: np.ndarray
-) -> None:
-    """For each owner, the flat positions of the nearest distinct rows in its sorted lines. They start at 0,
-    in a first line that is empty."""
-    count = squares.shape[1]
-    for line in range(1, len(owners)):
-        at, old, new = element(owners, line) * count, 0, line * count
-        if element(chosen, at) == 0:
-            for place in range(count):
-                put(chosen, at + place, new + place)
-            continue
-        for place in range(count):
-            put(before, place, element(chosen, at + place))
-        for place in range(count):
-            held = element(before, old)
-            square, row = element(squares, new), element(rows, new)
-            tie = square == element(squares, held)
-            wins = (square < element(squares, held)) | (tie & (row < element(rows, held)))
-            put(chosen, at + place, new if wins else held)
-            old, new = old + (not wins), new + (wins | (row == element(rows, held)))

@@ -1,6 +1,6 @@
 """Keeping each query's nearest rows. Tiles only filter: `precisely` and the row number decide."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +13,14 @@ from bigclust.kernels.simd import (
     higher,
     lanes,
     load,
-    lower,
-    multiply_add,
     put,
-    smallest,
     splat,
-    store,
 )
-from bigclust.kernels.tile import aligned_zeros, precisely, sweep_panel, tolerance
+from bigclust.kernels.tile import aligned_zeros, precisely, tolerance
 
 TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
 MASK_LANES = 64  # that are tested together, so that few branches are mispredicted
 _TILES_IN_CACHE = 8  # whose rows stay in the L2 cache while all queries pass
-LIST_BATCH = 96  # queries that meet a panel together: whole tiles, whose distances stay in the cache
 
 
 class Shortlists(NamedTuple):
@@ -157,87 +152,3 @@ def search_codes(
         limits = (lists.limits * loose).astype(np.float32)
     order, panels = np.arange(len(values)), pack_codes(query_codes)
     _search_codes(values, rows, codes, order, queries, query_rows, panels, lists, limits, float(loose), tile)
-
-
-class InvertedLists(NamedTuple):
-    """The rows of each Voronoi cell, as panels in which every cell starts a new one."""
-
-    panels: np.ndarray
-    rows: np.ndarray  # the number of each lane's row
-    edges: np.ndarray  # each cell's first panel, and the end of the last
-
-
-@inlined
-def _probe_list(
-    cells: InvertedLists,
-    cell: int,
-    queries: np.ndarray,
-    query_rows: np.ndarray,
-    asking: np.ndarray,
-    count: int,
-    lists: Shortlists,
-    room: np.ndarray,
-) -> None:
-    width = lanes(room)
-    for panel in range(cells.edges[cell], cells.edges[cell + 1]):
-        sweep_panel(queries, asking, count, cells.panels, panel, room, 0)
-        hopeful = False  # A query whose places are all taken by its duplicates has nothing left to find.
-        for i in range(count):
-            query = element(asking, i)
-            hopeful |= element(lists.limits, query) > 0
-            close = at_most(load(room, i * width), splat(room, element(lists.limits, query)))
-            while close:
-                lane = first_lane(close)
-                close &= close - 1
-                row = element(cells.rows, panel * width + lane)
-                if row != element(query_rows, query):
-                    _offer(lists, query, np.float64(element(room, i * width + lane)), row, 1.0)
-        if not hopeful:
-            return
-
-
-@kernel
-def probe_lists(
-    cells: InvertedLists,
-    visits: np.ndarray,
-    queries: np.ndarray,
-    query_rows: np.ndarray,
-    lists: Shortlists,
-    asking: np.ndarray,
-    room: Any,
-) -> None:
-    """`visits` has a bit for each query, and lines for the cells in turn. The tile's own values decide."""
-    for line in range(len(visits)):
-        cell = line % (len(cells.edges) - 1)
-        word, bits, more = -1, 0, True
-        while more:
-            count = 0
-            while count < LIST_BATCH and more:
-                if bits:
-                    asking[count] = word * 64 + first_lane(bits)
-                    bits &= bits - 1
-                    count += 1
-                else:
-                    word += 1
-                    more = word < visits.shape[1]
-                    bits = visits[line, word] if more else 0
-            _probe_list(cells, cell, queries, query_rows, asking, count, lists, room)
-
-
-@kernel
-def note_homes(tile: np.ndarray, slack: float, homes: np.ndarray, least: np.ndarray) -> None:
-    """Each row's nearest cell, and the least by which a cell's rows are farther, in squares, from others."""
-    width = tile.shape[1]
-    for i in range(len(tile)):
-        nearest = splat(tile, np.inf)
-        for column in range(0, width, lanes(tile)):
-            nearest = lower(load(tile, i * width + column), nearest)
-        own, home = smallest(nearest), 0
-        for column in range(width - lanes(tile), -1, -lanes(tile)):
-            ties = at_most(load(tile, i * width + column), splat(tile, own))
-            home = column + first_lane(ties) if ties else home
-        put(homes, i, home)
-        shrink, back = splat(tile, 1 - slack), splat(tile, -own * (1 + slack))
-        for column in range(0, width, lanes(tile)):
-            excess = multiply_add(load(tile, i * width + column), shrink, back)
-            store(least, home * width + column, lower(excess, load(least, home * width + column)))

@@ -17,8 +17,8 @@ from bigclust.neighbours.scan import Points, scan_block
 
 _QUERIES = 1200  # They measure the recall to about 0.01.
 _MOST_PLACES = 16  # of a query's neighbours, which are enough to stand for more
-_LIST_ROWS = 160  # that are nearest to a centre. Shorter lists save pairs, but a row must join more of them.
-_SAMPLE_PER_LIST, _FEWEST_PER_LIST = 8, 3  # rows. Even random centres need only a fifth more pairs.
+_LIST_ROWS = 100  # that are nearest to a centre. Shorter lists save pairs, but a row must join more of them.
+_SAMPLE_PER_LIST, _FEWEST_PER_LIST = 6, 3  # rows. Even random centres need only a fifth more pairs.
 _SAMPLE_BYTES = 64 << 20
 _MOST_JOINED = 32  # lists. If a row needs more, longer lists serve better.
 _USUALLY_JOINED = 6  # lists, by which their lengths are foreseen
@@ -94,8 +94,8 @@ class _FitLists(Collection[Points]):
         # From the other end, since a row that helped to place a centre would flatter the recall.
         training = sample.values[order[_QUERIES:][-_SAMPLE_PER_LIST * self.n_lists :]]
         if len(training) < self.n_lists:
-            training = sample.values
-        quantiser = Quantiser.fit(training, self.n_lists, random, pool)
+            training = sample.values[order]
+        quantiser = Quantiser.fit(training, self.n_lists, pool)
         few = training[: 2 * self.n_lists]
         lists = quantiser.nearest(few, _USUALLY_JOINED).numbers
         members = np.bincount(lists[lists >= 0], minlength=len(quantiser))

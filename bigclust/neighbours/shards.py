@@ -16,9 +16,19 @@ from bigclust.data.block import Block, Labelling
 from bigclust.data.source import even_edges
 from bigclust.engine.checkpoints import saved_tasks
 from bigclust.engine.rows import Rows, opened
-from bigclust.engine.shuffle import Columns, Part, as_parts, exchanged, gathered
+from bigclust.engine.shuffle import (
+    Columns,
+    Part,
+    as_parts,
+    exchanged,
+    gathered,
+    gathered_column,
+    located_column,
+)
 from bigclust.engine.statistic import Reduction
-from bigclust.kernels.list_join import inverted, merge_lines, nearest_in_lists
+from bigclust.kernels.list_assignment import inverted
+from bigclust.kernels.list_join import nearest_in_lists
+from bigclust.kernels.top_k import merge_lines
 from bigclust.neighbours.calibration import Plan
 from bigclust.neighbours.duplicates import originals, without_spare_copies
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest
@@ -39,7 +49,7 @@ class _Job:
     labellings: Sequence[Labelling]
     shards: np.ndarray  # each one's first list, and the end of the last
     pieces: np.ndarray  # each one's first row, and the end of the last
-    spills: bool  # whether parts wait on disk
+    on_disk: bool  # where the parts wait
 
 
 def join_in_shards(
@@ -60,7 +70,7 @@ def join_in_shards(
     graph = executor.graph("neighbours")
     shared, received = graph.share(job), exchanged(executor, graph, sent, len(job.shards) - 1)
     calls_for_shards = [(shared, number, parts) for number, parts in enumerate(received)]
-    lines = saved_tasks(graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.spills))
+    lines = saved_tasks(graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.on_disk))
     sent = executor.run(graph, lines)
     del received, calls_for_shards, lines
 
@@ -83,12 +93,13 @@ def join_in_shards(
 def _laid_out(rows: Rows, plan: Plan, count: int, labellings: Sequence[Labelling]) -> _Job:
     threads, spare = rows.executor.count_threads(), rows.executor.spare_memory()
     per_neighbour = rows.dtype.itemsize + 8 + 4 * len(labellings)
-    size = _USUAL_COPIES * rows.n_rows * (rows.row_bytes + 8 * plan.spill + count * (per_neighbour + 4))
-    rounds = -(-size // (threads * max(_SHARD_BYTES, spare / (4 * threads))))
+    found = _USUAL_COPIES * rows.n_rows * (8 * plan.spill + count * (per_neighbour + 4))
+    size, room = rows.n_rows * rows.row_bytes, spare / 2  # One half is for the parts, and one for the tasks.
+    rounds = -(-(_USUAL_COPIES * size + found) // max(threads * _SHARD_BYTES, room))
     cuts = np.searchsorted(plan.shares.cumsum(), np.linspace(0, 1, int(threads * rounds), endpoint=False))
     ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
     shards, pieces = np.unique([*cuts, len(plan.shares)]), np.concatenate([[0], *ends])
-    return _Job(plan, count, labellings, shards, pieces, spills=size > spare / 2)
+    return _Job(plan, count, labellings, shards, pieces, on_disk=size + found > room)
 
 
 def _assign(job: _Job, unread: Any) -> list[Part]:
@@ -105,16 +116,16 @@ def _assign(job: _Job, unread: Any) -> list[Part]:
     lists = job.plan.lists_joined(points.values)
     shard_of_list = np.repeat(np.arange(len(job.shards) - 1, dtype=np.int32), np.diff(job.shards))
     members, edges = inverted(np.append(shard_of_list, np.int32(-1)).take(lists), 0, len(job.shards) - 1)
-    columns = points.rows, points.values, points.labels, lists
-    each = (tuple(column.take(some, axis=0) for column in columns) for some in np.split(members, edges[1:-1]))
-    return as_parts(each, job.spills)
+    columns = points.rows, points.labels, lists, points.values
+    return as_parts(columns, np.split(members, edges[1:-1]), job.on_disk)
 
 
 def _join(job: _Job, shard: int, parts: Sequence[Part]) -> Columns:
-    rows, values, labels, lists = gathered(parts)
+    rows, labels, lists = (gathered_column(parts, number) for number in range(3))
+    values, positions = located_column(parts, 3)
     low, high = job.shards[shard : shard + 2]
     best = nearest_in_lists(
-        values, *inverted(lists, low, high), job.plan.quantiser.centres[low:high], job.count
+        values, positions, *inverted(lists, low, high), job.plan.quantiser.centres[low:high], job.count
     )
     del values, lists
     # An empty place has the number -1.
@@ -122,9 +133,9 @@ def _join(job: _Job, shard: int, parts: Sequence[Part]) -> Columns:
     return rows, best.squares, neighbours.take(best.numbers), labels.take(best.numbers, axis=0)
 
 
-def _by_piece(pieces: np.ndarray, spills: bool, lines: Columns) -> list[Part]:
-    spans = itertools.pairwise(np.searchsorted(lines[0], pieces))
-    return as_parts((tuple(column[start:stop] for column in lines) for start, stop in spans), spills)
+def _by_piece(pieces: np.ndarray, on_disk: bool, lines: Columns) -> list[Part]:
+    each = np.split(np.arange(len(lines[0])), np.searchsorted(lines[0], pieces[1:-1]))
+    return as_parts(lines, each, on_disk)
 
 
 def _collect(shared: tuple[_Job, Delivery, Reduction[Any]], unread: Any, first: int, *received: Any) -> Any:
@@ -139,7 +150,7 @@ def _collect(shared: tuple[_Job, Delivery, Reduction[Any]], unread: Any, first: 
 def _merged(piece: Block, parts: Sequence[Part]) -> Found:
     """From the lines that the shards sent for the piece's rows."""
     fills = zip(parts[0].kinds, (piece.start, np.inf, NOT_A_ROW, -1), strict=True)
-    empty = Part(tuple(np.full((1, *shape), fill, dtype) for (shape, dtype), fill in fills), None)
+    empty = Part(tuple(np.full((1, *shape), fill, dtype) for (shape, dtype), fill in fills), np.arange(1))
     owners, squares, rows, labels = gathered([empty, *parts])
     count = squares.shape[1]
     chosen = np.zeros((len(piece), count), np.intp)

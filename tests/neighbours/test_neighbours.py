@@ -6,10 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bigclust
-from bigclust.data.source import in_memory
-from bigclust.engine.rows import Rows
-from bigclust.neighbours.inverted_lists import NearestInLists
-from bigclust.neighbours.scan import Points
 
 
 @given(
@@ -41,7 +37,7 @@ def test_cosine_neighbours():
 
 @pytest.mark.parametrize("wanted", [0.8, 0.97])
 def test_the_graph_reports_its_true_recall(tmp_path, stored, wanted, monkeypatch):
-    monkeypatch.setattr("bigclust.neighbours.graph._BLOCK_BYTES", 1 << 19)
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 19)
     values = np.random.default_rng(0).normal(size=(30_000, 12)).astype("f4")
     truth = bigclust.neighbors(values, exact=True).rows
     result = bigclust.neighbors(stored(values, (4000, 12)), recall=wanted, out=tmp_path / "graph.zarr")
@@ -67,21 +63,20 @@ def test_the_graph_fills_every_place_among_duplicates_and_outliers():
     assert rows[7].tolist() == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-3, 1e3), (1e-25, 0), (1e25, 0)])
+def test_codes_only_filter_the_exact_search(scale, offset):
+    random = np.random.default_rng(0)
+    values = scale * random.integers(4, size=(700, 14)) + offset * random.integers(2, size=(700, 1))
+    distances, rows = bigclust.neighbors(values, 6)
+    everyone, matrix = np.arange(700)[:, None], oracles.cdist(values, values)
+    truth = oracles.neighbours(values, 6)
+    np.testing.assert_allclose(distances, matrix[everyone, truth], rtol=1e-12)
+    assert scale != 1 or np.array_equal(rows, truth)
+
+
 def test_too_many_neighbours_are_refused():
     with pytest.raises(bigclust.InputError, match="only 4 rows"):
         bigclust.neighbors(np.eye(5), 5)
-
-
-@given(rows=st.integers(12, 700), columns=st.integers(1, 9), levels=st.sampled_from([2, 30]))
-def test_ruling_out_cells_loses_no_neighbour(small_blocks, rows, columns, levels):
-    random = np.random.default_rng(rows)
-    values = (random.integers(levels, size=(rows, columns)) + 1000).astype("f4")
-    asked = np.arange(0, rows, 3)
-    search = NearestInLists(
-        values[::9].copy(), 10, [], Points(values[asked], asked, np.empty((len(asked), 0)))
-    )
-    (found,) = Rows(in_memory(values), None).reduce("searching", [search])
-    assert np.array_equal(found.rows, oracles.neighbours(values, 10)[asked])
 
 
 @given(rows=st.integers(400, 900), columns=st.integers(1, 5), levels=st.sampled_from([2, 9, 10**6]))

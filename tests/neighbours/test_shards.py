@@ -1,0 +1,102 @@
+import dask
+import numpy as np
+import oracles
+import pytest
+
+import bigclust
+from bigclust.engine import checkpoints
+from bigclust.engine.executor import Executor
+from bigclust.neighbours import shards
+
+VALUES = np.random.default_rng(0).normal(size=(3000, 8)).astype("f4")
+VALUES[500:900] = VALUES[7]
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    def restrict():
+        monkeypatch.setattr(Executor, "spare_memory", lambda _: 0)
+        monkeypatch.setattr(shards, "_SHARD_BYTES", 100_000)
+        monkeypatch.setattr(shards, "_PIECE_ENTRIES", 3000)
+
+    return restrict
+
+
+def test_the_graph_does_not_depend_on_memory_or_threads(stored, tmp_path, monkeypatch, little_memory):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 15)
+    path, sizes, join = stored(VALUES, (500, 8)), [], shards.nearest_in_lists
+    with dask.config.set(num_workers=1):
+        whole = bigclust.neighbors(path, exact=False)
+    little_memory()
+    monkeypatch.setattr(shards, "nearest_in_lists", lambda *a: sizes.append(len(a[0])) or join(*a))
+    (scratch := tmp_path / "scratch").mkdir()
+    with dask.config.set(num_workers=3, temporary_directory=str(scratch)):
+        in_shards = bigclust.neighbors(path, exact=False)
+    assert len(sizes) > 10
+    assert max(sizes) < len(VALUES) / 2
+    assert np.array_equal(whole.rows, in_shards.rows)
+    assert np.array_equal(whole.distances, in_shards.distances)
+    assert whole.rows[899].tolist() == [7, *range(500, 509)]
+    assert not list(scratch.iterdir())
+
+
+@pytest.mark.slow
+def test_worker_processes_give_the_same_graph(stored, monkeypatch, little_memory):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 14)
+    alone = bigclust.neighbors(path := stored(VALUES, (500, 8)), exact=False)
+    little_memory()
+    monkeypatch.setattr("bigclust.engine.executor.Cluster.spare_memory", lambda _: 0)
+    monkeypatch.setattr("bigclust.engine.shuffle._FAN", 4)
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as cluster, Client(cluster):
+        found = bigclust.neighbors(path, exact=False)
+    assert np.array_equal(found.rows, alone.rows)
+    assert np.array_equal(found.distances, alone.distances)
+
+
+def test_joined_shards_are_not_joined_again(stored, tmp_path, monkeypatch, little_memory):
+    monkeypatch.setattr(checkpoints, "WORTH_SAVING", 0)
+    little_memory()
+    path = stored(VALUES, (500, 8))
+    with checkpoints.kept_in(str(tmp_path / "journal")):
+        first = bigclust.neighbors(path, exact=False)
+    monkeypatch.setattr(shards, "nearest_in_lists", lambda *_: pytest.fail("joined again"))
+    with checkpoints.kept_in(str(tmp_path / "journal")):
+        assert np.array_equal(bigclust.neighbors(path, exact=False).rows, first.rows)
+
+
+def test_the_reads_do_not_grow_with_the_blocks(stored, monkeypatch, little_memory):
+    from bigclust.data.zarr_source import ZarrArray
+
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 100 * 32)
+    little_memory()
+    rows, read = [], ZarrArray.read
+    monkeypatch.setattr(ZarrArray, "read", lambda self, a, b: rows.append(b - a) or read(self, a, b))
+    bigclust.neighbors(stored(VALUES, (100, 8)), exact=False)
+    assert sum(rows) == 5 * len(VALUES)
+
+
+def test_places_that_the_lists_leave_empty_are_filled(monkeypatch):
+    monkeypatch.setattr("bigclust.neighbours.calibration._LIST_ROWS", 2)
+    distances, rows = bigclust.neighbors(VALUES, 20, exact=False, recall=0.1)
+    everyone = np.arange(len(VALUES))[:, None]
+    np.testing.assert_allclose(distances, oracles.cdist(VALUES, VALUES)[everyone, rows], rtol=1e-5)
+    assert (np.diff(distances) >= 0).all()
+    assert all(len({row, *others}) == 21 for row, others in enumerate(rows.tolist()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("gap", [3, 1e4])
+def test_groups_of_centres_in_wide_rows(monkeypatch, gap, dtype):
+    """Far groups are beyond the precision of codes about one origin."""
+    monkeypatch.setattr("bigclust.neighbours.quantiser._SEARCHED_WHOLE", 30)
+    random = np.random.default_rng(0)
+    values = random.normal(size=(12_000, 7)) @ random.normal(size=(7, 50))
+    values = (values + gap * random.normal(size=(3, 50))[np.arange(12_000) % 3]).astype(dtype)
+    found, truth = bigclust.neighbors(values, exact=False), bigclust.neighbors(values, exact=True)
+    recall = (found.rows[:, :, None] == truth.rows[:, None, :]).any(axis=2).mean()
+    assert 0.95 <= recall < 0.98
+    assert abs(recall - found.recall.value) < found.recall.high - found.recall.low
