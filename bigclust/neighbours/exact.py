@@ -13,6 +13,7 @@ from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileRead
 
 NOT_A_ROW = -1
 _FEWEST_CODED, _NARROWEST_CODED = 256, 12  # rows and columns, below which making codes does not pay
+_FEWEST_CODED_PAIRS = 1 << 22  # Fewer take milliseconds, which is not worth compiling another kernel.
 _WIDEST_MARGIN = 0.2  # of a distance. With more, too many rows pass the filter.
 
 
@@ -71,12 +72,9 @@ class Nearest(Accumulator[Any]):
 
     def shortcut(self, queries: Points, points: Points, before: Found | None) -> Found | None:
         """With a byte a column as the filter, unless its errors are large beside the distances."""
-        n_columns, dtype = points.values.shape[1], points.values.dtype
-        if (
-            len(queries) < _FEWEST_CODED
-            or len(points) < _FEWEST_CODED + self.count
-            or n_columns < _NARROWEST_CODED
-        ):
+        (n_points, n_columns), dtype = points.values.shape, points.values.dtype
+        is_small = min(len(queries), n_points - self.count) < _FEWEST_CODED or n_columns < _NARROWEST_CODED
+        if is_small or len(queries) * n_points < _FEWEST_CODED_PAIRS:
             return None
         pilot = before
         if pilot is None:

@@ -70,7 +70,9 @@ def join_in_shards(
     graph = executor.graph("neighbours")
     shared, received = graph.share(job), exchanged(executor, graph, sent, len(job.shards) - 1)
     calls_for_shards = [(shared, number, parts) for number, parts in enumerate(received)]
-    lines = saved_tasks(graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.on_disk))
+    lines = saved_tasks(
+        graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.on_disk)
+    )
     sent = executor.run(graph, lines)
     del received, calls_for_shards, lines
 

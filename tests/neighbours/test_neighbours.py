@@ -64,7 +64,8 @@ def test_the_graph_fills_every_place_among_duplicates_and_outliers():
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-3, 1e3), (1e-25, 0), (1e25, 0)])
-def test_codes_only_filter_the_exact_search(scale, offset):
+def test_codes_only_filter_the_exact_search(monkeypatch, scale, offset):
+    monkeypatch.setattr("bigclust.neighbours.exact._FEWEST_CODED_PAIRS", 0)
     random = np.random.default_rng(0)
     values = scale * random.integers(4, size=(700, 14)) + offset * random.integers(2, size=(700, 1))
     distances, rows = bigclust.neighbors(values, 6)

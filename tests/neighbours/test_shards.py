@@ -49,7 +49,12 @@ def test_worker_processes_give_the_same_graph(stored, monkeypatch, little_memory
     little_memory()
     monkeypatch.setattr("bigclust.engine.executor.Cluster.spare_memory", lambda _: 0)
     monkeypatch.setattr("bigclust.engine.shuffle._FAN", 4)
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with LocalCluster(**options) as cluster, Client(cluster):
         found = bigclust.neighbors(path, exact=False)
     assert np.array_equal(found.rows, alone.rows)
