@@ -28,7 +28,7 @@ def public_set(name, most=MOST_ROWS):
 def neu_descriptors():
     import zarr
 
-    if not (store := CACHE / "neu.zarr").exists():
+    if not (store := CACHE / "neu_with_classes.zarr").exists():
         bigclust.ingest_data(PUBLIC / "raw" / "neu_images.zip", store, truth="folder")
     return store, np.unique(zarr.open_array(store / "truth", mode="r")[:], return_inverse=True)[1]
 

@@ -5,6 +5,7 @@ string. It remains the judge of all else, including any chunk that these shortcu
 """
 
 import math
+import os
 import sys
 import uuid
 from collections.abc import Iterable, Sequence
@@ -76,6 +77,8 @@ class PlainChunks:
                 "wb"
             ) as file:
                 file.writelines(with_checksum([part.reshape(-1).view(np.uint8)]))
+                if sys.platform == "linux":  # This starts the disk on it while the next is being copied.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             unfinished.replace(path)
         for path in paths:  # Together, since one wait then serves many.
             files.sync(path)

@@ -40,8 +40,9 @@ class Output(Reduction[list[Stretch]]):
         """`columns` maps a name to a dtype, or to (dtype, name of a second dimension, its size)."""
         kinds = {name: kind if isinstance(kind, tuple) else (kind,) for name, kind in columns.items()}
         self.n_rows = n_rows
-        width = max(kind[2] if kind[1:] else 1 for kind in kinds.values())
-        self.height = max(1, _CHUNK_VALUES // width)
+        widest = max(np.dtype(dtype).itemsize * more[1] if more else 1 for dtype, *more in kinds.values())
+        # A power of two, so that the usual blocks hold whole chunks.
+        self.height = min(_CHUNK_VALUES, 1 << max(1, 8 * _CHUNK_VALUES // widest).bit_length() - 1)
         while n_rows > self.height * _MOST_CHUNKS:
             self.height *= 2
         self.arrays: dict[str, zarr.Array] = {}

@@ -16,8 +16,7 @@ from bigclust.data.source import in_memory
 from bigclust.engine.executor import Executor
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Collection
-
-_PROBE_STRIDE = 61  # A prime, so that rows in a repeating order still show every group.
+from bigclust.kernels.jit import kernel
 
 
 def bernoulli(block: Block, rate: float, seed: int, purpose: str) -> np.ndarray:
@@ -34,18 +33,25 @@ def bottom_k(keys: np.ndarray, count: int) -> np.ndarray:
 
 def bottom_k_by_group(keys: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The positions of each group's `count` lowest finite keys, by group and then by key."""
+    if not (count := min(count, len(keys))):
+        return np.zeros(0, np.intp)
+    shape = (groups.max(initial=0) + 1, count)
+    lowest, positions = np.full(shape, np.inf), np.zeros(shape, np.intp)
+    _keep_lowest(keys.astype(float), groups.astype(np.intp), lowest, positions)
+    return positions[lowest < np.inf]
 
-    def heads(some: np.ndarray) -> np.ndarray:
-        some = some[np.lexsort((keys[some], groups[some]))]
-        return some[np.arange(len(some)) - np.searchsorted(groups[some], groups[some]) < count]
 
-    # Any `count` keys of a group bound those sought, so a few are looked at first and few need sorting.
-    chosen = heads(np.arange(0, len(keys), _PROBE_STRIDE))
-    bounds = np.full(groups.max(initial=0) + 1, np.finfo(keys.dtype).max)
-    full = np.bincount(groups[chosen], minlength=len(bounds)) == count
-    bounds[full] = keys[chosen[full[groups[chosen]]]][count - 1 :: count]
-    chosen = heads(np.flatnonzero(keys <= bounds[groups]))
-    return chosen[keys[chosen] < np.inf]
+@kernel
+def _keep_lowest(keys: np.ndarray, groups: np.ndarray, lowest: np.ndarray, positions: np.ndarray) -> None:
+    """An insertion sort for each group, which nearly every key leaves at its first comparison."""
+    for at in range(len(keys)):
+        key, group, place = keys[at], groups[at], lowest.shape[1] - 1
+        if key < lowest[group, place]:
+            while place and key < lowest[group, place - 1]:
+                lowest[group, place] = lowest[group, place - 1]
+                positions[group, place] = positions[group, place - 1]
+                place -= 1
+            lowest[group, place], positions[group, place] = key, at
 
 
 def poisson_sample(importance: np.ndarray, keys: np.ndarray, size: float) -> tuple[np.ndarray, np.ndarray]:
