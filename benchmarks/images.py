@@ -159,7 +159,7 @@ class OpenCV:
 
 
 def speed(source, every, threads, repeats):
-    files = FileList.of(source).split()[0][::every]
+    files = list(FileList.of(source).split()[0])[::every]
     images = [read_pixels(file) for file in files]
     peers = {
         "OpenCV, full-size responses": OpenCV(*images[0].shape[:2], folded=False),

@@ -4,7 +4,7 @@ from bigclust.api.options import IngestOptions
 from bigclust.data.locations import public_name
 from bigclust.errors import InputError
 from bigclust.ingest.options import Reading
-from bigclust.ingest.pipeline import ingest, refuse_idle_formats
+from bigclust.ingest.pipeline import ingest, mention_idle_workers, refuse_idle_formats
 from bigclust.options import takes
 from bigclust.report import text
 from bigclust.runs.inputs import as_source
@@ -18,6 +18,7 @@ def ingest_data(options: IngestOptions) -> StoreSummary:
     if options.seed and not reading.sample:
         raise InputError("--seed draws the rows of --sample, and nothing else here is random. Omit it.")
     refuse_idle_formats(sources, reading)
+    mention_idle_workers(sources, reading)
     store = ingest(
         sources, options.out, reading, seed=options.seed, append=options.append, overwrite=options.overwrite
     )

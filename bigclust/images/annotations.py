@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
 
@@ -212,11 +213,12 @@ def _bounds(coordinates: Sequence[float | str]) -> tuple[float, float, float, fl
     return min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
 
 
-def _class_lists_above(files: Sequence[ImageFile]) -> list[ImageFile]:
+def _class_lists_above(files: FileList) -> list[ImageFile]:
     """YOLO's list of classes often lies one or two folders above the labels."""
-    if not any(file.name.endswith(".txt") and not file.in_archive for file in files[:100]):
+    labels = (file for file in islice(files, 100) if file.name.endswith(".txt") and not file.in_archive)
+    if (first := next(labels, None)) is None:
         return []
-    above = [parent := posixpath.dirname(files[0].root), posixpath.dirname(parent)]
+    above = [parent := posixpath.dirname(first.root), posixpath.dirname(parent)]
     return [ImageFile(root, name) for root in above for name in ("data.yaml", "dataset.yaml", "classes.txt")]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bigclust.data.files import write
+from bigclust.data.files import read, write
 from bigclust.data.locations import is_remote, reaching
 from bigclust.engine.executor import current_executor
 from bigclust.engine.progress import Watcher, watched_by, watcher
@@ -54,6 +54,9 @@ class _FrameBatch:
     roots_must_exist: bool = True
 
 
+_Round = tuple[list[_FrameBatch], Watcher]
+
+
 def describe_frames(
     frames: Sequence[Frame], describer: Describer, checkpoints: Path | None = None, listed: bool = True
 ) -> Iterator[tuple[Sequence[Frame], Described]]:
@@ -63,17 +66,18 @@ def describe_frames(
     """
     executor = current_executor()
     [held] = executor.put([describer])
-    for some, progress in _rounds(frames, listed):
+    for some, progress in _rounds(frames, STAGE, listed):
         files = [_checkpoint(checkpoints, describer, batch) for batch in some]
-        saved = [_load(file) for file in files]
-        calls = [(held, batch) for batch, found in zip(some, saved, strict=True) if found is None]
+        are_saved = [file is not None and file.exists() for file in files]
+        calls = [(held, batch) for batch, is_saved in zip(some, are_saved, strict=True) if not is_saved]
         with watched_by(progress):
             fresh = iter(executor.map(STAGE, _describe_batch, calls) if calls else ())
-        for batch, file, described in zip(some, files, saved, strict=True):
-            if described is None:
-                _save(file, described := next(fresh))
+        for batch, file, is_saved in zip(some, files, are_saved, strict=True):
+            described = Described(**np.load(io.BytesIO(read(str(file))))) if is_saved else next(fresh)
+            if file and not is_saved:
+                np.savez(content := io.BytesIO(), **described._asdict())
+                write(str(file), content.getvalue())
             yield batch.frames, described
-    watcher().advance(STAGE, 1)
 
 
 def describe_frame(frame: Frame, describer: Describer) -> Described:
@@ -85,14 +89,13 @@ def camera_depth(frames: Sequence[Frame]) -> int:
     depth = _deepest(_FrameBatch(frames[:: 1 + len(frames) // _DEPTH_SAMPLE]))
     if depth in (0, CAMERA_DEPTHS[-1]) or len(frames) < _DEPTH_SAMPLE:
         return depth
-    for some, progress in _rounds(frames):
+    for some, progress in _rounds(frames, _DEPTH_STAGE):
         with watched_by(progress):
             depth = max(depth, *current_executor().map(_DEPTH_STAGE, _deepest, zip(some)))
-    watcher().advance(_DEPTH_STAGE, 1)
     return depth
 
 
-def _rounds(frames: Sequence[Frame], listed: bool = True) -> Iterator[tuple[list[_FrameBatch], Watcher]]:
+def _rounds(frames: Sequence[Frame], step: str, listed: bool = True) -> Iterator[_Round]:
     """As many batches as the workers are given at one time, and the watcher of their progress."""
     size = FRAMES_PER_TASK * _TASKS_PER_THREAD * current_executor().threads
     for first in range(0, len(frames), size):
@@ -100,6 +103,7 @@ def _rounds(frames: Sequence[Frame], listed: bool = True) -> Iterator[tuple[list
         starts = range(0, len(some), FRAMES_PER_TASK)
         batches = [_FrameBatch(some[at : at + FRAMES_PER_TASK], listed) for at in starts]
         yield batches, _Share(watcher(), first / len(frames), len(some) / len(frames))
+    watcher().advance(step, 1)
 
 
 def _deepest(batch: _FrameBatch) -> int:
@@ -177,16 +181,3 @@ def _checkpoint(folder: Path | None, describer: Describer, batch: _FrameBatch) -
     if not all(stamp for _, stamp in known):
         return None
     return folder / f"{hashlib.sha256(ascii((describer.record, known)).encode()).hexdigest()}.npz"
-
-
-def _load(file: Path | None) -> Described | None:
-    if file is None or not file.exists():
-        return None
-    with np.load(file) as saved:
-        return Described(**saved)
-
-
-def _save(file: Path | None, described: Described) -> None:
-    if file is not None:
-        np.savez(content := io.BytesIO(), **described._asdict())
-        write(str(file), content.getvalue())

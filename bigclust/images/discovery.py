@@ -72,11 +72,9 @@ def _pictures(sources: Sequence[Location], skipped: set[str]) -> tuple[FrameList
     """The pictures, the masks that lie among them, and the files that are no images."""
     if not sources:
         raise InputError("There is no source. Name a folder or zip of images.")
-    shards = [shards_of(source) for source in sources]
+    roots = [root for source in sources for root in shards_of(source) or [os.fspath(source)]]
     parts = []
-    for shard in (
-        each for source, its in zip(sources, shards, strict=True) for each in its or [os.fspath(source)]
-    ):
+    for shard in roots:
         images, others = FileList.of(shard).split()
         if skipped:
             images = images.take([at for at, file in enumerate(images) if file.path not in skipped])
@@ -86,7 +84,7 @@ def _pictures(sources: Sequence[Location], skipped: set[str]) -> tuple[FrameList
     of_images, of_others, of_masks = zip(*parts, strict=True)
     files, is_mask = FileList.joined(of_images), np.concatenate(of_masks)
     # Even a lone shard is named, so that its ids stay the same when the next one comes.
-    every = FrameList(files, np.arange(len(files)), names_roots=len(sources) > 1 or any(shards))
+    every = FrameList(files, np.arange(len(files)), names_roots=roots != [os.fspath(sources[0])])
     if (is_repeated := are_repeated(hashed(every.names()))).any():
         name = every[int(is_repeated.argmax())].name
         raise InputError(f"Two images have the id {name!r}. Give each source once, under its own name.")

@@ -7,9 +7,8 @@ under random permutations of their bits and comparing neighbours (Charikar 2002)
 from collections.abc import Iterable
 
 import numpy as np
+import scipy  # Its parts load when they are used, which a run without pictures never does.
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from bigclust.images.pixels import as_image, reduced
 
@@ -61,8 +60,8 @@ def _components(words: np.ndarray) -> np.ndarray:
     count, tolerance = len(words), MOST_DIFFERING_BITS
     first, second, distance = _close_pairs(words)
     while True:
-        links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-        labels = connected_components(links, directed=False)[1]
+        links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+        labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
         too_large = np.bincount(labels)[labels] > max(_LARGEST_GROUP, _LARGEST_SHARE * count)
         if not too_large.any():
             return labels
@@ -88,7 +87,8 @@ def _close_pairs(words: np.ndarray) -> np.ndarray:
 def _spanning(pairs: np.ndarray, count: int) -> np.ndarray:
     """The minimum spanning forest, which has fewer pairs than hashes and the same groups at any tolerance."""
     first, second, distance = pairs[:, np.unique(pairs[0] * np.int64(count) + pairs[1], return_index=True)[1]]
-    forest = minimum_spanning_tree(coo_array((distance, (first, second)), shape=(count, count))).tocoo()
+    links = scipy.sparse.coo_array((distance, (first, second)), shape=(count, count))
+    forest = scipy.sparse.csgraph.minimum_spanning_tree(links).tocoo()
     return np.array([forest.row, forest.col, forest.data], np.int32)
 
 

@@ -62,7 +62,7 @@ class Frame:
         )
 
 
-class FileList(Sequence[ImageFile]):
+class FileList:
     def __init__(self, table: pa.Table) -> None:
         self._table = table.combine_chunks()
 
@@ -91,14 +91,6 @@ class FileList(Sequence[ImageFile]):
 
     def __len__(self) -> int:
         return len(self._table)
-
-    @overload
-    def __getitem__(self, at: int) -> ImageFile: ...
-    @overload
-    def __getitem__(self, at: slice) -> list[ImageFile]: ...
-    def __getitem__(self, at: int | slice) -> ImageFile | list[ImageFile]:
-        chosen = range(len(self))[at]
-        return list(self.take(chosen)) if isinstance(chosen, range) else next(iter(self.take([chosen])))
 
     def __iter__(self) -> Iterator[ImageFile]:
         for batch in self._table.to_batches(_AT_ONCE):

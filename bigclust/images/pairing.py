@@ -145,7 +145,7 @@ def masks_among(files: FileList) -> np.ndarray:
 
 def _mostly_masks(files: FileList) -> bool:
     verdicts = []
-    for file in files[:: -(-len(files) // _FILES_LOOKED_AT)]:
+    for file in files.take(range(0, len(files), -(-len(files) // _FILES_LOOKED_AT))):
         try:
             with decoded(file) as pixels:
                 verdicts.append(_is_flat(pixels))

@@ -202,12 +202,9 @@ def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout |
     choices = reading.given() - _NEED_NO_COPY - ({"unlabelled"} if _is_outside(reading.truth) else set())
     if is_path(data) and is_feature_store(data):
         store = FeatureStore.open(data)
-        repeated = {
-            name
-            for name in _ROLES
-            if as_tuple(getattr(reading, name)) == as_tuple(getattr(store.roles, name))
-        }
-        return None if choices - repeated else _from_store(store, named, like)
+        own = ((name, getattr(reading, name), getattr(store.roles, name)) for name in _ROLES)
+        choices -= {name for name, given, stored in own if as_tuple(given) == as_tuple(stored)}
+        return None if choices else _from_store(store, named, like)
     if named or choices.difference(ZARR_OPTIONS) or not is_matrix(data):
         return None
     source = open_matrix(data, reading)

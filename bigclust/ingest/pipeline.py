@@ -10,6 +10,8 @@ from bigclust.data.feature_store import FeatureStore, Layout
 from bigclust.data.locations import is_remote
 from bigclust.data.source import is_path
 from bigclust.data.storage import staged
+from bigclust.engine.executor import current_executor
+from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
 from bigclust.images.files import holds_images
 from bigclust.ingest.columns.plan import ColumnPlan
@@ -18,6 +20,7 @@ from bigclust.ingest.readers.formats import refuse_idle_options
 from bigclust.ingest.sources.discovery import Source, expand
 from bigclust.ingest.store.destination import locked
 from bigclust.ingest.store.images import copy_images
+from bigclust.ingest.store.parts import STAGES
 from bigclust.ingest.store.tables import Tables, copy_tables
 from bigclust.options import Location
 
@@ -82,6 +85,13 @@ def refuse_idle_formats(sources: Any, reading: Reading, has_label_file: bool = F
         reading.refuse(idle, "images")
     elif idle:
         refuse_idle_options(expand(sources), idle)
+
+
+def mention_idle_workers(sources: Source | list[Source], reading: Reading) -> None:
+    executor = current_executor()
+    has_many = executor.remote and executor.threads > STAGES
+    if has_many and not (reading.encoder or are_images(sources)) and len(expand(sources)) < 3:
+        watcher().say(f"One table keeps only {STAGES} threads busy. Split it into files to use them all.")
 
 
 def _listed(sources: Source | list[Source]) -> list[Source]:

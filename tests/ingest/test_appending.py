@@ -221,6 +221,14 @@ def test_one_table_is_read_by_as_many_threads_as_there_are_workers(out, monkeypa
     assert_holds(out, NAMED)
 
 
+@pytest.mark.slow
+def test_workers_that_one_table_cannot_use_are_mentioned(out, tmp_path, command):
+    glob = saved(tmp_path, NAMED, range(0, 401, 100))
+    for source, is_said in [(tmp_path / "part-0.csv", True), (glob, False)]:
+        result = command("ingest", source, "-o", out, "--overwrite", "--workers", 4)
+        assert (result.exit_code, "only 3 threads" in result.output) == (0, is_said)
+
+
 def test_an_ingest_goes_on_from_its_checkpoint(out, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "CHECKPOINT_VALUES", 1)
     glob = saved(tmp_path, NAMED, range(0, 401, 100))

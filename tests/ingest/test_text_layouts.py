@@ -289,3 +289,10 @@ def test_a_first_row_of_data_is_seldom_doubted():
         except InputError:
             doubted += 1
     assert doubted <= 6
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "defect"}])
+def test_dashes_for_no_unit_are_no_defect(saved, tmp_path, options):
+    header, body = CLEAN.rename("d{}".format).to_csv(index_label="defect").split("\n", 1)
+    store = assert_features(saved(f"{header}\n,-,-,-\n{body}"), tmp_path, X, **options)
+    assert "passed over a row of dashes" in store.notes[-1]

@@ -1,6 +1,5 @@
 """Reads the parts of a source in order: through threads on this machine, or side by side on the workers."""
 
-import logging
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,8 +28,7 @@ from bigclust.ingest.store.convert import Converter, StoreRows
 from bigclust.ingest.store.where import row_filter
 
 T = TypeVar("T")
-_STAGES = 3  # One part keeps so many threads busy: it is read, converted and written at once.
-_log = logging.getLogger("bigclust")
+STAGES = 3  # One part keeps so many threads busy: it is read, converted and written at once.
 
 
 @dataclass
@@ -70,14 +68,9 @@ class PartReader:
     def parts(self, sources: Sequence[Source], scratch: Path) -> Iterator[Part]:
         """Workers leave each part in `scratch`. What they cannot or may not open is read here."""
         executor, shared = current_executor(), [each for each in sources if _may_be_sent(each)]
-        has_spare_threads = executor.threads > _STAGES or executor.can_grow
-        if (
-            len(shared) < 2 or not has_spare_threads or self.plan.layout.encoder
-        ):  # Describing uses the workers.
-            if executor.remote and has_spare_threads and not self.plan.layout.encoder:
-                _log.info(
-                    f"A single table is read here, by {_STAGES} threads. Several files use all the workers."
-                )
+        has_spare_threads = executor.threads > STAGES or executor.can_grow
+        # Describing pictures uses the workers itself.
+        if len(shared) < 2 or not has_spare_threads or self.plan.layout.encoder:
             yield from (self._read(source, executor.threads) for source in sources)
             return
         (folder := scratch / f"parts-{uuid.uuid4().hex}").mkdir()

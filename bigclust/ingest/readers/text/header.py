@@ -107,7 +107,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_draw
         return Heading(positions(width), False, top, notes)
 
     first_data = top + 1
-    if is_units(below) or _is_underlined(source, rows[top:], is_drawn or options.has_ids):
+    if is_units(below) or _is_underlined(source, rows[top:], is_drawn, options.has_ids):
         first_data, what = top + 2, "units" if is_units(below) else "dashes"
         notes.append(
             f"{source}: passed over a row of {what} ({', '.join((over_numbers(below) or below)[:4])})."
@@ -124,14 +124,18 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_draw
     return Heading(names, True, first_data, notes)
 
 
-def _is_underlined(source: str, rows: Sequence[Row], is_harmless: bool) -> bool:
-    """Whether a rule follows the header, and no row of missing values, which must keep its place."""
+def _is_underlined(source: str, rows: Sequence[Row], is_drawn: bool, has_ids: bool) -> bool:
+    """Whether dashes follow the header as a rule or for "no unit". Missing values must keep their row."""
     header, *below = rows
-    if not below or not (marks := set(below[0]) - {""}) <= {"--", "---"}:
+    if not below or not (marks := set(below[0]) - {""}) <= {"-", "--", "---"}:
         return bool(below) and is_ruler(below[0])
+    if has_ids:  # It has none, and no row is known by its number.
+        return True
     if any(marks.intersection(row) for row in below[1:]):
         return False
-    if is_harmless or list(map(len, header)) == list(map(len, below[0])):
+    if marks == {"-"}:  # Who writes a dash for a missing value writes it in every column.
+        return "" in below[0][:-1]
+    if is_drawn or list(map(len, header)) == list(map(len, below[0])):
         return True
     raise InputError(
         f"The dashes under the header of {source} could be a rule, or a defect whose values are missing. "
