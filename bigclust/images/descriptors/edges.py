@@ -1,7 +1,6 @@
 """Edge histogram: the share of small blocks that hold each of five kinds of edge, in parts of the image."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ THRESHOLD = 11
 WHOLE_WEIGHT = 5
 
 # Each part is a range of rows and of columns in the 4 x 4 grid of sub-images.
-_PARTS: dict[str, Any] = {
+_PARTS: dict[str, tuple[int | slice, int | slice]] = {
     **{f"cell{row}{column}": np.s_[row, column] for row in range(4) for column in range(4)},
     **{f"row{row}": np.s_[row, :] for row in range(4)},
     **{f"column{column}": np.s_[:, column] for column in range(4)},

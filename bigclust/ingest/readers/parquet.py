@@ -22,7 +22,7 @@ from bigclust.ingest.readers.table import (
     streamed,
     table_of,
 )
-from bigclust.ingest.sources.files import File, Place
+from bigclust.ingest.sources.files import Address, File
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 # Without a buffer size, Arrow reads a whole row group's column at once, however large.
@@ -91,9 +91,9 @@ def _partitions(file: File) -> dict[str, str]:
     return partitions
 
 
-def read_delta(place: Place, _: ReadOptions) -> Table:
+def read_delta(address: Address, _: ReadOptions) -> Table:
     """The rows of the version that is current when the table is opened."""
-    name = public_name(str(place))
+    name = public_name(str(address))
     try:
         import deltalake
     except ImportError:
@@ -107,7 +107,7 @@ def read_delta(place: Place, _: ReadOptions) -> Table:
             raise InputError(f"Cannot read the Delta table {name}: {public_name(str(error))}") from None
 
     with blaming():
-        delta: Any = deltalake.DeltaTable(place)
+        delta: Any = deltalake.DeltaTable(address)
 
     def read() -> Iterator[pa.RecordBatch]:
         with blaming():  # With one partition the rows come in the same order every time.

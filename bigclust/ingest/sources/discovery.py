@@ -13,7 +13,7 @@ from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, is_web, public_name, reaching
 from bigclust.data.source import is_path
 from bigclust.errors import InputError
-from bigclust.ingest.sources.files import PARQUET_SUFFIXES, File, Place, is_delta, is_zarr, path_of
+from bigclust.ingest.sources.files import PARQUET_SUFFIXES, Address, File, is_delta, is_zarr, path_of
 
 Source = Any  # a path, a URL, a DataFrame, an Arrow stream or an array
 
@@ -27,7 +27,7 @@ def expand(sources: Source | list[Source]) -> list[Source]:
     if not found:
         raise InputError("There is nothing to ingest. Give at least one source.")
     named = Counter(each.resolve() if isinstance(each, Path) else each for each in filter(is_path, found))
-    if twice := [place for place, count in named.items() if count > 1]:
+    if twice := [address for address, count in named.items() if count > 1]:
         raise InputError(f"{name_of(twice[0])} is among the sources twice. Name it once.")
     return found
 
@@ -40,7 +40,7 @@ def name_of(source: Source) -> str:
     return database.name if database else public_name(os.fspath(source))
 
 
-def _matches(name: str | os.PathLike[str]) -> list[Place]:
+def _matches(name: str | os.PathLike[str]) -> list[Address]:
     """The files, Zarr stores and Delta tables at a path, URL or glob: part-2 comes before part-10."""
     name = os.fspath(name)
     if is_web(name):
@@ -49,22 +49,22 @@ def _matches(name: str | os.PathLike[str]) -> list[Place]:
         matches = _remote_matches(name) if is_remote(name) else _local_matches(name.removeprefix("file://"))
         if not matches:
             raise InputError(f"There is no file {public_name(name)}. Check the path.")
-        found: list[Place] = []
-        for place, is_folder in sorted(matches.items(), key=lambda match: _natural(match[0])):
-            is_of_parts = is_folder and not is_zarr(place) and not is_delta(place)
-            found += _parquet_files(place) if is_of_parts else [place]
+        found: list[Address] = []
+        for address, is_folder in sorted(matches.items(), key=lambda match: _natural(match[0])):
+            is_of_parts = is_folder and not is_zarr(address) and not is_delta(address)
+            found += _parquet_files(address) if is_of_parts else [address]
         if len(found) > 1 or found[0] not in matches:
             _refuse_parts_of_tables(found)
         return found
 
 
-def _local_matches(name: str) -> dict[Place, bool]:
+def _local_matches(name: str) -> dict[Address, bool]:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user)
     paths = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     return {each: each.is_dir() for each in paths}
 
 
-def _remote_matches(url: str) -> dict[Place, bool]:
+def _remote_matches(url: str) -> dict[Address, bool]:
     filesystem, path = files.at(url)
     if filesystem.exists(path):
         return {url: filesystem.isdir(path)}
@@ -78,14 +78,14 @@ def _beside(url: str, path: str, other: str) -> str:
     return url.rstrip("/").removesuffix(path[shared:]) + other[shared:]
 
 
-def _parquet_files(folder: Place) -> list[Place]:
-    def is_parquet(place: Place) -> bool:
-        file = File(place)
+def _parquet_files(folder: Address) -> list[Address]:
+    def is_parquet(address: Address) -> bool:
+        file = File(address)
         return file.path.suffix.lower() in PARQUET_SUFFIXES or file.start.startswith(b"PAR1")
 
-    def is_part(place: Place) -> bool:
+    def is_part(address: Address) -> bool:
         """Arrow, Spark and Hive pass over names that begin with . or _, except for partitions."""
-        below = path_of(place).parts[len(path_of(folder).parts) :]
+        below = path_of(address).parts[len(path_of(folder).parts) :]
         if ".hoodie" in below or below[-1].endswith(".metadata.json"):
             raise InputError(
                 f"{public_name(str(folder))} holds a Hudi or Iceberg table, whose files include old rows. "
@@ -94,7 +94,7 @@ def _parquet_files(folder: Place) -> list[Place]:
         return not any(name[0] == "." or (name[0] == "_" and "=" not in name) for name in below)
 
     # Hive's parts have no suffix, and one that is damaged must not be passed over.
-    parts = [place for place in _files_under(folder) if is_part(place)]
+    parts = [address for address in _files_under(folder) if is_part(address)]
     if any(map(is_parquet, parts)):
         numbered = re.compile(r"(part-)?\d[\w-]*|.*\.parquet\.(gz|gzip|snappy|zstd?)")
         wanted = (part for part in parts if numbered.fullmatch(path_of(part).name) or is_parquet(part))
@@ -103,7 +103,7 @@ def _parquet_files(folder: Place) -> list[Place]:
     raise InputError(f"{name} holds no Parquet files. For other files give a glob, like '{name}/*.csv'.")
 
 
-def _files_under(folder: Place) -> Iterator[Place]:
+def _files_under(folder: Address) -> Iterator[Address]:
     if isinstance(folder, str):
         filesystem, path = files.at(folder)
         yield from (_beside(folder, path, name) for name in filesystem.find(path) if not name.endswith("/"))
@@ -114,17 +114,17 @@ def _files_under(folder: Place) -> Iterator[Place]:
         yield file
 
 
-def _refuse_parts_of_tables(places: list[Place]) -> None:
+def _refuse_parts_of_tables(addresses: list[Address]) -> None:
     """Only its log knows which files of a Delta table are current."""
-    folders: set[Place] = set()
-    for place in places:
-        if isinstance(place, Path):
-            folders.update(place.absolute().parents)
+    folders: set[Address] = set()
+    for address in addresses:
+        if isinstance(address, Path):
+            folders.update(address.absolute().parents)
         else:
-            depth = len(path_of(place).parts)
-            folders.update(place.rstrip("/").rsplit("/", up)[0] for up in range(1, depth))
+            depth = len(path_of(address).parts)
+            folders.update(address.rstrip("/").rsplit("/", up)[0] for up in range(1, depth))
 
-    def is_known_as_delta(folder: Place) -> bool:
+    def is_known_as_delta(folder: Address) -> bool:
         try:
             return is_delta(folder)
         except InputError:  # A login may be good for one prefix alone.
@@ -136,5 +136,5 @@ def _refuse_parts_of_tables(places: list[Place]) -> None:
         )
 
 
-def _natural(place: Place) -> list[int | str]:
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(place)))]
+def _natural(address: Address) -> list[int | str]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(address)))]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from bigclust.data import files
 from bigclust.data.locations import is_web, public_name, reaching
 
-Place = Path | str  # a str is a URL
+Address = Path | str  # a str is a URL
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
@@ -22,23 +22,23 @@ PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 class File:
     """One file. A web server's is downloaded once, since it may not serve parts, nor the same bytes twice."""
 
-    def __init__(self, place: Place) -> None:
-        self.place, self.name = place, public_name(str(place))
-        self.path = path_of(place)
+    def __init__(self, address: Address) -> None:
+        self.address, self.name = address, public_name(str(address))
+        self.path = path_of(address)
 
     def __str__(self) -> str:
         return self.name
 
     def open(self) -> IO[bytes]:
-        if isinstance(self.place, Path) or is_web(self.place):
+        if isinstance(self.address, Path) or is_web(self.address):
             return self.local.open("rb")
-        with reaching(self.place):
-            filesystem, path = fsspec.url_to_fs(self.place)
+        with reaching(self.address):
+            filesystem, path = fsspec.url_to_fs(self.address)
             return filesystem.open(path, "rb", block_size=8 << 20)
 
     def stream(self, compression: str | None = None) -> pa.NativeFile:
         """Arrow reads a file on a disk without Python's help."""
-        is_local = isinstance(self.place, Path) or is_web(self.place)
+        is_local = isinstance(self.address, Path) or is_web(self.address)
         content = pa.OSFile(str(self.local)) if is_local else pa.PythonFile(self.open(), "r")
         return pa.CompressedInputStream(content, compression) if compression else content
 
@@ -51,10 +51,10 @@ class File:
     @cached_property
     def local(self) -> Path:
         """The file on this machine. A copy lasts as long as this object."""
-        if isinstance(self.place, Path):
-            return self.place
-        with reaching(self.place):
-            filesystem, path = fsspec.url_to_fs(self.place)
+        if isinstance(self.address, Path):
+            return self.address
+        with reaching(self.address):
+            filesystem, path = fsspec.url_to_fs(self.address)
             filesystem.get_file(path, str(copy := self.scratch / f"copy{self.path.suffix}"))
         return copy
 
@@ -70,18 +70,20 @@ def scratch_folder(owner: object) -> Path:
     return Path(folder)
 
 
-def is_zarr(place: Place) -> bool:
-    is_named_so = isinstance(place, str) and ".zarr" in (
-        PurePath(part).suffix for part in path_of(place).parts
+def is_zarr(address: Address) -> bool:
+    is_named_so = isinstance(address, str) and ".zarr" in (
+        PurePath(part).suffix for part in path_of(address).parts
     )
-    return files.is_zarr(str(place)) or is_named_so
+    return files.is_zarr(str(address)) or is_named_so
 
 
-def is_delta(place: Place) -> bool:
-    return not is_web(place) and files.holds(str(place), "_delta_log")
+def is_delta(address: Address) -> bool:
+    return not is_web(address) and files.holds(str(address), "_delta_log")
 
 
-def path_of(place: Place) -> PurePath:
-    if isinstance(place, Path):
-        return place.absolute()
-    return PurePosixPath(urlsplit(place).path if is_web(place) else public_name(place).partition("://")[2])
+def path_of(address: Address) -> PurePath:
+    if isinstance(address, Path):
+        return address.absolute()
+    return PurePosixPath(
+        urlsplit(address).path if is_web(address) else public_name(address).partition("://")[2]
+    )

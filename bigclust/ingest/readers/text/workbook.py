@@ -17,7 +17,7 @@ from bigclust.text import listed
 def read(file: File, options: ReadOptions) -> Table:
     sheet = File(file.scratch / "sheet.txt")
     sheet.name = file.name
-    arguments = [sheet_to_text.__file__, str(file.local), str(sheet.place), options.key or ""]
+    arguments = [sheet_to_text.__file__, str(file.local), str(sheet.address), options.key or ""]
     done = subprocess.run([sys.executable, "-P", *arguments], capture_output=True, check=False)
     said = json.loads(done.stdout) if done.stdout else done.stderr.decode(errors="replace").strip()[-200:]
     if done.returncode == sheet_to_text.SEVERAL_SHEETS:
