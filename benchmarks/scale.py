@@ -1,6 +1,6 @@
 """The targets for large data. Each part can be run alone, and `--help` gives its sizes. Linux only.
 
-    python benchmarks/scale.py memory | growth | workers | billion
+    python benchmarks/scale.py memory | growth | workers | nodes | time-left
 
 The stores are written once, to benchmarks/data. Peak memory is the sum of the highest resident size of
 every process involved, which is never below what they held together. Set BIGCLUST_SHOW_LOG=1
@@ -41,13 +41,14 @@ with connected(workers=2, memory=limit):
 """
 
 
-def store(rows, columns=COLUMNS):
+def store(rows, columns=COLUMNS, chunk_rows=CHUNK_ROWS):
     """Default zstd. A chunk depends on its number alone, so a small store is the start of a large one."""
-    path = CACHE.resolve() / f"mixture_{rows}_x_{columns}.zarr"
+    chunks = "" if chunk_rows == CHUNK_ROWS else f"_in_{chunk_rows}"
+    path = CACHE.resolve() / f"mixture_{rows}_x_{columns}{chunks}.zarr"
     if not path.exists():
         partial = path.with_suffix(".partial")
         array = zarr.create_array(
-            partial, shape=(rows, columns), chunks=(CHUNK_ROWS, columns), dtype="f4", overwrite=True
+            partial, shape=(rows, columns), chunks=(chunk_rows, columns), dtype="f4", overwrite=True
         )
 
         def write(start):
@@ -224,45 +225,54 @@ def workers(rows=1 << 22, k=4096, steps=2, repeats=3):
     print(f"\nTwo workers are {times[0] / times[1]:.2f} times as fast as one. The target is at least 1.8.")
 
 
-def billion(rows=1_000_000_000, columns=4, k=8, chunk_rows=4_000_000, limit="2GB"):
-    """A fit on a lazy array of uniform noise, and the scheduler's share of the CPU time."""
-    import dask.array
+def nodes(rows=1 << 21, workers=64, small_block=512):
+    """The default job on many worker processes, and from it 10 billion rows on 100 nodes of 16 threads."""
+    import many_workers
 
-    import bigclust
+    many_workers.warm_up(store(2 * CHUNK_ROWS))
+    jobs = [(store(rows), 2), (store(2 * rows), 2), (store(rows), workers)]
+    jobs.append((store(rows, chunk_rows=small_block), workers))
+    print("CPU seconds. The serial share is that of the client and of single tasks, in those and the blocks.")
+    titles = "in blocks", "single tasks", "client", "serial share", "scheduler", "tasks", "to the client"
+    table_head("rows", "blocks", "workers", *titles)
+    runs = []
+    for job in jobs:
+        runs.append(run := many_workers.measure(*job))
+        serial = run.client + run.in_single_tasks()
+        seconds = [f"{each:.1f}" for each in (run.in_blocks, run.in_single_tasks(), run.client)]
+        share, scheduler = serial / (serial + run.in_blocks), run.submitting + run.scheduling
+        rest = f"{share:.0%}", f"{scheduler:.1f}", f"{run.tasks:,}", f"{run.bytes_in / 1e6:.0f} MB"
+        table_row(f"{run.rows:,}", f"{run.blocks:,}", run.workers, *seconds, *rest)
+    rates = {"1 GB/s": 1e9, "no limit": np.inf}
+    predictions = {name: many_workers.predict(*runs, rate) for name, rate in rates.items()}
+    print(f"\nPredicted seconds, with {runs[1].passes:.1f} reads. The target is an efficiency of 80%.")
+    table_head("a node reads", *predictions["no limit"], "efficiency")
+    for name, parts in predictions.items():
+        table_row(name, *(f"{each:.1f}" for each in parts.values()), f"{parts['ideal'] / parts['whole']:.0%}")
 
-    def noise(count):
-        return dask.array.random.default_rng(0).random(
-            (count, columns), dtype=np.float32, chunks=(chunk_rows, columns)
-        )
 
-    def counters():
-        tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-        used = [
-            sum(psutil.Process(pid).cpu_times()[:2]) for pid in (os.getpid(), *(p.pid for p in processes))
-        ]
-        return np.array([time.perf_counter(), tasks, *used])
+def time_left(rows=1 << 23, limit="1GB"):
+    """The time left that a run shows, against the truth, from halfway on."""
+    import pyarrow.csv
+    import time_left
 
-    with cluster([two_cores()], limit) as (client, processes):
-        bigclust.KMeans(k).fit(noise(500_000))
-        before = counters()
-        model = bigclust.KMeans(k).fit(noise(rows))
-        seconds, tasks, *used = counters() - before
-        table_head(
-            "rows",
-            "seconds",
-            "tasks",
-            "CPU s: client, scheduler, worker",
-            "scheduler's share",
-            "target",
-            "peak of all processes",
-        )
-        cpu, share = ", ".join(f"{each:.1f}" for each in used), f"{used[1] / sum(used):.1%}"
-        table_row(
-            f"{rows:,}", f"{seconds:.1f}", f"{tasks:,.0f}", cpu, share, "5%", gb(peak([psutil.Process()]))
-        )
-    print(
-        f"\nInertia per row: {model.inertia_ / rows:.4f}. Scheduler: {1e3 * used[1] / tasks:.2f} ms a task."
-    )
+    path, table = store(rows), CACHE / f"mixture_{rows // 4}.csv"
+    if not table.exists():
+        columns = {f"x{at}": column for at, column in enumerate(mixture(rows // 4, COLUMNS).T)}
+        pyarrow.csv.write_csv(pyarrow.table(columns), table)
+    jobs = {
+        "auto": (path, {}),
+        "k-means, -k 2:20": (path, {"k": "2:20"}),
+        "auto on a CSV": (table, {}),
+        "Ward, -k 12": (path, {"method": "ward", "k": 12}),
+    }
+    print("Seconds left as shown, and as they turned out. The target is an error of at most 30%.")
+    table_head("run", "seconds", *(f"at {share:.0%}" for share in time_left.SHARES))
+    for name, (data, options) in jobs.items():
+        time_left.measure(store(CHUNK_ROWS), limit, **options)  # Kernels are compiled once.
+        whole, pairs = time_left.measure(data, limit, **options)
+        cells = ["none" if a is None else f"{a:.1f}, {b:.1f} ({a / b - 1:+.0%})" for a, b in pairs]
+        table_row(name, f"{whole:.0f}", *cells)
 
 
 def main():
@@ -270,8 +280,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parts = parser.add_subparsers(required=True)
-    for part in (memory, growth, workers, billion):
-        options = parts.add_parser(part.__name__, help=part.__doc__)
+    for part in (memory, growth, workers, nodes, time_left):
+        options = parts.add_parser(part.__name__.replace("_", "-"), help=part.__doc__)
         options.set_defaults(part=part)
         for name, parameter in inspect.signature(part).parameters.items():
             default = parameter.default
