@@ -16,6 +16,7 @@ from unittest import mock
 
 import dask
 import distributed
+import numpy as np
 from dask.task_spec import Task
 
 import bigclust
@@ -27,6 +28,7 @@ BLOCKS = math.ceil(ROWS / BLOCK_ROWS)
 NETWORK = 1e9  # bytes a second, into one worker
 LOOKUP_TASKS = 256  # at least, of a step that is no read and yet has many tasks
 _LEVELS = math.ceil(math.log(BLOCKS, merge_tree.FAN_IN)) - 1  # The lowest is inside the blocks' tasks.
+_IDLE_SECONDS = 6
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
 _QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "2s"}
 _FORK = multiprocessing.get_context("fork")  # The workers share the libraries' memory and loaded kernels.
@@ -42,7 +44,8 @@ class Measured:
     passes: float
     client: float  # while no graph runs
     submitting: float
-    scheduling: float  # the rest of the scheduler's time, during which the workers work
+    scheduling: float  # the scheduler's other time for tasks, during which the workers work
+    heartbeats: float  # the share of a core that the scheduler takes while nothing runs
     tasks: int
     bytes_in: int  # to the client
     steps: dict[str, list[tuple[float, float]]]  # by the tasks' name, which tells the graph and the step
@@ -104,7 +107,7 @@ def _schedule(pipe):
 
 
 def _scheduler_counts(dask_scheduler):
-    return sum(_submitting), time.process_time() - sum(_submitting), dask_scheduler.n_tasks
+    return np.array([time.monotonic(), time.process_time(), sum(_submitting), dask_scheduler.n_tasks])
 
 
 def _worker_tasks():
@@ -142,6 +145,8 @@ def _run(address, path, workers, pipe):
 
     with distributed.Client(address) as client, tempfile.TemporaryDirectory(dir=path.parent) as out:
         client.wait_for_workers(workers, timeout=600)
+        idle = client.run_on_scheduler(_scheduler_counts)
+        time.sleep(_IDLE_SECONDS)
         before, began = client.run_on_scheduler(_scheduler_counts), time.process_time()
         with (
             mock.patch.object(distributed.Client, "get", noting_get),
@@ -150,10 +155,12 @@ def _run(address, path, workers, pipe):
         ):
             summary = bigclust.run(path, out)
         own = time.process_time() - began - sum(waiting)
-        scheduler = [b - a for a, b in zip(before, client.run_on_scheduler(_scheduler_counts), strict=True)]
+        clock, used, submitting, tasks = client.run_on_scheduler(_scheduler_counts) - before
+        heartbeats = (before - idle)[1] / (before - idle)[0]
+        scheduler = submitting, used - submitting - heartbeats * clock, heartbeats, int(tasks)
         steps = defaultdict(list)
-        for tasks in client.run(_worker_tasks).values():
-            for name, *seconds in tasks:
+        for noted in client.run(_worker_tasks).values():
+            for name, *seconds in noted:
                 steps[name].append(tuple(seconds))
     blocks = len(data.block_edges()) - 1
     pipe.send(Measured(data.n_rows, workers, blocks, summary.passes, own, *scheduler, sum(received), steps))
@@ -208,10 +215,11 @@ def predict(fewer, more, plain, model, node_rate):
         "single tasks": model.in_single_tasks(growth),
         "top of the merge trees": model.merging,
     }
-    busy = max(ideal * math.ceil(waves) / waves, grown("scheduling"))
+    scheduling = grown("scheduling") / (1 - model.heartbeats * NODES / model.workers)
+    busy = max(ideal * math.ceil(waves) / waves, scheduling)
     return {
         "ideal": ideal,
-        "scheduler meanwhile": grown("scheduling"),
+        "scheduler meanwhile": scheduling,
         **serial,
         "whole": busy + sum(serial.values()),
     }

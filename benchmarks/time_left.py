@@ -12,7 +12,7 @@ SHARES = (0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def measure(data, memory, tracker=None, **options):
-    """The run's seconds and, at each of `SHARES` of them, the seconds left as shown and as they turned out."""
+    """The run's seconds and, at each of `SHARES` of them, the seconds left as shown and in truth."""
     tracker, shown = tracker or Tracker(), []
 
     def note():

@@ -145,7 +145,7 @@ def test_every_read_of_a_run_can_be_saved_and_found_again(stored, tmp_path, noth
 
 def test_all_pairs_go_on_where_they_stopped(stored, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "WORTH_SAVING", 0)
-    monkeypatch.setattr("bigclust.neighbours.scan.Probe.most_queries", 64)
+    monkeypatch.setattr("bigclust.neighbours.scan.Accumulator.most_queries", 64)
     monkeypatch.setattr("bigclust.engine.pairs.PairStatistic.pieces_per_thread", 1)
     path, options = stored(VALUES, (800, 2)), {"k": 4, "indices": "isolation,silhouette"}
     with dask.config.set(num_workers=1):

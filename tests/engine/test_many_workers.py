@@ -39,15 +39,15 @@ class Sums(Statistic):
 class CountPairs(PairStatistic):
     piece_rows = 8
 
-    def ask(self, piece):
+    def prepare_queries(self, piece):
         return len(piece)
 
-    offer = ask
+    prepare_block = prepare_queries
 
-    def meet(self, piece, block, state):
+    def update(self, piece, block, state):
         return (state or 0) + piece * block
 
-    def close(self, piece, state):
+    def finalise(self, piece, state):
         return state
 
 
