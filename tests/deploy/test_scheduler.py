@@ -11,6 +11,7 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 import distributed
+import inspection_week
 import numpy as np
 import psutil
 import pytest
@@ -58,6 +59,22 @@ def test_a_scheduler_the_local_cluster_and_threads_give_the_same_bytes(
     for name, where in [("remote", ["--scheduler", address]), ("local", ["--workers", 3, "--memory", "4GB"])]:
         assert command("run", path.name, "-k", "3,4", "-o", name, *where).exit_code == 0
         assert digest(tmp_path / name) == digest(tmp_path / "threads")
+
+
+@pytest.mark.slow
+def test_a_weeks_commands_write_the_same_on_two_workers_as_on_threads(
+    address, command, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("bigclust.cli.commands.is_worth_a_cluster", lambda _: False)
+    inspection_week.write_inputs(tmp_path)
+    for name, where in {"threads": [], "workers": ["--scheduler", address]}.items():
+        for words in inspection_week.commands(tmp_path, tmp_path / name, where):
+            result = command(*words)
+            assert result.exit_code == 0, result.stderr
+    assert inspection_week.results(tmp_path / "workers") == inspection_week.results(tmp_path / "threads")
+    with distributed.Client(address) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
+    assert {"finding_clusters_task", "exporting_task", "describe_images_task"} <= set(tasks)
 
 
 def test_python_uses_the_current_client(address):

@@ -5,6 +5,7 @@ import select
 import signal
 from pathlib import Path
 
+import inspection_week
 import pytest
 import zarr
 from distributed import Security
@@ -90,6 +91,15 @@ def test_three_workers_and_s3_give_the_bytes_of_one_machine_and_show_no_credenti
         path for path in [*written, *site.folder.glob("*.log")] if SECRET.encode() in path.read_bytes()
     ]
     assert SECRET not in result.stdout + result.stderr
+
+
+def test_a_weeks_commands_write_the_same_on_three_machines_as_on_one(site, cluster):
+    (folder := site.folder / "week").mkdir()
+    inspection_week.write_inputs(folder)
+    for name, where in {"one": [], "three": cluster.words}.items():
+        for words in inspection_week.commands(folder, folder / name, where):
+            site.run("bigclust", *words)
+    assert inspection_week.results(folder / "three") == inspection_week.results(folder / "one")
 
 
 def test_killing_a_worker_in_each_stage_changes_nothing(job, cluster):
