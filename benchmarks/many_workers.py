@@ -4,9 +4,11 @@ The workers share this machine's few cores, so the clock says nothing. Everythin
 """
 
 import asyncio
+import gc
 import logging
 import math
 import multiprocessing
+import os
 import pickle
 import tempfile
 import time
@@ -30,7 +32,7 @@ LOOKUP_TASKS = 256  # at least, of a step that is no read and yet has many tasks
 _LEVELS = math.ceil(math.log(BLOCKS, merge_tree.FAN_IN)) - 1  # The lowest is inside the blocks' tasks.
 _IDLE_SECONDS = 6
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "2s"}
+_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "2s", "distributed.admin.system-monitor.interval": "20s"}
 _FORK = multiprocessing.get_context("fork")  # The workers share the libraries' memory and loaded kernels.
 _tasks = []  # on a worker: each task's name, CPU seconds, and the seconds to send its result
 _submitting = []  # on the scheduler: CPU seconds for each graph, before any of its tasks can start
@@ -88,6 +90,7 @@ def _work(address):
             await worker.finished()
 
     Task.__call__ = timed
+    os.nice(5)  # The client and the scheduler would have a core each.
     asyncio.run(serve())
 
 
@@ -182,6 +185,7 @@ def measure(path, workers):
         theirs.close()
         return ours.recv() if answers else None
 
+    gc.freeze()  # Otherwise each process would copy the pages that its collector goes through.
     logging.getLogger("distributed").setLevel(logging.ERROR)
     try:
         with dask.config.set(_QUIET):

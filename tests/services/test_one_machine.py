@@ -20,6 +20,7 @@ def test_a_full_disk_is_a_clear_error_and_the_run_goes_on_once_there_is_room(sit
     script = """
         mount -t tmpfs -o size=600k none disk
         "$@" 2>full.log; echo $?
+        ls disk/out/checkpoints/clustering.npz
         mount -o remount,size=50m disk
         "$@" >/dev/null && cp -r disk/out after-full
     """
@@ -28,16 +29,16 @@ def test_a_full_disk_is_a_clear_error_and_the_run_goes_on_once_there_is_room(sit
         site.run("unshare", "-m", "sh", "-c", script, "-", *run),
         (site.folder / "full.log").read_text(),
     )
-    assert result.stdout == "1\n"
+    assert result.stdout == "1\ndisk/out/checkpoints/clustering.npz\n"
     assert "The disk is full" in message
     assert "Traceback" not in message
-    assert "searching" not in result.stderr
+    assert "Going on with the interrupted run" in result.stderr
     assert digest(site.folder / "after-full") == job.digest
 
 
 def test_after_ctrl_c_and_sigterm_the_command_goes_on_to_the_same_bytes(site, job):
     command = ["bigclust", "run", job.path, "-o", "interrupted", *job.words]
-    for stage, how in [("sampling", signal.SIGINT), ("cluster means", signal.SIGTERM)]:
+    for stage, how in [("finding clusters", signal.SIGINT), ("scoring the clusters", signal.SIGTERM)]:
         run = site.start(0, "env", "--default-signal=INT", *command)
         until(lambda: stage in run.log.read_text())  # noqa: B023
         run.send_signal(how)
@@ -65,9 +66,10 @@ def test_the_dashboard_in_chromium(site, job):
             page = site.run(*browser, "--dump-dom", f"--screenshot={picture}", link).stdout
     assert link.startswith("http://127.0.0.1:")
     assert '<span class="status">running<' in page
-    assert '<dd class="stage">writing rows<' in page
+    assert "Stage 5 of 6" in page
+    assert '<dd class="stage">labelling every row<' in page
     assert re.search(r'class="rate">[1-9][\d,]*<', page)
-    assert re.search(r'class="left">\d+ seconds<', page)
+    assert re.search(r'class="left">about \d+ seconds?<', page)
     indices = page.split('class="indices"')[1].split("</table>")[0]
     assert "silhouette" in indices
     assert re.findall(r"<tr><td>(\d+)<", indices) == list("234567")

@@ -147,9 +147,9 @@ def test_on_s3_a_live_run_holds_the_lock_and_a_dead_one_does_not(site, job, clus
             assert "Another run is writing" in site.run(*again, status=2).stderr
             site.stop(first)
             break
-    progress = site.run(*again).stderr
-    assert "indices" in progress
-    assert "searching" not in progress
+    resumed = list(stages(cluster.paused_run(job, "resumed")))
+    assert "indices" in resumed
+    assert "searching" not in resumed
     assert cluster.result("resumed") == cluster.alone
 
 
