@@ -10,10 +10,12 @@ import math
 import multiprocessing
 import os
 import pickle
+import statistics
 import tempfile
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 from unittest import mock
 
 import dask
@@ -29,13 +31,22 @@ ROWS, BLOCK_ROWS, ROW_BYTES, NODES, THREADS = 10**10, 1 << 17, 128, 100, 16
 BLOCKS = math.ceil(ROWS / BLOCK_ROWS)
 NETWORK = 1e9  # bytes a second, into one worker
 LOOKUP_TASKS = 256  # at least, of a step that is no read and yet has many tasks
-_LEVELS = math.ceil(math.log(BLOCKS, merge_tree.FAN_IN)) - 1  # The lowest is inside the blocks' tasks.
 _IDLE_SECONDS = 6
 _LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-_QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "2s", "distributed.admin.system-monitor.interval": "20s"}
+_QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.system-monitor.interval": "20s",
+}
 _FORK = multiprocessing.get_context("fork")  # The workers share the libraries' memory and loaded kernels.
-_tasks = []  # on a worker: each task's name, CPU seconds, and the seconds to send its result
+_tasks = {}  # on a worker: a `Timed` for each key
 _submitting = []  # on the scheduler: CPU seconds for each graph, before any of its tasks can start
+
+
+class Timed(NamedTuple):
+    seconds: float
+    sending: float  # the seconds to bring a merge's result to another worker
+    needs: frozenset
 
 
 @dataclass
@@ -50,25 +61,38 @@ class Measured:
     heartbeats: float  # the share of a core that the scheduler takes while nothing runs
     tasks: int
     bytes_in: int  # to the client
-    steps: dict[str, list[tuple[float, float]]]  # by the tasks' name, which tells the graph and the step
+    timed: dict[tuple[str, int], Timed]
 
     def _of(self, step):
-        return [each for name, each in self.steps.items() if name.partition("-")[0].endswith(f"_{step}")]
+        """That step's tasks in each graph. A key's name tells both."""
+        graphs = defaultdict(dict)
+        for key, task in self.timed.items():
+            if key[0].partition("-")[0].endswith(f"_{step}"):
+                graphs[key[0]][key] = task
+        return list(graphs.values())
 
     @property
     def in_blocks(self):
-        return sum(seconds for tasks in self._of("block") for seconds, _ in tasks)
+        return sum(task.seconds for tasks in self._of("block") for task in tasks.values())
 
-    @property
-    def merging(self):
-        """The longest merge of each read, with the arrival of its parts, for each level of the large tree."""
-        others = merge_tree.FAN_IN - 1
-        return _LEVELS * sum(max(own + others * sent for own, sent in tasks) for tasks in self._of("merge"))
+    def in_merges(self, blocks):
+        """The longest path up each tree, with a median merge for each level that so many blocks would add."""
+        levels = [math.ceil(math.log(count, merge_tree.FAN_IN) - 1e-9) for count in (blocks, self.blocks)]
+        total = 0
+        for tasks in self._of("merge"):
+            paths = {}
+            for key, task in sorted(tasks.items()):
+                below = task.needs & paths.keys()
+                arriving = sum(tasks[each].sending for each in below)
+                paths[key] = max((paths[each] for each in below), default=0) + arriving + task.seconds
+            usual = statistics.median(t.seconds + merge_tree.FAN_IN * t.sending for t in tasks.values())
+            total += max(paths.values()) + (levels[0] - levels[1]) * usual
+        return total
 
     def in_single_tasks(self, growth=1):
-        """The longest task of each other step, or its share of work that is `growth` times as much."""
-        times = [[seconds for seconds, _ in tasks] for tasks in self._of("finish") + self._of("task")]
-        return sum(max(*each, growth * sum(each) / LOOKUP_TASKS) for each in times)
+        """The longest task of each other step or, if it has several, a share of `growth` times their work."""
+        times = [[task.seconds for task in tasks.values()] for tasks in self._of("finish") + self._of("task")]
+        return sum(max(*each, growth * sum(each) / LOOKUP_TASKS if each[1:] else 0) for each in times)
 
 
 def _work(address):
@@ -82,7 +106,7 @@ def _work(address):
             if "_merge-" in task.key[0]:
                 pickle.loads(content := distributed.protocol.pickle.dumps(result))
                 sending = time.thread_time() - ended + len(content) / NETWORK
-            _tasks.append((task.key[0], ended - began, sending))
+            _tasks[task.key] = Timed(ended - began, sending, frozenset(task.dependencies))
         return result
 
     async def serve():
@@ -95,14 +119,14 @@ def _work(address):
 
 
 def _schedule(pipe):
-    class Timed(distributed.Scheduler):
+    class Scheduler(distributed.Scheduler):
         async def update_graph(self, *arguments, **named):
             began = time.process_time()
             await super().update_graph(*arguments, **named)
             _submitting.append(time.process_time() - began)
 
     async def serve():
-        async with Timed(port=0, **_LOOPBACK) as scheduler:
+        async with Scheduler(port=0, **_LOOPBACK) as scheduler:
             pipe.send(scheduler.address)
             await scheduler.finished()
 
@@ -161,12 +185,9 @@ def _run(address, path, workers, pipe):
         clock, used, submitting, tasks = client.run_on_scheduler(_scheduler_counts) - before
         heartbeats = (before - idle)[1] / (before - idle)[0]
         scheduler = submitting, used - submitting - heartbeats * clock, heartbeats, int(tasks)
-        steps = defaultdict(list)
-        for noted in client.run(_worker_tasks).values():
-            for name, *seconds in noted:
-                steps[name].append(tuple(seconds))
+        timed = {key: task for own in client.run(_worker_tasks).values() for key, task in own.items()}
     blocks = len(data.block_edges()) - 1
-    pipe.send(Measured(data.n_rows, workers, blocks, summary.passes, own, *scheduler, sum(received), steps))
+    pipe.send(Measured(data.n_rows, workers, blocks, summary.passes, own, *scheduler, sum(received), timed))
 
 
 def warm_up(path):
@@ -217,7 +238,7 @@ def predict(fewer, more, plain, model, node_rate):
         "client": grown("client"),
         "graphs' submission": grown("submitting"),
         "single tasks": model.in_single_tasks(growth),
-        "top of the merge trees": model.merging,
+        "top of the merge trees": model.in_merges(BLOCKS),
     }
     scheduling = grown("scheduling") / (1 - model.heartbeats * NODES / model.workers)
     busy = max(ideal * math.ceil(waves) / waves, scheduling)

@@ -25,7 +25,7 @@ class Job:
     message: str = ""  # why it failed, or where its results are
     progress: Status = field(default_factory=Status)
     steps: Mapping[str, Sequence[float]] = field(default_factory=dict)  # the SSE, by k
-    sweep: Sequence[Mapping[str, Any]] = ()  # as in summary.json
+    sweep: Sequence[Mapping[str, object]] = ()  # as in summary.json
 
     @property
     def has_ended(self) -> bool:

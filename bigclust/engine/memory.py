@@ -32,7 +32,7 @@ def keeps_blocks(size: int, spare: int) -> bool:
     return size <= _BLOCKS_SHARE * spare
 
 
-def cache_room(spare: int, size: int = 0) -> float:
+def cache_room(spare: int, size: int) -> float:
     """The bytes for all the block caches, which hold labels and distance bounds, beside rows of this size."""
     return (1 - _BLOCKS_SHARE) * spare if keeps_blocks(size, spare) else spare
 

@@ -250,15 +250,15 @@ class Rows:
     @cached_property
     def _caches(self) -> list[Held]:
         """One for each block, or none."""
-        graph = self._passes.graph("preparing")
         room = int(cache_room(self._spare, self.n_rows * self.row_bytes) / self.n_blocks)
-        if not self.executor.remote:
-            return [BlockCache(room) for _ in range(self.n_blocks)]
-        if self._kept:
-            return self._passes.run(graph, [graph.add("cache", _cache_beside, b, room) for b in self._kept])
-        if self.executor.can_grow:  # Tasks would follow their caches, and so ignore workers that join later.
+        if not room:
             return []
-        return self._passes.run(graph, [graph.add("cache", BlockCache, room) for _ in range(self.n_blocks)])
+        if not self.executor.can_grow:
+            return self.executor.put([BlockCache(room) for _ in range(self.n_blocks)])
+        if not self._kept:  # Tasks would follow their caches, and so ignore workers that join later.
+            return []
+        graph = self._passes.graph("preparing")
+        return self._passes.run(graph, [graph.add("cache", _cache_beside, b, room) for b in self._kept])
 
 
 def _cache_beside(_: Block, room: int) -> BlockCache:

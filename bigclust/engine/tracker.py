@@ -159,7 +159,7 @@ class Tracker(Watcher):
             end - began - sum(read.seconds for read in reads if read.stage == stage)
             for (stage, began), end in zip(self._entered.items(), ends, strict=False)
         ]
-        usual = statistics.mean(between)
+        usual = statistics.median(between)
         return rest + to_come * pace + usual * len(later) + max(usual - between[-1], usual / 2)
 
 

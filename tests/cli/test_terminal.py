@@ -8,7 +8,9 @@ from bigclust.engine.progress import Stage
 
 
 def test_a_log_gets_a_line_for_each_stage(command, stored, tmp_path):
-    result = command("run", stored(blobs(20)[0], (64, 2)), "-k", 3, "-o", tmp_path / "out", "--indices", "dunn")
+    result = command(
+        "run", stored(blobs(20)[0], (64, 2)), "-k", 3, "-o", tmp_path / "out", "--indices", "dunn"
+    )
     titles = [line.partition(" (")[0] for line in result.stderr.splitlines() if line.startswith("Stage")]
     assert [*dict.fromkeys(titles)] == [f"Stage {n} of 6: {stage}" for n, stage in enumerate(Stage, 1)]
 

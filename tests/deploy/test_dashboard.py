@@ -6,15 +6,18 @@ import re
 import time
 import urllib.parse
 from contextlib import closing, suppress
+from functools import partial
 
 import distributed
 import pytest
+from oracles import blobs
 
+import bigclust
 from bigclust import InputError
 from bigclust.deploy import dashboard
 from bigclust.deploy.connect import connected
 from bigclust.deploy.dashboard_page import Job, render
-from bigclust.engine.progress import watcher
+from bigclust.engine.progress import Stage, Watcher, watched_by, watcher
 from bigclust.engine.tracker import Status
 from bigclust.runs.job import supervised
 
@@ -103,3 +106,22 @@ def test_an_open_page_gets_the_end_of_a_job_before_its_cluster_goes():
             last = json.loads(line[6:]) if line.startswith(b"data: ") else last
     assert statuses(last) == [("out", "failed")]
     assert "The data changed." in last
+
+
+@pytest.mark.slow
+def test_a_resumed_run_shows_the_sse_of_its_earlier_steps(stored, tmp_path):
+    class Interrupting(Watcher):
+        def entered(self, stage):
+            if stage == Stage.LABELLING:
+                raise KeyboardInterrupt
+
+    run = partial(bigclust.run, stored(blobs(2000)[0], (2500, 2)), tmp_path / "out", 4, indices="dunn")
+    with connected(workers=1) as client:
+        with watched_by(Interrupting()), pytest.raises(KeyboardInterrupt):
+            run()
+        run()
+        resumed, stopped = client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.handlers["bigclust_job"].__self__.now()[0]
+        )
+    assert (resumed.status, stopped.status) == ("finished", "stopped")
+    assert resumed.steps["4"] == stopped.steps["4"]
