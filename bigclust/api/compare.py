@@ -19,6 +19,7 @@ from bigclust.report import text
 from bigclust.report.comparison_plots import draw
 from bigclust.retrieval.comparison import MOST_GROUPS_IN_FULL, Comparison
 from bigclust.retrieval.curves import LEVELS
+from bigclust.runs.contents.rows_store import kept_context
 from bigclust.runs.folder.staging import JobFolder
 from bigclust.runs.inputs import open_for_retrieval
 from bigclust.runs.job import carry_out, settings_of, supervised
@@ -119,11 +120,8 @@ def _summarise(dataset: Dataset, scaled: Scaled, options: CompareOptions) -> Com
 
 
 def _near_duplicates(dataset: Dataset) -> np.ndarray | None:
-    if dataset.store is None or HASH_COLUMN not in dataset.store.kept:
-        return None
-    return duplicate_groups(
-        dataset.text(dataset.store.kept[HASH_COLUMN]).read(0, dataset.source.n_rows).tolist()
-    )
+    hashes = kept_context(dataset).get(HASH_COLUMN)
+    return duplicate_groups(hashes.read(0, hashes.n_rows).tolist()) if hashes else None
 
 
 def _notes(comparison: Comparison, skipped: int) -> list[str]:

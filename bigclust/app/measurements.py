@@ -22,7 +22,6 @@ _USUAL = (0.1, 0.5, 0.9)  # quantiles: a group's usual range, and its median
 _SCALE = (0.001, 0.999)  # quantiles of all rows, which span a scale
 _MEMBERS = 200  # give a usual range to within a few percent of the rows
 _ROUNDING = 1e-6  # of a scale's span. A smaller value was zero before it was scaled.
-_SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.
 
 
 @dataclass(frozen=True)
@@ -87,12 +86,12 @@ class Measurements:
             return []
         values = self._run.sketch.embedding.undo(located.coordinates)[0]
         try:
-            texts = [figure(value, 5) for value in self._as_stored(row, located.coordinates[0]).tolist()]
+            texts = [figure(value, 5) for value in self._as_stored(row).tolist()]
         except (InputError, LookupError):
             texts = self._texts(values)
         return self._against(values, texts, self._usual_for(located.subclusters[0]), IN_DETAIL)
 
-    def _as_stored(self, row: int, coordinates: np.ndarray) -> np.ndarray:
+    def _as_stored(self, row: int) -> np.ndarray:
         """The row must still give its coordinates. To check all the data would take seconds."""
         run, settings = self._run, self._run.summary.settings
         source = open_features(features_location(run), settings["allow_absent_chunks"])
@@ -104,7 +103,7 @@ class Measurements:
             run.model.preparation, missing="skip" if run.model.preparation.means is None else "mean"
         )
         now = run.sketch.embedding.apply(how.apply(row, stored[None].copy(), {}).values)
-        if not (len(now) and np.allclose(now[0], coordinates, _SAME_ROW, _SAME_ROW)):
+        if not len(now) or run.differ_from(np.array([row]), now)[0]:
             raise LookupError(row)
         return stored
 

@@ -13,8 +13,8 @@ from bigclust.classes.vote import vote
 from bigclust.data.randomness import generator
 from bigclust.kernels.tile import squared_distances
 
-FOLDS = 5
-_CURVE_POINTS = 200
+FOLDS = 5  # the usual number; each costs a fit
+_CURVE_POINTS = 200  # draw a smooth curve, and keep the summary short
 _LEAST_AUDIT = 10  # rows; fewer give an interval that says nothing
 _MOST_SKIPPED = 0.1  # of an audit's rows
 _MOST_SVM_CLASSES = 100  # It trains a machine for every pair of classes.

@@ -9,8 +9,9 @@ from bigclust.classes.summary import Trait
 from bigclust.data.preparation import Preparation
 from bigclust.kernels.tile import squared_distances
 
-_TRAITS = 4
-_LEAST_GROUP, _MOST_GROUPS, _APART = 3, 20, 2.0
+_TRAITS = 4  # fill a line of a cluster's card
+_LEAST_GROUP, _MOST_GROUPS = 3, 20  # Two rows are often close by chance, and nobody looks at more groups.
+_APART = 2.0  # times its longest link, so that a stretch of a cluster's thin tail is no group
 
 
 def in_own_units(values: np.ndarray, how: Preparation) -> np.ndarray:

@@ -11,7 +11,7 @@ from bigclust.runs.finished_run import FinishedRun, Selection
 # A month of a mill's defects is counted exactly, which takes a core a few seconds at most.
 _MOST_ROWS, _MOST_OPERATIONS = 350_000, 8_000_000_000
 _OVERHEAD = 16  # of comparing a row with a point, beside one operation for each coordinate
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 17  # whose coordinates take 25 MB at most
 
 
 @dataclass(frozen=True)

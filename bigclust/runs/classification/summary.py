@@ -20,7 +20,7 @@ from bigclust.runs.summaries.run_summary import ClassedCluster
 
 _MOST_EXAMPLES = 1500  # of all classes together
 _SUSPECT_CONFIDENCE = 0.8  # of another class, when the label is held out
-_MOST_SUSPECTS = 100
+_MOST_SUSPECTS = 100  # as long as the other review lists
 
 
 def classification_of(lists: ReviewLists) -> Classification:

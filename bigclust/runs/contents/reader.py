@@ -25,6 +25,7 @@ from bigclust.runs.contents.sketch import (
 )
 from bigclust.runs.summaries.run_summary import FolderSummary, PredictionSummary, RunSummary
 
+_ROUNDING = 0.01  # of a coordinate, whose usual size is 1
 Selection = slice | np.ndarray
 """A range of rows, or their numbers in any order."""
 
@@ -184,3 +185,7 @@ class RunContents:
             at = kept.positions(self.numbers(rows))
             coordinates[at >= 0], novelty[at >= 0] = kept.coordinates[at[at >= 0]], kept.novelty[at[at >= 0]]
         return Located(coordinates, places, novelty)
+
+    def differ_from(self, rows: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+        """Which of the rows have other coordinates than these. A skipped row has none, and does not."""
+        return np.abs(self.located(rows).coordinates - coordinates).max(axis=1, initial=0) > _ROUNDING

@@ -15,7 +15,6 @@ from bigclust.runs.contents.reader import RunContents
 from bigclust.runs.labels.training_set import POINTS_OF_A_NAME, labelled_points, thinned
 
 _MOST_HANDED_ON = 50_000  # labels, beside those on the folder's own rows; the classifier takes far fewer
-_SAME_ROW = 0.01  # Coordinates that differ by less differ by rounding.
 
 
 def named_groups(run: RunContents) -> Regions:
@@ -129,8 +128,7 @@ def reused_ids(run: RunContents, rows: np.ndarray, other: RunContents) -> list[s
     """Of these rows, those that a folder of the same embedding has for rows with other features."""
     theirs = _same_rows(run, rows, other)
     rows, theirs = rows[theirs >= 0], theirs[theirs >= 0]
-    gaps = np.abs(run.located(rows).coordinates - other.located(theirs).coordinates).max(axis=1, initial=0)
-    return run.ids(rows[gaps > _SAME_ROW]).tolist()
+    return run.ids(rows[run.differ_from(rows, other.located(theirs).coordinates)]).tolist()
 
 
 def merged(run: RunContents, other: RunContents) -> Inheritance:
@@ -192,8 +190,7 @@ def recognised(run: RunContents, points: LabelledPoints) -> LabelledPoints:
     if run.id_name and len(foreign):
         rows = _rows_with_ids(run, points.ids[foreign])
         foreign, rows = foreign[rows >= 0], rows[rows >= 0]
-        gaps = np.abs(run.located(rows).coordinates - points.coordinates[foreign]).max(axis=1, initial=0)
-        same = gaps <= _SAME_ROW
+        same = ~run.differ_from(rows, points.coordinates[foreign]) & (run.entries("cluster", rows) >= 0)
         points.data[foreign[same]], points.rows[foreign[same]] = data, rows[same]
     earlier_truth = np.flatnonzero((points.data == data) & (points.sources == TRUTH))
     replaced = earlier_truth[run.truth(points.rows[earlier_truth]) >= 0]

@@ -1,7 +1,6 @@
 """`labels.json`: every act of labelling in a folder, in order. It is only ever added to."""
 
 import getpass
-import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -11,8 +10,7 @@ from typing import Any
 
 from bigclust.classes.labels import Act
 from bigclust.data import files, storage
-from bigclust.data.locations import public_name, reaching
-from bigclust.errors import InputError
+from bigclust.data.locations import reaching
 
 FORMAT_VERSION = 2
 
@@ -20,24 +18,13 @@ FORMAT_VERSION = 2
 def read_acts(location: str, known: Sequence[Act] = ()) -> Sequence[Act]:
     """From the file at this location, if there is one. It is not parsed if it holds the `known` acts."""
     with reaching(location):
-        try:
-            content = files.read(location)
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            return []
-    if content == to_bytes(known):
-        return known
+        if known and files.is_file(location) and files.read(location) == to_bytes(known):
+            return known
+    saved = storage.read_record(location, FORMAT_VERSION) or {}
     try:
-        saved = json.loads(content)
-        if (version := saved["format_version"]) == 1:
-            return list(_from_rounds(saved.get("rounds", ())))
-        if version == FORMAT_VERSION:
-            return [Act(**act) for act in saved.get("acts", ())]
+        return [*_from_rounds(saved.get("rounds", ())), *(Act(**act) for act in saved.get("acts", ()))]
     except (ValueError, KeyError, TypeError):
         raise storage.damaged(location) from None
-    raise InputError(
-        f"{public_name(location)} has format version {version} and this bigclust reads up to version "
-        f"{FORMAT_VERSION}. Upgrade bigclust."
-    )
 
 
 def _from_rounds(rounds: Sequence[Any]) -> Iterator[Act]:
