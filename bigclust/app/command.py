@@ -9,6 +9,7 @@ from pathlib import Path
 from bigclust.app.options import ReviewOptions
 from bigclust.app.server import serving
 from bigclust.app.session import Session
+from bigclust.engine.progress import watcher
 from bigclust.options import takes
 from bigclust.text import counted
 
@@ -38,4 +39,4 @@ def review(options: ReviewOptions) -> None:
             threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
         threading.Event().wait()
     if added := len(session.run.acts) - before:
-        print(f"\nSaved {counted(added, 'change')}. The report and the review lists are up to date.")
+        watcher().say(f"Saved {counted(added, 'change')}. The report and the review lists are up to date.")
