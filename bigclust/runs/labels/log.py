@@ -20,7 +20,7 @@ def read_acts(location: str, known: Sequence[Act] = ()) -> Sequence[Act]:
     with reaching(location):
         if known and files.is_file(location) and files.read(location) == to_bytes(known):
             return known
-    saved = storage.read_record(location, FORMAT_VERSION) or {}
+    saved = storage.read_json(location, FORMAT_VERSION) or {}
     try:
         return [*_from_rounds(saved.get("rounds", ())), *(Act(**act) for act in saved.get("acts", ()))]
     except (ValueError, KeyError, TypeError):
