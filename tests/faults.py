@@ -103,11 +103,11 @@ def crashes(folder, action, only=lambda step: True):
 
     Files get new times, so keep the action's inputs outside the folder.
     """
-    states = []
+    states, seen = [], {}
 
     def remember(step):
-        if only(step):
-            files = contents(folder)
+        if only(step):  # States share the contents that they have in common, or they would take gigabytes.
+            files = {name: seen.setdefault(content, content) for name, content in contents(folder).items()}
             if not states or files != states[-1][1]:
                 states.append((step, files))
 
