@@ -5,9 +5,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from bigclust.api.labelling import label_and_report
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, preflight, reads_by_stage
-from bigclust.api.run_contents import OUTPUTS, label_and_report
+from bigclust.api.reporting import OUTPUTS
 from bigclust.classes.options import ClassOptions
 from bigclust.classes.sampling import sampling_rate
 from bigclust.data.model import Model

@@ -83,7 +83,7 @@ def summary_and_files(folder: Folder, run: FinishedRun, draft: S) -> tuple[S, di
     if files.exists(location := f"{run.location}/{CONTEXT}"):
         context = ContextSample.from_bytes(array_files.read_file(location))
     summary = _with_causes(_classified(draft, lists), lists, context)
-    if run.decider and run.classifier and not run.votes:
+    if run.decider and run.classifier:
         contents[CLASSIFIER] = array_files.to_bytes(run.classifier)
 
     reviews = {}

@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 from bigclust.api.clustering import ClusteringJob
+from bigclust.api.labelling import keeping_holdout_column
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import plan
-from bigclust.api.run_contents import keeping_holdout_column
 from bigclust.errors import InputError
 from bigclust.methods import method_named
 from bigclust.methods.options import MethodOptions

@@ -89,7 +89,7 @@ def with_present_classes(profiles: Sequence[Profile], lists: ReviewLists) -> lis
         )
     )
     serious: dict[int, list[Example]] = {}
-    if run.decider and run.decider.serious.any():
+    if run.decider.serious.any():
         is_serious = np.append(run.decider.serious, False)[decided.classes]
         keys = np.where(is_serious, -decided.seriousness, np.inf)
         serious = best_examples(run, keys, run.sketch.kept.clusters, EXAMPLES)
