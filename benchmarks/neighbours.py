@@ -14,10 +14,10 @@ import bigclust
 COUNT = 10
 
 
-def by_descent(values, width, rounds=None):
+def by_descent(values, width, **settings):
     from pynndescent import NNDescent
 
-    return NNDescent(values, n_neighbors=width, n_iters=rounds, low_memory=False).neighbor_graph[0]
+    return NNDescent(values, n_neighbors=width, low_memory=False, **settings).neighbor_graph[0]
 
 
 def by_faiss(values, description, **settings):

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bigclust.kernels.code_search import MASK_LANES, TILE_SHAPE, empty_masks, lanes_within, loosen
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.nearest import MASK_LANES, TILE_SHAPE, lanes_within, loosen
 from bigclust.kernels.quantised import LANES, CodePanels, Codes, empty_codes, quantise_row, sweep_codes
 from bigclust.kernels.simd import (
     element,
@@ -63,7 +63,7 @@ class _Buffers(NamedTuple):
     unfilled: np.ndarray  # the members that have no limit yet
     minima: np.ndarray  # for a tile's rows, the least value in every `_MINIMA`th lane
     tile: np.ndarray
-    masks: np.ndarray  # a tile's masks that are not empty, each followed by its position
+    masks: np.ndarray
     offers: np.ndarray  # pairs of members, of which the first may gain the second
 
 
@@ -211,7 +211,7 @@ def nearest_in_lists(
         np.empty(longest + 1, np.intp),
         aligned_zeros((len(tile), _MINIMA), np.float32),
         tile,
-        np.empty(2 * tile.size // MASK_LANES + 2, np.int64),
+        empty_masks(),
         np.empty(4 * tile.size + 2, np.int32),
     )
     _join(values, positions, members, edges, padded(centres, values.dtype), best, room)

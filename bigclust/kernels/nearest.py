@@ -5,22 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.quantised import LANES, CodePanels, Codes, pack_codes, sweep_codes
 from bigclust.kernels.simd import (
     at_most,
     element,
     first_lane,
-    higher,
     lanes,
     load,
     put,
-    splat,
 )
-from bigclust.kernels.tile import aligned_zeros, precisely, tolerance
-
-TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
-MASK_LANES = 64  # that are tested together, so that few branches are mispredicted
-_TILES_IN_CACHE = 8  # whose rows stay in the L2 cache while all queries pass
+from bigclust.kernels.tile import precisely
 
 
 class Shortlists(NamedTuple):
@@ -74,81 +67,3 @@ def shortlist_tile(
                 row = element(rows, position)
                 if row != element(query_rows, query):
                     _offer(lists, query, precisely(queries, query, values, position), row, loose)
-
-
-@inlined
-def loosen(codes: Codes, row: int, margin: float) -> None:
-    """Take the row's error off its norm. An estimate is then at most 1 + `margin` times the true square.
-
-    With errors e and f, (r + e + f)² <= (1 + margin) r² + 2 (1 + 1 / margin) (e² + f²).
-    """
-    put(codes.norms, row, element(codes.norms, row) - 2 * (1 + 1 / margin) * element(codes.errors, row) ** 2)
-
-
-@inlined
-def lanes_within(tile: np.ndarray, at: int, limits: np.ndarray, first: int, own: float) -> int:
-    """A bit for each of `MASK_LANES` values of the tile that is at most its lane's limit, or `own`."""
-    near = 0
-    for shift in range(0, MASK_LANES, LANES):
-        near |= (
-            at_most(load(tile, at + shift), higher(load(limits, first + shift), splat(limits, own))) << shift
-        )
-    return near
-
-
-@kernel
-def _loosen_all(codes: Codes, margin: float) -> None:
-    for row in range(len(codes.norms)):
-        loosen(codes, row, margin)
-
-
-@kernel
-def _search_codes(
-    values: np.ndarray,
-    rows: np.ndarray,
-    codes: Codes,
-    order: np.ndarray,
-    queries: np.ndarray,
-    query_rows: np.ndarray,
-    panels: CodePanels,
-    lists: Shortlists,
-    limits: np.ndarray,
-    loose: float,
-    tile: np.ndarray,
-) -> None:
-    height, width = TILE_SHAPE
-    for start in range(0, len(values), _TILES_IN_CACHE * height):
-        for left in range(0, len(queries), width):
-            right = min(left + width, len(queries))
-            for top in range(start, min(start + _TILES_IN_CACHE * height, len(values)), height):
-                bottom = min(top + height, len(values))
-                sweep_codes(codes, order[top:], bottom - top, panels, left // LANES, -(-right // LANES), tile)
-                for i in range(top, bottom):
-                    for first in range(left, right, MASK_LANES):
-                        near = lanes_within(tile, (i - top) * width + first - left, limits, first, -np.inf)
-                        while near:
-                            query, row = first + first_lane(near), element(rows, i)
-                            near &= near - 1
-                            if query < right and row != element(query_rows, query):
-                                _offer(lists, query, precisely(queries, query, values, i), row, 1.0)
-                                put(limits, query, element(lists.limits, query) * loose)
-
-
-def search_codes(
-    values: np.ndarray,
-    rows: np.ndarray,
-    codes: Codes,
-    queries: np.ndarray,
-    query_rows: np.ndarray,
-    query_codes: Codes,
-    lists: Shortlists,
-    margin: float,
-) -> None:
-    """Offer all rows to all queries, with their codes as the filter. The codes are used up."""
-    _loosen_all(codes, margin)
-    _loosen_all(query_codes, margin)
-    loose, tile = (1 + margin) * (1 + tolerance(values)), aligned_zeros(TILE_SHAPE, np.float32)
-    with np.errstate(over="ignore"):
-        limits = (lists.limits * loose).astype(np.float32)
-    order, panels = np.arange(len(values)), pack_codes(query_codes)
-    _search_codes(values, rows, codes, order, queries, query_rows, panels, lists, limits, float(loose), tile)

@@ -1,6 +1,6 @@
 """Short sorted lists of (squared distance, int32 number), changed without a branch.
 
-Both operations take one vector's worth of places, so the arrays need that many spare elements at their ends.
+Both operations take `PLACES` places, so the arrays need that many spare elements at their ends.
 """
 
 from typing import Any
@@ -25,6 +25,7 @@ from bigclust.kernels.simd import (
     where_less,
 )
 
+PLACES = 16
 _WORD = ir.IntType(32)
 
 
@@ -41,8 +42,8 @@ def _shifted(builder: Any, vector: Any, entering: Any) -> Any:
 
 @operation
 def holds(numbers: Any, position: Any, count: Any, number: Any) -> Any:
-    """Whether the number is in one of the first `count` of 16 places."""
-    vector = Vector(types.int32)
+    """Whether the number is in one of the first `count` places."""
+    vector = Vector(types.int32, PLACES)
 
     def emit(context: Any, builder: Any, a: Any, i: Any, n: Any, x: Any) -> Any:
         held = builder.load(address(context, builder, numbers, a, i, vector), align=1)
@@ -55,8 +56,8 @@ def holds(numbers: Any, position: Any, count: Any, number: Any) -> Any:
 
 @operation
 def insert_sorted(squares: Any, numbers: Any, position: Any, count: Any, square: Any, number: Any) -> Any:
-    """Insert into the first `count` places of a vector, whose last drops out. Ties go to the lower number."""
-    width = Vector(squares.dtype).lanes
+    """Insert into the first `count` places, whose last drops out. Ties go to the lower number."""
+    width = PLACES
 
     def emit(context: Any, builder: Any, a: Any, b: Any, i: Any, n: Any, x: Any, y: Any) -> Any:
         places = [

@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.quantised import LANES
 from bigclust.kernels.simd import (
     element,
-    lanes,
     put,
 )
-from bigclust.kernels.simd_sorted import holds, insert_sorted
+from bigclust.kernels.simd_sorted import PLACES, holds, insert_sorted
 
 
 class TopK(NamedTuple):
@@ -22,7 +20,7 @@ class TopK(NamedTuple):
 
 
 def empty_top_k(n_rows: int, count: int, dtype: np.dtype) -> TopK:
-    shape = n_rows + -(-LANES // count), count  # A vector may run on past the last row.
+    shape = n_rows + -(-PLACES // count), count  # A vector may run on past the last row.
     return TopK(np.full(shape, np.inf, dtype)[:n_rows], np.full(shape, -1, np.int32)[:n_rows])
 
 
@@ -30,11 +28,11 @@ def empty_top_k(n_rows: int, count: int, dtype: np.dtype) -> TopK:
 def insert(best: TopK, row: int, square: Any, number: int) -> None:
     squares, numbers, count = best.squares, best.numbers, best.squares.shape[1]
     at, end = row * count, (row + 1) * count
-    while at + lanes(squares) < end:  # What drops out of one vector goes into the next.
-        last = at + lanes(squares) - 1
+    while at + PLACES < end:  # What drops out of one vector goes into the next.
+        last = at + PLACES - 1
         held, its_number = element(squares, last), element(numbers, last)
         if square < held or (square == held and number < its_number):
-            insert_sorted(squares, numbers, at, lanes(squares), square, number)
+            insert_sorted(squares, numbers, at, PLACES, square, number)
             square, number = held, its_number
         at = last + 1
     insert_sorted(squares, numbers, at, end - at, square, number)
@@ -43,10 +41,10 @@ def insert(best: TopK, row: int, square: Any, number: int) -> None:
 @inlined
 def has(best: TopK, row: int, number: int) -> bool:
     at, end = row * best.numbers.shape[1], (row + 1) * best.numbers.shape[1]
-    while at + LANES < end:
-        if holds(best.numbers, at, LANES, number):
+    while at + PLACES < end:
+        if holds(best.numbers, at, PLACES, number):
             return True
-        at += LANES
+        at += PLACES
     return holds(best.numbers, at, end - at, number)
 
 

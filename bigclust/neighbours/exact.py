@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.kernels.nearest import Shortlists, search_codes, shortlist_tile
-from bigclust.kernels.quantised import LANES, quantise
+from bigclust.kernels.code_search import nearest_by_codes
+from bigclust.kernels.nearest import Shortlists, shortlist_tile
+from bigclust.kernels.quantised import LANES
 from bigclust.kernels.tile import tolerance
+from bigclust.kernels.top_k import TopK
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader, scan_block
 
 NOT_A_ROW = -1
 _FEWEST_CODED, _NARROWEST_CODED = 256, 12  # rows and columns, below which making codes does not pay
 _FEWEST_CODED_PAIRS = 1 << 22  # Fewer take milliseconds, which is not worth compiling another kernel.
-_WIDEST_MARGIN = 0.2  # of a distance. With more, too many rows pass the filter.
 
 
 @dataclass
@@ -41,6 +42,12 @@ def labelled(lists: Shortlists, points: Points) -> Found:
     return Found(lists.squares, lists.rows, labels)
 
 
+def found_among(best: TopK, rows: np.ndarray, labels: np.ndarray) -> Found:
+    """From positions among these rows, of which -1 is an empty place."""
+    rows, labels = np.append(rows, NOT_A_ROW), np.pad(labels, ((0, 1), (0, 0)), constant_values=-1)
+    return Found(best.squares, rows.take(best.numbers), labels.take(best.numbers, axis=0))
+
+
 def looseness(values: np.ndarray) -> float:
     return 1 + float(tolerance(values))
 
@@ -54,7 +61,10 @@ class Nearest(Accumulator[Any]):
     def open(
         self, queries: Points, points: Points, before: Found | None
     ) -> tuple[TileReader, Callable[[], Found]]:
-        lists, loose = self._shortlists(queries, before), looseness(points.values)
+        lists, loose = empty_shortlists(queries.values, self.count), looseness(points.values)
+        if before:
+            limits = lists.limits[: len(queries)]
+            limits[:] = np.minimum(limits, before.squares[:, -1] * loose)
 
         def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
             shortlist_tile(
@@ -63,16 +73,9 @@ class Nearest(Accumulator[Any]):
 
         return read, lambda: labelled(lists, points)
 
-    def _shortlists(self, queries: Points, before: Found | None) -> Shortlists:
-        lists = empty_shortlists(queries.values, self.count)
-        if before:
-            limits = lists.limits[: len(queries)]
-            limits[:] = np.minimum(limits, before.squares[:, -1] * looseness(queries.values))
-        return lists
-
     def shortcut(self, queries: Points, points: Points, before: Found | None) -> Found | None:
         """With a byte a column as the filter, unless its errors are large beside the distances."""
-        (n_points, n_columns), dtype = points.values.shape, points.values.dtype
+        n_points, n_columns = points.values.shape
         is_small = min(len(queries), n_points - self.count) < _FEWEST_CODED or n_columns < _NARROWEST_CODED
         if is_small or len(queries) * n_points < _FEWEST_CODED_PAIRS:
             return None
@@ -80,24 +83,12 @@ class Nearest(Accumulator[Any]):
         if pilot is None:
             few = queries.take(np.linspace(0, len(queries) - 1, LANES).astype(int))
             (pilot,) = scan_block([self], few, points, "euclidean", [None])
-        origin = queries.values.mean(axis=0, dtype=dtype)
-        asking = quantise(queries.values, origin)
-        with np.errstate(all="ignore"):
-            margin = 2 * np.median(asking.errors) / np.sqrt(np.median(pilot.squares[:, -1]))
-        if not 0 < margin < _WIDEST_MARGIN:
-            return None
-        lists = self._shortlists(queries, before)
-        search_codes(
-            points.values,
-            points.rows,
-            quantise(points.values, origin),
-            queries.values,
-            queries.rows,
-            asking,
-            lists,
-            margin,
-        )
-        return labelled(lists, points)
+        bounds = before.squares[:, -1] if before else np.full(len(queries), np.inf)
+        own = np.searchsorted(points.rows, queries.rows).clip(max=n_points - 1)
+        own[points.rows[own] != queries.rows] = -1
+        typical = float(np.median(pilot.squares[:, -1]))
+        best = nearest_by_codes(points.values, queries.values, own, bounds, self.count, typical)
+        return best and found_among(best, points.rows, points.labels)
 
     def combine(self, findings: Sequence[Found]) -> Found:
         squares = np.hstack([found.squares for found in findings])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bigclust.engine.executor import Executor
+from bigclust.kernels.code_search import TILE_SHAPE
 from bigclust.kernels.list_assignment import Probes, inverted, probe_by_codes, probe_by_values
-from bigclust.kernels.nearest import TILE_SHAPE
 from bigclust.kernels.quantised import LANES, pack_codes, quantise
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, squared_distances
 from bigclust.kernels.top_k import TopK, empty_top_k

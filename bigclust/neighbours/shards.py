@@ -31,7 +31,7 @@ from bigclust.kernels.list_join import nearest_in_lists
 from bigclust.kernels.top_k import merge_lines
 from bigclust.neighbours.calibration import Plan
 from bigclust.neighbours.duplicates import originals, without_spare_copies
-from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest
+from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, found_among
 from bigclust.neighbours.scan import Points, scan_block
 
 Delivery = Callable[[Block, Found], Any]
@@ -130,9 +130,8 @@ def _join(job: _Job, shard: int, parts: Sequence[Part]) -> Columns:
         values, positions, *inverted(lists, low, high), job.plan.quantiser.centres[low:high], job.count
     )
     del values, lists
-    # An empty place has the number -1.
-    neighbours, labels = np.append(rows, NOT_A_ROW), np.pad(labels, ((0, 1), (0, 0)), constant_values=-1)
-    return rows, best.squares, neighbours.take(best.numbers), labels.take(best.numbers, axis=0)
+    found = found_among(best, rows, labels)
+    return rows, found.squares, found.rows, found.labels
 
 
 def _by_piece(pieces: np.ndarray, on_disk: bool, lines: Columns) -> list[Part]:
