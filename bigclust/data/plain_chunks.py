@@ -136,8 +136,8 @@ def _codecs_of(array: zarr.Array) -> list[Any]:
     return [{"name": "bytes"}, *({"name": each.codec_id} for each in filter(None, [metadata.compressor]))]
 
 
-def with_checksum(pieces: Sequence[bytes]) -> list[bytes]:
-    """The pieces of a chunk's file, followed by their crc32c."""
+def with_checksum(pieces: Sequence[Any]) -> list[bytes]:
+    """The pieces of a chunk's file, as bytes or arrays of them, followed by their crc32c."""
     return [*pieces, _uint32(reduce(google_crc32c.extend, pieces, 0))]
 
 
