@@ -81,10 +81,11 @@ def overview_of(
         is_new = np.isin(present, subclusters.families[subclusters.first_new :])
         keys = [GroupKey(family) for family in np.append(present[is_new], present[~is_new]).tolist()]
     shown = keys[offset : offset + _GROUPS_ON_A_PAGE]
-    return Overview([_group(run, key, measurements) for key in shown], len(keys))
+    leads = {kind.cluster: kind.causes[0].lead for kind in kinds_of(run.summary) if kind.causes}
+    return Overview([_group(run, key, measurements, leads.get(key.family)) for key in shown], len(keys))
 
 
-def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group:
+def _group(run: FinishedRun, key: GroupKey, measurements: Measurements, lead: str | None) -> Group:
     kept, own = run.sketch.kept, subclusters_of(run, key)
     members = np.flatnonzero(np.isin(kept.subclusters, own))
     members = members[np.argsort(kept.distances[members], kind="stable")]
@@ -97,7 +98,7 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements) -> Group
         is_new=own[0] >= run.sketch.subclusters.first_new,
         can_split=len(own) > 1,
         traits=_traits(run, key, own[0]),
-        lead=_lead(run, key),
+        lead=lead if key.parts == 1 else None,
         name=(names.pop() or None) if len(names) == 1 else None,
         classes=classes,
         confidence=confidence,
@@ -141,8 +142,3 @@ def _traits(run: FinishedRun, key: GroupKey, subcluster: int) -> list[str]:
     found = [each.traits for each in run.summary.profiles if each.cluster == key.family and key.parts == 1]
     found += [each.traits for each in getattr(run.summary, "new_groups", ()) if each.new_group == new_group]
     return [trait.words for traits in found for trait in plain_traits(traits)]
-
-
-def _lead(run: FinishedRun, key: GroupKey) -> str | None:
-    kinds = kinds_of(run.summary) if key.parts == 1 else []
-    return next((kind.causes[0].lead for kind in kinds if kind.cluster == key.family and kind.causes), None)

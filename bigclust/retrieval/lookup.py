@@ -7,6 +7,7 @@ from typing import TypeGuard
 import numpy as np
 from numcodecs import VLenUTF8
 from zarr.core.sync import sync
+from zarr.storage import LocalStore, StorePath
 
 from bigclust.data.plain_chunks import text_content, texts_at
 from bigclust.data.source import InMemory, Lazy, Source, Stored
@@ -96,9 +97,17 @@ def _text_bytes(column: ZarrArray, chunk: int) -> bytes:
     """A chunk in vlen-utf8, without making a Python string of every entry."""
     array, codecs = column.array, _codecs(column)
     with suppress(OSError, ValueError, RuntimeError):
-        stored = sync((array.store_path / array.metadata.encode_chunk_key((chunk,))).get())
-        if stored is not None and codecs in _TEXT_CODECS:
-            return text_content(stored.to_bytes(), compressed="zstd" in codecs)
+        if codecs in _TEXT_CODECS:
+            stored = _file(array.store_path / array.metadata.encode_chunk_key((chunk,)))
+            return text_content(stored, compressed="zstd" in codecs)
     # The chunk is not as bigclust writes it. Zarr reads it, or names the fault.
     start = chunk * array.chunks[0]
     return bytes(VLenUTF8().encode(column.read(start, start + array.chunks[0]).astype(object)))
+
+
+def _file(path: StorePath) -> bytes:
+    if isinstance(path.store, LocalStore):  # Zarr would go through two other threads.
+        return (path.store.root / path.path).read_bytes()
+    if (content := sync(path.get())) is None:
+        raise FileNotFoundError(path)
+    return content.to_bytes()

@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 import bigclust
 from bigclust.app.search import HITS
+from bigclust.causes.summary import Cause
 from bigclust.data.zarr_source import ZarrArray
 from bigclust.runs.finished_run import FinishedRun
 
@@ -106,6 +107,16 @@ def test_a_row_that_has_changed_in_the_data_shows_what_was_clustered(client, run
     zarr.open_array(run / "features.zarr/features")[2] = 99
     shown = client.ask("detail", number=2)["measurements"]
     assert [float(each["value"]) for each in shown] == list(defects.iloc[2, :3])
+
+
+def test_a_cluster_shows_its_own_first_lead_and_its_parts_do_not(client):
+    pattern = {"kind": "value", "column": "coil", "shape": "value", "text": "", "interval": (0, 1)}
+    client.session.run.summary.causes[:] = [
+        Cause(**pattern, cluster=1, lead=lead, effect=effect, share=0.9, others=0.1)
+        for lead, effect in [("goes with coil 2", 0.3), ("goes with coil 1", 0.8)]
+    ]
+    assert [group["lead"] for group in client.ask("groups")["groups"]] == [None, "goes with coil 1", None]
+    assert client.ask("groups", of={"family": 1, "parts": 2})["groups"][0]["lead"] is None
 
 
 def test_a_cluster_whose_typical_rows_have_no_pictures_shows_none_of_its_strays(client):
