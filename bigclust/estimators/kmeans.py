@@ -95,7 +95,8 @@ class MiniBatchKMeans(Clusterer):
     n_clusters, init, metric, random_state : as for `KMeans`.
     batch_size : rows in each update, drawn from all chunks. By default about 2,048: more for many
         clusters, and fewer for wide rows.
-    max_iter : how many updates `fit` makes. If one batch holds all the rows, it stops once they settle.
+    max_iter : how many updates `fit` makes: by default 40 or, from 2,048 clusters, a few large ones that
+        pass over the rows about once at most. If one batch holds all the rows, it stops once they settle.
 
     Examples
     --------
@@ -116,7 +117,7 @@ class MiniBatchKMeans(Clusterer):
         *,
         init: Any = "k-means++",
         batch_size: int | None = None,
-        max_iter: int = Schedule.updates,
+        max_iter: int | None = None,
         metric: str = "euclidean",
         random_state: Any = 0,
     ) -> None:
@@ -151,5 +152,6 @@ class MiniBatchKMeans(Clusterer):
 
     def _learned(self, rows: Rows, start: Any) -> RunningMeans:
         size = None if self.batch_size is None else whole_number("batch_size", self.batch_size, 1)
-        schedule = Schedule(size, whole_number("max_iter", self.max_iter, 1), self._seed())
+        updates = None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1)
+        schedule = Schedule(size, updates, self._seed())
         return fit_minibatch(rows, [self.n_clusters], schedule, start)[0]

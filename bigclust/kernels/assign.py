@@ -38,6 +38,7 @@ from bigclust.kernels.simd import (
 from bigclust.kernels.sums import Sums, add_listed
 from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, sweep_panel, to_point, tolerance
 
+_WORTH_COMPILING = 1 << 17  # values. A first run on a small table is spared a second kernel.
 BATCH = 384  # rows: whole tiles, and few enough to stay in the cache while the panels pass
 
 
@@ -227,7 +228,7 @@ def assign(
     firsts = np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)
     rest = (1 + tolerance(values), *firsts, np.empty(BATCH + 1, np.intp), _room(layout), _room(layout))
     way: tuple[Any, ...]
-    if len(layout.gaps) == 1 and known.bounds.shape[3] == 1:
+    if len(layout.gaps) == 1 and values.size >= _WORTH_COMPILING:
         way = aligned_zeros((BATCH, layout.members.size), values.dtype), None, None
     elif coded and known.bounds.shape[3] == 1:
         way = None, coded_batch(coded, BATCH, values.shape[1]), None

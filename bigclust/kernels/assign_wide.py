@@ -24,6 +24,7 @@ from bigclust.kernels.quantised import (
     CodePanels,
     Codes,
     empty_codes,
+    origin_for,
     pack_codes,
     quantise,
     quantise_row,
@@ -44,41 +45,51 @@ from bigclust.kernels.simd import (
     splat,
     store,
 )
+from bigclust.kernels.sketch import Sketch, empty_sketch, sketch_rows, sketched
 from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, padded
 
-_FOR_ORIGIN = 63  # centres, whose median lies amid the rows even if some are far off
-_TOGETHER = 8 * TILE_ROWS  # rows whose estimates for a whole group stay in the cache
+_ROOM = 6144  # estimates: half of the first cache
 
 
 class CodedCentres(NamedTuple):
     """The lanes are those of the `CentreLayout`."""
 
     origin: np.ndarray  # padded
-    panels: CodePanels
     edges: np.ndarray  # the first of these panels for the scouts and for each group, and the end of the last
+    panels: CodePanels
     errors: np.ndarray  # the largest in each group
+    axes: CodePanels  # of the sketch. Without any, there is none.
+    sketch_panels: CodePanels
+    sketch_errors: np.ndarray
 
 
-def coded_centres(points: np.ndarray, layout: CentreLayout) -> CodedCentres | None:
+def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | None) -> CodedCentres | None:
     """None unless every group is made of whole panels of this tile."""
     edges, rests = np.divmod(np.append(0, layout.edges) * layout.panels.shape[2], LANES)
     if rests.any():
         return None
-    origin = np.median(points[:: -(-len(points) // _FOR_ORIGIN)], axis=0)
-    panels = pack_codes(quantise(points, origin), layout.members)
-    errors = np.maximum.reduceat(panels.errors, edges[1:-1] * LANES)
-    return CodedCentres(padded(origin[None], points.dtype), panels, edges, errors)
+
+    def packed(codes: Codes) -> tuple[CodePanels, np.ndarray]:
+        panels = pack_codes(codes, layout.members)
+        return panels, np.maximum.reduceat(panels.errors, edges[1:-1] * LANES)
+
+    origin = origin_for(points)
+    full = packed(codes := quantise(points, origin))
+    sketch = (axes, *packed(sketched(codes, axes))) if axes else (pack_codes(empty_codes(0, 4)), *full)
+    return CodedCentres(padded(origin[None], points.dtype), edges, *full, *sketch)
 
 
 class CodedBatch(NamedTuple):
     centres: CodedCentres
     codes: Codes
+    sketch: Sketch
     room: np.ndarray
 
 
 def coded_batch(centres: CodedCentres, height: int, n_columns: int) -> CodedBatch:
-    room = aligned_zeros((_TOGETHER, LANES * np.diff(centres.edges).max()), np.float32)
-    return CodedBatch(centres, empty_codes(height, n_columns), room)
+    width = LANES * np.diff(centres.edges).max()
+    room = aligned_zeros((TILE_ROWS * max(2, _ROOM // (TILE_ROWS * width)), width), np.float32)
+    return CodedBatch(centres, empty_codes(height, n_columns), empty_sketch(height), room)
 
 
 @inlined
@@ -87,6 +98,11 @@ def _least(room: np.ndarray, start: int, stop: int) -> Any:
     for at in range(start + LANES, stop, LANES):
         least = lower(load(room, at), least)
     return smallest(least)
+
+
+@inlined
+def _least_root(room: np.ndarray, start: int, stop: int) -> Any:
+    return np.sqrt(max(_least(room, start, stop), np.float32(0)))
 
 
 @inlined
@@ -110,7 +126,7 @@ def _meet(batch: Batch, row: int, layout: CentreLayout, coded: CodedBatch, group
         put(room, own, np.inf)
     put(batch.bounds, at, np.inf)
     error = element(coded.codes.errors, row)
-    bound = np.sqrt(max(_least(room, start, stop), np.float32(0))) - error - element(centres.errors, group)
+    bound = _least_root(room, start, stop) - error - element(centres.errors, group)
     if not bound > element(batch.reach, row):
         for place in range(start, stop, LANES):
             distances = root(higher(load(room, place), splat(room, 0)))
@@ -152,6 +168,8 @@ def _encode(batch: Batch, layout: CentreLayout, coded: CodedBatch, is_first: boo
             fetch_listed(batch, i + ahead, i + ahead + 1, count)
         row = element(batch.rows, i)
         quantise_row(batch.values, row, coded.centres.origin, coded.codes, row)
+    if len(coded.centres.axes.codes):
+        sketch_rows(coded.codes, batch.rows, count, coded.centres.axes, coded.sketch)
 
 
 @inlined
@@ -165,6 +183,26 @@ def _members(batch: Batch, layout: CentreLayout, group: int) -> int:
 
 
 @inlined
+def _screen(batch: Batch, count: int, layout: CentreLayout, coded: CodedBatch, group: int) -> int:
+    """Keep in `batch.rows` those whose sketch leaves the group in doubt, and return their number."""
+    centres, codes, room, kept = coded.centres, coded.sketch.codes, coded.room, 0
+    first, last = element(centres.edges, group + 1), element(centres.edges, group + 2)
+    error, travel = element(centres.sketch_errors, group), element(layout.group_travel, group)
+    for done in range(0, count, len(room)):
+        size = min(len(room), count - done)
+        sweep_codes(codes, batch.rows[done:], size, centres.sketch_panels, first, last, room)
+        for i in range(size):
+            row, start = element(batch.rows, done + i), i * room.shape[1]
+            bound = (
+                _least_root(room, start, start + (last - first) * LANES) - element(codes.errors, row) - error
+            )
+            put(batch.bounds, group * batch.bounds.shape[1] + row, bound + travel)
+            put(batch.rows, kept, row)
+            kept += not bound > element(batch.reach, row)
+    return kept
+
+
+@inlined
 def relabel_by_codes(batch: Batch, layout: CentreLayout, coded: CodedBatch, is_first: bool) -> None:
     """Rows that know nothing first meet the scouts, as group -1, and then the nearest scout's group."""
     _encode(batch, layout, coded, is_first)
@@ -175,9 +213,11 @@ def relabel_by_codes(batch: Batch, layout: CentreLayout, coded: CodedBatch, is_f
             group, count = turn, _members(batch, layout, turn)
         else:
             group, count = turn - n_groups, doubtful_by_group(batch, layout, turn - n_groups)
+            if len(centres.axes.codes):
+                count = _screen(batch, count, layout, coded, group)
         first, last = element(centres.edges, group + 1), element(centres.edges, group + 2)
-        for done in range(0, count, _TOGETHER):
-            rows = batch.rows[done : min(done + _TOGETHER, count)]
+        for done in range(0, count, len(room)):
+            rows = batch.rows[done : min(done + len(room), count)]
             sweep_codes(coded.codes, rows, len(rows), centres.panels, first, last, room)
             for i in range(len(rows)):
                 row, start = element(rows, i), i * room.shape[1]

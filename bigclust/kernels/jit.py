@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from bigclust.kernels.cache import KernelCache
 
@@ -20,10 +22,33 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+class _StepLibrary(JITCodeLibrary):
+    """Keeps a step as plain IR for its callers.
+
+    Numba would optimise every step and make machine code of it, and again within each step that calls it.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
+                    function.linkage = linkage
+
+
+class _StepCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """A step of a kernel, which LLVM must inline so that its vectors stay in registers.
 
     It may not allocate: reference counting is off, as that would cost more than the step itself.
     """
     options: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return numba.njit(**options)(function)
+    return numba.njit(pipeline_class=_StepCompiler, **options)(function)

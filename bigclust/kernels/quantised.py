@@ -38,6 +38,8 @@ from bigclust.kernels.simd_bytes import (
 from bigclust.kernels.tile import NO, TILE_ROWS, YES, aligned_zeros, padded, six_rows
 
 LANES = 16  # points in a panel, whatever the rows' type
+WIDE = 128  # columns, from which this tile repays the rounding of the rows
+_CLEARANCE = 8  # errors: between nearer neighbours, the tile would leave most pairs in doubt
 _ROUNDING = 6e-4  # of a row's length: over the root of four roundings of float32, which an estimate suffers
 _LEAST, _MOST = 1e-17, 1e15  # Beyond these, the square of a row's largest value may not fit in float32.
 _MOST_COLUMNS = 1 << 17  # A dot product must fit in 32 bits.
@@ -114,6 +116,16 @@ def empty_codes(count: int, n_columns: int) -> Codes:
     return Codes(codes, scales, norms, np.empty(count, np.int32), errors)
 
 
+def origin_for(points: np.ndarray) -> np.ndarray:
+    """The median of a few, which lies amid the points even if some are far off."""
+    return np.median(points[:: -(-len(points) // 63)], axis=0)
+
+
+def tells_apart(distances: np.ndarray, errors: np.ndarray) -> bool:
+    """Whether points at these distances from their neighbours are, as a rule, well clear of their errors."""
+    return bool(np.median(distances) > _CLEARANCE * np.median(errors))
+
+
 def quantise(values: np.ndarray, origin: np.ndarray) -> Codes:
     """The nearer the origin is to the rows, the smaller their errors: about 0.7% of that distance."""
     _quantise(values, padded(origin[None], values.dtype), codes := empty_codes(*values.shape))
@@ -127,7 +139,7 @@ def pack_codes(points: Codes, members: np.ndarray | None = None) -> CodePanels:
     chosen, n_words = points.take(members), points.codes.shape[1] // 4
     words = aligned_zeros((len(members) // LANES, n_words, LANES), np.uint32)
     np.bitwise_xor(
-        chosen.codes.view(np.uint32).reshape(-1, LANES, n_words), 0x80808080, out=words.swapaxes(1, 2)
+        chosen.codes.view(np.uint32).reshape(len(words), LANES, n_words), 0x80808080, out=words.swapaxes(1, 2)
     )
     chosen.norms[members < 0], chosen.errors[members < 0] = np.inf, 0
     return CodePanels(words.view(np.uint8), chosen.scales, chosen.norms, chosen.errors)

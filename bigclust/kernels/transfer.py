@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.simd import element, lanes, prefetch, put
+from bigclust.kernels.simd import at_most, element, first_lane, lanes, load, plus, prefetch, put, splat, times
 from bigclust.kernels.tile import to_point
 
 
@@ -68,3 +68,46 @@ def transfer_rows(
             _pull(means, rounded, home, values, row, -weight / rest)
             _pull(means, rounded, target, values, row, weight / masses[target])
     return gain, moved
+
+
+@inlined
+def _insert(keys: np.ndarray, numbers: np.ndarray, place: int, key: float, number: int) -> None:
+    """Into a sorted list, which loses what was at `place`, its end."""
+    while place and key < element(keys, place - 1):
+        put(keys, place, element(keys, place - 1))
+        put(numbers, place, element(numbers, place - 1))
+        place -= 1
+    put(keys, place, key)
+    put(numbers, place, number)
+
+
+@kernel
+def note_cheapest(
+    tile: np.ndarray,
+    first: int,
+    variances: np.ndarray,
+    discounts: np.ndarray,
+    nearby: np.ndarray,
+    spans: np.ndarray,
+) -> None:
+    """Fill `nearby` and `spans`, nearest first, from the `tile` of the clusters from `first` on.
+
+    To join another cluster costs a typical row its variance and the squared distance, at that one's discount.
+    """
+    width, last = tile.shape[1], nearby.shape[1] - 1
+    for i in range(len(tile)):
+        numbers, keys, variance = nearby[first + i], spans[first + i], splat(tile, variances[first + i])
+        for place in range(last + 1):
+            put(keys, place, np.inf)
+        for column in range(0, width, lanes(tile)):
+            costs = times(plus(load(tile, i * width + column), variance), load(discounts, column))
+            cheap = at_most(costs, splat(tile, element(keys, last)))
+            while cheap:
+                other = column + first_lane(cheap)
+                cheap &= cheap - 1
+                cost = (element(tile, i * width + other) + variances[first + i]) * element(discounts, other)
+                if cost < element(keys, last) and other != first + i:
+                    _insert(keys, numbers, last, np.float64(cost), other)
+        for place in range(last + 1):
+            other = element(numbers, place)
+            _insert(keys, numbers, place, np.float64(element(tile, i * width + other)), other)

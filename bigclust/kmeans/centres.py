@@ -13,16 +13,16 @@ from bigclust.data.block import Block
 from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, knowing_nothing, own_squares
 from bigclust.kernels.assign_wide import CodedCentres, coded_centres
 from bigclust.kernels.bounds import CentreLayout
-from bigclust.kernels.quantised import LANES
+from bigclust.kernels.quantised import LANES, WIDE, CodePanels, tells_apart
 from bigclust.kernels.simd_bytes import multiplies_bytes
+from bigclust.kernels.sketch import leading_axes
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import lane_count, pack, padded, tolerance
 
 _MOST_GROUPS = 64  # Each group costs a distance bound for every row.
 _BATCHES_AT_ONCE = 64  # Bounds that will not be kept need room for only so many batches.
-_WIDE = 128  # columns
+_FOR_AXIS = 256  # centres, from which to find the axis that halves a group
 _FEW = 32  # So few centres are one group: further bounds would cost more than they save.
-_CLEARANCE = 8  # The 8-bit tile rules out little unless centres lie so many of its errors apart.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class _Grouping:
     slots: np.ndarray
     groups: np.ndarray
     edges: np.ndarray
+    axes: CodePanels | None
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -96,10 +97,10 @@ class Centres:
             np.append(self.travel, np.nan)[grouping.members].astype(points.dtype),
             self.group_travel.astype(points.dtype),
         )
-        is_worth_coding = points.shape[1] >= _WIDE and len(points) > _FEW and multiplies_bytes()
-        if is_worth_coding and (coded := coded_centres(points, layout)):
+        is_worth_coding = points.shape[1] >= WIDE and len(points) > _FEW and multiplies_bytes()
+        if is_worth_coding and (coded := coded_centres(points, layout, grouping.axes)):
             gaps[:, :-1] = _gaps_by_codes(points, layout, coded)
-            if np.median(gaps.min(axis=0)) > _CLEARANCE * np.median(coded.panels.errors[grouping.slots[:-1]]):
+            if tells_apart(gaps[:, :-1].min(axis=0), coded.panels.errors[grouping.slots[:-1]]):
                 return layout, coded
         gaps[:, :-1] = np.inf
         fill_rivals(points, np.arange(len(points), dtype=np.int32), layout, gaps)
@@ -148,7 +149,7 @@ class Centres:
         """How many bounds each row can keep for each group: one for every lane, one, or none."""
         values, (batches, groups, height) = block.values, bounds_shape(block.values, self.layout)
         lanes = lane_count(values.dtype)
-        wide = values.shape[1] >= max(_WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
+        wide = values.shape[1] >= max(WIDE, groups * lanes * 2 / 3) and self.n_clusters <= groups * lanes
         for depth in (lanes, 1) if wide and again > 1 and groups > 1 and not self._prepared[1] else (1,):
             if block.cache.fits(batches * height * (groups * depth + 2) * values.itemsize):
                 return depth
@@ -229,20 +230,22 @@ def _group(points: np.ndarray) -> _Grouping:
     for number, group in enumerate(groups):
         slots[group] = edges[number] * lanes + np.arange(len(group))
         group_of[group] = number
-    return _Grouping(np.concatenate(parts).astype(np.int32), slots, group_of, edges)
+    axes = leading_axes(points) if multiplies_bytes() else None
+    return _Grouping(np.concatenate(parts).astype(np.int32), slots, group_of, edges, axes)
 
 
 def _bisect(points: np.ndarray, numbers: np.ndarray, size: int) -> list[np.ndarray]:
     """Groups of `size` neighbours, by halving along the principal axis."""
     if len(numbers) <= size:
         return [numbers]
-    centred = points[numbers].astype(float)
+    centred = points[numbers[:: -(-len(numbers) // _FOR_AXIS)]].astype(float)
     centred -= centred.mean(axis=0)
     centred /= np.abs(centred).max() or 1
-    along = centred[:, centred.var(axis=0).argmax()]
+    axis = centred[np.einsum("ij,ij->i", centred, centred).argmax()]
     for _ in range(2):
-        along = np.einsum("ij,j->i", centred, np.einsum("i,ij->j", along, centred))
-    order = numbers[np.argsort(along, kind="stable")]
+        axis = np.einsum("i,ij->j", np.einsum("ij,j->i", centred, axis), centred)
+    axis = (axis / (np.abs(axis).max() or 1)).astype(points.dtype)
+    order = numbers[np.argsort(np.einsum("ij,j->i", points.take(numbers, axis=0), axis), kind="stable")]
     cut = size * (-(-len(numbers) // size) // 2)
     return _bisect(points, order[:cut], size) + _bisect(points, order[cut:], size)
 

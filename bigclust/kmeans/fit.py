@@ -13,6 +13,7 @@ from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.errors import MAX_CLUSTERS, InputError
 from bigclust.kernels.sums import pooled
+from bigclust.kmeans.cells import MANY, partition_by_cells
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset
 from bigclust.kmeans.lloyd import Descent, descend, to_unit_length
@@ -117,7 +118,7 @@ def _descend_samples(
     # Rows times breaths at each size: a small part of what the later steps cost.
     allowance = 0.04 * cheapness * (sizes[-1] + n_all / 2) * panels**0.5
     seeds = coreset.part(min(sizes[0], max(2048, 8 * k)))
-    starts = [seed_centres(seeds, k, random) for _ in range(n_init)]
+    starts = [_seeded(seeds, k, random, threads) for _ in range(n_init)]
     for n_rows in sizes:
         sample, is_small = coreset.part(n_rows), n_rows <= max(sizes[0], 256 * cheapness * k)
         work = n_rows * (sample.values.shape[1] + 30) * panels
@@ -135,6 +136,12 @@ def _descend_samples(
                 descend(rows, [descent := Descent(starts[0], spherical)], _MOST_SAMPLE_STEPS, tol, _STRIDE)
             starts = [descent.points]
     return starts[0]
+
+
+def _seeded(sample: Sample, k: int, random: np.random.Generator, threads: Executor) -> np.ndarray:
+    return (
+        seed_centres(sample, k, random) if k < MANY else partition_by_cells(sample, k, random, threads).points
+    )
 
 
 def _growing(first: int, last: int) -> list[int]:

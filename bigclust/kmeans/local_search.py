@@ -15,13 +15,15 @@ import numpy as np
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import PerRow
-from bigclust.kernels.tile import pack, padded, tiles
+from bigclust.kernels.tile import padded
 from bigclust.kernels.transfer import transfer_rows
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import LloydStep
+from bigclust.kmeans.nearby import nearby_clusters
 
 _MOST_ROUNDS = 30  # a guard: the tolerance is what should end them
 _COOLING = np.linspace(0.1, 1, 10) ** 2  # From the last round to the first, as shares of the median margin.
+_CACHE_BYTES = 1 << 20  # Means that take more than this come from slow memory, unless rows go by cluster.
 _BORDERLINE = 8  # For each row that moved, so many of those nearest to a border get some rounds more.
 
 
@@ -73,12 +75,14 @@ class Partition:
         for done in range(_MOST_ROUNDS):
             if done % 3 == 0:
                 nearby = self._nearby()
+                if rounded.nbytes > _CACHE_BYTES:  # A cluster's rows try the same means.
+                    everything = np.argsort(self.labels, kind="stable")
             heat = heats.pop() if heats else 0.0
             gain, moved = transfer_rows(everything, heat, *state, *nearby)
             if anneal and done == 0:
                 heats = (np.median(margins) * _COOLING).tolist()
             if not (heat or heats) and 0 < (count := _BORDERLINE * moved) < len(values) / 2:
-                borderline = np.flatnonzero(margins <= np.partition(margins, count)[count])
+                borderline = everything[margins[everything] <= np.partition(margins, count)[count]]
                 for _ in range(4):
                     gain += (more := transfer_rows(borderline, 0.0, *state, *nearby)[0])
                     if more <= tol * self.inertia / 8:
@@ -143,14 +147,7 @@ class Partition:
         variances = (self.errors / np.where(self.masses > 0, self.masses, 1)).astype(points.dtype)
         discounts = (self.masses / (self.masses + self.masses.sum() / len(self.labels))).astype(points.dtype)
         count = min(k - 1, max(12, min(24, k // 32, 2048 // points.shape[1])))  # It sets a round's cost.
-        numbers, spans = np.empty((k, count), np.intp), np.empty((k, count))
-        for some, squares in tiles(points, pack(points)):
-            costs, lines = (squares[:, :k] + variances[some, None]) * discounts, np.arange(len(some))[:, None]
-            costs[lines[:, 0], some] = np.inf
-            cheapest = np.argpartition(costs, count, axis=1)[:, :count]
-            numbers[some] = cheapest[lines, np.argsort(squares[lines, cheapest], axis=1)]
-            spans[some] = squares[lines, numbers[some]]
-        return numbers, spans
+        return nearby_clusters(points, variances, discounts, count)
 
 
 def breathe(

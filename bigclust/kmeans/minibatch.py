@@ -1,21 +1,27 @@
 """Mini-batch k-means, with batches drawn from all the chunks at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bigclust.data.block import Block
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawUniform, Sample
-from bigclust.kernels.tile import squared_distances
+from bigclust.engine.statistic import Collection
+from bigclust.kernels.tile import pair_distances
+from bigclust.kmeans.cells import MANY, partition_by_cells
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import SAMPLE_BYTES, WORTH_THREADS, check_k, require_rows
 from bigclust.kmeans.lloyd import LloydStep, Totals, to_unit_length
 from bigclust.kmeans.local_search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
+_UPDATES = 40
+_ROUGH = 0.02  # a gain, as a share of the inertia, at which a start for many clusters is good enough
+_ROWS_FOR_ONE_OF_MANY = 128  # A mean of so many rows adds under 1% to its cluster's error.
 _FORGETTING = 0.6  # the weight that an early update leaves to those before it
 _SETTLED = 1e-4  # a gain, as a share of the inertia, well below the noise of a batch
 _BREATHING_WORK = 2_000_000  # rows times columns times breaths: the search must stay cheap beside the updates
@@ -40,20 +46,22 @@ class RunningMeans:
         strides = np.einsum("ij,ij->i", shifts, shifts)
         noise = (batch.squares - batch.weights * strides).mean()  # Less than a cluster's scatter is chance.
         strains = masses * shares * strides - noise
-        # At most what it costs to hand a centre's rows to its nearest neighbour.
+        # What it costs to hand a centre's rows to its nearest neighbour: at least, until its heir is known.
         with np.errstate(invalid="ignore"):
             costs = together * np.square(self.centres.layout.gaps[:, :-1].min(axis=0), dtype=float)
+        heirs: dict[int, int] = {}
         touched: set[int] = set()
         for strained in np.argsort(-strains, kind="stable"):
             if strained in touched:
                 continue
             costs[[strained, *touched]] = np.inf
-            if not costs[idle := int(costs.argmin())] < strains[strained]:
+            while costs[idle := int(costs.argmin())] < strains[strained] and idle not in heirs:
+                apart = pair_distances(old, np.arange(len(old)), old, np.full(len(old), idle))
+                apart[idle] = np.inf
+                heirs[idle], costs[idle] = int(apart.argmin()), together[idle] * apart.min()
+            if not costs[idle] < strains[strained]:
                 break
-            apart = squared_distances(old, old[[idle]])[:, 0]
-            apart[idle] = np.inf
-            heir = int(apart.argmin())
-            if heir in touched:
+            if (heir := heirs[idle]) in touched:
                 costs[idle] = np.inf
                 continue
             points[strained], together[strained] = old[strained], masses[strained]
@@ -70,14 +78,35 @@ class RunningMeans:
 @dataclass(frozen=True)
 class Schedule:
     batch_size: int | None = None
-    updates: int = 40
+    updates: int | None = None
     seed: int = 0
 
     def rows_per_batch(self, k: int, n_columns: int) -> int:
         """Fewer if the rows are wide, because they are dear, and not more telling."""
+        if k >= MANY:  # An update rewrites all the centres, which would cost more than a small batch.
+            return self.batch_size or k * max(8, min(16, SAMPLE_BYTES // (4 * k * n_columns)))
         usual = min(2048, max(512, (1 << 19) // n_columns, 16 * k))
         each = max(2, min(32, 1024 // n_columns, max(8, 8192 // k)))
         return self.batch_size or max(usual, each * k)
+
+    def count(self, k: int, n_columns: int, n_rows: int) -> int:
+        """How many updates to make. Many clusters get about one pass at most."""
+        if self.updates or self.batch_size or k < MANY:
+            return self.updates or _UPDATES
+        return max(1, round(min(_ROWS_FOR_ONE_OF_MANY * k, n_rows) / self.rows_per_batch(k, n_columns)))
+
+
+class DrawFresh(Collection[Sample]):
+    """About `size` rows, after the `drawn` ones: no row comes twice before all have come once."""
+
+    def __init__(self, size: int, drawn: int, n_rows: int, seed: int) -> None:
+        self.rate, self.start, self.seed = size / n_rows, drawn / n_rows, seed
+
+    def pick(self, block: Block) -> Sample:
+        weights = block.weigh(np.ones(len(block)))
+        keys = (block.uniform(self.seed, "mini-batches") - self.start) % 1
+        chosen = np.flatnonzero((keys <= self.rate) & (weights > 0))
+        return Sample(block.values.take(chosen, axis=0), weights[chosen])
 
 
 def fit_minibatch(
@@ -86,12 +115,16 @@ def fit_minibatch(
     """Each read draws the batches of as many updates as fit in memory, for every k."""
     check_k(max(ks), rows.n_rows)
     size, spherical = schedule.rows_per_batch(max(ks), rows.n_columns), rows.metric == "cosine"
+    schedule = replace(schedule, updates=(count := schedule.count(min(ks), rows.n_columns, rows.n_rows)))
     per_read = max(1, SAMPLE_BYTES // (size * rows.row_bytes))
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
-    for first in range(0, schedule.updates, per_read):
-        updates = range(first, min(first + per_read, schedule.updates))
+    for first in range(0, count, per_read):
+        updates = range(first, min(first + per_read, count))
         wanted = max(size * len(updates), 8 * max(ks), 2048)
-        (sample,) = rows.hold("sampling", [DrawUniform(wanted, rows.n_rows, schedule.seed, first)])
+        draw: Collection[Sample] = DrawUniform(wanted, rows.n_rows, schedule.seed)
+        if count > per_read:
+            draw = DrawFresh(wanted, first * size, rows.n_rows, schedule.seed)
+        (sample,) = rows.hold("sampling", [draw])
         calls = [
             (sample, k, state, spherical, schedule, updates, len(ks) == 1)
             for k, state in zip(ks, states, strict=True)
@@ -130,19 +163,26 @@ def _learn(
     def measure(step: LloydStep, chosen: np.ndarray) -> Totals:
         return step.measure(taken(chosen).as_block())
 
-    if state is None:
+    if state is None and k >= MANY:
+        first = sample if len(sample) < 1.1 * size else taken(places(0, max(size, 8 * k)))
+        found = partition_by_cells(first, k, random, threads).settled(_ROUGH)
+        points = to_unit_length(found.points, found.points) if spherical else found.points
+        state = RunningMeans(Centres.at(points), found.masses, spherical, updates=1)
+        updates = updates[1:]  # The start was the first.
+    elif state is None:
         first = taken(places(0, max(2048, 8 * k)))
         seeded = Partition.around(seed_centres(first, k, random), first, first.as_rows(threads))
         points = breathe(
             seeded, min(8, _BREATHING_WORK // (len(first) * row_work)), False, 2e-3, random
         ).points
         state = starting_at(to_unit_length(points, points) if spherical else points, spherical)
+    count = schedule.updates or _UPDATES
     for update in updates:
         step = LloydStep(state.centres)
         calls = [(step, some) for some in np.array_split(places(update, size), parts)]
         totals = step.finish(step.merge(threads.map("mini-batch", measure, calls)))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
-        state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)
+        state = state.updated(totals, _FORGETTING if update < 0.7 * count else 1)
         if len(sample) <= size and totals.is_settled(_SETTLED):  # Every batch would be this one again.
             break
     return state

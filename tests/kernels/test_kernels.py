@@ -76,6 +76,40 @@ def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k,
         assert np.array_equal(sums.offsets[:, :columns], sums_by_cluster(centres) - sums_by_cluster(earlier))
 
 
+@given(
+    **moving | {"k": st.integers(1, 32), "dtype": st.just("f4")},
+    least=st.lists(st.sampled_from([0, 1 << 30]), min_size=4, max_size=4),
+)
+def test_the_kernel_for_few_centres_changes_no_bit(monkeypatch, rows, columns, k, dtype, step, least):
+    random = np.random.default_rng(rows)
+    values = random.integers(6, size=(rows, columns)).astype(dtype)
+    centres, cache = Centres.at(random.integers(6, size=(k, columns)).astype(dtype)), BlockCache(1 << 30)
+    for size in least:  # Either kernel takes over the other's bounds.
+        monkeypatch.setattr("bigclust.kernels.assign._WORTH_COMPILING", size)
+        pruned = centres.visit(Block(0, rows, values, {}, cache=cache), NO_SUMS, again=2)
+        monkeypatch.setattr("bigclust.kernels.assign._WORTH_COMPILING", 1 << 30)
+        afresh = Centres.at(centres.points).nearest(Block(0, rows, values, {}))
+        assert [part.tobytes() for part in pruned] == [part.tobytes() for part in afresh]
+        centres = centres.moved_to(centres.points + (step * random.normal(size=(k, columns))).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow)])
+def test_the_sketch_changes_no_bit(monkeypatch, dtype):
+    random = np.random.default_rng(0)
+    mixing = random.integers(-2, 3, (12, 250))
+    values = (random.integers(4, size=(2000, 12)) @ mixing + random.integers(2, size=(2000, 250))).astype(
+        dtype
+    )
+    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    centres, cache = Centres.at(values[[*range(700), 3]]), BlockCache(1 << 30)
+    for _ in range(3):
+        assert len(centres._prepared[1].axes.codes)
+        labels, _ = centres.visit(Block(0, 2000, values, {}, cache=cache), NO_SUMS, again=2)
+        assert np.array_equal(labels, cdist(values, centres.points, "sqeuclidean").argmin(axis=1))
+        moves = random.integers(-1, 2, (701, 12)) * (random.random((701, 12)) < 0.05) @ mixing
+        centres = centres.moved_to(centres.points + moves.astype(dtype))
+
+
 @pytest.mark.parametrize(
     ("k", "dtype"), [(40, "f4"), (1100, "f4"), pytest.param(600, "f8", marks=pytest.mark.slow)]
 )
