@@ -1,4 +1,4 @@
-"""The indices and neighbours beside their peers: python benchmarks/validity.py [PART...]"""
+"""The indices beside their peers: python benchmarks/validity.py [PART...]"""
 
 import argparse
 import tempfile
@@ -163,72 +163,8 @@ def coverage(seeds=1000):
         table_row(case, *timed(lambda data=data: tally(*data), lambda: None, lambda cells: cells)[1])
 
 
-def neighbours():
-    import faiss
-    import pynndescent
-
-    def ivf(values, probes, queries=slice(None)):
-        index = faiss.IndexIVFFlat(
-            faiss.IndexFlatL2(values.shape[1]), values.shape[1], int(2 * len(values) ** 0.5)
-        )
-        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = 48, 1
-        index.train(values)
-        index.add(values)
-        index.nprobe = probes
-        return index.search(values[queries], 11)[1]
-
-    def hnsw(values, effort):
-        index = faiss.IndexHNSWFlat(values.shape[1], 16)
-        index.add(values)
-        index.hnsw.efSearch = effort
-        return index.search(values, 11)[1]
-
-    # Each peer at its cheapest settings that might reach the recall: if those are too slow, all are.
-    ladders = {
-        "faiss IVF": [lambda x, probes=probes: ivf(x, probes) for probes in (16, 32, 64)],
-        "faiss HNSW": [lambda x, effort=effort: hnsw(x, effort) for effort in (16, 32, 64)],
-        "pynndescent": [
-            lambda x, k=k: pynndescent.NNDescent(x, n_neighbors=k).neighbor_graph[0] for k in (11, 20, 30)
-        ],
-    }
-    table_head("10 neighbours of all rows", "contender", "seconds", "recall")
-    for name in ("mixture 1M x 32", "NEU patches 1.1M x 64"):
-        values = matrix(name)
-        some = np.random.default_rng(1).choice(len(values), 1000, replace=False)
-        _, limits = timed(
-            lambda: bigclust.neighbors(values, 11, queries=values[some]), lambda: None, _farthest
-        )
-
-        def recall(rows, values=values, some=some, limits=limits):
-            """By distance, so that any of several tied rows counts."""
-            squares = np.square(values[rows[some]].astype(float) - values[some, None]).sum(axis=2)
-            found = (squares <= limits[:, None] ** 2 * (1 + 1e-9)) & (rows[some] != some[:, None])
-            return np.minimum(found.sum(axis=1), 10).mean() / 10
-
-        def race(function, patience=None, values=values, recall=recall):
-            return timed(lambda: function(values), lambda: function(values[:3000]), recall, patience)
-
-        seconds, found = race(lambda x: bigclust.neighbors(x, exact=False).rows)
-        table_row(name, "bigclust", f"{seconds:.1f}", f"{found:.3f}")
-        for peer, ladder in ladders.items():
-            for step, function in enumerate(ladder, 1):
-                result = race(function, 2.1 * seconds)
-                cells = (
-                    (f"{result[0]:.1f}", f"{result[1]:.3f}")
-                    if result
-                    else (f"stopped at {2.1 * seconds:.0f}", "")
-                )
-                table_row("", f"{peer}, setting {step}", *cells)
-                if not result or result[1] >= 0.95:
-                    break
-
-
-def _farthest(result):
-    return result.distances[:, -1]
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exact, million, from_a_store, coverage, neighbours)}
+    parts = {part.__name__: part for part in (exact, million, from_a_store, coverage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for part in parser.parse_args().parts:

@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from bigclust.engine.rows import Rows
 from bigclust.ingest.options import Reading
 from bigclust.options import takes
 from bigclust.preprocessing.context import set_context_aside
-from bigclust.preprocessing.scaling import decide_scaling
+from bigclust.preprocessing.scaling import decide_scaling, survey_for
 from bigclust.records import plain
 from bigclust.report import text
 from bigclust.runs.inputs import open_with_scratch
@@ -36,7 +37,8 @@ def score(options: ScoreOptions) -> ScoreSummary:
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch, supervised("score"):
         watcher().planned({Stage.OPENING: 0, Stage.SCALING: 0, Stage.SCORING: reads})
         watcher().entered(Stage.OPENING)
-        dataset = open_with_scratch(options.data, options.part(Reading), seed, scratch, options.labels)
+        reading, survey = options.part(Reading), partial(survey_for, options=options, seed=seed)
+        dataset = open_with_scratch(options.data, reading, seed, scratch, options.labels, alongside=survey)
         dataset = set_context_aside(dataset.with_groups(options.groups))
         indices = chosen_indices(scoring.indices, "truth" in dataset.columns)
         watcher().entered(Stage.SCALING)

@@ -23,6 +23,7 @@ from bigclust.kernels.simd import (
     minus,
     multiply_add,
     plus,
+    prefetch,
     put,
     splat,
     store,
@@ -100,6 +101,8 @@ def _assign_few(
         lane = row // step * width * step + row % step
         for column in range(width):
             put(room.panels, lane + column * step, element(values, row * width + column))
+        for column in range(0, width, step):
+            prefetch(values, (row + count) * width + column)
     sweep_panels(centres[0], room.numbers, len(centres[0]), room.panels, 0, _PANELS, room.squares, NO)
     for number in range(len(labels)):
         first = element(starts, number)

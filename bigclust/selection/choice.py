@@ -14,7 +14,7 @@ import numpy as np
 from bigclust.validity.indices import INDICES, INTERNAL, VOTERS
 from bigclust.validity.score import Scores
 
-_RUNNERS_UP = 3
+_RUNNERS_UP = 3  # room for the favourite of each voter
 _SPARE_VOTER = "davies_bouldin"  # It is exact, and takes one read.
 
 

@@ -12,7 +12,7 @@ from bigclust.methods.auto.sampling import SAMPLE_ROWS
 from bigclust.text import counted
 
 _FEWEST_ROWS = 4000  # They show about a hundred groups.
-_ROWS_PER_CLUSTER = 40
+_ROWS_PER_CLUSTER = 40  # the same density, for a sweep that goes beyond a hundred
 
 
 def draw_for_verdict(rows: Rows, largest_k: int, seed: int) -> DrawCoreset:

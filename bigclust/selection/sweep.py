@@ -36,7 +36,7 @@ from bigclust.validity.validation import IndexOptions, Validation
 if TYPE_CHECKING:
     import pandas
 
-MOST_VALUES_OF_K = 256
+MOST_VALUES_OF_K = 256  # A block holds a label for each row and k.
 _BY_VALLEYS = "the level at which a valley in the density parts every two clusters"
 
 

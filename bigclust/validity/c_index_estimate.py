@@ -25,7 +25,7 @@ from bigclust.validity.validation import ONE_CLUSTER, Computation, IndexResult, 
 NO_PAIRS = undefined("no cluster has two rows")
 ALL_PAIRS_EQUAL = undefined("all distances are equal")
 _GROUPS, _T95 = 24, 2.069  # Student's t for 23 degrees of freedom
-_FIRST_PAIRS, _MOST_PAIRS = 1 << 12, 1 << 16  # of each kind, in each group
+_FIRST_PAIRS, _MOST_PAIRS = 1 << 12, 1 << 16  # of each kind, in each group. By the last, rows set the error.
 _SAMPLE_ROWS = 1 << 18  # ten thousand to a group, so that few pairs share a row
 _SAMPLE_BYTES = 48 << 20  # The sample is joined on one worker.
 _MOST_SAMPLES = 64  # Each is a read. After these, the note says that the precision was not reached.

@@ -30,10 +30,12 @@ _PAIRS_PER_ROW = 256  # that read's budget, which keeps its time linear
 
 @dataclass
 class _State:
+    """What is known of the closest pair from different clusters, and the farthest within one."""
+
     gap: Bounds
     diameter: Bounds
-    outermost: Points | None = None  # If these meet all rows, the diameter's limit falls to `then`.
-    then: float = 0.0
+    outermost: Points | None = None  # If these meet all rows, the diameter's limit falls to the next.
+    later_limit: float = 0.0
 
     @property
     def is_exact(self) -> bool:
@@ -48,9 +50,9 @@ class _SearchCandidates(Collection[Candidates]):
         self.labellings, self.moments, self.radii = validation.labellings, validation.moments, radii
         size, count = validation.n_rows * (validation.rows.row_bytes + 4 * len(radii)), len(radii)
         self.rate = 1.0 if size <= GATHERED_WHOLE else _SOME_ROWS_BYTES / size / (2 * count)
-        self.budget = (
-            np.inf if validation.is_exact else _BUDGET / (validation.rows.n_columns + 8) / count**1.5
-        )
+        # A pair's overhead is that of 8 columns. A sweep gets less than one k alone, as Dunn has no vote.
+        pairs = _BUDGET / (validation.rows.n_columns + 8) / count**1.5
+        self.budget = np.inf if validation.is_exact else pairs
 
     def pick(self, block: Block) -> Candidates:
         return candidates_among(Points.of(block, self.labellings), self.moments, self.radii, self.rate)
@@ -86,7 +88,7 @@ class _MeetOutermost(Statistic[Bounds]):
         self.labelling, self.moments, self.state = labelling, moments, state
 
     def measure(self, block: Block) -> Bounds:
-        diameter = Bounds(self.state.diameter.found, self.state.then, _PAIRS_PER_ROW * len(block))
+        diameter = Bounds(self.state.diameter.found, self.state.later_limit, _PAIRS_PER_ROW * len(block))
         assert self.state.outermost is not None
         sides = (self.state.outermost, Points.of(block, [self.labelling]))
         farthest_pair(diameter, *(Clusters(side.values, side.labels[:, 0], self.moments) for side in sides))
@@ -102,7 +104,7 @@ class _MeetOutermost(Statistic[Bounds]):
 class _AllBlocks(PairStatistic[_State]):
     """The same pruned search between every two blocks, starting from the best pairs known."""
 
-    piece_rows = 1 << 20
+    piece_rows = 1 << 20  # a whole block: the larger the two sides, the more is pruned
     pieces_per_thread = 2
 
     def __init__(self, labelling: Labelling, moments: Moments, known: _State) -> None:

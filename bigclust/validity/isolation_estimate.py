@@ -18,8 +18,9 @@ from bigclust.engine.statistic import Statistic
 from bigclust.kernels.query_lists import QueryLists, search_query_lists
 from bigclust.kernels.tile import lane_count, pack, squared_distances, tolerance
 from bigclust.kmeans.lloyd import rough_centres
-from bigclust.neighbours.exact import Found, Nearest, empty_shortlists, labelled
+from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists, labelled
 from bigclust.neighbours.scan import Points, scan_block
+from bigclust.validity.moments import by_labelling
 from bigclust.validity.sampling import (
     FEWEST_QUERIES,
     Z95,
@@ -122,10 +123,16 @@ class NearestToQueries(Statistic[Found]):
         points, lists = Points.of(block, self.labellings), empty_shortlists(self.lists.values, self.count)
         lists.limits[:] = -1
         lists.limits[self.lanes] = self.limits
-        search_query_lists(points.values, points.rows, self.lists, lists)
-        return labelled(
-            lists._replace(squares=lists.squares[self.lanes], rows=lists.rows[self.lanes]), points
-        )
+        # The search knows rows by their positions, which spares looking up the thousands that it finds.
+        asking, positions = self.lists.rows, np.arange(len(points))
+        is_here = np.isin(asking, points.rows, kind="table")
+        here = self.lists._replace(rows=np.where(is_here, np.searchsorted(points.rows, asking), NOT_A_ROW))
+        search_query_lists(points.values, positions, here, lists)
+        found = lists.rows[self.lanes]  # An empty place is infinitely far, so its row and labels never count.
+        if not len(points):
+            return labelled(lists._replace(squares=lists.squares[self.lanes], rows=found), points)
+        labels = np.moveaxis(by_labelling(points).take(found, axis=1), 0, 2)
+        return Found(lists.squares[self.lanes], points.rows[found], labels)
 
     def merge(self, parts: Sequence[Found]) -> Found:
         return Nearest(self.count).combine(parts)

@@ -31,7 +31,8 @@ from bigclust.validity.validation import ALL_EQUAL, ONE_CLUSTER, Computation, In
 
 _FIRST_PRECISION = 0.005  # The fewest queries usually reach this, so only a finer one starts with more.
 _CONTROLS_PER_QUERY = 128  # rows: they are cheap, so their error should be the small part
-_REFERENCES_PER_QUERY, _FLOOR_PER_QUERY = 2000, 16  # in all, and from each cluster
+# Rows to measure against, in all and from each cluster. Their error is then far below the queries'.
+_REFERENCES_PER_QUERY, _FLOOR_PER_QUERY = 2000, 16
 _ENTRIES_AT_ONCE = 1 << 18  # rows times clusters, which stay in the cache
 
 

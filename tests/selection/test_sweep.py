@@ -88,3 +88,22 @@ def test_each_cluster_of_a_tree_says_how_far_its_nearest_is():
     assert [line.nearest for line in result.separation] == [1, 0, 1]
     assert [line.separation for line in result.separation] == pytest.approx([5, 5, 12], rel=0.08)
     assert min(line.stability for line in result.separation) > 0.95
+
+
+def test_the_inertia_counts_the_weights():
+    values, weights = blobs(50)[0], np.random.default_rng(0).random(200)
+    result = bigclust.sweep(values, [3, 4, 5], sample_weight=weights, indices="davies_bouldin")
+    for model in result.fitted.values():
+        assert model.inertia == pytest.approx(weights @ oracles.cdist(values, model.centres).min(axis=1) ** 2)
+
+
+@pytest.mark.slow
+def test_a_trees_levels_are_scored_from_the_means_of_its_leaves(monkeypatch):
+    monkeypatch.setattr("bigclust.selection.sweep.MeasureMoments", None)
+    values = (1000 + blobs(100)[0]).astype("f4")
+    result = bigclust.sweep(values, range(2, 7), method="auto")
+    for k, model in result.fitted.items():
+        labels = result.models[k].predict(values)
+        expected = oracles.indices(values, labels)
+        expected["inertia"] = np.square(values.astype(float) - model.centres[labels]).sum()
+        assert result.to_frame().loc[k, list(expected)].to_dict() == pytest.approx(expected, rel=1e-9)
