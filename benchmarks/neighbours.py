@@ -12,6 +12,7 @@ from timing import table_head, table_row, timed
 import bigclust
 
 COUNT = 10
+PATIENCE = 3  # times our seconds
 
 
 def by_descent(values, width, **settings):
@@ -45,10 +46,21 @@ def by_usearch(values, effort):
     return index.search(values, COUNT + 1).keys.astype(int)
 
 
-# Each peer's settings from cheap to dear. Once one is too slow, so are the rest.
+# Each peer's settings from cheap to dear. Once one is too slow, the rest are left out.
 LADDERS = {
     "pynndescent": {
-        f"{width} neighbours": partial(by_descent, width=width) for width in (11, 13, 15, 18, 22, 30)
+        f"{width} neighbours, {trees} trees, delta {delta}": partial(
+            by_descent, width=width, n_trees=trees, delta=delta
+        )
+        for width, trees, delta in [
+            (11, 4, 0.05),
+            (11, 4, 0.01),
+            (11, 8, 0.01),
+            (15, 5, 0.02),
+            (15, 8, 0.01),
+            (20, 8, 0.01),
+            (30, 8, 0.01),
+        ]
     },
     "faiss IVF": {
         f"{n} probes": partial(by_faiss, description="IVF{lists},Flat", nprobe=n) for n in (8, 16, 32, 64)
@@ -95,8 +107,8 @@ def race(name, values, aims, peers):
         table_row("bigclust", f"recall={aim}", f"{seconds:.2f}", f"{recall:.3f}")
     for peer in peers:
         for setting, function in LADDERS[peer].items():
-            if not (result := measure(function, patience=3 * seconds)):
-                table_row(peer, setting, f"stopped at {3 * seconds:.1f}", "")
+            if not (result := measure(function, patience=PATIENCE * seconds)):
+                table_row(peer, setting, f"stopped at {PATIENCE * seconds:.1f}", "")
                 break
             table_row(peer, setting, f"{result[0]:.2f}", f"{result[1]:.3f}")
             if result[1] >= max(aims):
@@ -104,7 +116,22 @@ def race(name, values, aims, peers):
 
 
 def tokens(peers):
-    race("NEU tokens 348k x 384", matrix("NEU tokens 461k x 384")[:348_000], (0.95, 0.99), peers)
+    values = matrix("NEU tokens 461k x 384")[:348_000]
+    race("NEU tokens 348k x 384", values, (0.95, 0.99), peers)
+
+
+def growth_in_memory(_):
+    table_head("In memory, recall 0.95", "a tenth, s", "all, s", "growth")
+    for name in ("NEU tokens 461k x 384", "mixture 1M x 32", "NEU patches 1.1M x 64"):
+        values = matrix(name)
+        tenth = values[
+            np.sort(np.random.default_rng(0).choice(len(values), len(values) // 10, replace=False))
+        ]
+        small, large = (
+            timed(partial(bigclust.neighbors, some), partial(bigclust.neighbors, tenth), repeats=3)[0]
+            for some in (tenth, values)
+        )
+        table_row(name, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}")
 
 
 def others(peers):
@@ -154,9 +181,9 @@ def thirty_million(peers):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tokens, others, growth, thirty_million)}
+    parts = {part.__name__: part for part in (tokens, others, growth_in_memory, growth, thirty_million)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["tokens", "others", "growth"], help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=list(parts)[:-1], help=", ".join(parts))
     parser.add_argument("--peers", nargs="*", default=list(LADDERS), choices=list(LADDERS))
     arguments = parser.parse_args()
     for part in arguments.parts:

@@ -25,11 +25,6 @@ class PairStatistic(Reduction[Partial], ABC):
     piece_rows = 2048
     pieces_per_thread = 8
 
-    def __init_subclass__(cls) -> None:
-        names = {"ask": "prepare_queries", "offer": "prepare_block", "meet": "update", "close": "finalise"}
-        for old in names.keys() & vars(cls).keys():
-            setattr(cls, names[old], vars(cls)[old])
-
     @abstractmethod
     def prepare_queries(self, piece: Block) -> Any:
         """The piece, in the form that `update` wants."""

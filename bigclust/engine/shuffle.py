@@ -26,7 +26,8 @@ class _SpillFile:
     """It is deleted with the last part in it."""
 
     def __init__(self) -> None:
-        folder = dask.config.get("temporary_directory", None)
+        folder = Path(dask.config.get("temporary_directory", None) or tempfile.gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix="bigclust-shuffle-", dir=folder)
         os.close(descriptor)
         self.path = Path(name)

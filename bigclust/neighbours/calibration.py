@@ -46,6 +46,7 @@ class Plan:
     spill: float  # See `Quantiser.ranked`.
     shares: np.ndarray  # each list's rough share of all the lists' members
     reserve: Points  # sampled rows, for the places that a row's lists are too short to fill
+    reserve_lists: np.ndarray  # those that they join, as `lists_joined` gives them
 
     def lists_joined(self, values: np.ndarray) -> np.ndarray:
         """Rows by lists, filled up with -1."""
@@ -144,7 +145,10 @@ def calibrated(
         if pairs is None:
             (truth,) = rows.reduce("exact queries", [_TrueNeighbours(fitted.queries, fitted.in_sample)])
             pairs = np.column_stack([fitted.queries.rows, _some_places(truth.rows, seed)])
-        needed = _spills_needed(rows, fitted.quantiser, pairs)
+        numbers, where = np.unique(pairs, return_inverse=True)
+        (ranked,) = rows.reduce("measuring recall", [_RankLists(fitted.quantiser, numbers)])
+        lists, spills = ranked.lists[where.reshape(pairs.shape)], ranked.spills[where.reshape(pairs.shape)]
+        needed = _spills_needed(lists, spills)
         # Three standard errors above the aim, so that the true recall hardly ever falls short of it.
         error = _measured(needed, np.quantile(needed, recall, method="higher"))[1]
         spill = float(np.quantile(needed, min(1, recall + 3 * error), method="higher"))
@@ -152,7 +156,8 @@ def calibrated(
             value, error = _measured(needed, spill)
             half = 1.96 * float(np.hypot(error, 1.5 / len(needed)))  # Some misses may have gone unseen.
             measured = Recall(value, max(0.0, value - half), min(1.0, value + half), len(needed))
-            return Plan(fitted.quantiser, spill, fitted.shares, fitted.queries), measured
+            joined_lists = np.where(spills[:, 0] <= spill, lists[:, 0], -1)
+            return Plan(fitted.quantiser, spill, fitted.shares, fitted.queries, joined_lists), measured
         n_lists //= 4
     return None
 
@@ -164,15 +169,11 @@ def _some_places(neighbours: np.ndarray, seed: int) -> np.ndarray:
     return np.take_along_axis(neighbours, (starts + count * np.arange(taken)) // taken, axis=1)
 
 
-def _spills_needed(rows: Rows, quantiser: Quantiser, pairs: np.ndarray) -> np.ndarray:
-    """The first column holds queries. The neighbour in another is found exactly when they share a list."""
-    numbers, where = np.unique(pairs, return_inverse=True)
-    (ranked,) = rows.reduce("measuring recall", [_RankLists(quantiser, numbers)])
-    lists, spills = ranked.lists[where.reshape(pairs.shape)], ranked.spills[where.reshape(pairs.shape)]
-    query, place, own, other = np.nonzero(
-        (lists[:, :1, :, None] == lists[:, 1:, None, :]) & (lists[:, :1, :, None] >= 0)
-    )
-    needed = np.full((len(pairs), pairs.shape[1] - 1), np.inf, np.float32)
+def _spills_needed(lists: np.ndarray, spills: np.ndarray) -> np.ndarray:
+    """Each line has a query and then its neighbours. One is found exactly when the two share a list."""
+    of_query = np.where(lists[:, :1, :, None] < 0, -2, lists[:, :1, :, None])  # Empty places do not match.
+    query, place, own, other = np.nonzero(of_query == lists[:, 1:, None, :])
+    needed = np.full((len(lists), lists.shape[1] - 1), np.inf, np.float32)
     np.minimum.at(needed, (query, place), np.maximum(spills[query, 0, own], spills[query, place + 1, other]))
     return needed
 

@@ -60,6 +60,9 @@ class Quantiser:
         members, edges = inverted(coarse.nearest(centres, 1, 2).numbers, 0, len(coarse))
         return cls(centres[members], edges, coarse, origin)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quantiser, (self.centres, self.edges, self.coarse, self.origin)  # without the panels
+
     def __len__(self) -> int:
         return len(self.centres)
 

@@ -79,10 +79,6 @@ class Accumulator(Reduction[Partial], ABC):
     """Whether it is quicker when rows with equal labels come together."""
     most_queries = 2048
 
-    def __init_subclass__(cls) -> None:
-        if "close" in vars(cls):
-            setattr(cls, "finalise", vars(cls)["close"])  # noqa: B010
-
     @abstractmethod
     def open(self, queries: Points, points: Points, before: Any) -> tuple[TileReader, Callable[[], Any]]:
         """A reader for one block's tiles, and a function that then gives the findings in that block."""
@@ -201,6 +197,3 @@ class ScanAll(PairStatistic[list[Any]]):
 
     def finish(self, whole: list[Any]) -> list[Any]:
         return [accumulator.finish(own) for accumulator, own in zip(self.accumulators, whole, strict=True)]
-
-
-Probe, probe_block = Accumulator, scan_block

@@ -5,6 +5,7 @@ a list with it, so they do not depend on the shards, and those may suit the memo
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ import numpy as np
 from bigclust.data.block import Block, Labelling
 from bigclust.data.source import even_edges
 from bigclust.engine.checkpoints import saved_tasks
+from bigclust.engine.executor import Held
 from bigclust.engine.rows import Rows, opened
 from bigclust.engine.shuffle import (
     Columns,
@@ -38,7 +40,6 @@ Delivery = Callable[[Block, Found], Any]
 """Takes a piece and its rows' neighbours, and returns a partial result of some `Reduction`."""
 
 _SHARD_BYTES = 160 << 20  # at least: about what a thread needs for any other read
-_USUAL_COPIES = 2.5  # shards that a row goes to, if there are many
 _PIECE_ENTRIES = 1 << 19  # rows times neighbours that are delivered at once
 
 
@@ -60,48 +61,61 @@ def join_in_shards(
     deliver: Delivery,
     sink: Reduction[Any],
 ) -> Any:
-    executor, blocks = rows.executor, range(rows.n_blocks)
-    job = _laid_out(rows, plan, count, labellings)
-
-    graph = executor.graph("assigning to lists")
-    calls = zip(itertools.repeat(graph.share(job)), rows.blocks(graph, blocks))
-    sent = executor.run(graph, list(graph.add_each("block", _assign, calls)))
-
-    graph = executor.graph("neighbours")
-    shared, received = graph.share(job), exchanged(executor, graph, sent, len(job.shards) - 1)
-    calls_for_shards = [(shared, number, parts) for number, parts in enumerate(received)]
-    lines = saved_tasks(
-        graph, rows, job, _join, calls_for_shards, partial(_by_piece, job.pieces, job.on_disk)
-    )
-    sent = executor.run(graph, lines)
-    del received, calls_for_shards, lines
-
+    """What `sink` makes of the deliveries."""
+    job, executor = _laid_out(rows, plan, count, labellings), rows.executor
+    (shared,) = executor.put([job])
+    sent = _joined(rows, job, shared, _assigned(rows, shared))
     graph = executor.graph("collecting neighbours")
-    shared, received = (
-        graph.share((job, deliver, sink)),
-        exchanged(executor, graph, sent, len(job.pieces) - 1),
-    )
+    delivery, received = graph.share((deliver, sink)), exchanged(executor, graph, sent, len(job.pieces) - 1)
     spans = itertools.pairwise(np.searchsorted(job.pieces, rows.edges).tolist())
-    calls_for_blocks = [
-        (shared, block, first, *received[first:last])
-        for block, (first, last) in zip(rows.blocks(graph, blocks), spans, strict=True)
+    calls = [
+        (shared, delivery, block, first, *received[first:last])
+        for block, (first, last) in zip(rows.blocks(graph, range(rows.n_blocks)), spans, strict=True)
     ]
-    whole, *parts = graph.add_each("block", _collect, calls_for_blocks)
+    whole, *parts = graph.add_each("block", _collect, calls)
     for part in parts:
-        whole = graph.add("merge", _merge, shared, whole, part)
+        whole = graph.add("merge", _merge, delivery, whole, part)
     return executor.fetch(executor.run(graph, [graph.add("finish", sink.finish, whole)]))[0]
 
 
+def _assigned(rows: Rows, shared: Held) -> list[Held]:
+    """For each block, a part for each shard."""
+    graph = rows.executor.graph("assigning to lists")
+    calls = [(shared, block) for block in rows.blocks(graph, range(rows.n_blocks))]
+    return rows.executor.run(graph, list(graph.add_each("block", _assign, calls)))
+
+
+def _joined(rows: Rows, job: _Job, shared: Held, sent: list[Held]) -> list[Held]:
+    """For each shard, a part for each piece."""
+    graph = rows.executor.graph("neighbours")
+    received = exchanged(rows.executor, graph, sent, len(job.shards) - 1)
+    calls = [(shared, number, parts) for number, parts in enumerate(received)]
+    split = partial(_by_piece, job.pieces, job.on_disk)
+    return rows.executor.run(graph, saved_tasks(graph, rows, job, _join, calls, split))
+
+
 def _laid_out(rows: Rows, plan: Plan, count: int, labellings: Sequence[Labelling]) -> _Job:
-    threads, spare = rows.executor.count_threads(), rows.executor.spare_memory()
-    per_neighbour = rows.dtype.itemsize + 8 + 4 * len(labellings)
-    found = _USUAL_COPIES * rows.n_rows * (8 * plan.spill + count * (per_neighbour + 4))
-    size, room = rows.n_rows * rows.row_bytes, spare / 2  # One half is for the parts, and one for the tasks.
-    rounds = -(-(_USUAL_COPIES * size + found) // max(threads * _SHARD_BYTES, room))
-    cuts = np.searchsorted(plan.shares.cumsum(), np.linspace(0, 1, int(threads * rounds), endpoint=False))
+    """As few shards as fit in memory, since each further one sends more rows to several."""
+    threads = rows.executor.count_threads()
+    room = rows.executor.spare_memory() / 2  # One half is for the parts, and one for the tasks.
+    # What a row needs in a shard beside its values: its lists, and its neighbours as found and as sent.
+    findings = 8 * plan.spill + count * (rows.dtype.itemsize + 12 + 4 * len(labellings))
+    fewest = rows.n_rows * (rows.row_bytes + findings) / max(_SHARD_BYTES, room / threads)
+    n_shards, copies = 0, 1.0
+    while n_shards < fewest * copies:
+        n_shards = threads * math.ceil(fewest * copies / threads)
+        cuts = np.searchsorted(plan.shares.cumsum(), np.linspace(0, 1, n_shards, endpoint=False))
+        shards = np.unique([*cuts, len(plan.shares)])
+        copies = len(_members(plan.reserve_lists, shards)[0]) / len(plan.reserve)
     ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
-    shards, pieces = np.unique([*cuts, len(plan.shares)]), np.concatenate([[0], *ends])
-    return _Job(plan, count, labellings, shards, pieces, on_disk=size + found > room)
+    on_disk = rows.n_rows * (rows.row_bytes + copies * findings) > room
+    return _Job(plan, count, labellings, shards, np.concatenate([[0], *ends]), on_disk)
+
+
+def _members(lists: np.ndarray, shards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that go to each shard, end to end, and the edges between."""
+    shard_of_list = np.repeat(np.arange(len(shards) - 1, dtype=np.int32), np.diff(shards))
+    return inverted(np.append(shard_of_list, np.int32(-1)).take(lists), 0, len(shards) - 1)
 
 
 def _assign(job: _Job, unread: Any) -> list[Part]:
@@ -116,8 +130,7 @@ def _assign(job: _Job, unread: Any) -> list[Part]:
     if sum(map(len, needed)) < len(points):
         points = points.take(np.concatenate(needed))
     lists = job.plan.lists_joined(points.values)
-    shard_of_list = np.repeat(np.arange(len(job.shards) - 1, dtype=np.int32), np.diff(job.shards))
-    members, edges = inverted(np.append(shard_of_list, np.int32(-1)).take(lists), 0, len(job.shards) - 1)
+    members, edges = _members(lists, job.shards)
     columns = points.rows, points.labels, lists, points.values
     return as_parts(columns, np.split(members, edges[1:-1]), job.on_disk)
 
@@ -139,8 +152,10 @@ def _by_piece(pieces: np.ndarray, on_disk: bool, lines: Columns) -> list[Part]:
     return as_parts(lines, each, on_disk)
 
 
-def _collect(shared: tuple[_Job, Delivery, Reduction[Any]], unread: Any, first: int, *received: Any) -> Any:
-    (job, deliver, sink), block = shared, opened(unread)
+def _collect(
+    job: _Job, delivery: tuple[Delivery, Reduction[Any]], unread: Any, first: int, *received: Any
+) -> Any:
+    (deliver, sink), block = delivery, opened(unread)
     delivered = []
     for start, stop, parts in zip(job.pieces[first:], job.pieces[first + 1 :], received, strict=False):
         piece = block.cut(int(start), int(stop))
@@ -177,5 +192,5 @@ def _filled(job: _Job, piece: Block, found: Found) -> Found:
     return found
 
 
-def _merge(shared: tuple[_Job, Delivery, Reduction[Any]], *parts: Any) -> Any:
-    return shared[2].merge(parts)
+def _merge(delivery: tuple[Delivery, Reduction[Any]], *parts: Any) -> Any:
+    return delivery[1].merge(parts)

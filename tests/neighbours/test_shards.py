@@ -4,9 +4,15 @@ import oracles
 import pytest
 
 import bigclust
+from bigclust.data.preparation import Preparation
+from bigclust.data.source import in_memory
 from bigclust.engine import checkpoints
 from bigclust.engine.executor import Executor
+from bigclust.engine.rows import Rows
+from bigclust.engine.statistic import Reduction, joined
+from bigclust.kmeans.centres import Centres
 from bigclust.neighbours import shards
+from bigclust.neighbours.graph import all_neighbours
 
 VALUES = np.random.default_rng(0).normal(size=(3000, 8)).astype("f4")
 VALUES[500:900] = VALUES[7]
@@ -105,3 +111,17 @@ def test_groups_of_centres_in_wide_rows(monkeypatch, gap, dtype):
     recall = (found.rows[:, :, None] == truth.rows[:, None, :]).any(axis=2).mean()
     assert 0.95 <= recall < 0.98
     assert abs(recall - found.recall.value) < found.recall.high - found.recall.low
+
+
+def test_unusable_rows_are_left_out_and_labels_travel_with_the_rest(monkeypatch, little_memory):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 14)
+    little_memory()
+    values = VALUES.copy()
+    values[900:1900, 0] = values[::17, 3] = np.nan
+    usable, centres = np.flatnonzero(np.isfinite(values).all(axis=1)), Centres.at(VALUES[:5])
+    rows = Rows(in_memory(values), Preparation(values.dtype, missing="skip"))
+    pieces, _ = all_neighbours(rows, 10, lambda _, found: (found,), Reduction(), 0.95, False, 0, [centres])
+    found = joined(pieces)
+    truth = usable[oracles.neighbours(values[usable], 10)]
+    assert (found.rows[:, :, None] == truth[:, None, :]).any(axis=2).mean() > 0.95
+    assert np.array_equal(found.labels[:, :, 0], oracles.cdist(VALUES, VALUES[:5]).argmin(axis=1)[found.rows])
