@@ -24,7 +24,7 @@ _LEGEND = {"estimate": "± marks an estimate and its 95% interval.", "bounds": "
 # Notes that nearly every table gets. The report and --json have them; the terminal lists the columns.
 _ROUTINE = re.compile(
     r"Features \(|Kept, but not a feature \((?!one-hot)|Not clustered, as|.* is taken as the --\w+\.$"
-    r"|These columns (are skewed|have heavy tails)|The strongest patterns in"
+    r"|These columns (are skewed|have heavy tails)|The strongest patterns in|No causes were sought in"
 )
 
 
@@ -51,6 +51,11 @@ def _of_folder(summary: FolderSummary, out: object, columns: Sequence[str], endi
         rest = _rest(len(kinds) - listed, "cluster", "clusters")
         return [*found, "", *clusters, *rest, "", *_next(summary, out), *columns, *notes, *ending]
 
+    # A line for every cluster is worth more than the names of the columns.
+    for kept in range(len(columns), 0, -1):
+        if screen.height("\n".join(lines_with(len(kinds)))) - len(columns) + kept <= screen.LINES:
+            columns = columns[:kept]
+            break
     # The report has the notes in full, so the longest are cut to a line if nothing else makes room.
     for at in sorted(range(len(notes)), key=lambda at: -len(notes[at])):
         if screen.height(screen.fitted(lines_with, len(kinds))) <= screen.LINES:

@@ -16,7 +16,7 @@ from PIL import Image
 import bigclust
 from bigclust.classes.summary import Trait
 from bigclust.images.descriptors import COLUMNS
-from bigclust.report import findings, plots, text
+from bigclust.report import findings, plots, screen, text
 from bigclust.report.traits import PlainTrait, plain_traits
 from bigclust.validity.score import Score
 
@@ -98,6 +98,12 @@ def test_routine_notes_give_way_to_the_columns_and_unused_labels_are_pointed_out
     assert len(summary.notes) > 3 and "Features: a, b." in lines
     assert [note for note in summary.notes if "set aside" in note] == text.unusual(summary.notes) != []
     assert "--truth operator_label." in lines[1]
+
+
+def test_the_names_of_the_columns_give_way_before_a_cluster_does(awkward):
+    room = 24 - screen.height(text.of_run(replace(awkward[0], notes=[]), "out"))
+    shown = text.of_run(replace(awkward[0], notes=["A note."] * (room + 1)), "out")
+    assert screen.height(shown) == 24 and "Features: " in shown and "Other columns: " not in shown
 
 
 def test_the_text_offers_the_app_and_four_indices(tmp_path):
