@@ -4,7 +4,7 @@
 
 The stores are written once, to benchmarks/data. Peak memory is the sum of the highest resident size of
 every process involved, which is never below what they held together. Set BIGCLUST_SHOW_LOG=1
-to see the time of each stage.
+to see when each stage begins.
 """
 
 import argparse
@@ -60,6 +60,15 @@ def store(rows, columns=COLUMNS, chunk_rows=CHUNK_ROWS):
             list(pool.map(write, range(0, rows, CHUNK_ROWS)))
         partial.rename(path)
         os.sync()
+    return path
+
+
+def csv_file(rows):
+    import pyarrow.csv
+
+    if not (path := CACHE / f"mixture_{rows}.csv").exists():
+        columns = {f"x{at}": column for at, column in enumerate(mixture(rows, COLUMNS).T)}
+        pyarrow.csv.write_csv(pyarrow.table(columns), path)
     return path
 
 
@@ -176,7 +185,7 @@ def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
     table_row(job, f"{seconds:.1f}", f"{seconds / read:.1f}", 15, gb(size))
 
 
-def growth(rows=100_000_000, k=64, limit="2GB", indices="all"):
+def growth(rows=100_000_000, k=64, limit="2GB"):
     """A tenth of the rows, then all. The client is a process of its own, and no cache holds the store."""
     paths, times = {count: store(count) for count in (rows // 10, rows)}, []
     table_head("rows", "seconds", "passes", "client's peak", "peak of all processes")
@@ -186,7 +195,6 @@ def growth(rows=100_000_000, k=64, limit="2GB", indices="all"):
             k,
             "--scheduler",
             client.scheduler.address,
-            *["--indices", indices] * (indices != "all"),
         ]
         warm_up(*options)
         for count, path in paths.items():
@@ -225,11 +233,11 @@ def workers(rows=1 << 22, k=4096, steps=2, repeats=3):
     print(f"\nTwo workers are {times[0] / times[1]:.2f} times as fast as one. The target is at least 1.8.")
 
 
-def nodes(rows=1 << 21, workers=64, small_block=512):
+def nodes(rows=1 << 21, workers=64, small_block=1024):
     """The default job on many worker processes, and from it 10 billion rows on 100 nodes of 16 threads."""
     import many_workers
 
-    many_workers.warm_up(store(2 * CHUNK_ROWS))
+    many_workers.warm_up(store(CHUNK_ROWS))
     jobs = [(store(rows), 2), (store(2 * rows), 2), (store(rows), workers)]
     jobs.append((store(rows, chunk_rows=small_block), workers))
     print("CPU seconds. The serial share is that of the client and of single tasks, in those and the blocks.")
@@ -251,26 +259,21 @@ def nodes(rows=1 << 21, workers=64, small_block=512):
         table_row(name, *(f"{each:.1f}" for each in parts.values()), f"{parts['ideal'] / parts['whole']:.0%}")
 
 
-def time_left(rows=1 << 23, limit="1GB"):
+def time_left(rows=1 << 22, limit="1GB"):
     """The time left that a run shows, against the truth, from halfway on."""
-    import pyarrow.csv
     import time_left
 
-    path, table = store(rows), CACHE / f"mixture_{rows // 4}.csv"
-    if not table.exists():
-        columns = {f"x{at}": column for at, column in enumerate(mixture(rows // 4, COLUMNS).T)}
-        pyarrow.csv.write_csv(pyarrow.table(columns), table)
     jobs = {
-        "auto": (path, {}),
-        "k-means, -k 2:20": (path, {"k": "2:20"}),
-        "auto on a CSV": (table, {}),
-        "Ward, -k 12": (path, {"method": "ward", "k": 12}),
+        "auto": (store, {}),
+        "k-means, -k 2:20": (store, {"k": "2:20"}),
+        "auto on a CSV": (lambda count: csv_file(count // 4), {}),
+        "Ward, -k 12": (store, {"method": "ward", "k": 12}),
     }
     print("Seconds left as shown, and as they turned out. The target is an error of at most 30%.")
     table_head("run", "seconds", *(f"at {share:.0%}" for share in time_left.SHARES))
     for name, (data, options) in jobs.items():
-        time_left.measure(store(CHUNK_ROWS), limit, **options)  # Kernels are compiled once.
-        whole, pairs = time_left.measure(data, limit, **options)
+        time_left.measure(data(CHUNK_ROWS), limit, **options)  # Kernels are compiled once.
+        whole, pairs = time_left.measure(data(rows), limit, **options)
         cells = ["none" if a is None else f"{a:.1f}, {b:.1f} ({a / b - 1:+.0%})" for a, b in pairs]
         table_row(name, f"{whole:.0f}", *cells)
 

@@ -11,9 +11,9 @@ from bigclust.engine.tracker import Tracker, repeating
 SHARES = (0.5, 0.6, 0.7, 0.8, 0.9)
 
 
-def measure(data, memory, tracker=None, **options):
+def measure(data, memory, **options):
     """The run's seconds and, at each of `SHARES` of them, the seconds left as shown and in truth."""
-    tracker, shown = tracker or Tracker(), []
+    tracker, shown = Tracker(), []
 
     def note():
         shown.append((time.monotonic(), tracker.status().seconds_left))

@@ -55,11 +55,16 @@ def commands(inputs, out, where=()):
 
 
 def results(out):
-    """Labels carry the time at which they were given, so folders that have them are known by their rows."""
+    """Without the files that hold a folder's path or the time of a label."""
     summary = json.loads((out / "run/summary.json").read_text())
     rows = pd.read_parquet(out / "rows")
     assert len(rows) == 60_000
     assert set(KINDS) <= set(rows["predicted_class"])
     assert "C7" in json.dumps(summary["causes"])
     stores = {name: digest_of(str(out / name)) for name in ("run/rows.zarr", "night/rows.zarr", "crops.zarr")}
-    return stores, summary["causes"], digest(out / "cut"), hashlib.sha256(rows.to_csv().encode()).hexdigest()
+    return (
+        stores,
+        summary["causes"],
+        digest(out / "cut")[0],
+        hashlib.sha256(rows.to_csv().encode()).hexdigest(),
+    )

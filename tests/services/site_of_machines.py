@@ -16,6 +16,7 @@ ENVIRONMENT = {
     "PATH": f"{BIN}:/usr/sbin:/usr/bin:/sbin:/bin",
     # They choose BLAS's routines, and so the last bits, which are compared with those of this process.
     **{name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")},
+    "PYTHONPATH": str(Path(__file__).parents[2]),  # this checkout, whichever is installed
     "AWS_ENDPOINT_URL": f"http://{HEAD}:9000",
     "AWS_ACCESS_KEY_ID": "dummy",
     "AWS_SECRET_ACCESS_KEY": SECRET,
