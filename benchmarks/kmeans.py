@@ -10,7 +10,7 @@ from statistics import geometric_mean, median
 import kmeans_peers as peers
 import numpy as np
 import sklearn.cluster
-from datasets import PUBLIC, matrix, public, sse
+from datasets import PUBLIC, matrix, mixture, public, sse
 from timing import record, table_head, table_row, timed
 
 import bigclust
@@ -28,14 +28,15 @@ SHAPES = [
     ("mixture 100k x 768", 1024),
 ]
 SEEDS = (0, 1, 2)
+_WARM_VALUES = 1 << 20  # enough that the warm-up loads the kernels for large blocks too
 
 
 def measure(contender, values, *arguments, small, **options):
     """(seconds, SSE), after a warm-up on a few rows with the arguments `small`."""
-    few = values[:: max(1, len(values) // 3000)].copy()
+    some = values[:: max(1, len(values) // max(3000, _WARM_VALUES // values.shape[1]))].copy()
     return timed(
         lambda: contender(values, *arguments),
-        lambda: contender(few, *small),
+        lambda: contender(some, *small),
         lambda result: sse(values, *result),
         **options,
     )
@@ -72,6 +73,34 @@ def lloyd(shapes, _):
         same_start = ours[1] / first["scikit-learn"][1]
         table_row(name, k, f"{ours[0]:.2f}", best, f"{seconds:.2f}", f"{ratios[-1]:.1f}", f"{same_start:.5f}")
     print(f"\nGeometric mean: {geometric_mean(ratios):.1f}")
+
+
+def few(*_):
+    """Few centres and narrow rows, where there is least to prune."""
+    values = mixture(1_500_000, 24)
+    start = values[np.random.default_rng(1).choice(len(values), 12, replace=False)]
+    contenders = peers.lloyd_contenders(24)
+    table_head("20 Lloyd steps and labels, 1.5M x 24, k=12", "s", "over bigclust's", "SSE")
+    runs = {
+        name: measure(contenders[name], values, start, small=(start,), repeats=5)
+        for name in ("bigclust", "scikit-learn", "faiss")
+    }
+    for name, (seconds, error) in runs.items():
+        table_row(name, f"{seconds:.3f}", f"{seconds / runs['bigclust'][0]:.1f}", f"{error:.6g}")
+
+
+def many(*_):
+    """Thousands of clusters of real embeddings, in single runs."""
+    values = matrix("NEU tokens 461k x 384")
+    table_head("NEU tokens, 461k x 384", "k", "s", "SuperKMeans's time over it", "SSE over SuperKMeans's")
+    for k, kinds in (4096, (bigclust.MiniBatchKMeans, bigclust.KMeans)), (32768, (bigclust.MiniBatchKMeans,)):
+        theirs = measure(peers.refined_hierarchy, values, k, small=(256,))
+        table_row("hierarchical SuperKMeans, 3 refinements", k, f"{theirs[0]:.1f}", "", f"{theirs[1]:.6g}")
+        for kind in kinds:
+            seconds, error = measure(peers.default_fit(kind), values, k, 0, small=(2048, 0))
+            table_row(
+                kind.__name__, k, f"{seconds:.1f}", f"{theirs[0] / seconds:.1f}", f"{error / theirs[1]:.4f}"
+            )
 
 
 def scikit_learn_default(name, k, reuse):
@@ -211,7 +240,7 @@ def plot(*_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lloyd, fit, small, minibatch, store, optima, plot)}
+    parts = {part.__name__: part for part in (lloyd, few, many, fit, small, minibatch, store, optima, plot)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--shapes", help=f"positions in {SHAPES}")

@@ -5,8 +5,7 @@ import numpy as np
 import sklearn.cluster
 import sklearnex.cluster
 import superkmeans
-import torch
-from faiss.contrib.e_means import Emeans, NumpyEmeans
+from faiss.contrib import e_means
 
 import bigclust
 
@@ -31,9 +30,19 @@ def with_superkmeans(values, k, **settings):
     return centres, model.assign(values, centres)
 
 
+def refined_hierarchy(values, k):
+    """With its quicker way to label the rows that it was trained on, which is not quite exact."""
+    model = superkmeans.SuperKMeans(k, values.shape[1], hierarchical=True, iters_refinement=3)
+    centres = model.train(values)
+    return centres, model.assign_training_points(values, centres)
+
+
 def with_e_means(kind, values, k, **settings):
     values = values.astype("f4", copy=False)
-    values = torch.from_numpy(values) if kind is Emeans else values
+    if kind is not e_means.NumpyEmeans:
+        import torch
+
+        values = torch.from_numpy(values)
     model = kind(values.shape[1], k, capture_assignments=False, **settings)
     centres = model.train(values)[0]
     return np.asarray(centres), np.asarray(model.assign(values)[1])
@@ -130,8 +139,8 @@ def fit_ladders(rows, columns, k):
         "faiss k-means++": by_faiss(
             faiss.Kmeans, efforts, init_method=faiss.ClusteringInitMethod_KMEANS_PLUS_PLUS
         ),
-        "faiss e-means": by_e_means(NumpyEmeans),
-        "faiss e-means on torch": by_e_means(Emeans),
+        "faiss e-means": by_e_means(e_means.NumpyEmeans),
+        "faiss e-means on torch": by_e_means(e_means.Emeans),
         "superkmeans": {
             "default": lambda x, k, seed: with_superkmeans(x, k, seed=seed),
             "1024 rows a centre, 50 steps": lambda x, k, seed: with_superkmeans(

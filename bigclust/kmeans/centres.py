@@ -22,6 +22,7 @@ from bigclust.kernels.tile import lane_count, pack, padded, tolerance
 _MOST_GROUPS = 64  # Each group costs a distance bound for every row.
 _BATCHES_AT_ONCE = 64  # Bounds that will not be kept need room for only so many batches.
 _FOR_AXIS = 256  # centres, from which to find the axis that halves a group
+_WORTH_CODING = 1 << 15  # values in all the centres. Fewer cost a row less than its rounding to 8 bits.
 _FEW = 32  # So few centres are one group: further bounds would cost more than they save.
 
 
@@ -97,8 +98,10 @@ class Centres:
             np.append(self.travel, np.nan)[grouping.members].astype(points.dtype),
             self.group_travel.astype(points.dtype),
         )
-        is_worth_coding = points.shape[1] >= WIDE and len(points) > _FEW and multiplies_bytes()
-        if is_worth_coding and (coded := coded_centres(points, layout, grouping.axes)):
+        is_worth_coding = points.shape[1] >= WIDE and len(points) > max(
+            _FEW, _WORTH_CODING // points.shape[1]
+        )
+        if is_worth_coding and multiplies_bytes() and (coded := coded_centres(points, layout, grouping.axes)):
             gaps[:, :-1] = _gaps_by_codes(points, layout, coded)
             if tells_apart(gaps[:, :-1].min(axis=0), coded.panels.errors[grouping.slots[:-1]]):
                 return layout, coded

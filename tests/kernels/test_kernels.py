@@ -111,7 +111,7 @@ def test_the_sketch_changes_no_bit(monkeypatch, dtype):
 
 
 @pytest.mark.parametrize(
-    ("k", "dtype"), [(40, "f4"), (1100, "f4"), pytest.param(600, "f8", marks=pytest.mark.slow)]
+    ("k", "dtype"), [(260, "f4"), (1100, "f4"), pytest.param(600, "f8", marks=pytest.mark.slow)]
 )
 def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
     random = np.random.default_rng(k)
@@ -131,8 +131,9 @@ def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
         centres = centres.moved_to(centres.points + moves.astype(dtype))
 
 
-def test_centres_too_close_for_8_bits_use_the_float_tile():
-    points = np.random.default_rng(0).normal(size=(64, 128)) + 1e4 * (np.arange(64) % 3)[:, None]
+def test_centres_too_close_for_8_bits_use_the_float_tile(monkeypatch):
+    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    points = np.random.default_rng(0).normal(size=(300, 128)) + 1e4 * (np.arange(300) % 3)[:, None]
     assert Centres.at(points.astype("f4"))._prepared[1] is None
 
 
