@@ -144,7 +144,8 @@ def assign_to_sets(
         np.arange(max(len(centres), width)),
         aligned_zeros((_PANELS, values.shape[1], lane_count(dtype)), dtype),
         aligned_zeros((len(centres) + TILE_ROWS, width), dtype),
-        *aligned_zeros((2, width), dtype),
+        aligned_zeros((width,), dtype),
+        aligned_zeros((width,), dtype),
         np.empty(width, np.int32),
     )
     labels, both = np.empty((len(starts) - 1, len(values)), np.int32), (centres, padded(centres, dtype))

@@ -36,6 +36,8 @@ from bigclust.validity.validation import Computation, IndexResult, Validation
 _PILOT_ROWS = 1 << 14  # a search among so many costs little beside a read
 _PILOT_QUERIES = 512  # enough for a rough variance
 _LISTS = 96  # whole panels. More would rule out more rows, but each row meets every centre.
+_MOST_MEANS = 256  # A labelling's own means may serve as centres if they are no more.
+_TRIAL_ROWS = 2048  # enough to tell which centres rule out more
 _BOUNDING_SHARE = 1 / 16  # of the rows at most, since their own search rules nothing out
 _BOUNDING_BYTES = 12 << 20  # about a block, so that the bounds are as tight as any block could make them
 _MOST_PLACES = 1 << 22  # in the shortlists of one read, in words of 4 bytes
@@ -60,7 +62,8 @@ class _DrawQueries(DrawByCluster):
         # A share's variance is at most 1/4.
         self.most = max(FEWEST_QUERIES, 0.25 * (Z95 / precision) ** 2, at_least)
         self.n_rows, self.precision, self.at_least = validation.n_rows, precision, at_least
-        self.count = validation.options.n_neighbors
+        self.count, first = validation.options.n_neighbors, validation.moments[0]
+        self.means = first.means[first.used] if len(first.used) <= _MOST_MEANS else None
         self.bounding = min(_BOUNDING_SHARE * self.n_rows, _BOUNDING_BYTES / validation.rows.row_bytes)
         super().__init__(validation, "isolation", max(self.most, _PILOT_ROWS, self.bounding))
 
@@ -72,8 +75,13 @@ class _DrawQueries(DrawByCluster):
         needed = 1.25 * sample_growth(shares.var(axis=0), self.precision)
         queries = sample.thinned(min(self.most, max(needed, FEWEST_QUERIES, self.at_least)) / self.n_rows)
         bounding = drawn.take(np.flatnonzero(drawn.keys <= self.bounding / self.n_rows))
-        centres = rough_centres(sample.values, _LISTS, generator(0, "cells"))
-        return _Pilot(queries, self._nearest(queries, bounding).squares[:, -1], centres)
+        limits = self._nearest(queries, bounding).squares[:, -1]
+        choices = [rough_centres(sample.values, _LISTS, generator(0, "cells"))]
+        if self.means is not None:  # Where clusters are the data's real groups, their means do far better.
+            choices.append(self.means.astype(sample.values.dtype))
+        trial = sample.values[bottom_k(sample.keys, _TRIAL_ROWS)]
+        work = [NearestToQueries(queries, limits, centres, self.count, []).work(trial) for centres in choices]
+        return _Pilot(queries, limits, choices[np.argmin(work)])
 
     def _nearest(self, queries: Points, among: Points) -> Found:
         return scan_block([Nearest(self.count)], queries, among, "euclidean", [None])[0]
@@ -93,7 +101,7 @@ class NearestToQueries(Statistic[Found]):
         count: int,
         labellings: Sequence[Labelling],
     ) -> None:
-        self.count, self.labellings = count, labellings
+        self.centres, self.count, self.labellings = centres, count, labellings
         slack, width = 2 * float(tolerance(centres)), lane_count(centres.dtype)
         self.limits = np.minimum(limits * (1 + slack), np.finfo(centres.dtype).max)
         squares = squared_distances(queries.values, centres).astype(float)
@@ -118,6 +126,13 @@ class NearestToQueries(Statistic[Found]):
         self.lists = QueryLists(
             queries.values[members], queries.rows[members], panels, edges, pack(centres), excesses
         )
+
+    def work(self, values: np.ndarray) -> float:
+        """How many panels such a row meets on average, the centres' included."""
+        squares = squared_distances(values, self.centres)
+        excesses = self.lists.excesses[squares.argmin(axis=1), : len(self.centres)]
+        visits = squares - squares.min(axis=1, keepdims=True) <= excesses
+        return float((visits @ np.diff(self.lists.edges)).mean()) + len(self.lists.centres)
 
     def measure(self, block: Block) -> Found:
         points, lists = Points.of(block, self.labellings), empty_shortlists(self.lists.values, self.count)
