@@ -130,7 +130,7 @@ def run_the_main_job(venv, folder, wrapper=(), **variables):
     summary = json.loads(result.stdout)
     assert (summary["k"], summary["indices"]["adjusted_rand"]["value"]) == (4, 1)
     assert "kind 3" in (folder / "out/report.html").read_text()
-    progress = re.compile(r"Dashboard: |.* spent, |.* so far$")
+    progress = re.compile(r"Dashboard: |.* spent, ")
     assert [line for line in result.stderr.splitlines() if not progress.match(line)] == []
 
     words = [*wrapper, venv / "bin/bigclust", "review", "out", "--no-browser"]

@@ -102,7 +102,7 @@ def _of_scores(indices: Mapping[str, Score], clusters: Sequence[ClusterLine]) ->
         for name in ("size", "silhouette", "isolation")
     }
     figures = {title: plots.by_cluster(values) for title, values in columns.items() if None not in values}
-    by_index = tables.Table(["index", "value", "kind", ""], lines, ["index", "kind", ""])
+    by_index = tables.ResultTable(["index", "value", "kind", ""], lines, ["index", "kind", ""])
     return {"tables": [by_index, tables.of_clusters(clusters)], "figures": figures}
 
 

@@ -16,7 +16,7 @@ ROUND_SHOWN = 15  # of feedback
 _FIGURES = ("accuracy", "precision", "avg precision", "recall", "no feedback")
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     head: Sequence[str]
     lines: Sequence[Sequence[object]]
     left: Collection[str] = ()  # the columns that are aligned to the left
@@ -30,17 +30,17 @@ def cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else "-" if value is None else printable(str(value))
 
 
-def _of_columns(columns: Mapping[str, Sequence[object]], left: Collection[str] = ()) -> Table:
+def _of_columns(columns: Mapping[str, Sequence[object]], left: Collection[str] = ()) -> ResultTable:
     """Without the columns that are empty."""
     filled = {name: cells for name, cells in columns.items() if any(each is not None for each in cells)}
-    return Table(list(filled), list(zip(*filled.values(), strict=True)), left)
+    return ResultTable(list(filled), list(zip(*filled.values(), strict=True)), left)
 
 
 def _percent(share: float | None) -> str | None:
     return None if share is None else percent(share)
 
 
-def of_kinds(kinds: Sequence[Kind]) -> Table:
+def of_kinds(kinds: Sequence[Kind]) -> ResultTable:
     columns: dict[str, Sequence[object]] = {
         "cluster": [kind.cluster for kind in kinds],
         "rows": [kind.size for kind in kinds],
@@ -50,7 +50,7 @@ def of_kinds(kinds: Sequence[Kind]) -> Table:
     return _of_columns(columns, ["class"])
 
 
-def of_classes(summary: FolderSummary) -> Table:
+def of_classes(summary: FolderSummary) -> ResultTable:
     """The serious ones first, and then the largest."""
     assert summary.classification
     kinds, held = classes_of(summary), summary.classification.held_out
@@ -67,34 +67,34 @@ def of_classes(summary: FolderSummary) -> Table:
     return _of_columns(columns, ["class"])
 
 
-def of_clusters(lines: Sequence[ClusterLine]) -> Table:
+def of_clusters(lines: Sequence[ClusterLine]) -> ResultTable:
     return _of_columns({name: [getattr(line, name) for line in lines] for name in vars(lines[0])})
 
 
-def of_indices(indices: Mapping[str, Score]) -> Table:
+def of_indices(indices: Mapping[str, Score]) -> ResultTable:
     lines = [[name, score, score.kind] for name, score in indices.items()]
-    return Table(["index", "value", "kind"], lines, ["index", "kind"])
+    return ResultTable(["index", "value", "kind"], lines, ["index", "kind"])
 
 
-def of_sweep(lines: Sequence[SweepLine], chosen: int, names: Sequence[str]) -> Table:
+def of_sweep(lines: Sequence[SweepLine], chosen: int, names: Sequence[str]) -> ResultTable:
     cells = [
         [f"* {line.k}" if line.k == chosen else line.k, line.inertia, *(line.indices[name] for name in names)]
         for line in lines
     ]
-    return Table(["k", "inertia", *names], cells)
+    return ResultTable(["k", "inertia", *names], cells)
 
 
-def of_hits(summary: SearchSummary) -> Table:
+def of_hits(summary: SearchSummary) -> ResultTable:
     def one_line(value: object) -> object:
         """Row numbers go without separators, so that they can be pasted after --like."""
         return value if value is None or isinstance(value, float) else str(value).replace("\n", "\\n")
 
     hits, twin = summary["results"], "row" if summary.id_column else "id"
     head = [name for name in (hits[0] if hits else ()) if name != twin]
-    return Table(head, [[one_line(hit[name]) for name in head] for hit in hits])
+    return ResultTable(head, [[one_line(hit[name]) for name in head] for hit in hits])
 
 
-def of_feature_sets(summary: ComparisonSummary) -> Table:
+def of_feature_sets(summary: ComparisonSummary) -> ResultTable:
     sets = sorted((summary.groups | summary.combinations).items(), key=lambda pair: len(pair[1].groups))
     lines = [
         [
@@ -105,16 +105,18 @@ def of_feature_sets(summary: ComparisonSummary) -> Table:
         ]
         for name, own in sets
     ]
-    return Table(["groups", *_FIGURES, "easiest", "hardest"], lines)
+    return ResultTable(["groups", *_FIGURES, "easiest", "hardest"], lines)
 
 
-def of_retrieved_classes(summary: ComparisonSummary) -> Table:
+def of_retrieved_classes(summary: ComparisonSummary) -> ResultTable:
     """With all the feature groups, the hardest class first."""
     classes = sorted(
         summary.groups["all"].classes.items(),
         key=lambda pair: 0 if math.isnan(pair[1].average_precision) else pair[1].average_precision,
     )
-    return Table(["class", "rows", *_FIGURES], [[name, own.rows, *_figures(own)] for name, own in classes])
+    return ResultTable(
+        ["class", "rows", *_FIGURES], [[name, own.rows, *_figures(own)] for name, own in classes]
+    )
 
 
 def _figures(figures: Figures, errors: Figures | None = None) -> list[str]:

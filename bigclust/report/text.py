@@ -11,7 +11,7 @@ from bigclust.report import screen, tables
 from bigclust.report.findings import findings_of, next_step
 from bigclust.report.kinds import Kind, classes_of, kinds_of
 from bigclust.report.screen import table
-from bigclust.report.tables import Table
+from bigclust.report.tables import ResultTable
 from bigclust.runs.summaries.retrieval_summary import ComparisonSummary, SearchSummary
 from bigclust.runs.summaries.run_summary import FolderSummary, RunSummary
 from bigclust.runs.summaries.summary import ScoreSummary, StoreSummary
@@ -74,7 +74,7 @@ def of_labelling(summary: FolderSummary, out: object) -> str:
     head, lines, left = tables.of_classes(summary)
 
     def lines_with(listed: int) -> list[str]:
-        classes = _with_words(Table(head, lines[:listed], left), kinds[:listed])
+        classes = _with_words(ResultTable(head, lines[:listed], left), kinds[:listed])
         rest = _rest(len(kinds) - listed, "class", "classes")
         return [*opening, "", *classes, *rest, "", *_next(summary, out)]
 
@@ -185,7 +185,7 @@ def _rest(count: int, noun: str, plural: str) -> list[str]:
     return [f"and {counted(count, f'more {noun}', f'more {plural}')}; --json lists all."] if count else []
 
 
-def _with_words(figures: Table, kinds: Sequence[Kind]) -> list[str]:
+def _with_words(figures: ResultTable, kinds: Sequence[Kind]) -> list[str]:
     """The table, and in the room beside it what sets each kind apart and its leading cause."""
     lines = table(*figures).split("\n")
     indent = max(map(screen.width, lines)) + 2
