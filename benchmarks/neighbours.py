@@ -168,7 +168,7 @@ def growth(_, sizes=(300_000, 3_000_000)):
             lambda: None,
             lambda judge: judge(zarr.open(f"{folder}/graph/rows", mode="r")),
         )
-        table_row(f"{size:,} x 24", f"{seconds:.1f}", f"{reported:.3f}", f"{recall:.3f}", memory)
+        table_row(f"{size:,} x 24", f"{seconds:.2f}", f"{reported:.3f}", f"{recall:.3f}", memory)
 
     table_head("Out of core", "seconds", "reported recall", "recall of other rows", "peak MiB")
     for size in sizes:

@@ -3,6 +3,7 @@
 Parts that would not fit in memory wait on their worker's own disk, so workers need no shared folder.
 """
 
+import math
 import os
 import tempfile
 import weakref
@@ -43,7 +44,7 @@ class _SpillFile:
         return starts
 
 
-class Part:
+class ShufflePart:
     """Some rows of columns, in memory or in a file. Sent to another worker, they go into a file there."""
 
     def __init__(self, columns: Columns, positions: np.ndarray, file: _SpillFile | None = None) -> None:
@@ -71,26 +72,26 @@ class Part:
                 raise OSError(f"The temporary file {self.file.path} was cut short.")
 
 
-def as_parts(columns: Columns, each: Iterable[np.ndarray], on_disk: bool) -> list[Part]:
+def as_parts(columns: Columns, each: Iterable[np.ndarray], on_disk: bool) -> list[ShufflePart]:
     """A part for each array of positions."""
     file = _SpillFile() if on_disk else None
-    return [Part(columns, positions, file) for positions in each]
+    return [ShufflePart(columns, positions, file) for positions in each]
 
 
-def _whole(columns: Columns, file: _SpillFile | None) -> Part:
-    return Part(columns, np.arange(len(columns[0])), file)
+def _whole(columns: Columns, file: _SpillFile | None) -> ShufflePart:
+    return ShufflePart(columns, np.arange(len(columns[0])), file)
 
 
-def _received(columns: Columns, on_disk: bool) -> Part:
+def _received(columns: Columns, on_disk: bool) -> ShufflePart:
     return _whole(columns, _SpillFile() if on_disk else None)
 
 
-def gathered(parts: Sequence[Part]) -> Columns:
+def gathered(parts: Sequence[ShufflePart]) -> Columns:
     """The parts end to end, in memory."""
     return tuple(gathered_column(parts, number) for number in range(len(parts[0].kinds)))
 
 
-def gathered_column(parts: Sequence[Part], number: int) -> np.ndarray:
+def gathered_column(parts: Sequence[ShufflePart], number: int) -> np.ndarray:
     (shape, dtype), ends = parts[0].kinds[number], np.cumsum([part.n_rows for part in parts])
     column = np.empty((ends[-1], *shape), dtype)
     for part, out in zip(parts, np.split(column, ends[:-1]), strict=True):
@@ -99,19 +100,19 @@ def gathered_column(parts: Sequence[Part], number: int) -> np.ndarray:
     return column
 
 
-def located_column(parts: Sequence[Part], number: int) -> tuple[np.ndarray, np.ndarray]:
+def located_column(parts: Sequence[ShufflePart], number: int) -> tuple[np.ndarray, np.ndarray]:
     """An array, and the positions in it of the column's entries. Slices of one array are not copied."""
     arrays = [part.columns[number] for part in parts if not part.file]
-    whole = arrays[0].base if len(arrays) == len(parts) else None
-    if isinstance(whole, np.ndarray) and whole.flags.carray and whole.size:
-        kind = whole.shape[1:], whole.dtype
-        offsets = [array.ctypes.data - whole.ctypes.data for array in arrays]
-        starts, rests = np.divmod(offsets, whole[:1].nbytes)
-        are_slices = all(array.base is whole and array.flags.c_contiguous for array in arrays)
-        if are_slices and kind == parts[0].kinds[number] and not rests.any():
-            return whole, np.concatenate(
-                [p.positions + start for p, start in zip(parts, starts, strict=True)]
-            )
+    base, (shape, dtype) = arrays[0].base if len(arrays) == len(parts) else None, parts[0].kinds[number]
+    are_slices = all(array.base is base and array.flags.c_contiguous for array in arrays)
+    if isinstance(base, np.ndarray) and are_slices and base.flags.carray and base.dtype == dtype:
+        width = math.prod(shape)
+        starts, rests = np.divmod(
+            [array.ctypes.data - base.ctypes.data for array in arrays], width * dtype.itemsize
+        )
+        if base.size % width == 0 and not rests.any():
+            positions = [part.positions + start for part, start in zip(parts, starts, strict=True)]
+            return base.reshape(-1, *shape), np.concatenate(positions)
     column = gathered_column(parts, number)
     return column, np.arange(len(column))
 
@@ -133,10 +134,10 @@ def exchanged(executor: Executor, graph: Graph, senders: Sequence[Held], n_recei
     return received
 
 
-def _listed(*parts: Part) -> list[Part]:
+def _listed(*parts: ShufflePart) -> list[ShufflePart]:
     return list(parts)
 
 
-def _joined(*senders: list[Part]) -> list[Part]:
+def _joined(*senders: list[ShufflePart]) -> list[ShufflePart]:
     file = _SpillFile() if senders[0][0].file else None
     return [_whole(gathered(parts), file) for parts in zip(*senders, strict=True)]

@@ -18,7 +18,8 @@ from bigclust.neighbours.scan import Points, scan_block
 _QUERIES = 1200  # They measure the recall to about 0.01.
 _MOST_PLACES = 16  # of a query's neighbours, which are enough to stand for more
 _LIST_ROWS = 100  # that are nearest to a centre. Shorter lists save pairs, but a row must join more of them.
-_SAMPLE_PER_LIST, _FEWEST_PER_LIST = 6, 3  # rows. Even random centres need only a fifth more pairs.
+_WIDE, _WIDE_LIST_ROWS = 128, 64  # columns and rows. Where pairs are dear, shorter lists pay.
+_SAMPLE_PER_LIST, _FEWEST_PER_LIST = 5, 3  # rows. Even random centres need only a fifth more pairs.
 _SAMPLE_BYTES = 64 << 20
 _MOST_JOINED = 32  # lists. If a row needs more, longer lists serve better.
 _USUALLY_JOINED = 6  # lists, by which their lengths are foreseen
@@ -41,10 +42,12 @@ class Recall:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Assignment:
+    """Which inverted lists each row joins."""
+
     quantiser: Quantiser
     spill: float  # See `Quantiser.ranked`.
-    shares: np.ndarray  # each list's rough share of all the lists' members
+    lengths: np.ndarray  # of the lists, in a small sample
     reserve: Points  # sampled rows, for the places that a row's lists are too short to fill
     reserve_lists: np.ndarray  # those that they join, as `lists_joined` gives them
 
@@ -57,7 +60,7 @@ class Plan:
 @dataclass(frozen=True)
 class _Fitted:
     quantiser: Quantiser
-    shares: np.ndarray
+    lengths: np.ndarray
     queries: Points
     in_sample: Found  # the queries' nearest, which bound the distances of the true ones
 
@@ -99,9 +102,9 @@ class _FitLists(Collection[Points]):
         quantiser = Quantiser.fit(training, self.n_lists, pool)
         few = training[: 2 * self.n_lists]
         lists = quantiser.nearest(few, _USUALLY_JOINED).numbers
-        members = np.bincount(lists[lists >= 0], minlength=len(quantiser))
+        lengths = np.bincount(lists[lists >= 0], minlength=len(quantiser))
         (in_sample,) = scan_block([Nearest(self.count)], queries, sample, "euclidean", [None])
-        return _Fitted(quantiser, members / members.sum(), queries, in_sample)
+        return _Fitted(quantiser, lengths, queries, in_sample)
 
 
 class _TrueNeighbours(Statistic[Found]):
@@ -134,10 +137,11 @@ class _RankLists(Collection[_Ranked]):
 
 def calibrated(
     rows: Rows, count: int, recall: float, seed: int, labellings: Sequence[Labelling]
-) -> tuple[Plan, Recall] | None:
+) -> tuple[Assignment, Recall] | None:
     """None if no lists reach that recall."""
     most_sampled = max(_QUERIES, _SAMPLE_BYTES // rows.row_bytes)
-    n_lists = max(2, min(rows.n_rows // max(_LIST_ROWS, 2 * count), most_sampled // _FEWEST_PER_LIST))
+    list_rows = _LIST_ROWS if rows.n_columns < _WIDE else _WIDE_LIST_ROWS
+    n_lists = max(2, min(rows.n_rows // max(list_rows, 2 * count), most_sampled // _FEWEST_PER_LIST))
     rate = (min(_SAMPLE_PER_LIST * n_lists, most_sampled) + _QUERIES + 4 * count) / rows.n_rows
     pairs = None
     while n_lists > 1:
@@ -157,7 +161,7 @@ def calibrated(
             half = 1.96 * float(np.hypot(error, 1.5 / len(needed)))  # Some misses may have gone unseen.
             measured = Recall(value, max(0.0, value - half), min(1.0, value + half), len(needed))
             joined_lists = np.where(spills[:, 0] <= spill, lists[:, 0], -1)
-            return Plan(fitted.quantiser, spill, fitted.shares, fitted.queries, joined_lists), measured
+            return Assignment(fitted.quantiser, spill, fitted.lengths, fitted.queries, joined_lists), measured
         n_lists //= 4
     return None
 

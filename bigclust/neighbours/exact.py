@@ -44,7 +44,10 @@ def labelled(lists: Shortlists, points: Points) -> Found:
 
 def found_among(best: TopK, rows: np.ndarray, labels: np.ndarray) -> Found:
     """From positions among these rows, of which -1 is an empty place."""
-    rows, labels = np.append(rows, NOT_A_ROW), np.pad(labels, ((0, 1), (0, 0)), constant_values=-1)
+    rows, labels = (
+        np.pad(rows, (0, 1), constant_values=NOT_A_ROW),
+        np.pad(labels, ((0, 1), (0, 0)), constant_values=-1),
+    )
     return Found(best.squares, rows.take(best.numbers), labels.take(best.numbers, axis=0))
 
 

@@ -13,8 +13,8 @@ from bigclust.kernels.quantised import LANES, pack_codes, quantise
 from bigclust.kernels.tile import aligned_zeros, lane_count, pack, squared_distances
 from bigclust.kernels.top_k import TopK, empty_top_k
 
-_SEARCHED_WHOLE = 1024  # centres. Among so few, groups would save nothing.
-_PROBED_GROUPS = 8  # They hold most of a row's nearest centres, and the rest matter little.
+_SEARCHED_WHOLE = 1500  # centres. Among so few, groups would save nothing.
+_PROBED_GROUPS = 12  # They hold most of a row's nearest centres, and the rest matter little.
 _LLOYD_STEPS = 2  # They save a fifth of the pairs, and more steps next to nothing.
 _LARGEST_RATIO = 2  # so that even a row that lies on a centre joins further lists
 _NARROWEST_CODED = 48  # columns, below which a byte a column saves nothing

@@ -20,7 +20,7 @@ from bigclust.engine.executor import Held
 from bigclust.engine.rows import Rows, opened
 from bigclust.engine.shuffle import (
     Columns,
-    Part,
+    ShufflePart,
     as_parts,
     exchanged,
     gathered,
@@ -31,7 +31,7 @@ from bigclust.engine.statistic import Reduction
 from bigclust.kernels.list_assignment import inverted
 from bigclust.kernels.list_join import nearest_in_lists
 from bigclust.kernels.top_k import merge_lines
-from bigclust.neighbours.calibration import Plan
+from bigclust.neighbours.calibration import Assignment
 from bigclust.neighbours.duplicates import originals, without_spare_copies
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, found_among
 from bigclust.neighbours.scan import Points, scan_block
@@ -45,7 +45,7 @@ _PIECE_ENTRIES = 1 << 19  # rows times neighbours that are delivered at once
 
 @dataclass(frozen=True)
 class _Job:
-    plan: Plan
+    assignment: Assignment
     count: int
     labellings: Sequence[Labelling]
     shards: np.ndarray  # each one's first list, and the end of the last
@@ -55,14 +55,14 @@ class _Job:
 
 def join_in_shards(
     rows: Rows,
-    plan: Plan,
+    assignment: Assignment,
     labellings: Sequence[Labelling],
     count: int,
     deliver: Delivery,
     sink: Reduction[Any],
 ) -> Any:
     """What `sink` makes of the deliveries."""
-    job, executor = _laid_out(rows, plan, count, labellings), rows.executor
+    job, executor = _laid_out(rows, assignment, count, labellings), rows.executor
     (shared,) = executor.put([job])
     sent = _joined(rows, job, shared, _assigned(rows, shared))
     graph = executor.graph("collecting neighbours")
@@ -94,22 +94,24 @@ def _joined(rows: Rows, job: _Job, shared: Held, sent: list[Held]) -> list[Held]
     return rows.executor.run(graph, saved_tasks(graph, rows, job, _join, calls, split))
 
 
-def _laid_out(rows: Rows, plan: Plan, count: int, labellings: Sequence[Labelling]) -> _Job:
+def _laid_out(rows: Rows, assignment: Assignment, count: int, labellings: Sequence[Labelling]) -> _Job:
     """As few shards as fit in memory, since each further one sends more rows to several."""
     threads = rows.executor.count_threads()
     room = rows.executor.spare_memory() / 2  # One half is for the parts, and one for the tasks.
     # What a row needs in a shard beside its values: its lists, and its neighbours as found and as sent.
-    findings = 8 * plan.spill + count * (rows.dtype.itemsize + 12 + 4 * len(labellings))
+    findings = 8 * assignment.spill + count * (rows.dtype.itemsize + 12 + 4 * len(labellings))
     fewest = rows.n_rows * (rows.row_bytes + findings) / max(_SHARD_BYTES, room / threads)
-    n_shards, copies = 0, 1.0
+    n_shards, copies, lengths = 0, 1.0, assignment.lengths
     while n_shards < fewest * copies:
         n_shards = threads * math.ceil(fewest * copies / threads)
-        cuts = np.searchsorted(plan.shares.cumsum(), np.linspace(0, 1, n_shards, endpoint=False))
-        shards = np.unique([*cuts, len(plan.shares)])
-        copies = len(_members(plan.reserve_lists, shards)[0]) / len(plan.reserve)
+        # With one shard for each thread they should take equally long, and otherwise equally much memory.
+        weights = (lengths * (lengths - 1 + lengths.mean()) if n_shards == threads else lengths).cumsum()
+        cuts = np.searchsorted(weights, np.linspace(0, weights[-1], n_shards, endpoint=False))
+        shards = np.unique([*cuts, len(lengths)])
+        copies = len(_members(assignment.reserve_lists, shards)[0]) / len(assignment.reserve)
     ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
     on_disk = rows.n_rows * (rows.row_bytes + copies * findings) > room
-    return _Job(plan, count, labellings, shards, np.concatenate([[0], *ends]), on_disk)
+    return _Job(assignment, count, labellings, shards, np.concatenate([[0], *ends]), on_disk)
 
 
 def _members(lists: np.ndarray, shards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +120,7 @@ def _members(lists: np.ndarray, shards: np.ndarray) -> tuple[np.ndarray, np.ndar
     return inverted(np.append(shard_of_list, np.int32(-1)).take(lists), 0, len(shards) - 1)
 
 
-def _assign(job: _Job, unread: Any) -> list[Part]:
+def _assign(job: _Job, unread: Any) -> list[ShufflePart]:
     block = opened(unread)
     points = Points.of(block, job.labellings)
     # Copies of one row would all meet in a list, so those that nobody needs stay behind.
@@ -129,25 +131,26 @@ def _assign(job: _Job, unread: Any) -> list[Part]:
     ]
     if sum(map(len, needed)) < len(points):
         points = points.take(np.concatenate(needed))
-    lists = job.plan.lists_joined(points.values)
+    lists = job.assignment.lists_joined(points.values)
     members, edges = _members(lists, job.shards)
-    columns = points.rows, points.labels, lists, points.values
+    numbers = points.rows.astype(np.int32 if job.pieces[-1] < 1 << 31 else np.int64)  # to spare the disk
+    columns = numbers, points.labels, lists, points.values
     return as_parts(columns, np.split(members, edges[1:-1]), job.on_disk)
 
 
-def _join(job: _Job, shard: int, parts: Sequence[Part]) -> Columns:
+def _join(job: _Job, shard: int, parts: Sequence[ShufflePart]) -> Columns:
     rows, labels, lists = (gathered_column(parts, number) for number in range(3))
     values, positions = located_column(parts, 3)
     low, high = job.shards[shard : shard + 2]
     best = nearest_in_lists(
-        values, positions, *inverted(lists, low, high), job.plan.quantiser.centres[low:high], job.count
+        values, positions, *inverted(lists, low, high), job.assignment.quantiser.centres[low:high], job.count
     )
     del values, lists
     found = found_among(best, rows, labels)
     return rows, found.squares, found.rows, found.labels
 
 
-def _by_piece(pieces: np.ndarray, on_disk: bool, lines: Columns) -> list[Part]:
+def _by_piece(pieces: np.ndarray, on_disk: bool, lines: Columns) -> list[ShufflePart]:
     each = np.split(np.arange(len(lines[0])), np.searchsorted(lines[0], pieces[1:-1]))
     return as_parts(lines, each, on_disk)
 
@@ -163,10 +166,12 @@ def _collect(
     return sink.merge(delivered)
 
 
-def _merged(piece: Block, parts: Sequence[Part]) -> Found:
+def _merged(piece: Block, parts: Sequence[ShufflePart]) -> Found:
     """From the lines that the shards sent for the piece's rows."""
     fills = zip(parts[0].kinds, (piece.start, np.inf, NOT_A_ROW, -1), strict=True)
-    empty = Part(tuple(np.full((1, *shape), fill, dtype) for (shape, dtype), fill in fills), np.arange(1))
+    empty = ShufflePart(
+        tuple(np.full((1, *shape), fill, dtype) for (shape, dtype), fill in fills), np.arange(1)
+    )
     owners, squares, rows, labels = gathered([empty, *parts])
     count = squares.shape[1]
     chosen = np.zeros((len(piece), count), np.intp)
@@ -175,7 +180,9 @@ def _merged(piece: Block, parts: Sequence[Part]) -> Found:
     if len(left_behind := np.flatnonzero(chosen[:, 0] == 0)):
         chosen[left_behind] = chosen[originals(piece.values, count + 1)[left_behind]]
     labels = labels.reshape(squares.size, labels.shape[2])
-    return Found(squares.take(chosen).astype(float), rows.take(chosen), labels.take(chosen, axis=0))
+    return Found(
+        squares.take(chosen).astype(float), rows.take(chosen).astype(np.int64), labels.take(chosen, axis=0)
+    )
 
 
 def _filled(job: _Job, piece: Block, found: Found) -> Found:
@@ -183,7 +190,7 @@ def _filled(job: _Job, piece: Block, found: Found) -> Found:
     if len(short := np.flatnonzero(found.rows[:, -1] == NOT_A_ROW)):
         nearest, own = Nearest(job.count), Found(found.squares[short], found.rows[short], found.labels[short])
         (more,) = scan_block(
-            [nearest], Points.of(piece, []).take(short), job.plan.reserve, "euclidean", [None]
+            [nearest], Points.of(piece, []).take(short), job.assignment.reserve, "euclidean", [None]
         )
         for line, (new, known) in enumerate(zip(more.rows, own.rows, strict=True)):
             more.squares[line, np.isin(new, known)] = np.inf

@@ -52,9 +52,9 @@ def test_a_part_on_disk_travels_whole_and_leaves_no_file(tmp_path):
 
 @pytest.mark.parametrize("changed", [False, True])
 def test_only_slices_of_one_array_stay_where_they_are(changed):
-    whole = np.random.default_rng(0).random((20, 3))
+    whole = np.random.default_rng(0).random(60).reshape(20, 3)
     blocks = whole[2:8], whole[8:] + 1 if changed else whole[8:]
     parts = [as_parts((block,), [np.array([1, 4])], False)[0] for block in blocks]
     array, positions = located_column(parts, 0)
-    assert (array is whole) != changed
+    assert np.shares_memory(array, whole) != changed
     assert np.array_equal(array[positions], gathered(parts)[0])

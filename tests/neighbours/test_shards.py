@@ -103,7 +103,7 @@ def test_places_that_the_lists_leave_empty_are_filled(monkeypatch):
 @pytest.mark.parametrize("gap", [3, 1e4])
 def test_groups_of_centres_in_wide_rows(monkeypatch, gap, dtype):
     """Far groups are beyond the precision of codes about one origin."""
-    monkeypatch.setattr("bigclust.neighbours.quantiser._SEARCHED_WHOLE", 30)
+    monkeypatch.setattr("bigclust.neighbours.quantiser._SEARCHED_WHOLE", 20)
     random = np.random.default_rng(0)
     values = random.normal(size=(12_000, 7)) @ random.normal(size=(7, 50))
     values = (values + gap * random.normal(size=(3, 50))[np.arange(12_000) % 3]).astype(dtype)
