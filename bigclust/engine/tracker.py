@@ -122,7 +122,7 @@ class Tracker(Watcher):
     def status(self) -> Status:
         step, spent = self._step, self._clock() - self._began
         rows = step.counts[1] - step.counts[0] if step.counts else step.rows * step.fraction
-        if step.stage in self._plan:
+        if step.stage and step.stage in self._plan:
             stages, left = list(self._plan), self._seconds_left(step.stage)
             fraction = None if left is None else spent / max(spent + left, _INSTANT)
         else:
