@@ -18,7 +18,7 @@ from bigclust.neighbours.scan import Points, scan_block
 _QUERIES = 1200  # They measure the recall to about 0.01.
 _MOST_PLACES = 16  # of a query's neighbours, which are enough to stand for more
 _LIST_ROWS = 100  # that are nearest to a centre. Shorter lists save pairs, but a row must join more of them.
-_WIDE, _WIDE_LIST_ROWS = 128, 64  # columns and rows. Where pairs are dear, shorter lists pay.
+_WIDE, _WIDE_LIST_ROWS = 128, 80  # columns and rows. Where pairs are dear, shorter lists pay.
 _SAMPLE_PER_LIST, _FEWEST_PER_LIST = 5, 3  # rows. Even random centres need only a fifth more pairs.
 _SAMPLE_BYTES = 64 << 20
 _MOST_JOINED = 32  # lists. If a row needs more, longer lists serve better.

@@ -101,13 +101,11 @@ def _laid_out(rows: Rows, assignment: Assignment, count: int, labellings: Sequen
     # What a row needs in a shard beside its values: its lists, and its neighbours as found and as sent.
     findings = 8 * assignment.spill + count * (rows.dtype.itemsize + 12 + 4 * len(labellings))
     fewest = rows.n_rows * (rows.row_bytes + findings) / max(_SHARD_BYTES, room / threads)
-    n_shards, copies, lengths = 0, 1.0, assignment.lengths
+    n_shards, copies, weights = 0, 1.0, assignment.lengths.cumsum()
     while n_shards < fewest * copies:
         n_shards = threads * math.ceil(fewest * copies / threads)
-        # With one shard for each thread they should take equally long, and otherwise equally much memory.
-        weights = (lengths * (lengths - 1 + lengths.mean()) if n_shards == threads else lengths).cumsum()
         cuts = np.searchsorted(weights, np.linspace(0, weights[-1], n_shards, endpoint=False))
-        shards = np.unique([*cuts, len(lengths)])
+        shards = np.unique([*cuts, len(weights)])
         copies = len(_members(assignment.reserve_lists, shards)[0]) / len(assignment.reserve)
     ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
     on_disk = rows.n_rows * (rows.row_bytes + copies * findings) > room
