@@ -152,6 +152,6 @@ class MiniBatchKMeans(Clusterer):
 
     def _learned(self, rows: Rows, start: Any) -> RunningMeans:
         size = None if self.batch_size is None else whole_number("batch_size", self.batch_size, 1)
-        updates = None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1)
+        updates = 0 if self.max_iter is None else whole_number("max_iter", self.max_iter, 1)
         schedule = Schedule(size, updates, self._seed())
         return fit_minibatch(rows, [self.n_clusters], schedule, start)[0]

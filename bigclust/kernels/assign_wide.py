@@ -45,7 +45,7 @@ from bigclust.kernels.simd import (
     splat,
     store,
 )
-from bigclust.kernels.sketch import Sketch, empty_sketch, sketch_rows, sketched
+from bigclust.kernels.sketch import RowSketches, empty_sketches, sketch_rows, sketched
 from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, padded
 
 _ROOM = 6144  # estimates: half of the first cache
@@ -82,14 +82,14 @@ def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | N
 class CodedBatch(NamedTuple):
     centres: CodedCentres
     codes: Codes
-    sketch: Sketch
+    sketch: RowSketches
     room: np.ndarray
 
 
 def coded_batch(centres: CodedCentres, height: int, n_columns: int) -> CodedBatch:
     width = LANES * np.diff(centres.edges).max()
     room = aligned_zeros((TILE_ROWS * max(2, _ROOM // (TILE_ROWS * width)), width), np.float32)
-    return CodedBatch(centres, empty_codes(height, n_columns), empty_sketch(height), room)
+    return CodedBatch(centres, empty_codes(height, n_columns), empty_sketches(height), room)
 
 
 @inlined

@@ -43,7 +43,7 @@ class FuzzySums(NamedTuple):
     purities: np.ndarray  # of weight times squared membership instead
 
 
-class _Room(NamedTuple):
+class _BatchRoom(NamedTuple):
     rows: np.ndarray
     tile: np.ndarray
     squares: np.ndarray
@@ -103,7 +103,7 @@ def _raise(bases: np.ndarray, first: int, exponent: float, out: np.ndarray, twos
 
 @inlined
 def _share_out(
-    values: np.ndarray, start: int, size: int, panels: np.ndarray, k: int, m: float, room: _Room
+    values: np.ndarray, start: int, size: int, panels: np.ndarray, k: int, m: float, room: _BatchRoom
 ) -> None:
     """Fill the room for a batch. A row's memberships are its `shares` times its `scale`."""
     width, squares, least, scale = lanes(values), room.squares, room.least, room.scale
@@ -131,7 +131,7 @@ def _share_out(
 
 
 @inlined
-def _add_pulls(k: int, room: _Room, sums: FuzzySums) -> None:
+def _add_pulls(k: int, room: _BatchRoom, sums: FuzzySums) -> None:
     """Turn `ratios` into pulls. As u ** (m - 1) is the ratio times `factor`, that needs no second power."""
     pulls = room.ratios
     for centre in range(k):
@@ -177,7 +177,7 @@ def _visit(
     panels: np.ndarray,
     origin: np.ndarray,
     m: float,
-    room: _Room,
+    room: _BatchRoom,
     sums: FuzzySums,
     memberships: np.ndarray,
 ) -> None:
@@ -203,11 +203,11 @@ def _visit(
         _add_offsets(room.ratios, offsets, size, sums.offsets)
 
 
-def _prepared(panels: np.ndarray, k: int, width: int) -> tuple[_Room, FuzzySums]:
+def _prepared(panels: np.ndarray, k: int, width: int) -> tuple[_BatchRoom, FuzzySums]:
     lines = k + -k % _TOGETHER
     rows, tile = np.empty(_BATCH, np.intp), aligned_zeros((_BATCH, panels.shape[2]), panels.dtype)
     shapes = [*[(lines, _BATCH)] * 3, *[(_BATCH,)] * 5, (_BATCH, width)]
-    room = _Room(rows, tile, *(aligned_zeros(shape, np.float64) for shape in shapes))
+    room = _BatchRoom(rows, tile, *(aligned_zeros(shape, np.float64) for shape in shapes))
     return room, FuzzySums(aligned_zeros((lines, width), np.float64), *np.zeros((3, k)))
 
 

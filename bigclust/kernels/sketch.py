@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.5  # of the variance: axes that hold less rule out too little
 _FOR_AXES = 1024  # centres
 
 
-class Sketch(NamedTuple):
+class RowSketches(NamedTuple):
     """Room for some rows' coordinates along the axes."""
 
     coordinates: np.ndarray
@@ -36,9 +36,11 @@ class Sketch(NamedTuple):
     zeros: np.ndarray
 
 
-def empty_sketch(count: int) -> Sketch:
+def empty_sketches(count: int) -> RowSketches:
     zeros = aligned_zeros((max(count, _AXES),), np.float32)
-    return Sketch(aligned_zeros((count + TILE_ROWS, _AXES), np.float32), empty_codes(count, _AXES), zeros)
+    return RowSketches(
+        aligned_zeros((count + TILE_ROWS, _AXES), np.float32), empty_codes(count, _AXES), zeros
+    )
 
 
 def leading_axes(points: np.ndarray) -> CodePanels | None:
@@ -71,7 +73,7 @@ def sketched(points: Codes, axes: CodePanels) -> Codes:
 
 
 @inlined
-def sketch_rows(codes: Codes, rows: np.ndarray, count: int, axes: CodePanels, out: Sketch) -> None:
+def sketch_rows(codes: Codes, rows: np.ndarray, count: int, axes: CodePanels, out: RowSketches) -> None:
     """Like `sketched`, for the listed rows. They must rise."""
     bare = Codes(codes.codes, codes.scales, out.zeros, codes.sums, codes.errors)
     sweep_codes(bare, rows, count, axes, 0, len(axes.codes), out.coordinates)

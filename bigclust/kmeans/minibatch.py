@@ -78,22 +78,23 @@ class RunningMeans:
 @dataclass(frozen=True)
 class Schedule:
     batch_size: int | None = None
-    updates: int | None = None
+    updates: int = 0  # 0 leaves it to `completed`
     seed: int = 0
 
     def rows_per_batch(self, k: int, n_columns: int) -> int:
         """Fewer if the rows are wide, because they are dear, and not more telling."""
-        if k >= MANY:  # An update rewrites all the centres, which would cost more than a small batch.
-            return self.batch_size or k * max(8, min(16, SAMPLE_BYTES // (4 * k * n_columns)))
         usual = min(2048, max(512, (1 << 19) // n_columns, 16 * k))
         each = max(2, min(32, 1024 // n_columns, max(8, 8192 // k)))
         return self.batch_size or max(usual, each * k)
 
-    def count(self, k: int, n_columns: int, n_rows: int) -> int:
-        """How many updates to make. Many clusters get about one pass at most."""
-        if self.updates or self.batch_size or k < MANY:
-            return self.updates or _UPDATES
-        return max(1, round(min(_ROWS_FOR_ONE_OF_MANY * k, n_rows) / self.rows_per_batch(k, n_columns)))
+    def completed(self, ks: Sequence[int], rows: Rows) -> "Schedule":
+        """An update rewrites every centre, so many clusters get a few large batches, and one pass or so."""
+        if self.batch_size or min(ks) < MANY:
+            return replace(self, updates=self.updates or _UPDATES)
+        size = min(max(8 * max(ks), SAMPLE_BYTES // rows.row_bytes), 16 * max(ks))
+        size = rows.n_rows if 2 * size >= rows.n_rows else size
+        updates = round(min(_ROWS_FOR_ONE_OF_MANY * max(ks), rows.n_rows) / size)
+        return Schedule(size, self.updates or updates, self.seed)
 
 
 class DrawFresh(Collection[Sample]):
@@ -106,6 +107,8 @@ class DrawFresh(Collection[Sample]):
         weights = block.weigh(np.ones(len(block)))
         keys = (block.uniform(self.seed, "mini-batches") - self.start) % 1
         chosen = np.flatnonzero((keys <= self.rate) & (weights > 0))
+        if len(chosen) == len(block):
+            return Sample(block.values, weights)
         return Sample(block.values.take(chosen, axis=0), weights[chosen])
 
 
@@ -114,15 +117,15 @@ def fit_minibatch(
 ) -> list[RunningMeans]:
     """Each read draws the batches of as many updates as fit in memory, for every k."""
     check_k(max(ks), rows.n_rows)
-    size, spherical = schedule.rows_per_batch(max(ks), rows.n_columns), rows.metric == "cosine"
-    schedule = replace(schedule, updates=(count := schedule.count(min(ks), rows.n_columns, rows.n_rows)))
+    schedule, spherical = schedule.completed(ks, rows), rows.metric == "cosine"
+    size, count = schedule.rows_per_batch(max(ks), rows.n_columns), schedule.updates
     per_read = max(1, SAMPLE_BYTES // (size * rows.row_bytes))
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
     for first in range(0, count, per_read):
         updates = range(first, min(first + per_read, count))
         wanted = max(size * len(updates), 8 * max(ks), 2048)
         draw: Collection[Sample] = DrawUniform(wanted, rows.n_rows, schedule.seed)
-        if count > per_read:
+        if count > per_read or wanted >= rows.n_rows:
             draw = DrawFresh(wanted, first * size, rows.n_rows, schedule.seed)
         (sample,) = rows.hold("sampling", [draw])
         calls = [
@@ -176,13 +179,12 @@ def _learn(
             seeded, min(8, _BREATHING_WORK // (len(first) * row_work)), False, 2e-3, random
         ).points
         state = starting_at(to_unit_length(points, points) if spherical else points, spherical)
-    count = schedule.updates or _UPDATES
     for update in updates:
         step = LloydStep(state.centres)
         calls = [(step, some) for some in np.array_split(places(update, size), parts)]
         totals = step.finish(step.merge(threads.map("mini-batch", measure, calls)))
         # Early batches were assigned to poor centres, so they are forgotten; late ones are averaged.
-        state = state.updated(totals, _FORGETTING if update < 0.7 * count else 1)
+        state = state.updated(totals, _FORGETTING if update < 0.7 * schedule.updates else 1)
         if len(sample) <= size and totals.is_settled(_SETTLED):  # Every batch would be this one again.
             break
     return state
