@@ -95,8 +95,9 @@ class MiniBatchKMeans(Clusterer):
     n_clusters, init, metric, random_state : as for `KMeans`.
     batch_size : rows in each update, drawn from all chunks. By default about 2,048: more for many
         clusters, and fewer for wide rows.
-    max_iter : how many updates `fit` makes: by default 40 or, from 2,048 clusters, a few large ones that
-        pass over the rows about once at most. If one batch holds all the rows, it stops once they settle.
+    max_iter : how many updates `fit` makes: by default 40 or, from 2,048 clusters of 256 columns,
+        a few large ones that pass over the rows about once at most. If one batch holds all the rows, it
+        stops once they settle.
 
     Examples
     --------

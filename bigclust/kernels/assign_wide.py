@@ -48,6 +48,7 @@ from bigclust.kernels.simd import (
 from bigclust.kernels.sketch import RowSketches, empty_sketches, sketch_rows, sketched
 from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, padded
 
+_HUGE = 1e30  # above any estimate's root. Unlike an infinite error, it leaves a hidden lane infinite.
 _ROOM = 6144  # estimates: half of the first cache
 
 
@@ -71,6 +72,7 @@ def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | N
 
     def packed(codes: Codes) -> tuple[CodePanels, np.ndarray]:
         panels = pack_codes(codes, layout.members)
+        panels.errors.clip(max=_HUGE, out=panels.errors)
         return panels, np.maximum.reduceat(panels.errors, edges[1:-1] * LANES)
 
     origin = origin_for(points)

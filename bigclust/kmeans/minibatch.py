@@ -20,6 +20,7 @@ from bigclust.kmeans.local_search import Partition, breathe
 from bigclust.kmeans.seeding import seed_centres
 
 _UPDATES = 40
+_DEAR_COLUMNS = 256  # With fewer, many small updates cost little, and end lower than a few large ones.
 _ROUGH = 0.02  # a gain, as a share of the inertia, at which a start for many clusters is good enough
 _ROWS_FOR_ONE_OF_MANY = 128  # A mean of so many rows adds under 1% to its cluster's error.
 _FORGETTING = 0.6  # the weight that an early update leaves to those before it
@@ -88,8 +89,8 @@ class Schedule:
         return self.batch_size or max(usual, each * k)
 
     def completed(self, ks: Sequence[int], rows: Rows) -> "Schedule":
-        """An update rewrites every centre, so many clusters get a few large batches, and one pass or so."""
-        if self.batch_size or min(ks) < MANY:
+        """An update rewrites every centre, so many wide ones get a few large batches, and one pass or so."""
+        if self.batch_size or min(ks) < MANY or rows.n_columns < _DEAR_COLUMNS:
             return replace(self, updates=self.updates or _UPDATES)
         size = min(max(8 * max(ks), SAMPLE_BYTES // rows.row_bytes), 16 * max(ks))
         size = rows.n_rows if 2 * size >= rows.n_rows else size

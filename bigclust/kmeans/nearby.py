@@ -23,7 +23,9 @@ def nearby_clusters(
     numbers, spans = np.empty((k, count), np.intp), np.empty((k, count))
     if k >= _WORTH_CODES and n_columns >= WIDE:
         codes = quantise(points, origin_for(points))
-        panels, terms = pack_codes(codes), (variances.astype(np.float32), padded(discounts[None], np.float32))
+        panels = pack_codes(codes)
+        with np.errstate(over="ignore"):
+            terms = variances.astype(np.float32), padded(discounts[None], np.float32)
 
         def estimate(part: np.ndarray) -> None:
             room = aligned_zeros((_TOGETHER, len(panels.norms)), np.float32)
@@ -31,7 +33,7 @@ def nearby_clusters(
                 fill_codes(codes, some := part[first : first + _TOGETHER], panels, room)
                 note_cheapest(room[: len(some)], some[0], *terms, numbers, spans)
 
-        if np.isfinite(codes.errors).all():
+        if np.isfinite(codes.errors).all() and np.isfinite(terms[0]).all():
             threads_here().map("neighbours", estimate, zip(np.array_split(np.arange(k), _PARTS)))
             if tells_apart(np.sqrt(spans[:, 0].clip(0)), codes.errors):
                 exact = pair_distances(points, np.arange(k).repeat(count), points, numbers.ravel())

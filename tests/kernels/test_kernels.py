@@ -117,7 +117,8 @@ def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
     random = np.random.default_rng(k)
     groups = 4 * random.integers(3, size=(30, 131))
     values = (groups[np.arange(1500) % 30] + random.integers(3, size=(1500, 131))).astype(dtype)
-    values[:3] *= 300
+    values[:2] *= 300
+    values[2] *= 1e15  # beyond what the codes can stand for
     points = values[[*range(k - 4), 9, 9, 5, 20]]
     monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
     centres, cache = Centres.at(points), BlockCache(1 << 30)
