@@ -108,7 +108,7 @@ def test_killing_a_worker_in_each_stage_changes_nothing(job, cluster):
         cluster.kill(number % 3 + 1)
         cluster.fill()
         seen.append(stage)
-    assert {"column statistics", "sampling", "searching", "indices", "writing rows"} <= set(seen)
+    assert {"looking at the columns", "sampling", "searching", "indices", "writing rows"} <= set(seen)
     assert cluster.result("killed") == cluster.alone
 
 
