@@ -77,8 +77,9 @@ def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | N
 
     origin = origin_for(points)
     full = packed(codes := quantise(points, origin))
-    sketch = (axes, *packed(sketched(codes, axes))) if axes else (pack_codes(empty_codes(0, 4)), *full)
-    return CodedCentres(padded(origin[None], points.dtype), edges, *full, *sketch)
+    sketch = packed(sketched(codes, axes)) if axes else full
+    axes = axes or pack_codes(empty_codes(0, 4))
+    return CodedCentres(padded(origin[None], points.dtype), edges, *full, axes, *sketch)
 
 
 class CodedBatch(NamedTuple):

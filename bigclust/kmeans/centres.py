@@ -210,7 +210,7 @@ def _gaps_by_codes(points: np.ndarray, layout: CentreLayout, coded: CodedCentres
     still = layout._replace(group_travel=np.zeros_like(layout.group_travel))
     known = knowing_nothing(points, layout, 1)
     assign(points, still, known, np.zeros(0, points.dtype), NO_WEIGHTS, NO_SUMS, False, coded)
-    bounds = np.hstack(known.bounds[..., 0])[:, : len(points)] * (1 - tolerance(points))
+    bounds = np.concatenate(known.bounds[..., 0], axis=1)[:, : len(points)] * (1 - tolerance(points))
     return np.where(known.labels == np.arange(len(points)), bounds.clip(0), 0)
 
 
