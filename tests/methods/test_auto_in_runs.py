@@ -27,7 +27,7 @@ def clusters_of(out):
     return bigclust.export(out)["cluster"].to_numpy()
 
 
-@pytest.mark.parametrize("stage", ["leaf means", pytest.param("separation", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stage", ["leaf means", pytest.param("indices", marks=pytest.mark.slow)])
 def test_an_interrupted_run_goes_on_to_the_same_bytes(tmp_path, stage, small_blocks, monkeypatch):
     monkeypatch.setattr("bigclust.engine.checkpoints.WORTH_SAVING", 0)
     monkeypatch.setattr("bigclust.methods.auto.discovery._MOST_TRIES", 1)
