@@ -21,6 +21,7 @@ from bigclust.data.feature_store import (
     column_named,
     is_feature_store,
 )
+from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Source, Stored, in_memory, is_path
 from bigclust.data.zarr_source import from_array
 from bigclust.engine.statistic import Statistic
@@ -28,7 +29,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.columns.features import features_note
 from bigclust.ingest.options import Reading, as_tuple
 from bigclust.ingest.pipeline import are_images, ingest, refuse_idle_formats
-from bigclust.ingest.readers.arrays.containers import ZARR_OPTIONS, open_matrix
+from bigclust.ingest.readers.arrays.containers import ZARR_OPTIONS
 from bigclust.ingest.readers.feature_store import Recast, context_of, feature_as_context, features_of
 from bigclust.ingest.readers.formats import is_matrix
 from bigclust.ingest.sentinels import find_sentinels, without_sentinels
@@ -207,7 +208,7 @@ def _in_place(data: Any, reading: Reading, named: dict[str, str], like: Layout |
         return None if choices else _from_store(store, named, like)
     if named or choices.difference(ZARR_OPTIONS) or not is_matrix(data):
         return None
-    source = open_matrix(data, reading)
+    source = open_features(data, reading.allow_absent_chunks)
     return Dataset(source, (FeatureGroup("features", "matrix", tuple(range(source.n_columns))),))
 
 

@@ -114,23 +114,29 @@ def test_append_takes_a_row_that_was_committed_late(url, tmp_path):
 @pytest.mark.parametrize(("kind", "key"), [("integer", int), ("text", "D'{:03}".format)])
 def test_append_reads_from_the_first_key_that_is_not_stored(url, tmp_path, monkeypatch, kind, key):
     def append(numbers):
-        values = ", ".join(f"({literal(key(number))}, {number}.5)" for number in numbers)
+        values = ", ".join(f"({literal(key(number))}, {number + 0.5})" for number in numbers)
         execute(url, f"INSERT INTO t VALUES {values}")
         read.clear()
         store = ingest(url, tmp_path / "s.zarr", table="t", append=True)
+        notes[:] = store.notes
         return (store.features[: store.rows, 0] - 0.5).tolist()
 
-    read = []
+    read, notes = [], []
     monkeypatch.setattr("bigclust.ingest.readers.sql._REREAD_ROWS", 5)
     monkeypatch.setattr("bigclust.engine.progress.Watcher.counted", lambda _, __, rows: read.append(rows))
     execute(url, f"CREATE TABLE t (tag {kind} PRIMARY KEY, size float8)")
     append(first := [number for number in range(200) if number != 190])
-    assert append([200, 201]) == [*first, 200, 201] and read[-1] == 5 + 2
-    assert append([190]) == [*first, 200, 201, 190] and read[-1] == 5 + 12
+    assert append([200, 201]) == [*first, 200, 201] and read[-1] == 5 + 5 + 2
+    assert "189 row(s) have stored keys, and were not read again" in notes[0]
+    assert append([190]) == [*first, 200, 201, 190] and read[-1] == 5 + 5 + 12
+    assert append([-1]) == [*first, 200, 201, 190, -1]
 
-    execute(url, "UPDATE t SET size = size + 0.25")  # as if the keys had started afresh
-    with pytest.raises(InputError, match="already holds the ids"):
-        append([202])
+    # The old rows are purged, and later their keys are used again: the lowest, and then the highest.
+    for reused in (0, 201):
+        execute(url, f"DELETE FROM t WHERE size < 100 OR tag = {literal(key(reused))}")
+        execute(url, f"INSERT INTO t VALUES ({literal(key(reused))}, 0.25)")
+        with pytest.raises(InputError, match="already holds the ids"):
+            append([300 + reused])
 
 
 def test_sqlite_cells_of_any_type(tmp_path):

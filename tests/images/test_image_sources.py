@@ -1,15 +1,18 @@
 import io
 import os
+import re
 import shutil
 import tarfile
 import tracemalloc
 import zipfile
+from functools import partial
 
 import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from faults import crashes, failures
 from pictures import features, noise, save
 from PIL import Image
 
@@ -106,6 +109,36 @@ def test_a_listed_file_takes_under_300_bytes(tmp_path):
     held = tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes() - before
     tracemalloc.stop()
     assert frames[-1].name == "camera_3/00003999.png" and held < 300 * len(frames)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [crashes, failures])
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_fault_at_any_step_leaves_the_old_images_or_the_new(folder, tmp_path, fault, mode):
+    out = tmp_path / "stores" / "out"
+    ingest(folder, out)
+    save(folder / "4.png", noise(4))
+    action, final = partial(ingest, folder, out, **{mode: True}), [*EXPECTED, describe_pixels(noise(4))]
+    # The kept columns are written as those of tables are, so one stands for them all.
+    for state in fault(out.parent, action, only=lambda step: not re.search("/(image_|unread|file)", step)):
+        assert not state.error or re.search("disk is full|No space", str(state.error)), state.step
+        store = FeatureStore.open(out)
+        assert store.rows >= 4, state.step
+        np.testing.assert_array_equal(features(store), final[: store.rows], state.step)
+        np.testing.assert_array_equal(features(action()), final, state.step)
+        assert list(out.parent.iterdir()) == [out], state.step
+
+
+def test_images_leave_no_checkpoint_of_tables_behind(folder, tmp_path, monkeypatch):
+    """Else the tables' command would go on from the images' rows."""
+    for number in range(2):
+        (tmp_path / f"{number}.csv").write_text(f"a,b\n1.5,{number}.5\n")
+    monkeypatch.setattr("bigclust.ingest.store.tables.CHECKPOINT_VALUES", 1)
+    for source in (tmp_path / "*.csv", folder):
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr("bigclust.ingest.store.destination.Destination.move_in", lambda _: 1 / 0)
+            ingest(source, tmp_path / "out")
+    assert features(ingest(tmp_path / "*.csv", tmp_path / "out")).tolist() == [[1.5, 0.5], [1.5, 1.5]]
 
 
 def test_an_interrupted_ingest_goes_on_where_it_stopped(folder, tmp_path, described, monkeypatch):

@@ -445,6 +445,9 @@ def test_equally_long_splits_are_not_joined_as_columns(tmp_path, names):
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "both.zarr/features")[:], X)
 
 
-def test_other_arrays_with_such_words_are_columns(tmp_path):
-    np.savez(tmp_path / "x.npz", test_voltage=X[:, 0], strain=X[:, 1], interval=X[:, 2])
+@pytest.mark.parametrize(
+    "names", ["test_voltage strain interval", "val valid validation", "area is_train is_test"]
+)
+def test_other_arrays_with_such_words_are_columns(tmp_path, names):
+    np.savez(tmp_path / "x.npz", **dict(zip(names.split(), X.T, strict=True)))
     assert_features(tmp_path / "x.npz", tmp_path, X)

@@ -264,6 +264,7 @@ def test_dashes_under_the_header(saved, tmp_path, dashes):
     with pytest.raises(InputError, match="could be a rule, or a defect whose values are missing"):
         stored(saved(text), tmp_path)
     assert_features(saved(f"{text}1.5,{dashes},2\n"), tmp_path, np.r_[FIRST_MISSING, [[1.5, np.nan, 2]]])
+    assert_features(saved(text), tmp_path, FIRST_MISSING, na_values=dashes)
     markdown = assert_features(saved(text.replace(",", "|")), tmp_path, X[1:])
     assert "passed over a row of dashes" in markdown.notes[-1]
 
@@ -277,6 +278,23 @@ def test_a_short_header_of_numbers_in_the_range_of_the_data(saved, tmp_path, nam
     with pytest.raises(InputError, match="--header or --no-header"):
         stored(path, tmp_path)
     assert_features(path, tmp_path, values, header=True)
+
+
+def test_a_rule_as_long_as_the_names_is_no_row_of_missing_values(saved, tmp_path):
+    assert_features(saved(f"id,len,x\n--,---,-\n{BARE}1,-,2\n"), tmp_path, np.r_[X, [[1, np.nan, 2]]])
+
+
+@pytest.mark.parametrize("width", [3, 9])
+def test_a_row_number_before_rising_values_makes_no_header(saved, tmp_path, width):
+    quantiles = np.sort(np.random.default_rng(0).uniform(0.1, 0.9, (60, width))).round(4)
+    assert_features(saved(pd.DataFrame(quantiles).to_csv(header=False)), tmp_path, quantiles)
+
+
+def test_a_first_row_that_stands_out_is_data_after_a_file_without_a_header(saved, tmp_path):
+    (second := tmp_path / "second.txt").write_text(f"5,6,70\n{BARE}")
+    with pytest.raises(InputError, match="--header or --no-header"):
+        stored(second, tmp_path)
+    assert_features([saved(BARE), second], tmp_path, np.r_[X, [[5, 6, 70]], X])
 
 
 @pytest.mark.slow

@@ -137,7 +137,7 @@ def refuse_idle_options(sources: Iterable[Source], given: set[str]) -> None:
 
 
 def is_matrix(data: Any) -> bool:
-    """Whether this is a bare array, which `open_matrix` reads where it lies."""
+    """Whether this is a bare array, which `open_features` reads where it lies."""
     if not is_path(data):
         is_array = hasattr(data, "dtype") and recognise(data)[0] in (_ARRAY, _ZARR_ARRAY)
         return is_array and not hasattr(data, "tocsr") and not getattr(data.dtype, "names", None)

@@ -25,7 +25,9 @@ from bigclust.ingest.sources.files import File
 from bigclust.text import listed
 
 _DUCKDB_ROWS = 8192  # a batch; its default of a million would take gigabytes with embeddings
-_REREAD_ROWS = 1000  # of those that are stored, to notice a table whose keys have started afresh
+# Stored rows that are read again at each end of the keys, to notice keys that are used again: the lowest by
+# a counter that starts afresh, and the highest after the last rows were deleted.
+_REREAD_ROWS = 1000
 
 # Each table's schema and name, whether the name alone finds it, and whether it is a view or a partition.
 _TABLES = {
@@ -68,7 +70,7 @@ def read(source: Database | File, options: ReadOptions) -> Table:
         head = first_rows(_batches(database, cursor, f"{select} LIMIT {HEAD_ROWS}"))
 
     primary = [column for column, is_primary in keys if is_primary]
-    roles, skipped = Roles(id=primary[0].strip() if len(primary) == 1 else None), 0
+    roles, skipped, notes = Roles(id=primary[0].strip() if len(primary) == 1 else None), 0, list[str]()
 
     def batches(_: object) -> Iterator[pa.RecordBatch]:
         nonlocal skipped
@@ -77,9 +79,11 @@ def read(source: Database | File, options: ReadOptions) -> Table:
             if is_stored := options.stored_ids.get(roles.id or ""):
                 key = f"{rows}.{quote_identifier(primary[0])}"
                 ids = _batches(database, cursor, f"SELECT CAST({key} AS text) FROM {rows} ORDER BY {key}")
-                if skipped := max(0, _count_stored(ids, is_stored) - _REREAD_ROWS):
-                    first = f"SELECT {key} FROM {rows} ORDER BY {key} LIMIT 1 OFFSET {skipped}"
-                    condition = f" WHERE {key} >= ({first})"
+                if skipped := max(0, _count_stored(ids, is_stored) - 2 * _REREAD_ROWS):
+                    at = f"SELECT {key} FROM {rows} ORDER BY {key} LIMIT 1 OFFSET"
+                    low, high = f"({at} {_REREAD_ROWS})", f"({at} {_REREAD_ROWS + skipped})"
+                    condition = f" WHERE {key} < {low} OR {key} >= {high}"
+                    notes[:] = [f"{name}: {skipped:,} row(s) have stored keys, and were not read again."]
             for batch in _batches(database, cursor, select + condition):
                 is_typed = database.kind != "sqlite"
                 if batch.schema.names != head.schema.names or (is_typed and batch.schema != head.schema):
@@ -87,10 +91,10 @@ def read(source: Database | File, options: ReadOptions) -> Table:
                 yield from in_batches([batch])
 
     def locate(row: int) -> str:
-        return f"row {skipped + row + 1:,}"
+        return f"row {row + 1 if row < _REREAD_ROWS else skipped + row + 1:,}"
 
     context = frozenset(column.strip() for column, _ in keys)
-    return Table(name, head, batches, None, locate, roles=roles, context=context, is_live=True)
+    return Table(name, head, batches, None, locate, roles=roles, context=context, is_live=True, notes=notes)
 
 
 def _count_stored(keys: Iterator[pa.RecordBatch], is_stored: Callable[[pa.Array], np.ndarray]) -> int:

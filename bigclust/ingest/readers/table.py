@@ -33,7 +33,8 @@ BATCH_BYTES = 8 << 20  # large enough to hide Python's cost, while several are u
 class ReadOptions(FileFormat):
     """The user's options, and what the caller knows of the table."""
 
-    expected: tuple[str, ...] = ()  # names that the user gave, which mark a line as the header
+    expected: tuple[str, ...] = ()  # names that the user or earlier rows gave, which mark the header
+    na_values: Names = ()
     has_ids: bool = False  # without ids a row is known by its position, so a row of blank cells must stay
     # The id column of the store that is appended to, and what tells which of some ids it holds.
     stored_ids: Mapping[str, Callable[[pa.Array], np.ndarray]] = field(default_factory=dict)

@@ -69,7 +69,7 @@ class Converter:
         self._truth = table.select(truth, "--truth") if table.all_named(*truth) else []
         kept = [name for name in plan.layout.kept if name != SOURCE_ROW or table.named(name)]
         self._types = {name: plan.layout.type_of(name) for name in kept}
-        self.notes = [*table.notes, *self._differences([*truth, *kept], reading)]
+        self._notes = list(self._differences([*truth, *kept], reading))
 
     def convert(self, cells: BatchReader) -> StoreRows:
         roles = self._layout.roles
@@ -82,8 +82,9 @@ class Converter:
         truth = cells.classes(self._truth, roles.unlabelled) if roles.truth else None
         return StoreRows(cells.rows, matrix, ids, truth, kept)
 
-    def closing_notes(self) -> list[str]:
-        return self._pictures.notes() if self._pictures else []
+    def notes(self) -> list[str]:
+        """Once all the rows have been converted."""
+        return [*self._table.notes, *self._notes, *(self._pictures.notes() if self._pictures else ())]
 
     def _differences(self, context: Sequence[str], reading: Reading) -> Iterator[str]:
         """Notes on how the table differs from the earlier data. Raises if it has more measurements."""

@@ -51,9 +51,11 @@ def read_options(reading: Reading, layout: Layout | None) -> ReadOptions:
     """`layout` is that of earlier rows, whose names help to find the header."""
     entries = (entry for role in (*COLUMN_ROLES, "drop") for entry in as_tuple(getattr(reading, role)))
     expected = [name.strip() for entry in entries for name in entry.split(",")]
-    expected += [name for name in (layout.kept if layout else ()) if not name.isdecimal()]
-    has_ids = bool(reading.id or (layout and layout.roles.id))
-    return replace(reading.part(ReadOptions), expected=tuple(expected), has_ids=has_ids)
+    has_ids, na_values = bool(reading.id), as_tuple(reading.na_values)
+    if layout:
+        expected += [layout.columns[-1], *(name for name in layout.kept if not name.isdecimal())]
+        has_ids, na_values = has_ids or bool(layout.roles.id), na_values + layout.roles.na_values
+    return replace(reading.part(ReadOptions), expected=tuple(expected), has_ids=has_ids, na_values=na_values)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class PartReader:
                 part.length += len(cells.batch)
                 if len((cells := keep(cells) if keep else cells).batch):
                     yield converter.convert(cells)
-            part.notes = converter.notes + converter.closing_notes()
+            part.notes = converter.notes()
 
         def rows() -> Iterator[StoreRows]:
             numbers = {each.column for each in converter.features}

@@ -125,11 +125,10 @@ class _Attempt:
             self.sample = np.sort(drawn)
 
     def run(self) -> list[str]:
-        begun = self.destination.checkpoint(self.job, self.tables.digests)
-        with writing(self.destination, self.plan.layout, begun) as writer:
+        with writing(self.destination, self.plan.layout, self.job, self.tables.digests) as writer:
             rows_before, notes_before = writer.rows, len(writer.notes) if self.tables.old else 0
             writer.notes += () if rows_before else self.plan.notes
-            self._copy(writer, len(begun.files) if begun else 0)
+            self._copy(writer, 0 if self.tables.old else len(writer.files))
             notes = writer.notes[notes_before:]
             if self.tables.old and writer.rows == rows_before:
                 del writer.notes[notes_before:]

@@ -50,9 +50,10 @@ def write_store(
 
 @contextmanager
 def writing(
-    destination: Destination, layout: Layout, begun: FeatureStore | None = None
+    destination: Destination, layout: Layout, job: str | None = None, digests: Sequence[str | None] = ()
 ) -> Iterator[StoreWriter]:
-    """`begun` is the checkpoint of a new store, to go on from."""
+    """A new store goes on from the checkpoint of this `job` on these files. Any other is discarded."""
+    begun = destination.checkpoint(job, digests)
     if old := destination.old:
         writer = StoreWriter(destination.path, old)
         try:

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import zarr
 
-from bigclust.data.inputs import open_array, open_features
+from bigclust.data.inputs import open_array
 from bigclust.data.locations import public_name
 from bigclust.data.packing import NETCDF_FILLS, Packing, as_text
-from bigclust.data.source import NpyFile, Source
+from bigclust.data.source import NpyFile
 from bigclust.data.zarr_source import arrays_under, dimensions_of, from_array, packing_of
 from bigclust.errors import InputError
-from bigclust.ingest.options import FileFormat
 from bigclust.ingest.readers.arrays import sparse
 from bigclust.ingest.readers.arrays.variables import Variable, chosen, table_of_arrays
 from bigclust.ingest.readers.table import ReadOptions, Table
@@ -25,11 +24,6 @@ from bigclust.text import listed
 
 _MOST_NPZ_BYTES_HELD = 64 << 20  # A larger archive is unpacked to a temporary folder, and read from there.
 ZARR_OPTIONS = ("allow_absent_chunks",)
-
-
-def open_matrix(data: Any, options: FileFormat) -> Source:
-    """A bare array, to be read where it lies."""
-    return open_features(data, options.allow_absent_chunks)
 
 
 def read_array(array: Any, _: ReadOptions) -> Table:

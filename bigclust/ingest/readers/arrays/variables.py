@@ -24,7 +24,7 @@ from bigclust.text import listed
 
 _MOST_VALUES_A_READ = 1 << 23  # 64 MB of floats: past that, a chunk is decoded twice rather than held whole
 _MOST_SETTINGS = 100  # A smaller array of another length is a list of classes or settings, and no column.
-_SPLIT = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?", re.IGNORECASE)
+_SPLIT = re.compile(r"(train)(?:ing)?|(test)(?:ing)?|(val)(?:id(?:ation)?)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -169,11 +169,14 @@ def _refuse_other_lengths(
         )
 
 
-def _refuse_splits(source: str, names: Collection[str]) -> None:
-    """Arrays like X_train and X_test hold different defects, even if they are equally long."""
+def _refuse_splits(source: str, columns: Mapping[str, Variable]) -> None:
+    """X_train and X_test hold different defects, even if equally many. Beside a plain X they are flags."""
+    widest = max((each.width for each in columns.values()), default=0)
+    names = [name for name, each in columns.items() if each.width == widest and not _is_text(each)]
+    splits = {name: found.lastindex for name in names if (found := _SPLIT.search(name))}
     first: dict[str, str] = {}
-    for name in filter(_SPLIT.search, names):
-        if (other := first.setdefault(_SPLIT.sub("", name), name)) != name:
+    for name in splits if len(splits) == len(names) else ():
+        if splits[other := first.setdefault(_SPLIT.sub("", name), name)] != splits[name]:
             raise InputError(
                 f"{listed([other, name])} in {source} are sets of different rows, not columns of the same. "
                 "Choose the arrays or the group of one set with --key, and add the other with --append."

@@ -236,5 +236,6 @@ def _refusing_totals(
         are_sums = np.isclose(ends, sums, rtol=1e-3, atol=0) & (squares > 0)  # A sheet rounds what it shows.
         if (sums**2 / squares)[are_sums].sum() >= _FEWEST_TERMS:
             raise InputError(
-                f"The last row of {source} is the sum of those above it, not a defect. Delete it."
+                f"The last row of {source} is the sum of those above it. Delete it or, if it is a defect, "
+                "move it up."
             )

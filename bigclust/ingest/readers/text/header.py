@@ -98,7 +98,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_draw
                 cell.casefold() for cell in rows[top]
             )
             or _has_numbered_header(source, rows[top], body, numeric)
-            or _has_measured_header(source, rows[top], full, numeric)
+            or _has_measured_header(source, rows[top], full, numeric, options.expected)
         )
     if not has_header:
         top = next((at for at in range(top) if not is_comment[at] and is_like_data(rows[at])), top)
@@ -107,7 +107,7 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_draw
         return Heading(positions(width), False, top, notes)
 
     first_data = top + 1
-    if is_units(below) or _is_underlined(source, rows[top:], is_drawn, options.has_ids):
+    if is_units(below) or _is_underlined(source, rows[top:], is_drawn, options):
         first_data, what = top + 2, "units" if is_units(below) else "dashes"
         notes.append(
             f"{source}: passed over a row of {what} ({', '.join((over_numbers(below) or below)[:4])})."
@@ -124,14 +124,15 @@ def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_draw
     return Heading(names, True, first_data, notes)
 
 
-def _is_underlined(source: str, rows: Sequence[Row], is_drawn: bool, has_ids: bool) -> bool:
+def _is_underlined(source: str, rows: Sequence[Row], is_drawn: bool, options: ReadOptions) -> bool:
     """Whether dashes follow the header as a rule or for "no unit". Missing values must keep their row."""
     header, *below = rows
     if not below or not (marks := set(below[0]) - {""}) <= {"-", "--", "---"}:
         return bool(below) and is_ruler(below[0])
-    if has_ids:  # It has none, and no row is known by its number.
+    # Beside ids no row is known by its number. Missing values are all written alike.
+    if options.has_ids or len(marks) > 1:
         return True
-    if any(marks.intersection(row) for row in below[1:]):
+    if any(marks.intersection(row) for row in below[1:]) or (marks <= {*options.na_values} and not is_drawn):
         return False
     if marks == {"-"}:  # Who writes a dash for a missing value writes it in every column.
         return "" in below[0][:-1]
@@ -139,7 +140,7 @@ def _is_underlined(source: str, rows: Sequence[Row], is_drawn: bool, has_ids: bo
         return True
     raise InputError(
         f"The dashes under the header of {source} could be a rule, or a defect whose values are missing. "
-        "Delete that line, or write NA in its cells."
+        f"Delete that line, or give --na-values={min(marks)}."
     )
 
 
@@ -170,12 +171,16 @@ def _has_numbered_header(source: str, first: Row, body: Sequence[Row], numeric: 
     raise _undecided(source, first)
 
 
-def _has_measured_header(source: str, first: Row, body: Sequence[Row], numeric: Sequence[int]) -> bool:
+def _has_measured_header(
+    source: str, first: Row, body: Sequence[Row], numeric: Sequence[int], expected: Sequence[str]
+) -> bool:
     """Whether the first row is wavelengths, depths or the like: numbers in order, unlike those below them."""
     columns = [at for at in numeric[:200] if at < len(first) and looks_numeric(first[at])]
+    body = body[:500]
+    if columns and _counts_up([row[columns[0]] for row in (first, *body)]):
+        del columns[0]  # A row's number is lowest in the first row, which alone would seem to be in order.
     if len(body) < 2 or len(columns) < 2:
         return False
-    body = body[:500]
     names, *values = np.array([[_as_float(row[at]) for at in columns] for row in (first, *body)])
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     is_outside = (names < 2 * low - high) | (names > 2 * high - low)
@@ -195,9 +200,15 @@ def _has_measured_header(source: str, first: Row, body: Sequence[Row], numeric: 
         max(len(row[at].replace(",", ".").partition(".")[2]) for at in columns) for row in (first, *body)
     )
     stands_out = len(body) >= _FEWEST_ROWS_TO_STAND_OUT and (is_alone or digits < min(others))
+    if expected and set(expected).isdisjoint(first):  # The user or the earlier data goes by positions.
+        stands_out = False
     if (is_far or (_is_sorted(names) and (is_labelled or stands_out))) and len(set(names)) == len(names):
         raise _undecided(source, first)
     return False
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    return len(cells) > _FEWEST_ROWS_FOR_A_RANGE and bool((np.diff([*map(_as_float, cells)]) > 0).all())
 
 
 def _is_sorted(row: np.ndarray) -> bool:
