@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+from faults import restore
 
 from bigclust.data import locks
 
@@ -8,7 +9,8 @@ from bigclust.data import locks
 @pytest.fixture
 def bucket(monkeypatch):
     monkeypatch.setattr(locks, "BEAT", 0.05)
-    return f"memory://{uuid.uuid4().hex}"
+    yield (location := f"memory://{uuid.uuid4().hex}")
+    restore(location, {})  # The store outlives the test.
 
 
 @pytest.fixture(params=["disk", "object store"])

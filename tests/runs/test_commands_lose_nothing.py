@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 from functools import partial
 
@@ -154,11 +155,14 @@ def replacements(table, finished, out):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "predict", "compare", "label"])
 def test_a_kill_at_any_step_leaves_the_old_results_or_the_new(table, finished, out, name):
+    def checksums(files):  # Each state has a chunk of 8 MB, and there are hundreds.
+        return {path: zlib.crc32(content) for path, content in files.items()}
+
     bigclust.run(table, out, 4, **QUICK)
-    old, states = contents(out), []
+    old, states = checksums(contents(out)), []
     for state in crashes(out, replacements(table, finished, out)[name]):
         read_summary(out)
-        states.append((state.step, visible(out)))
+        states.append((state.step, checksums(visible(out))))
     new = states[-1][1]
     assert new != old
     assert [step for step, found in states if found not in (old, new)] == []
