@@ -57,7 +57,7 @@ def cut(options: CutOptions) -> RunSummary:
         options.out,
         [k],
         overwrite=options.overwrite,
-        allow_absent_chunks=summary.settings["allow_absent_chunks"],
+        allow_absent_chunks=previous.run.allows_absent_chunks,
         keep_sentinels=summary.settings.get("keep_sentinels", True),  # The first release kept them.
         truth=_truth_beside_a_matrix(previous.run),
         holdout_by=summary.holdout_by,

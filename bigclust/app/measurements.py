@@ -93,8 +93,8 @@ class Measurements:
 
     def _as_stored(self, row: int) -> np.ndarray:
         """The row must still give its coordinates. To check all the data would take seconds."""
-        run, settings = self._run, self._run.summary.settings
-        source = open_features(features_location(run), settings["allow_absent_chunks"])
+        run = self._run
+        source = open_features(features_location(run), run.allows_absent_chunks)
         if row >= source.n_rows:
             raise LookupError(row)
         named = dict(zip(source.names or self._names, entries_at(source, [row])[0].ravel(), strict=False))

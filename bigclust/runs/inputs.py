@@ -55,8 +55,7 @@ def _table_of(run: FinishedRun) -> Table:
     if is_feature_store(location):
         table = open_store(FeatureStore.open(location))
     else:
-        options = ReadOptions(allow_absent_chunks=bool(run.summary.settings.get("allow_absent_chunks")))
-        table = open_table(location, options)
+        table = open_table(location, ReadOptions(allow_absent_chunks=run.allows_absent_chunks))
     if layout:
         has_roles = {role: getattr(layout.roles, role) for role in ("features_are_named", "keeps_sentinels")}
         table = replace(

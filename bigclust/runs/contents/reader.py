@@ -51,6 +51,11 @@ class RunContents:
     def is_first_release(self) -> bool:
         return self.store.metadata.format_version == 1
 
+    @property
+    def allows_absent_chunks(self) -> bool:
+        """Whether its features were read so, and must be read so again."""
+        return bool(self.summary.settings.get("allow_absent_chunks"))
+
     @cached_property
     def context(self) -> dict[str, Stored]:
         return {name: self.store.context(name) for name in self.store.metadata.context}
