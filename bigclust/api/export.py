@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from bigclust.api.export_options import ExportOptions
-from bigclust.data import files
+from bigclust.data import files, storage
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
@@ -17,17 +17,19 @@ from bigclust.ingest.store.where import Condition
 from bigclust.options import takes
 from bigclust.runs.export_columns import RunColumns
 from bigclust.runs.finished_run import FinishedRun
-from bigclust.runs.folder.manifest import MANIFEST, ROWS, Manifest
+from bigclust.runs.folder.manifest import MANIFEST, ROWS, Manifest, digest
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.run_summary import FolderSummary
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
 from bigclust.writers.single_file import FORMATS, write_file
-from bigclust.writers.sql import write_table
+from bigclust.writers.sql import Append, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_BATCH_DIGITS = 16  # 64 bits, which no two batches of a table share by chance
 
 
 @takes(ExportOptions)
@@ -47,8 +49,7 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     """
     location = output_location(options.run)
     manifest, run = Manifest.read(location) or Manifest(), FinishedRun.open(location)
-    data_digest = run.summary.data_digest or str(manifest.entries.get(ROWS))  # An old prediction has none.
-    write = _writer(options, [f"{location}/{name}" for name in (MANIFEST, *manifest.entries)], data_digest)
+    write = _writer(options, run, manifest)
     _spare_the_input(run.summary, options)
     columns = run.columns
     condition = None if options.where is None else Condition(options.where, columns.names)
@@ -110,8 +111,19 @@ def _are_one_file(first: str, second: str) -> bool:
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 
 
+def _appending(options: ExportOptions, run: FinishedRun, manifest: Manifest) -> Append:
+    """The batch goes by the rows' content, so a file that was saved again gives the same one."""
+    rows = manifest.entries.get(ROWS) or run.summary.data_digest
+    batch = digest(storage.to_json([rows, options.where, options.count_by]))[:_BATCH_DIGITS]
+    if options.count_by or not run.id_name:
+        return Append(batch)
+    columns, layout = run.columns, run.summary.layout
+    by = [columns.titles.get(name) for name in layout.roles.by] if layout else []
+    return Append(batch, tuple(filter(None, (columns.id, columns.time, *by))))  # Ids may be used again.
+
+
 def _writer(
-    options: ExportOptions, own_files: list[str], data_digest: str
+    options: ExportOptions, run: FinishedRun, manifest: Manifest
 ) -> Callable[[Batches], "int | pd.DataFrame"]:
     out, overwrite = options.out, options.overwrite
     if out is None:
@@ -122,13 +134,13 @@ def _writer(
     if database := Database.at(out):
         if not options.table:
             raise InputError(f"{database.name} is a database. Name the table to write with --table.")
-        key = data_digest[:16] if options.append else ""
-        return partial(write_table, database=database, name=options.table, overwrite=overwrite, append=key)
+        append = _appending(options, run, manifest) if options.append else None
+        return partial(write_table, database=database, name=options.table, overwrite=overwrite, append=append)
     options.refuse(
         options.given() & {"table", "append"}, "a file", "Name a PostgreSQL URL, a .sqlite or a .duckdb file."
     )
     location = output_location(out)
-    if files.first_inside([location], own_files):
+    if files.first_inside([location], [f"{run.location}/{name}" for name in (MANIFEST, *manifest.entries)]):
         raise InputError(f"{public_name(location)} is one of the run's own files. Choose another name.")
     if options.is_for_workers:
         return partial(_on_the_workers, location, overwrite)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from bigclust.api.options import RUN, output
-from bigclust.errors import InputError
+from bigclust.data.locations import is_remote, output_location
 from bigclust.options import Location, Names, Option, Options
 
 
@@ -42,17 +42,14 @@ class ExportOptions(Options):
         ),
     ] = ()
     append: Annotated[
-        bool, Option("Add the rows to that table, in place of any that were appended for the same data.")
+        bool, Option("Add the rows to that table. With --overwrite, replace its lines for the same rows.")
     ] = False
     overwrite: Annotated[bool, Option("Replace the file, folder or table if it exists.")] = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.append and self.overwrite:
-            raise InputError("--append keeps the table's rows, and --overwrite replaces them. Pass one.")
 
     @property
     def is_for_workers(self) -> bool:
         """Whether the output is a folder of Parquet files. Any other is written by this process alone."""
         out = os.fspath(self.out or "")
-        return bool(out) and (out.endswith(("/", os.sep)) or Path(os.path.expanduser(out)).is_dir())  # noqa: PTH111
+        if out.endswith(("/", os.sep)):
+            return True
+        return bool(out) and not is_remote(out) and Path(output_location(out)).is_dir()

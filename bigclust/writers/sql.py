@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from bigclust.data import files
 from bigclust.data.database import Database, Kind, quote_identifier
 from bigclust.errors import InputError
-from bigclust.text import listed
+from bigclust.text import counted, listed
 from bigclust.writers.batches import Batches
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
@@ -42,10 +43,20 @@ _COLUMNS_OF_A_TABLE = {
 Typed = list[tuple[str, str]]  # columns, with their types as the catalogue spells them
 
 
-def write_table(batches: Batches, database: Database, name: str, overwrite: bool, append: str = "") -> int:
+@dataclass(frozen=True)
+class Append:
+    """How appended rows are told from those that the table has."""
+
+    batch: str  # hexadecimal, for `BATCH_COLUMN`; the same whenever the same rows are exported
+    identifiers: tuple[str, ...] = ()  # the columns that name a defect in any batch
+
+
+def write_table(
+    batches: Batches, database: Database, name: str, overwrite: bool, append: Append | None = None
+) -> int:
     """Returns the number of rows. A database file that is made for this goes again if it fails.
 
-    With `append`, the rows are added under that key in `BATCH_COLUMN`, in place of any that have it.
+    With `append`, `overwrite` replaces only the table's earlier lines for these rows.
     """
     if database.kind == "postgresql":
         return _write(batches, database, name, overwrite, append)
@@ -70,7 +81,7 @@ def _remove_if_unused(database: Database) -> None:
             Path(database.address).unlink()
 
 
-def _write(batches: Batches, database: Database, name: str, overwrite: bool, append: str) -> int:
+def _write(batches: Batches, database: Database, name: str, overwrite: bool, append: Append | None) -> int:
     kind, written = database.kind, 0
     given = batches.schema.append(pa.field(BATCH_COLUMN, pa.string())) if append else batches.schema
     names = given.names if kind == "postgresql" else _distinct_in_any_case(given.names)
@@ -80,10 +91,14 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
         table = _qualified(cursor, kind, name)
         if kind == "postgresql":
             _refuse_long_names([*table, *names])
+            if append:  # Two at once would not see each other's rows. LOCK TABLE needs more than INSERT.
+                cursor.execute("SELECT 1 FROM pg_advisory_xact_lock(hashtext($1::text))", table[1:])
+                cursor.fetchall()
         cursor.execute(_COLUMNS_OF_A_TABLE[kind], table)
         old_columns = list(map(tuple, cursor.fetchall()))
         if old_columns and append:
-            _make_room(cursor, table, old_columns, columns, append)
+            _require_columns(cursor, table, old_columns, columns)
+            _remove_repeats(cursor, table, _in_batch(append), overwrite)
         elif old_columns and not overwrite:
             raise InputError(
                 f"{database.name} has a table {name!r}. Choose another, pass --overwrite to replace its "
@@ -100,7 +115,7 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
             cursor.execute(f"CREATE TABLE {quote_identifier(*table)} ({declared})")
         for rows in filter(len, batches):
             if append:
-                rows = rows.append_column(BATCH_COLUMN, pa.repeat(append, len(rows)))
+                rows = rows.append_column(BATCH_COLUMN, pa.repeat(append.batch, len(rows)))
             rows = rows.rename_columns(names)
             if kind == "sqlite":
                 _insert_into_sqlite(cursor, table, rows)
@@ -110,23 +125,45 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
                 pieces = rows.cast(schema, safe=False).to_reader(_ROWS_IN_A_MESSAGE)
                 cursor.adbc_ingest(table[1], pieces, "append", db_schema_name=table[0])
             written += len(rows)
+        if old_columns and append and append.identifiers:
+            identifiers = [names[given.names.index(each)] for each in append.identifiers]
+            _remove_repeats(cursor, table, _in_other_batches(table, append, identifiers), overwrite)
     return written
 
 
-def _make_room(cursor: Any, table: tuple[str, str], old: Typed, new: Typed, key: str) -> None:
-    """For an appended batch, whose column is the last of the `new`. Its key is hexadecimal."""
+def _require_columns(cursor: Any, table: tuple[str, str], old: Typed, new: Typed) -> None:
+    """The last of the `new` is the batch's, which is added if need be."""
     if lacking := [f"{name} {type_name}" for name, type_name in new[:-1] if (name, type_name) not in old]:
         raise InputError(
             f"The table {table[1]!r} lacks the columns {listed(lacking)}. Add them, or choose another table."
         )
-    batch, type_name = new[-1]
     if new[-1] not in old:
-        cursor.execute(
-            f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {quote_identifier(batch)} {type_name}"
-        )
-    else:
-        cursor.execute(
-            f"DELETE FROM {quote_identifier(*table)} WHERE {quote_identifier(batch)} = '{int(key, 16):016x}'"
+        cursor.execute(f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {BATCH_COLUMN} {new[-1][1]}")
+
+
+def _in_batch(append: Append) -> str:
+    return f"{BATCH_COLUMN} = '{append.batch}'"
+
+
+def _in_other_batches(table: tuple[str, str], append: Append, identifiers: list[str]) -> str:
+    """The condition for earlier lines about this batch's defects. Two blanks count as equal."""
+    key = " || ' ' || ".join(f"coalesce(CAST({quote_identifier(name)} AS text), '')" for name in identifiers)
+    keys = f"SELECT {key} FROM {quote_identifier(*table)} WHERE {_in_batch(append)}"
+    return f"coalesce({BATCH_COLUMN}, '') <> '{append.batch}' AND {key} IN ({keys})"
+
+
+def _remove_repeats(cursor: Any, table: tuple[str, str], condition: str, overwrite: bool) -> None:
+    """People may have edited those lines in the database, so they never go unasked."""
+    lines = f"FROM {quote_identifier(*table)} WHERE {condition}"
+    if overwrite:
+        cursor.execute(f"DELETE {lines}")
+        return
+    cursor.execute(f"SELECT count(*) {lines}")
+    if count := cursor.fetchall()[0][0]:
+        raise InputError(
+            f"The table {table[1]!r} already has {counted(count, 'line')} for these rows, so none was added. "
+            "Pass --overwrite with --append to replace those lines alone. If they are other defects with the "
+            "same ids, keep a column that tells them apart, with --time or --by."
         )
 
 

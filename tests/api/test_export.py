@@ -1,4 +1,3 @@
-import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -69,19 +68,39 @@ def test_every_format_holds_the_chosen_rows(run, command, tmp_path, where):
         assert rows.defect.tolist() == FRAME.defect[is_wanted].tolist()
 
 
+@pytest.fixture(scope="module")
+def night(run):
+    """Twenty of the run's defects again, and five later ones whose ids were used before."""
+    later = FRAME[20:25].assign(seen=FRAME.seen[20:25] + pd.Timedelta(days=9))
+    bigclust.predict(run, pd.concat([FRAME[:20], later]), run.with_name("night"))
+    return run.with_name("night")
+
+
 @pytest.mark.parametrize(("suffix", "driver"), [(".sqlite", sqlite3), (".duckdb", duckdb)])
-def test_appending_a_folder_again_does_not_double_its_rows(run, tmp_path, suffix, driver):
-    path, night = tmp_path / f"mill{suffix}", shutil.copytree(run, tmp_path / "night")
-    summary = json.loads((night / "summary.json").read_text())
-    (night / "summary.json").write_text(json.dumps(summary | {"data_digest": "0" * 64}))  # other rows
-    bigclust.export(run, path, table="results", where="coil = 'C1'")
-    for folder in (run, night, run):
-        bigclust.export(folder, path, table="results", append=True)
+def test_an_append_never_doubles_a_defect_and_replaces_none_unasked(run, night, tmp_path, suffix, driver):
+    def lines(table="results"):
+        with closing(driver.connect(str(path))) as connection:
+            return connection.execute(f"SELECT * FROM {table}").fetchall()
+
+    path = tmp_path / f"mill{suffix}"
+    append = partial(bigclust.export, out=path, table="results", append=True)
+    bigclust.export(night, path, table="results")
+    before = lines()
+    with pytest.raises(bigclust.InputError, match="already has 20 lines"):
+        append(run)
     with pytest.raises(bigclust.InputError, match="lacks the columns 'count "):
-        bigclust.export(run, path, table="results", append=True, count_by="coil")
-    with closing(driver.connect(str(path))) as connection:
-        counts = connection.execute("SELECT count(defect) FROM results GROUP BY bigclust_batch ORDER BY 1")
-        assert counts.fetchall() == [((FRAME.coil == "C1").sum(),), (len(FRAME),), (len(FRAME),)]
+        append(run, count_by="coil")
+    assert lines() == before
+    for _ in range(2):
+        append(run, overwrite=True)
+        assert len(lines()) == len(FRAME) + 5
+
+    append = partial(append, run, table="counts", count_by="coil")
+    written = append(where="coil = 'C1'") + append(where="coil <> 'C1'")
+    with pytest.raises(bigclust.InputError, match="already has"):
+        append(where="coil = 'C1'")
+    append(where="coil = 'C1'", overwrite=True)
+    assert len(lines("counts")) == written == len(bigclust.export(run, count_by="coil"))
 
 
 def test_counts_by_class_for_each_coil_and_day(run):
@@ -110,7 +129,6 @@ def test_our_own_files_read_back(run, tmp_path, name):
         ("rows.txt", {}, "End its name in .csv"),
         ("rows.csv", {"table": "t"}, "--table does not apply to a file"),
         ("rows.csv", {"append": True}, "--append does not apply to a file"),
-        ("rows.sqlite", {"table": "t", "append": True, "overwrite": True}, "Pass one"),
         ("rows.sqlite", {}, "Name the table"),
         ("rows.csv", {"where": "colour = 1"}, "no column 'colour'"),
         ("rows.csv", {"where": "cluster"}, "not true or false"),

@@ -1,4 +1,6 @@
 import runpy
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from oracles import blobs, same_partition
 import bigclust
 from bigclust import InputError
 from bigclust.data.database import Database, quote_identifier
-from bigclust.writers.sql import write_table
+from bigclust.writers.sql import Append, write_table
 
 pytestmark = pytest.mark.slow
 NAME = 'Results "x"; --'
@@ -50,9 +52,27 @@ def test_an_appended_batch_replaces_its_own_rows_alone_and_goes_by_the_columns_n
     write_table(in_batches(ROWS[:1]), database, NAME, False)
     backwards = ROWS.select(ROWS.column_names[::-1])
     for key, rows in [("a" * 16, ROWS), ("b" * 16, backwards[1:3]), ("a" * 16, ROWS[3:])]:
-        write_table(in_batches(rows), database, NAME, False, key)
+        write_table(in_batches(rows), database, NAME, True, Append(key))
     found = fetched(database, NAME).drop_columns("bigclust_batch").cast(ROWS.schema)
     assert found.sort_by("seen") == ROWS
+
+
+def test_of_two_appends_of_a_defect_at_once_the_second_is_refused(database):
+    def append(batch, confirm=lambda: None):
+        batches = replace(in_batches(rows), confirm=confirm)
+        return write_table(batches, database, NAME, False, Append(batch, ("id", "seen")))
+
+    def start_another():
+        second.append(pool.submit(append, "b"))
+        time.sleep(1)
+
+    rows, second = pa.table({"id": ["1", "2"], "seen": pa.array([0, None], pa.timestamp("us"))}), []
+    write_table(in_batches(rows.set_column(0, "id", [["8", "9"]])), database, NAME, False, Append("0"))
+    with ThreadPoolExecutor(1) as pool:
+        append("a", start_another)
+        with pytest.raises(InputError, match="already has 2 lines"):
+            second[0].result()
+    assert sorted(fetched(database, NAME)["id"].to_pylist()) == ["1", "2", "8", "9"]
 
 
 def test_a_fault_halfway_leaves_the_old_table(database):
