@@ -24,7 +24,6 @@ JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 SUFFIXES = (".png", *JPEG_SUFFIXES, ".tif", ".tiff", ".bmp")
 # Holds the largest 8-bit picture uncompressed, and leaves room to decode it in 1 GB.
 LARGEST_FILE = 256 << 20
-_CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 _INTO_ARCHIVE = re.compile(rf"(?:{'|'.join(map(re.escape, ARCHIVE_SUFFIXES))})(?=[/\\])", re.IGNORECASE)
 
 
@@ -182,4 +181,5 @@ def _check_size(size: int) -> None:
 
 
 def _is_clutter(name: str) -> bool:
-    return name.lower() in _CLUTTER or (name.startswith(".") and name not in (".", ".."))
+    is_hidden = name.startswith(".") and name not in (".", "..")
+    return is_hidden or files.is_clutter(name) or name.lower() in ("__macosx", "$recycle.bin")

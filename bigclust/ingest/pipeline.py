@@ -16,10 +16,11 @@ from bigclust.errors import InputError
 from bigclust.images.files import holds_images
 from bigclust.ingest.columns.plan import ColumnPlan
 from bigclust.ingest.options import FileFormat, Reading
+from bigclust.ingest.readers.feature_store import open_store
 from bigclust.ingest.readers.formats import refuse_idle_options
 from bigclust.ingest.sources.discovery import Source, expand
 from bigclust.ingest.store.destination import locked
-from bigclust.ingest.store.images import copy_images
+from bigclust.ingest.store.images import checked_truth, copy_images
 from bigclust.ingest.store.parts import STAGES
 from bigclust.ingest.store.tables import Tables, copy_tables
 from bigclust.options import Location
@@ -58,10 +59,13 @@ def ingest(
             notes = copy_tables(found, destination, reading, like, seed)
         elif not reading.where:
             notes = copy_images(found, destination, reading, like, check_ids)
-        else:  # The condition may be on their features.
-            every = destination.scratch / "images.zarr"
-            ingest(found, every, replace(reading, where=None), like=like, overwrite=True, check_ids=check_ids)
-            notes = copy_tables([every], destination, Reading(where=reading.where), None, seed)
+        else:  # The condition may be on their features, so all are described first.
+            old, path = destination.old, destination.scratch / "images.zarr"
+            own = replace(reading, where=None)
+            own, like = replace(own, truth=checked_truth(own, like, old)), old.layout if old else like
+            every = ingest(found, path, own, like=like, overwrite=True, check_ids=check_ids)
+            table = replace(open_store(every), name="the images", notes=list(every.notes))
+            notes = copy_tables([table], destination, Reading(where=reading.where), None, seed)
     return replace(FeatureStore.open(destination.path), notes=tuple(notes))
 
 

@@ -5,6 +5,7 @@ import pytest
 from pictures import noise, save
 from PIL import Image
 
+from bigclust.data.feature_store import FeatureStore
 from bigclust.errors import InputError
 from bigclust.images.descriptors import describe_pixels
 from bigclust.images.files import holds_images
@@ -93,6 +94,25 @@ def test_append_adds_only_new_images_and_refuses_a_reused_id(folder, out):
     save(folder / "loose.png", noise(8))
     with pytest.raises(InputError, match=r"another image under the id 'loose\.png'"):
         ingest(folder, out, append=True)
+
+
+@pytest.mark.slow
+def test_a_condition_keeps_the_notes_and_appends_as_the_store_was_made(folder, out):
+    (folder / "dent/3.png").touch()
+    ingest(folder, out, truth="folder", where="path like 'dent/%'")
+    assert any("Unreadable" in note for note in FeatureStore.open(out).notes)
+    save(folder / "dent/4.png", noise(9))
+    store = ingest(folder, out, append=True, where="path like 'dent/%'")
+    assert store.truth[:].tolist() == ["dent"] * 4
+    assert store.kept["file"][3] == str(folder / "dent/4.png")
+
+
+def test_a_condition_appends_at_the_stores_bit_depth(tmp_path, out):
+    for name, top in [("bright", 4095), ("dark", 1000)]:
+        save(tmp_path / name / f"{name}.png", (noise(top) / 255 * top).astype(np.uint16))
+        store = ingest(tmp_path / name, out, append=True, where="path <> 'none'")
+    dark = describe(tmp_path / "dark/dark.png", like=store.layout)
+    np.testing.assert_array_equal(store.features[1], dark)
 
 
 def test_several_sources_keep_their_names_and_links_do_not_loop(folder, out):

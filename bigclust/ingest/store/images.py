@@ -43,7 +43,7 @@ def copy_images(
     """
     old, is_cut_out = destination.old, reading.boxes == _WHOLE
     like, boxes = old.layout if old else like, None if is_cut_out else reading.boxes
-    truth = _checked_truth(reading, boxes, like, old)
+    truth = checked_truth(reading, like, old)
     had_regions = like is not None and _BOX_COLUMNS[0] in like.kept
     frames, notes = list_frames(sources, reading.masks, boxes, is_cut_out or bool(like and not had_regions))
     has_regions = bool(frames.masks or frames.annotations)
@@ -82,9 +82,7 @@ def copy_images(
     return writer.notes
 
 
-def _checked_truth(
-    reading: Reading, boxes: Location | None, like: Layout | None, old: FeatureStore | None
-) -> str | None:
+def checked_truth(reading: Reading, like: Layout | None, old: FeatureStore | None) -> str | None:
     """Where the classes come from, if the options suit images and the earlier data."""
     given, afterwards = reading.given(), "Run `bigclust ingest` on them first, and use it on that store."
     reading.refuse(given & {"sample", "features", "drop", "group"}, "images", afterwards)
@@ -98,7 +96,7 @@ def _checked_truth(
         raise InputError(
             f"Images have no column {truth!r}. Use --truth folder for their folders' names, or --truth boxes."
         )
-    if truth == "boxes" and boxes is None:
+    if truth == "boxes" and reading.boxes in (None, _WHOLE):
         raise InputError("The classes are to be those of the boxes, and there are none. Add --boxes PATH.")
     if old and old.roles.image != "file":
         raise InputError(f"{old.path} was made from a table. Write the images to a new store.")
