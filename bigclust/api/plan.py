@@ -112,7 +112,7 @@ def reads_by_stage(options: RunOptions, dataset: Dataset) -> dict[Stage, int | N
         Stage.SCALING: reads["scaling"],
         Stage.CLUSTERING: reads["clustering"],
         Stage.SCORING: reads["scoring"],
-        Stage.LABELLING: reads["writing rows"],
+        Stage.LABELLING: reads["writing rows"] + 1,  # Their coordinates are then read for the subclusters.
     }
 
 
