@@ -107,6 +107,10 @@ class Stored(Source):
     def values_decoded(self, start: int, stop: int) -> int:
         return (stop - start) * self.n_columns
 
+    def narrowed(self, start: int, stop: int) -> "Stored":
+        """What a task must be sent to read these rows."""
+        return self
+
 
 @dataclass(frozen=True)
 class NpyFile(Stored):

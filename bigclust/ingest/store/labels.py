@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -48,9 +48,16 @@ class SparseLabels(Stored):
 
     def read(self, start: int, stop: int) -> np.ndarray:
         labels = np.zeros(min(stop, self.n_rows) - start, self.dtype)
-        some = slice(*np.searchsorted(self.rows, np.array([start, start + len(labels)], self.rows.dtype)))
+        some = self._between(start, stop)
         labels[self.rows[some] - start] = self.classes[self.codes[some]]
         return labels
+
+    def narrowed(self, start: int, stop: int) -> SparseLabels:
+        some = self._between(start, stop)
+        return replace(self, rows=self.rows[some], codes=self.codes[some])
+
+    def _between(self, start: int, stop: int) -> slice:
+        return slice(*np.searchsorted(self.rows, np.array([start, min(stop, self.n_rows)], self.rows.dtype)))
 
 
 class _Codes:
