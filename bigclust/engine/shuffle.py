@@ -4,55 +4,31 @@ Parts that would not fit in memory wait on their worker's own disk, so workers n
 """
 
 import math
-import os
-import tempfile
-import weakref
 from collections.abc import Iterable, Sequence
 from operator import getitem
-from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 
 from bigclust.engine.executor import Executor, Graph, Held
+from bigclust.engine.spill import SpillFile
 
 Columns = tuple[np.ndarray, ...]
 """Arrays with an entry for each of the same rows."""
 
 _FAN = 64  # Between more senders and receivers than this, parts are joined on the way, which spares tasks.
-
-
-class _SpillFile:
-    """It is deleted with the last part in it."""
-
-    def __init__(self) -> None:
-        folder = Path(dask.config.get("temporary_directory", None) or tempfile.gettempdir())
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(prefix="bigclust-shuffle-", dir=folder)
-        os.close(descriptor)
-        self.path = Path(name)
-        weakref.finalize(self, self.path.unlink, missing_ok=True)
-
-    def append(self, arrays: Iterable[np.ndarray]) -> list[int]:
-        """Returns where each starts."""
-        starts = []
-        with self.path.open("ab") as file:
-            for array in arrays:
-                starts.append(file.tell())
-                file.write(array.ravel().data)
-        return starts
+_MOST_DIRECT = 1 << 18  # parts within one process, beyond which their records would fill its memory
 
 
 class ShufflePart:
     """Some rows of columns, in memory or in a file. Sent to another worker, they go into a file there."""
 
-    def __init__(self, columns: Columns, positions: np.ndarray, file: _SpillFile | None = None) -> None:
-        self.n_rows, self.file = len(positions), file
+    def __init__(self, columns: Columns, positions: np.ndarray, on_disk: bool = False) -> None:
+        self.n_rows, self.file = len(positions), SpillFile.of_this_thread() if on_disk else None
         self.kinds = [(column.shape[1:], column.dtype) for column in columns]
         self._nbytes = self.n_rows * sum(column[:1].nbytes for column in columns)
-        if file:
-            self._starts = file.append(column.take(positions, axis=0) for column in columns)
+        if self.file:
+            self._starts = self.file.append(column.take(positions, axis=0) for column in columns)
         else:  # They are copied only once, to where they are needed.
             self.columns, self.positions = columns, positions
 
@@ -60,30 +36,22 @@ class ShufflePart:
         return self._nbytes  # by which Dask decides what to move
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _received, (gathered([self]), self.file is not None)
+        return _whole, (gathered([self]), self.file is not None)
 
     def copy_to(self, number: int, out: np.ndarray) -> None:
-        if not self.file:
+        if self.file:
+            self.file.read_into(out, self._starts[number])
+        else:
             self.columns[number].take(self.positions, axis=0, out=out, mode="clip")  # Others copy twice.
-            return
-        with self.file.path.open("rb") as file:
-            file.seek(self._starts[number])
-            if file.readinto(out.data) != out.nbytes:
-                raise OSError(f"The temporary file {self.file.path} was cut short.")
 
 
 def as_parts(columns: Columns, each: Iterable[np.ndarray], on_disk: bool) -> list[ShufflePart]:
     """A part for each array of positions."""
-    file = _SpillFile() if on_disk else None
-    return [ShufflePart(columns, positions, file) for positions in each]
+    return [ShufflePart(columns, positions, on_disk) for positions in each]
 
 
-def _whole(columns: Columns, file: _SpillFile | None) -> ShufflePart:
-    return ShufflePart(columns, np.arange(len(columns[0])), file)
-
-
-def _received(columns: Columns, on_disk: bool) -> ShufflePart:
-    return _whole(columns, _SpillFile() if on_disk else None)
+def _whole(columns: Columns, on_disk: bool) -> ShufflePart:
+    return ShufflePart(columns, np.arange(len(columns[0])), on_disk)
 
 
 def gathered(parts: Sequence[ShufflePart]) -> Columns:
@@ -117,10 +85,18 @@ def located_column(parts: Sequence[ShufflePart], number: int) -> tuple[np.ndarra
     return column, np.arange(len(column))
 
 
-def exchanged(executor: Executor, graph: Graph, senders: Sequence[Held], n_receivers: int) -> list[Any]:
-    """From each sender's list of parts, an argument for each receiver: its parts, in the senders' order."""
-    if not executor.remote:
-        return list(zip(*senders, strict=True))
+def shuffled(executor: Executor, graph: Graph, senders: Sequence[Any], n_receivers: int) -> list[Held]:
+    """Run a graph whose `senders` each make a part for every receiver. Returns each receiver's, in order.
+
+    The same graph hands the parts on. If a sender's list waited for a later one, Dask might spill it, and
+    then read all of it again for each receiver.
+    """
+    if not executor.remote and len(senders) * n_receivers <= _MOST_DIRECT:
+        return list(zip(*executor.run(graph, senders), strict=True))
+    return executor.run(graph, _exchanged(graph, senders, n_receivers))
+
+
+def _exchanged(graph: Graph, senders: Sequence[Any], n_receivers: int) -> list[Any]:
     if min(len(senders), n_receivers) <= _FAN:
         return [
             graph.add("receive", _listed, *(graph.add("send", getitem, sent, n) for sent in senders))
@@ -130,7 +106,7 @@ def exchanged(executor: Executor, graph: Graph, senders: Sequence[Held], n_recei
     for first in range(0, n_receivers, span):
         sent = [graph.add("send", getitem, parts, slice(first, first + span)) for parts in senders]
         relays = [graph.add("relay", _joined, *sent[i : i + _FAN]) for i in range(0, len(sent), _FAN)]
-        received += exchanged(executor, graph, relays, min(span, n_receivers - first))
+        received += _exchanged(graph, relays, min(span, n_receivers - first))
     return received
 
 
@@ -139,5 +115,4 @@ def _listed(*parts: ShufflePart) -> list[ShufflePart]:
 
 
 def _joined(*senders: list[ShufflePart]) -> list[ShufflePart]:
-    file = _SpillFile() if senders[0][0].file else None
-    return [_whole(gathered(parts), file) for parts in zip(*senders, strict=True)]
+    return [_whole(gathered(parts), bool(parts[0].file)) for parts in zip(*senders, strict=True)]

@@ -20,6 +20,7 @@ from bigclust.neighbours.shards import Delivery, join_in_shards
 EXACT_UP_TO = 20_000  # rows, whose 400 million pairs take under a second
 _TOO_FEW = 256  # rows, beside eight for each neighbour, for any approximation
 _BLOCK_BYTES = 72 << 20  # Every row searches each block's tree, so they should be few.
+_NONE_MISSED = Recall(1.0, 1.0, 1.0, 0)
 
 
 class _AllRows(PairStatistic[Any]):
@@ -80,16 +81,17 @@ def all_neighbours(
     seed: int = 0,
     labellings: Sequence[Labelling] = (),
 ) -> tuple[Any, Recall | None]:
-    """What `sink` makes of the deliveries, and the measured recall unless the search was exact."""
+    """What `sink` makes of the deliveries, and the measured recall unless an exact search was due."""
     if not 0 < recall <= 1:
         raise InputError(f"recall is {recall}. It must be above 0 and at most 1.")
     delivery = labellings, count, deliver, sink
-    if not exact and recall < 1 and rows.n_rows > (EXACT_UP_TO if exact is None else _TOO_FEW + 8 * count):
-        if rows.n_columns <= tree.MOST_COLUMNS:
-            coarse = rows.in_blocks_of(_BLOCK_BYTES)
-            result = reduce_pairs(coarse, "neighbours", _InTrees(*delivery))
-            rows.reads += coarse.reads
-            return result, Recall(1.0, 1.0, 1.0, 0)
-        if reached := calibrated(rows, count, recall, seed, labellings):
-            return join_in_shards(rows, reached[0], *delivery), reached[1]
-    return reduce_pairs(rows, "exact neighbours", _Exact(*delivery)), None
+    if exact or recall == 1 or rows.n_rows <= (EXACT_UP_TO if exact is None else _TOO_FEW + 8 * count):
+        return reduce_pairs(rows, "exact neighbours", _Exact(*delivery)), None
+    if rows.n_columns <= tree.MOST_COLUMNS:
+        coarse = rows.in_blocks_of(_BLOCK_BYTES)
+        result = reduce_pairs(coarse, "neighbours", _InTrees(*delivery))
+        rows.reads += coarse.reads
+        return result, _NONE_MISSED
+    if reached := calibrated(rows, count, recall, seed, labellings):
+        return join_in_shards(rows, reached[0], *delivery), reached[1]
+    return reduce_pairs(rows, "exact neighbours", _Exact(*delivery)), _NONE_MISSED

@@ -22,10 +22,10 @@ from bigclust.engine.shuffle import (
     Columns,
     ShufflePart,
     as_parts,
-    exchanged,
     gathered,
     gathered_column,
     located_column,
+    shuffled,
 )
 from bigclust.engine.statistic import Reduction
 from bigclust.kernels.list_assignment import inverted
@@ -64,9 +64,9 @@ def join_in_shards(
     """What `sink` makes of the deliveries."""
     job, executor = _laid_out(rows, assignment, count, labellings), rows.executor
     (shared,) = executor.put([job])
-    sent = _joined(rows, job, shared, _assigned(rows, shared))
+    received = _joined(rows, job, shared, _assigned(rows, job, shared))
     graph = executor.graph("collecting neighbours")
-    delivery, received = graph.share((deliver, sink)), exchanged(executor, graph, sent, len(job.pieces) - 1)
+    delivery = graph.share((deliver, sink))
     spans = itertools.pairwise(np.searchsorted(job.pieces, rows.edges).tolist())
     calls = [
         (shared, delivery, block, first, *received[first:last])
@@ -78,20 +78,20 @@ def join_in_shards(
     return executor.fetch(executor.run(graph, [graph.add("finish", sink.finish, whole)]))[0]
 
 
-def _assigned(rows: Rows, shared: Held) -> list[Held]:
-    """For each block, a part for each shard."""
+def _assigned(rows: Rows, job: _Job, shared: Held) -> list[Held]:
+    """For each shard, a part from each block."""
     graph = rows.executor.graph("assigning to lists")
     calls = [(shared, block) for block in rows.blocks(graph, range(rows.n_blocks))]
-    return rows.executor.run(graph, list(graph.add_each("block", _assign, calls)))
+    return shuffled(rows.executor, graph, list(graph.add_each("block", _assign, calls)), len(job.shards) - 1)
 
 
-def _joined(rows: Rows, job: _Job, shared: Held, sent: list[Held]) -> list[Held]:
-    """For each shard, a part for each piece."""
+def _joined(rows: Rows, job: _Job, shared: Held, received: list[Held]) -> list[Held]:
+    """For each piece, a part from each shard."""
     graph = rows.executor.graph("neighbours")
-    received = exchanged(rows.executor, graph, sent, len(job.shards) - 1)
     calls = [(shared, number, parts) for number, parts in enumerate(received)]
     split = partial(_by_piece, job.pieces, job.on_disk)
-    return rows.executor.run(graph, saved_tasks(graph, rows, job, _join, calls, split))
+    senders = saved_tasks(graph, rows, job, _join, calls, split)
+    return shuffled(rows.executor, graph, senders, len(job.pieces) - 1)
 
 
 def _laid_out(rows: Rows, assignment: Assignment, count: int, labellings: Sequence[Labelling]) -> _Job:
