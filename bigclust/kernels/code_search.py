@@ -1,14 +1,13 @@
 """Nearest rows, with a byte a column as the filter. `precisely` and the row's position decide."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.nearest import Search, offer
 from bigclust.kernels.quantised import LANES, CodePanels, Codes, pack_codes, quantise, sweep_codes
 from bigclust.kernels.simd import at_most, element, first_lane, higher, load, put, splat
-from bigclust.kernels.tile import aligned_zeros, precisely, tolerance
-from bigclust.kernels.top_k import TopK, empty_top_k, farthest, insert
+from bigclust.kernels.tile import aligned_zeros, tolerance
+from bigclust.kernels.top_k import TopK, empty_top_k
 
 TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
 MASK_LANES = 64  # that are tested together, so that few branches are mispredicted
@@ -42,31 +41,23 @@ def _loosen_all(codes: Codes, margin: float) -> None:
         loosen(codes, row, margin)
 
 
-class _Queries(NamedTuple):
-    values: np.ndarray
-    panels: CodePanels
-    own: np.ndarray  # the position of each among the rows, or -1
-    limits: np.ndarray  # An estimate above this cannot win a place.
-
-
 @kernel
 def _search(
     values: np.ndarray,
     codes: Codes,
     order: np.ndarray,
-    queries: _Queries,
-    best: TopK,
-    loose: float,
+    panels: CodePanels,
+    search: Search,
     tile: np.ndarray,
     masks: np.ndarray,
 ) -> None:
-    (height, width), n_queries, limits = TILE_SHAPE, len(queries.values), queries.limits
+    (height, width), n_queries, limits = TILE_SHAPE, len(search.queries), search.limits
     for start in range(0, len(values), _TILES_IN_CACHE * height):
         for left in range(0, n_queries, width):
             last_panel = -(-min(left + width, n_queries) // LANES)
             for top in range(start, min(start + _TILES_IN_CACHE * height, len(values)), height):
                 n_rows, n_masks = min(height, len(values) - top), 0
-                sweep_codes(codes, order[top:], n_rows, queries.panels, left // LANES, last_panel, tile)
+                sweep_codes(codes, order[top:], n_rows, panels, left // LANES, last_panel, tile)
                 for at in range(0, n_rows * width, MASK_LANES):
                     near = lanes_within(tile, at, limits, left + at % width, -np.inf)
                     put(masks, n_masks, near)
@@ -78,9 +69,8 @@ def _search(
                         at = element(masks, mask + 1) + first_lane(near)
                         near &= near - 1
                         row, query = top + at // width, left + at % width
-                        if query < n_queries and row != element(queries.own, query):
-                            insert(best, query, precisely(queries.values, query, values, row), row)
-                            put(limits, query, min(element(limits, query), farthest(best, query) * loose))
+                        if query < n_queries:
+                            offer(search, query, values, row)
 
 
 def nearest_by_codes(
@@ -101,8 +91,8 @@ def nearest_by_codes(
     _loosen_all(codes := quantise(values, origin), margin)
     _loosen_all(query_codes, margin)
     best, tile = empty_top_k(len(queries), count, np.dtype(float)), aligned_zeros(TILE_SHAPE, np.float32)
-    asking = _Queries(queries, pack_codes(query_codes), own, limits)
-    _search(values, codes, np.arange(len(values)), asking, best, loose, tile, empty_masks())
+    search = Search(queries, own, best, limits, loose)
+    _search(values, codes, np.arange(len(values)), pack_codes(query_codes), search, tile, empty_masks())
     return best
 
 

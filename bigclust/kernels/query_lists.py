@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.nearest import Shortlists, shortlist_tile
+from bigclust.kernels.nearest import Search, offer_tile
 from bigclust.kernels.simd import (
     at_most,
     element,
@@ -18,7 +18,8 @@ from bigclust.kernels.simd import (
     smallest,
     splat,
 )
-from bigclust.kernels.tile import NO, TILE_ROWS, aligned_zeros, sweep_panels, tolerance
+from bigclust.kernels.tile import NO, TILE_ROWS, aligned_zeros, sweep_panels
+from bigclust.kernels.top_k import farthest
 
 _TILE = 16 * TILE_ROWS  # rows, whose distances stay in the first-level cache
 _BATCH = 32 * _TILE  # rows: enough to fill the tiles of a list that few of them visit
@@ -81,21 +82,19 @@ def _sign_up(
 
 
 @inlined
-def _is_searching(lists: Shortlists, first: int, last: int) -> bool:
+def _is_searching(search: Search, first: int, last: int) -> bool:
     """A query whose places are all taken by its duplicates is done, since later rows lose a tie."""
-    places, searching = lists.squares.shape[1], False
+    searching = False
     for query in range(first, last):
-        if element(lists.squares, (query + 1) * places - 1) == 0:
-            put(lists.limits, query, -1)
-        searching |= element(lists.limits, query) >= 0
+        if farthest(search.best, query) == 0:
+            put(search.limits, query, -1)
+        searching |= element(search.limits, query) >= 0
     return searching
 
 
 @kernel
-def _search(
-    values: np.ndarray, rows: np.ndarray, queries: QueryLists, lists: Shortlists, slack: float, room: _Room
-) -> None:
-    step = lanes(values)
+def _search(values: np.ndarray, queries: QueryLists, search: Search, room: _Room) -> None:
+    step, slack = lanes(values), search.loose - 1
     for start in range(0, len(values), _BATCH):
         for first in range(start, min(start + _BATCH, len(values)), _TILE):
             _sign_up(values, first, min(_TILE, len(values) - first), queries, slack, room)
@@ -104,18 +103,16 @@ def _search(
             room.counts[visited] = 0
             for panel in range(queries.edges[visited], end if len(visitors) else 0, 2):
                 last, tile = (panel + 2, room.two_panels) if panel + 1 < end else (end, room.one_panel)
-                if not _is_searching(lists, panel * step, last * step):
+                if not _is_searching(search, panel * step, last * step):
                     continue
                 for first in range(0, len(visitors), _TILE):
                     some = visitors[first : first + _TILE]
                     sweep_panels(values, some, len(some), queries.panels, panel, last, tile, NO)
-                    shortlist_tile(
-                        tile, some, values, rows, queries.values, queries.rows, panel * step, lists, 1 + slack
-                    )
+                    offer_tile(tile, some, values, panel * step, search)
 
 
-def search_query_lists(values: np.ndarray, rows: np.ndarray, queries: QueryLists, lists: Shortlists) -> None:
-    """Offer the rows to the shortlists, of which each lane has one."""
+def search_query_lists(values: np.ndarray, queries: QueryLists, search: Search) -> None:
+    """Offer the rows to a search that has a query for each lane."""
     n_lists, step = len(queries.edges) - 1, queries.panels.shape[2]
     room = _Room(
         np.empty(_TILE, np.intp),
@@ -125,4 +122,4 @@ def search_query_lists(values: np.ndarray, rows: np.ndarray, queries: QueryLists
         aligned_zeros((_TILE, step), values.dtype),
         aligned_zeros((_TILE, 2 * step), values.dtype),
     )
-    _search(values, rows, queries, lists, 2 * float(tolerance(values)), room)
+    _search(values, queries, search, room)

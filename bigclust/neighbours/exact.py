@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bigclust.kernels.code_search import nearest_by_codes
-from bigclust.kernels.nearest import Shortlists, shortlist_tile
+from bigclust.kernels.nearest import Search, offer_tile
 from bigclust.kernels.quantised import LANES
 from bigclust.kernels.tile import tolerance
-from bigclust.kernels.top_k import TopK
+from bigclust.kernels.top_k import TopK, empty_top_k
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader, scan_block
 
 NOT_A_ROW = -1
@@ -27,32 +27,27 @@ class Found:
     labels: np.ndarray  # with a third axis, for the labellings
 
 
-def empty_shortlists(queries: np.ndarray, count: int) -> Shortlists:
+def begin_search(queries: np.ndarray, own: np.ndarray, count: int, limits: Any, loose: float) -> Search:
     # Spare lanes are infinitely far, so a finite limit keeps them out. Spare queries want nothing.
-    limits = np.full(len(queries) + TILE_QUERIES, -1, queries.dtype)
-    limits[: len(queries)] = np.finfo(queries.dtype).max
-    shape = (len(queries), count)
-    return Shortlists(np.full(shape, np.inf), np.full(shape, NOT_A_ROW), limits)
+    padded = np.full(len(queries) + TILE_QUERIES, -1, queries.dtype)
+    padded[: len(queries)] = np.minimum(limits, np.finfo(queries.dtype).max)
+    return Search(queries, own, empty_top_k(len(queries), count, np.dtype(float)), padded, loose)
 
 
-def labelled(lists: Shortlists, points: Points) -> Found:
-    labels = np.full((*lists.rows.shape, points.labels.shape[1]), -1, np.int32)
-    filled = lists.rows != NOT_A_ROW
-    labels[filled] = points.labels[np.searchsorted(points.rows, lists.rows[filled])]
-    return Found(lists.squares, lists.rows, labels)
+def positions_among(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """In rising row numbers, or -1."""
+    positions = np.searchsorted(rows, wanted)
+    return np.where(positions < np.searchsorted(rows, wanted, "right"), positions, -1)
 
 
 def found_among(best: TopK, rows: np.ndarray, labels: np.ndarray) -> Found:
     """From positions among these rows, of which -1 is an empty place."""
-    rows, labels = (
-        np.pad(rows, (0, 1), constant_values=NOT_A_ROW),
-        np.pad(labels, ((0, 1), (0, 0)), constant_values=-1),
-    )
-    return Found(best.squares, rows.take(best.numbers), labels.take(best.numbers, axis=0))
-
-
-def looseness(values: np.ndarray) -> float:
-    return 1 + float(tolerance(values))
+    if not len(rows):
+        rows, labels = np.array([NOT_A_ROW]), np.full((1, labels.shape[1]), -1, labels.dtype)
+    labels = np.moveaxis(labels.T.take(best.numbers, axis=1), 0, 2)  # Each labelling is contiguous.
+    found, is_empty = Found(best.squares, rows.take(best.numbers), labels), best.numbers < 0
+    found.rows[is_empty], found.labels[is_empty] = NOT_A_ROW, -1
+    return found
 
 
 class Nearest(Accumulator[Any]):
@@ -64,17 +59,14 @@ class Nearest(Accumulator[Any]):
     def open(
         self, queries: Points, points: Points, before: Found | None
     ) -> tuple[TileReader, Callable[[], Found]]:
-        lists, loose = empty_shortlists(queries.values, self.count), looseness(points.values)
-        if before:
-            limits = lists.limits[: len(queries)]
-            limits[:] = np.minimum(limits, before.squares[:, -1] * loose)
+        own, loose = positions_among(points.rows, queries.rows), 1 + float(tolerance(points.values))
+        limits = before.squares[:, -1] * loose if before else np.inf
+        search = begin_search(queries.values, own, self.count, limits, loose)
 
         def read(tile: np.ndarray, positions: np.ndarray, first: int) -> None:
-            shortlist_tile(
-                tile, positions, points.values, points.rows, queries.values, queries.rows, first, lists, loose
-            )
+            offer_tile(tile, positions, points.values, first, search)
 
-        return read, lambda: labelled(lists, points)
+        return read, lambda: found_among(search.best, points.rows, points.labels)
 
     def shortcut(self, queries: Points, points: Points, before: Found | None) -> Found | None:
         """With a byte a column as the filter, unless its errors are large beside the distances."""
@@ -87,8 +79,7 @@ class Nearest(Accumulator[Any]):
             few = queries.take(np.linspace(0, len(queries) - 1, LANES).astype(int))
             (pilot,) = scan_block([self], few, points, "euclidean", [None])
         bounds = before.squares[:, -1] if before else np.full(len(queries), np.inf)
-        own = np.searchsorted(points.rows, queries.rows).clip(max=n_points - 1)
-        own[points.rows[own] != queries.rows] = -1
+        own = positions_among(points.rows, queries.rows)
         typical = float(np.median(pilot.squares[:, -1]))
         best = nearest_by_codes(points.values, queries.values, own, bounds, self.count, typical)
         return best and found_among(best, points.rows, points.labels)

@@ -17,10 +17,10 @@ from bigclust.engine.sampling import bottom_k
 from bigclust.engine.statistic import Statistic
 from bigclust.kernels.query_lists import QueryLists, search_query_lists
 from bigclust.kernels.tile import lane_count, pack, squared_distances, tolerance
+from bigclust.kernels.top_k import TopK
 from bigclust.kmeans.lloyd import rough_centres
-from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, empty_shortlists, labelled
+from bigclust.neighbours.exact import Found, Nearest, begin_search, found_among, positions_among
 from bigclust.neighbours.scan import Points, scan_block
-from bigclust.validity.moments import by_labelling
 from bigclust.validity.sampling import (
     FEWEST_QUERIES,
     Z95,
@@ -135,19 +135,13 @@ class NearestToQueries(Statistic[Found]):
         return float((visits @ np.diff(self.lists.edges)).mean()) + len(self.lists.centres)
 
     def measure(self, block: Block) -> Found:
-        points, lists = Points.of(block, self.labellings), empty_shortlists(self.lists.values, self.count)
-        lists.limits[:] = -1
-        lists.limits[self.lanes] = self.limits
-        # The search knows rows by their positions, which spares looking up the thousands that it finds.
-        asking, positions = self.lists.rows, np.arange(len(points))
-        is_here = np.isin(asking, points.rows, kind="table")
-        here = self.lists._replace(rows=np.where(is_here, np.searchsorted(points.rows, asking), NOT_A_ROW))
-        search_query_lists(points.values, positions, here, lists)
-        found = lists.rows[self.lanes]  # An empty place is infinitely far, so its row and labels never count.
-        if not len(points):
-            return labelled(lists._replace(squares=lists.squares[self.lanes], rows=found), points)
-        labels = np.moveaxis(by_labelling(points).take(found, axis=1), 0, 2)
-        return Found(lists.squares[self.lanes], points.rows[found], labels)
+        points, limits = Points.of(block, self.labellings), np.full(len(self.lists.values), -1.0)
+        limits[self.lanes] = self.limits
+        own, loose = positions_among(points.rows, self.lists.rows), 1 + 2 * float(tolerance(self.centres))
+        search = begin_search(self.lists.values, own, self.count, limits, loose)
+        search_query_lists(points.values, self.lists, search)
+        best = TopK(*(array[self.lanes] for array in search.best))
+        return found_among(best, points.rows, points.labels)
 
     def merge(self, parts: Sequence[Found]) -> Found:
         return Nearest(self.count).combine(parts)
