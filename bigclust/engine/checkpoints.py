@@ -67,17 +67,18 @@ def in_segments(graph: Graph, rows: "Rows", statistics: Any, measure: Callable[[
     segments = [range(rows.n_blocks)[i : i + SEGMENT_BLOCKS] for i in range(0, rows.n_blocks, SEGMENT_BLOCKS)]
     journal = _current.get()
     digest = journal and (journal.is_in_use or len(segments) > 1) and _digest(rows, statistics)
-    parts, unread = [], rows.n_rows
-    for segment in segments:
-        name = f"{digest}-{segment.start}.npz"
+    names = {segment: f"{digest}-{segment.start}.npz" for segment in segments}
+    unread = [segment for segment, name in names.items() if not (journal and name in journal.names)]
+    # Told first, since `measure` does the work at once where there is no graph.
+    watcher().reading(graph.stage, sum(rows.edges[each.stop] - rows.edges[each.start] for each in unread))
+    parts = []
+    for segment, name in names.items():
         if not (journal and digest):
             parts.append(measure(segment))
         elif name in journal.names:
             parts.append(graph.add("restore", _load, f"{journal.location}/{name}"))
-            unread -= rows.edges[segment.stop] - rows.edges[segment.start]
         else:
             parts.append(graph.then(measure(segment), partial(_save, f"{journal.location}/{name}")))
-    watcher().reading(graph.stage, unread)
     return parts
 
 

@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
-from bigclust.engine.progress import Stage
+from bigclust.data.source import in_memory
+from bigclust.engine.progress import Stage, watched_by
+from bigclust.engine.rows import Rows
 from bigclust.engine.tracker import Tracker
 
 
@@ -44,3 +47,11 @@ def test_reads_beyond_the_plan_still_count():
 def test_a_job_without_stages_shows_its_step():
     (job := Job()).read("exporting", until=0.2)
     assert str(job.tracker.status()) == "exporting (2 seconds spent, about 8 seconds left)"
+
+
+def test_the_first_read_of_an_array_in_memory_sets_the_pace(small_blocks):
+    with watched_by(tracker := Tracker()):
+        tracker.planned({Stage.CLUSTERING: 2})
+        tracker.entered(Stage.CLUSTERING)
+        Rows(in_memory(np.ones((1000, 2))), None).counted()
+    assert tracker.status().seconds_left > 0
