@@ -19,6 +19,10 @@ class Reader:
     names: tuple[str, ...]
     pieces: Sequence[Any]
 
+    def unread(self, start: int, stop: int) -> "Unread":
+        """A block of stored sources, without what they hold for other rows."""
+        return Unread(replace(self, pieces=[each.narrowed(start, stop) for each in self.pieces]), start, stop)
+
     def read(self, start: int, stop: int) -> Block:
         values, *columns = (
             piece.read(start, stop) if isinstance(piece, Stored) else np.asarray(piece)

@@ -188,7 +188,7 @@ class Rows:
     def _unread(self, graph: Graph, numbers: Sequence[int]) -> list[Any]:
         self._count_as_read(numbers)
         if reader := self._reader:
-            return [Unread(reader, *self.edges[i : i + 2]) for i in numbers]
+            return [reader.unread(*self.edges[i : i + 2]) for i in numbers]
         pieces = [self._pieces_of(source, graph) for source in (self.source, *self.columns.values())]
         gather = partial(graph.add, "gather", Unread.of, self.preparation, tuple(self.columns))
         return [gather(*self.edges[i : i + 2], *(piece[i] for piece in pieces)) for i in numbers]
@@ -205,7 +205,7 @@ class Rows:
 
     def _pieces_of(self, source: Source, graph: Graph) -> Sequence[Any]:
         if isinstance(source, Stored):
-            return [source] * self.n_blocks
+            return list(itertools.starmap(source.narrowed, itertools.pairwise(self.edges)))
         if id(source) not in self._pieces:
             self._pieces[id(source)] = self._split(source)
         tasks, pieces = self._pieces[id(source)]

@@ -1,16 +1,26 @@
 """Graphs stay in proportion to the work, however many blocks and threads there are."""
 
+import pickle
+from unittest import mock
+
+import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import blobs
 
 import bigclust
 from bigclust.data.preparation import Preparation
+from bigclust.data.source import Source
+from bigclust.data.zarr_source import ZarrArray
 from bigclust.engine.executor import Threads
 from bigclust.engine.merge_tree import blocks_in_a_task
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow, Statistic
+from bigclust.ingest.options import Reading
+from bigclust.ingest.pipeline import ingest
+from bigclust.runs.inputs import open_data
 
 
 class Recording(Threads):
@@ -19,15 +29,23 @@ class Recording(Threads):
     remote = can_grow = True
 
     def __init__(self, threads):
-        self.threads, self.sizes, self.fetched = threads, [], 0
+        self.threads, self.sizes, self.fetched, self.bytes_fetched = threads, [], 0, 0
+        self.is_running = False
 
     def run(self, graph, outputs):
         self.sizes.append(len(graph.tasks))
-        self.blocks = len(graph.milestones)
-        return Threads().run(graph, outputs)
+        self.blocks, self.last, self.is_running = len(graph.milestones), graph, True
+        held, self.is_running = Threads().run(graph, outputs), False
+        return held
+
+    @property
+    def bytes_sent(self):
+        """In the last graph. A scheduler sends each task on its own."""
+        return sum(len(cloudpickle.dumps(task)) for task in self.last.tasks.values())
 
     def fetch(self, held):
         self.fetched += len(held)
+        self.bytes_fetched += len(pickle.dumps(held))
         return list(held)
 
 
@@ -114,3 +132,60 @@ def test_few_labelled_rows_are_scored_in_two_reads(stored, counted, nothing_kept
     assert {n: s.value for n, s in scores.items()} == {n: s.value for n, s in alone.items()}
     assert scores.rows_left_out == 3900
     assert array.store.chunks_read == 2 * 8
+
+
+@pytest.fixture(scope="module")
+def feature_store(tmp_path_factory):
+    table = pd.DataFrame(np.random.default_rng(0).random((20_000, 3)), columns=["a1", "a2", "b"])
+    path = tmp_path_factory.mktemp("store") / "features.zarr"
+    ingest(table.assign(key=[f"d{row}" for row in table.index]), path, id="key", group={"a": "a*"})
+    return path
+
+
+def with_truth(store, labelled, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("key,label\n" + "".join(f"d{n},pit\n" for n in labelled))
+    return open_data(store, Reading(truth=labels), 0, None, dry_run=True)
+
+
+def in_blocks(count, dataset, executor):
+    edges = np.linspace(0, dataset.source.n_rows, count + 1, dtype=int)
+    with mock.patch.object(Source, "block_edges", return_value=edges):
+        return Rows(dataset.source, Preparation(np.dtype(float)), dataset.columns, executor, keep=False)
+
+
+def test_the_workers_match_the_ids_of_a_truth_and_send_only_the_matches(feature_store, tmp_path, monkeypatch):
+    cluster, on_the_client, read = Recording(4), [], ZarrArray.read
+
+    def noting(source, start, stop):
+        on_the_client.append(not cluster.is_running)
+        return read(source, start, stop)
+
+    monkeypatch.setattr(ZarrArray, "read", noting)
+    monkeypatch.setattr("bigclust.ingest.store.labels.current_executor", lambda: cluster)
+    monkeypatch.setattr("bigclust.ingest.store.labels._ROWS_A_TASK", 5000)
+    truth = with_truth(feature_store, [7, 12_345], tmp_path).columns["truth"]
+    assert np.flatnonzero(truth.read(0, 20_000)).tolist() == [7, 12_345]
+    assert (cluster.sizes, on_the_client) == ([4], [False] * 4)
+    assert cluster.bytes_fetched < 1000
+
+
+def test_a_task_is_sent_the_labels_of_its_own_rows_only(feature_store, tmp_path):
+    sent = {}
+    for count in (1, 20_000):
+        rows = in_blocks(20, with_truth(feature_store, range(count), tmp_path), cluster := Recording(100))
+        (truth,) = rows.reduce("collecting", [PerRow(lambda block: block.columns["truth"])])
+        assert truth.tolist() == ["pit"] * count + [""] * (20_000 - count)
+        sent[count] = cluster.bytes_sent
+    assert sent[20_000] - sent[1] < 4 * 20_000  # A label and its row take 3 bytes.
+
+
+def test_a_block_of_some_groups_costs_the_same_however_many_blocks_there_are(feature_store, monkeypatch):
+    dataset = open_data(feature_store, Reading(), 0, None, dry_run=True).with_groups("a")
+    few, many = (in_blocks(count, dataset, Recording(100)) for count in (8, 64))
+    for name in ("block_edges", "chunk_edges"):  # Each goes through all the chunks.
+        for kind in (Source, ZarrArray):
+            monkeypatch.setattr(kind, name, lambda _: pytest.fail("The edges were worked out again."))
+    for rows in (few, many):
+        assert rows.reduce("summing", [Sums()])[0] == pytest.approx([10_000] * 2, rel=0.02)
+    assert (few.executor.sizes, many.executor.sizes) == ([8 + 1 + 2], [64 + 8 + 1 + 2])
+    assert many.executor.bytes_sent < 8.1 * few.executor.bytes_sent
