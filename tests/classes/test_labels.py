@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from faults import crashes
 from oracles import blobs
 from PIL import Image
 
@@ -133,6 +134,18 @@ def test_two_writers_lose_nothing_and_a_replaced_run_is_noticed(out):
     bigclust.run(FRAME[::-1], out, 4, id="defect", overwrite=True, **QUICK)
     with pytest.raises(bigclust.InputError, match="another run"):
         append_acts(run, [Act.label_rows([5], "pit")], "test")
+
+
+@pytest.mark.slow
+def test_a_writer_that_knows_the_earlier_acts_keeps_that_of_one_who_was_killed(out):
+    run, seen = append_acts(FinishedRun.open(out), [Act.label_rows([0], "pit")], "test"), set()
+    for state in crashes(out, lambda: append_acts(run, [Act.label_rows([1], "pit")], "test")):
+        is_committed = (out / ".commit.json").exists() or len(FinishedRun.open(out).acts) == 2
+        later = append_acts(run, [Act.label_rows([2], "pit")], "test")
+        assert later.acts == FinishedRun.open(out).acts, state.step
+        assert list(later.labels.of_rows) == ([0, 1, 2] if is_committed else [0, 2]), state.step
+        seen.add(is_committed)
+    assert seen == {False, True}
 
 
 def test_one_class_says_so_and_the_rest_is_unknown(out):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import blobs
 
 import bigclust
 from bigclust.errors import InputError
@@ -46,3 +47,12 @@ def test_a_run_on_a_matrix_is_data_until_the_matrix_changes(tmp_path):
     np.save(path, VALUES[::-1])
     with pytest.raises(InputError, match="changed"):
         open_data(tmp_path / "run", Reading(), 0, lambda: str(tmp_path / "all.zarr"))
+
+
+@pytest.mark.slow
+def test_features_with_absent_chunks_are_read_again_as_the_run_read_them(stored, tmp_path):
+    values = np.vstack([np.zeros((20, 2)), blobs(15)[0]])
+    path, quick = stored(values, (20, 2), config={"write_empty_chunks": False}), "davies_bouldin"
+    bigclust.run(path, run := tmp_path / "run", "3:4", indices=quick, allow_absent_chunks=True)
+    assert bigclust.cut(run, k=3, out=tmp_path / "cut").rows == len(values)
+    assert bigclust.run(run, tmp_path / "part", 2, where="cluster >= 0", indices=quick).rows == len(values)

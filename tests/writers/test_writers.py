@@ -24,7 +24,7 @@ from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
 from bigclust.writers.single_file import write_file
-from bigclust.writers.sql import write_table
+from bigclust.writers.sql import Append, write_table
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +165,10 @@ def test_a_table_is_written_in_one_transaction(tmp_path, suffix, driver):
     assert write_table(in_batches(ROWS[1:2]), database, name, True) == 1
     ((seen,),) = fetched('SELECT CAST(seen AS TEXT) FROM "a ""b""; --"')
     assert pd.Timestamp(seen) == ROWS["seen"][1].as_py()
+    write_table(in_batches(), database, name, False, Append("a"))
+    with pytest.raises(InputError, match="lost"):
+        write_table(failing(2), database, name, True, Append("a"))
+    assert fetched("SELECT count(*) FROM mine") == [(6,)]
 
 
 @pytest.mark.parametrize(("suffix", "driver"), [(".sqlite", sqlite3), (".duckdb", duckdb)])
