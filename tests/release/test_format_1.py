@@ -168,3 +168,12 @@ def test_a_store_is_clustered_where_it_lies(released, tmp_path, name):
     else:
         assert summary["indices"]["adjusted_rand"]["value"] == pytest.approx(1)
     assert files_of(store) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["runs/kmeans", "runs/plain", "predictions/kmeans"])
+def test_a_stored_folder_is_appended_to_a_table_once(released, tmp_path, name):
+    options = {"out": tmp_path / "mill.sqlite", "table": "results", "append": True}
+    count = bigclust.export(released / name, **options)
+    with pytest.raises(bigclust.InputError, match=f"already has {count:,} lines"):
+        bigclust.export(released / name, **options)
