@@ -1,11 +1,12 @@
 """The first half of a run or a cut: open, scale, fit and score."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from bigclust.api.labelling import label_and_report
+from bigclust.api.assignment import label_and_report
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import ks_for, preflight, reads_by_stage
 from bigclust.api.reporting import OUTPUTS
@@ -20,7 +21,6 @@ from bigclust.engine.sampling import DrawBernoulli, RowSample
 from bigclust.ingest.dataset import Dataset
 from bigclust.ingest.options import Reading
 from bigclust.methods import method_named
-from bigclust.methods.method import Fit
 from bigclust.methods.options import MethodOptions
 from bigclust.preprocessing.context import set_context_aside
 from bigclust.preprocessing.options import Preprocessing
@@ -48,7 +48,7 @@ class ClusteringJob:
     """Each long stage ends in a checkpoint, and later stages see only what that holds."""
 
     options: RunOptions
-    fit: Fit
+    fit: Callable[..., list[Model]]  # a `Fit`. One that chooses k also takes a `uniform` sample.
     previous: PreviousRun | None
     is_cut: bool = False  # Then `fit` gives the previous run's models, and only that for `k` is used.
 
@@ -69,6 +69,7 @@ class ClusteringJob:
         return summary.shown_as(text.of_run(summary, options.out), options.out)
 
     def _work(self, folder: JobFolder) -> RunSummary:
+        """The stages in order. `carry_out` calls this once the folder is locked."""
         options = self.options
         watcher().planned(dict.fromkeys(Stage))
         dataset = self._opened(folder)
@@ -135,12 +136,6 @@ class ClusteringJob:
             )
             return set_context_aside(dataset.with_groups(options.groups))
 
-    def _fitted(
-        self, rows: Rows, ks: list[int], uniform: np.ndarray | None
-    ) -> tuple[list[Model], Missingness]:
-        fit = self.fit if uniform is None else partial(self.fit, uniform=uniform)
-        return fit(rows, ks, self.options.seed), rows.counted()
-
     def _scaled(self, folder: JobFolder, dataset: Dataset) -> Scaled:
         options = self.options
         watcher().entered(Stage.SCALING)
@@ -150,6 +145,12 @@ class ClusteringJob:
         self.previous.check(options)
         preparation = self.previous.model.preparation_for(dataset.source, options.missing)
         return Scaled(preparation, self.previous.summary.groups, [])
+
+    def _fitted(
+        self, rows: Rows, ks: list[int], uniform: np.ndarray | None
+    ) -> tuple[list[Model], Missingness]:
+        fit = self.fit if uniform is None else partial(self.fit, uniform=uniform)
+        return fit(rows, ks, self.options.seed), rows.counted()
 
     def _score(
         self, rows: Rows, models: list[Model], indices: list[str], rate: float

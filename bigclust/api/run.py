@@ -3,8 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from bigclust.api.assignment import keeping_holdout_column
 from bigclust.api.clustering import ClusteringJob
-from bigclust.api.labelling import keeping_holdout_column
 from bigclust.api.options import RunOptions
 from bigclust.api.plan import plan
 from bigclust.errors import InputError

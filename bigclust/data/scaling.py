@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bigclust.kernels.columns import rescaled
-from bigclust.kernels.mixture import project
+from bigclust.kernels.projection import project
 
 
 @dataclass(frozen=True)

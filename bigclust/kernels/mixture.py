@@ -5,66 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.point_groups import PointGroups as PointGroups
+from bigclust.kernels.point_groups import place_of_least
 from bigclust.kernels.simd import (
     at_most,
     element,
     first_lane,
-    lanes,
     load,
-    lower,
     multiply_add,
     plus,
     put,
-    smallest,
     splat,
     store,
     times,
     total,
 )
-from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, lane_count, pack, padded, sweep_panel
+from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, lane_count, pack, padded
 
 _LANES = lane_count(np.dtype(np.float32))
 _LEADING = 12  # axes, which cost a quarter of 24 and rule out nearly every wrong component
 _BATCH = 8 * TILE_ROWS  # rows that go through each step together, so that the processor can overlap them
-_LARGEST = 1e15  # Its square, even whitened, is a finite float32.
-
-
-def project(values: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """`(values - origin) @ axes`, in float64."""
-    lines = padded(axes, np.float64)
-    out, offsets = np.empty((len(values) + 3, lines.shape[1])), np.zeros((4, len(origin)))
-    _project(np.ascontiguousarray(values), np.array(origin, float), lines, offsets, out)
-    return np.ascontiguousarray(out[: len(values), : axes.shape[1]])
-
-
-@kernel
-def _project(
-    values: np.ndarray, origin: np.ndarray, axes: np.ndarray, offsets: np.ndarray, out: np.ndarray
-) -> None:
-    width, stride = axes.shape
-    for first in range(0, len(values), 4):  # Four sums, so that none waits for another.
-        for row in range(min(4, len(values) - first)):
-            for column in range(width):
-                offsets[row, column] = element(values, (first + row) * width + column) - origin[column]
-        for axis in range(0, stride, lanes(out)):
-            a = b = c = d = splat(out, 0)
-            for column in range(width):
-                line = load(axes, column * stride + axis)
-                a = multiply_add(splat(out, element(offsets, column)), line, a)
-                b = multiply_add(splat(out, element(offsets, width + column)), line, b)
-                c = multiply_add(splat(out, element(offsets, 2 * width + column)), line, c)
-                d = multiply_add(splat(out, element(offsets, 3 * width + column)), line, d)
-            store(out, first * stride + axis, a)
-            store(out, (first + 1) * stride + axis, b)
-            store(out, (first + 2) * stride + axis, c)
-            store(out, (first + 3) * stride + axis, d)
-
-
-def narrowed(points: np.ndarray) -> np.ndarray:
-    """In float32, within the range in which distances are finite."""
-    with np.errstate(over="ignore"):
-        narrow = points.astype(np.float32, order="C")
-    return narrow.clip(-_LARGEST, _LARGEST, out=narrow)
 
 
 class QuadraticForms(NamedTuple):
@@ -132,18 +92,6 @@ def _score(points: np.ndarray, row: int, forms: QuadraticForms, form: int) -> An
     return (total(squares) + forms.constant) * element(forms.factors, form)
 
 
-@inlined
-def _place_of_least(lines: np.ndarray, start: int, count: int) -> int:
-    least = load(lines, start)
-    for at in range(_LANES, count, _LANES):
-        least = lower(load(lines, start + at), least)
-    least, place = splat(lines, smallest(least)), 0
-    for at in range(count - _LANES, -1, -_LANES):
-        mask = at_most(load(lines, start + at), least)
-        place = at + first_lane(mask) if mask else place
-    return place
-
-
 @kernel
 def _lowest(
     points: np.ndarray,
@@ -166,7 +114,7 @@ def _lowest(
                 store(bounds, row * slots + panel * _LANES, times(plus(one, constant), factors))
                 store(bounds, (row + 1) * slots + panel * _LANES, times(plus(other, constant), factors))
         for row in range(count):
-            out[first + row] = _place_of_least(bounds, row * slots, slots)
+            out[first + row] = place_of_least(bounds, row * slots, slots)
         for row in range(count):
             scores[row] = _score(points, first + row, forms, out[first + row])
             put(bounds, row * slots + out[first + row], np.nan)
@@ -179,48 +127,3 @@ def _lowest(
                     rivals &= rivals - 1
                     if score < scores[row]:
                         scores[row], out[first + row] = score, form
-
-
-class PointGroups(NamedTuple):
-    """Points in groups, each of which has at least one point, and panels of its own."""
-
-    panels: np.ndarray
-    members: np.ndarray  # the point in each lane
-    edges: np.ndarray  # each group's first panel
-
-    @classmethod
-    def of(cls, points: np.ndarray, groups: np.ndarray) -> "PointGroups":
-        sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
-        edges = np.append(0, np.cumsum(-(-sizes // _LANES)))
-        members = np.full(edges[-1] * _LANES, -1, np.int32)
-        ranks = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        members[edges[groups[order]] * _LANES + ranks] = order
-        return cls(pack(narrowed(points), members), members, edges)
-
-    def nearest(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """For each float32 row, the nearest point of its own group."""
-        order = np.argsort(groups.astype(np.min_scalar_type(len(self.edges))), kind="stable")  # by radix
-        ends, out = np.cumsum(np.bincount(groups)), np.empty(len(values), np.int32)
-        squares = aligned_zeros((_BATCH, np.diff(self.edges).max() * _LANES), np.float32)
-        _nearest(values, order, ends, self, squares, out)
-        return out
-
-
-@kernel
-def _nearest(
-    values: np.ndarray,
-    order: np.ndarray,
-    ends: np.ndarray,
-    points: PointGroups,
-    squares: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for group in range(len(ends)):
-        low, high = points.edges[group], points.edges[group + 1]
-        for first in range(ends[group - 1] if group else 0, ends[group], _BATCH):
-            rows = order[first : min(first + _BATCH, ends[group])]
-            for panel in range(low, high):
-                sweep_panel(values, rows, len(rows), points.panels, panel, squares, (panel - low) * _LANES)
-            for at in range(len(rows)):
-                lane = _place_of_least(squares, at * squares.shape[1], (high - low) * _LANES)
-                out[rows[at]] = points.members[low * _LANES + lane]

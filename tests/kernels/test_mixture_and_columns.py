@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from bigclust.kernels import columns
-from bigclust.kernels.mixture import PointGroups, QuadraticForms, narrowed, project
+from bigclust.kernels import columns, point_groups
+from bigclust.kernels.mixture import QuadraticForms
+from bigclust.kernels.point_groups import PointGroups, narrowed
+from bigclust.kernels.projection import project
 
 SHAPES = [(1, 1), (5, 3), (16, 12), (17, 13), (70, 24), (33, 40)]
 
@@ -22,7 +24,8 @@ def test_the_lowest_form_is_that_of_the_formula(count, width):
 
 
 @pytest.mark.parametrize(("count", "width"), SHAPES)
-def test_the_nearest_point_is_sought_in_the_rows_own_group(count, width):
+def test_the_nearest_point_is_sought_in_the_rows_own_group(monkeypatch, count, width):
+    monkeypatch.setattr(point_groups, "CACHED_ROWS", 128)
     random = np.random.default_rng(width)
     points, values = random.normal(size=(count, width)), random.normal(size=(201, width))
     groups = random.permutation(np.arange(count) % 4 == 1).astype(int)

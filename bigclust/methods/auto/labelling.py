@@ -9,12 +9,10 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.model import Model
-from bigclust.kernels.mixture import PointGroups, narrowed
+from bigclust.kernels.point_groups import CACHED_ROWS, PointGroups, narrowed
 from bigclust.methods.auto.mixture import Mixture
 from bigclust.methods.auto.subspace import Subspace
 from bigclust.methods.hierarchy.labelling import Cut
-
-_BATCH = 1 << 13  # rows, whose coordinates stay in the second-level cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +75,9 @@ class Leaves:
             short = block.cache.take(key := (self._digest, block.start))
             if short is None:
                 short = np.empty(len(block), np.min_scalar_type(self.n_clusters - 1))
-                for start in range(0, len(block), _BATCH):
-                    points = self.subspace.coordinates(block.values[start : start + _BATCH])
-                    short[start : start + _BATCH] = self.of_points(points)
+                for start in range(0, len(block), CACHED_ROWS):
+                    points = self.subspace.coordinates(block.values[start : start + CACHED_ROWS])
+                    short[start : start + CACHED_ROWS] = self.of_points(points)
             block.cache.keep(key, short, short.nbytes)
             return short.astype(np.int32)
 
