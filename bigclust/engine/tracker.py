@@ -1,5 +1,6 @@
 """How far a job has come, and how long the rest will take."""
 
+import itertools
 import statistics
 import threading
 import time
@@ -11,6 +12,7 @@ from bigclust.engine.progress import Stage, Watcher, duration
 
 _MOST_STEPS = 1000  # of each k; a curve of 160 pixels shows no more
 _INSTANT = 1e-3  # seconds
+_COST_OF_PAIRS = 3  # The scoring's last read compares the rows with samples, and takes about three reads.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,24 +145,40 @@ class Tracker(Watcher):
 
     def _seconds_left(self, current: Stage) -> float | None:
         """The planned reads at the pace of those so far, and between them what a stage has taken so far."""
-        reads = [read for read in self._reads if read.fraction]
-        if not reads or None in self._plan.values():
+        if None in self._plan.values() or not any(read.fraction for read in self._reads):
             return None
-        stages, now = list(self._plan), self._clock()
+        stages = list(self._plan)
         later = stages[stages.index(current) + 1 :]
-        pace = sum(read.seconds for read in reads) / sum(read.fraction for read in reads)
-        own = [read for read in self._reads if read.stage == current]
-        to_come = max(0, (self._plan[current] or 0) - len(own)) + sum(self._plan[s] or 0 for s in later)
-        rest = sum(
-            read.seconds * (1 - read.fraction) / read.fraction if read.fraction else pace for read in own
-        )
-        ends = [*list(self._entered.values())[1:], now]
-        between = [
-            end - began - sum(read.seconds for read in reads if read.stage == stage)
-            for (stage, began), end in zip(self._entered.items(), ends, strict=False)
-        ]
+        between = self._seconds_between_reads()
         usual = statistics.median(between)
-        return rest + to_come * pace + usual * len(later) + max(usual - between[-1], usual / 2)
+        others = usual * len(later) + max(usual - between[-1], usual / 2)
+        return self._seconds_of_reads(current, later) + others
+
+    def _seconds_of_reads(self, current: Stage, later: Sequence[Stage]) -> float:
+        to_come: dict[Stage | None, Iterator[int]] = {s: _costs(s, n or 0) for s, n in self._plan.items()}
+        begun = [(read, next(to_come.get(read.stage, iter(())), 1)) for read in list(self._reads)]
+        pace = sum(read.seconds for read, _ in begun) / sum(read.fraction * cost for read, cost in begun)
+        seconds = pace * sum(sum(to_come[stage]) for stage in (current, *later))
+        for read, cost in begun:
+            if read.stage == current:  # The further it has come, the more its own pace counts.
+                rest = 1 - read.fraction
+                seconds += rest * (read.seconds + rest * cost * pace)
+        return seconds
+
+    def _seconds_between_reads(self) -> list[float]:
+        """In each stage so far."""
+        entered = self._entered
+        spans = itertools.pairwise([*entered.values(), self._clock()])
+        return [
+            end - began - sum(read.seconds for read in self._reads if read.stage == stage)
+            for stage, (began, end) in zip(entered, spans, strict=True)
+        ]
+
+
+def _costs(stage: Stage, reads: int) -> Iterator[int]:
+    """Of each of the stage's reads, against a usual one."""
+    for number in range(1, reads + 1):
+        yield _COST_OF_PAIRS if stage == Stage.SCORING and number == reads else 1
 
 
 @contextmanager

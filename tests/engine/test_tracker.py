@@ -14,10 +14,10 @@ class Job:
         self.now = 0.0
         self.tracker = Tracker(clock=lambda: self.now)
 
-    def read(self, step, until=1.0):
+    def read(self, step, until=1.0, seconds=10):
         self.tracker.reading(step, 1000)
         self.tracker.advance(step, 0)
-        self.now += 10 * until
+        self.now += seconds * until
         self.tracker.advance(step, until)
 
 
@@ -31,8 +31,18 @@ def test_the_time_left_covers_the_planned_reads_of_later_stages():
     tracker.entered(Stage.SCORING)
     job.read("indices", until=0.4)
     status = tracker.status()
-    assert (status.seconds_left, status.fraction, status.rows_per_second) == pytest.approx((26, 0.35, 100))
-    assert str(status) == "Stage 2 of 3: scoring the clusters (14 seconds spent, about 26 seconds left)"
+    assert (status.seconds_left, status.fraction, status.rows_per_second) == pytest.approx((46, 14 / 60, 100))
+    assert str(status) == "Stage 2 of 3: scoring the clusters (14 seconds spent, about 46 seconds left)"
+
+
+def test_the_long_last_read_of_the_scoring_does_not_set_the_pace_of_the_rest():
+    tracker = (job := Job()).tracker
+    tracker.planned({Stage.SCORING: 2, Stage.LABELLING: 2})
+    tracker.entered(Stage.SCORING)
+    job.read("cluster means")
+    job.read("indices", seconds=30)
+    tracker.entered(Stage.LABELLING)
+    assert tracker.status().seconds_left == pytest.approx(20)
 
 
 def test_reads_beyond_the_plan_still_count():
