@@ -1,7 +1,7 @@
 import uuid
 
 import pytest
-from faults import restore
+from fsspec.implementations.memory import MemoryFileSystem
 
 from bigclust.data import locks
 
@@ -9,8 +9,8 @@ from bigclust.data import locks
 @pytest.fixture
 def bucket(monkeypatch):
     monkeypatch.setattr(locks, "BEAT", 0.05)
-    yield (location := f"memory://{uuid.uuid4().hex}")
-    restore(location, {})  # The store outlives the test.
+    monkeypatch.setattr(MemoryFileSystem, "store", {})  # or its files would outlive the test
+    return f"memory://{uuid.uuid4().hex}"
 
 
 @pytest.fixture(params=["disk", "object store"])
