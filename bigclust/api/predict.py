@@ -80,7 +80,7 @@ def predict(options: PredictOptions) -> PredictionSummary:
 def _predict(
     folder: JobFolder, options: PredictOptions, previous: PreviousRun, provenance: Provenance
 ) -> PredictionSummary:
-    watcher().planned({Stage.OPENING: 0, Stage.LABELLING: 1, Stage.REPORTING: 0})
+    watcher().planned({Stage.OPENING: 0, Stage.LABELLING: 2, Stage.REPORTING: 0})
     watcher().entered(Stage.OPENING)
     parent, model, reference = previous.run, previous.model, previous.run.reference
     dataset = open_data(
