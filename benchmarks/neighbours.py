@@ -6,6 +6,7 @@ import tempfile
 from functools import partial
 
 import numpy as np
+import psutil
 from datasets import matrix, mixture
 from timing import table_head, table_row, timed
 
@@ -154,7 +155,8 @@ def growth(_, sizes=(300_000, 3_000_000)):
         bigclust.neighbors(mixture(50_000, 24), out=out)
 
     def peak(graph):
-        return graph.recall.value, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        written = psutil.Process().io_counters().write_chars / 1e9
+        return graph.recall.value, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, f"{written:.1f}"
 
     def measure(folder, size):
         store = zarr.create_array(
@@ -162,15 +164,15 @@ def growth(_, sizes=(300_000, 3_000_000)):
         )
         timed(partial(write, store), lambda: None)
         search = partial(bigclust.neighbors, f"{folder}/x", out=f"{folder}/graph")
-        seconds, (reported, memory) = timed(search, partial(warm_up, f"{folder}/small"), peak)
+        seconds, (reported, *room) = timed(search, partial(warm_up, f"{folder}/small"), peak)
         _, recall = timed(
             lambda: judge_of(store, size, 1000),
             lambda: None,
             lambda judge: judge(zarr.open(f"{folder}/graph/rows", mode="r")),
         )
-        table_row(f"{size:,} x 24", f"{seconds:.2f}", f"{reported:.3f}", f"{recall:.3f}", memory)
+        table_row(f"{size:,} x 24", f"{seconds:.2f}", f"{reported:.3f}", f"{recall:.3f}", *room)
 
-    table_head("Out of core", "seconds", "reported recall", "recall of other rows", "peak MiB")
+    table_head("Out of core", "seconds", "reported recall", "recall of other rows", "peak MiB", "GB written")
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             measure(folder, size)

@@ -14,9 +14,7 @@ from bigclust.engine.rows import Rows, opened
 from bigclust.engine.statistic import Partial, Reduction
 
 _WORTH_A_WARNING = 60  # seconds
-_BLOCKS_IN_A_GRAPH = (
-    4  # Every worker holds them all at once, and the graph has a task for each and each piece.
-)
+_BLOCKS_IN_A_GRAPH = 4  # Every worker holds them all at once.
 
 
 class PairStatistic(Reduction[Partial], ABC):

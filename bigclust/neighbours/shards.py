@@ -98,9 +98,10 @@ def _laid_out(rows: Rows, assignment: Assignment, count: int, labellings: Sequen
     """As few shards as fit in memory, since each further one sends more rows to several."""
     threads = rows.executor.count_threads()
     room = rows.executor.spare_memory() / 2  # One half is for the parts, and one for the tasks.
-    # What a row needs in a shard beside its values: its lists, and its neighbours as found and as sent.
-    findings = 8 * assignment.spill + count * (rows.dtype.itemsize + 12 + 4 * len(labellings))
-    fewest = rows.n_rows * (rows.row_bytes + findings) / max(_SHARD_BYTES, room / threads)
+    # Bytes a row: its lists, and its neighbours while it is joined and then as they are sent.
+    lists, found = 4 * assignment.spill, count * (rows.dtype.itemsize + 4)
+    sent = found + count * (12 + 4 * len(labellings))
+    fewest = rows.n_rows * max(rows.row_bytes + lists + found, sent) / max(_SHARD_BYTES, room / threads)
     n_shards, copies, weights = 0, 1.0, assignment.lengths.cumsum()
     while n_shards < fewest * copies:
         n_shards = threads * math.ceil(fewest * copies / threads)
@@ -108,7 +109,7 @@ def _laid_out(rows: Rows, assignment: Assignment, count: int, labellings: Sequen
         shards = np.unique([*cuts, len(weights)])
         copies = len(_members(assignment.reserve_lists, shards)[0]) / len(assignment.reserve)
     ends = (even_edges(*span, max(1, _PIECE_ENTRIES // count))[1:] for span in itertools.pairwise(rows.edges))
-    on_disk = rows.n_rows * (rows.row_bytes + copies * findings) > room
+    on_disk = rows.n_rows * (rows.row_bytes + copies * (lists + sent)) > room
     return _Job(assignment, count, labellings, shards, np.concatenate([[0], *ends]), on_disk)
 
 
@@ -137,13 +138,11 @@ def _assign(job: _Job, unread: Any) -> list[ShufflePart]:
 
 
 def _join(job: _Job, shard: int, parts: Sequence[ShufflePart]) -> Columns:
-    rows, labels, lists = (gathered_column(parts, number) for number in range(3))
-    values, positions = located_column(parts, 3)
     low, high = job.shards[shard : shard + 2]
-    best = nearest_in_lists(
-        values, positions, *inverted(lists, low, high), job.assignment.quantiser.centres[low:high], job.count
-    )
-    del values, lists
+    members = inverted(gathered_column(parts, 2), low, high)
+    centres = job.assignment.quantiser.centres[low:high]
+    best = nearest_in_lists(*located_column(parts, 3), *members, centres, job.count)
+    rows, labels = gathered_column(parts, 0), gathered_column(parts, 1)
     found = found_among(best, rows, labels)
     return rows, found.squares, found.rows, found.labels
 

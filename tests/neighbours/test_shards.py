@@ -1,3 +1,6 @@
+import os
+import signal
+
 import dask
 import numpy as np
 import oracles
@@ -47,7 +50,8 @@ def test_the_graph_does_not_depend_on_memory_or_threads(stored, tmp_path, monkey
 
 
 @pytest.mark.slow
-def test_worker_processes_give_the_same_graph(stored, monkeypatch, little_memory):
+@pytest.mark.parametrize("fate", ["stays", "retires", "is killed"])
+def test_worker_processes_give_the_same_graph(stored, tmp_path, monkeypatch, little_memory, fate):
     from distributed import Client, LocalCluster
 
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 1 << 14)
@@ -61,8 +65,24 @@ def test_worker_processes_give_the_same_graph(stored, monkeypatch, little_memory
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
     }
-    with LocalCluster(**options) as cluster, Client(cluster):
+
+    def after_the_join(*arguments, join=shards._joined):
+        received = join(*arguments)
+        address = client.who_has(received[:1])[received[0].key][0]
+        if fate == "retires":
+            assert address in client.retire_workers([address])
+        elif fate == "is killed":
+            os.kill(client.run(os.getpid)[address], signal.SIGKILL)
+        return received
+
+    monkeypatch.setattr(shards, "_joined", after_the_join)
+    with (
+        dask.config.set(temporary_directory=str(scratch := tmp_path / "scratch")),
+        LocalCluster(**options) as cluster,
+        Client(cluster) as client,
+    ):
         found = bigclust.neighbors(path, exact=False)
+    assert not [file for file in scratch.iterdir() if file.is_file()]
     assert np.array_equal(found.rows, alone.rows)
     assert np.array_equal(found.distances, alone.distances)
 
@@ -111,6 +131,33 @@ def test_groups_of_centres_in_wide_rows(monkeypatch, gap, dtype):
     recall = (found.rows[:, :, None] == truth.rows[:, None, :]).any(axis=2).mean()
     assert 0.95 <= recall < 0.98
     assert abs(recall - found.recall.value) < found.recall.high - found.recall.low
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [6, 65])
+@pytest.mark.parametrize("flaw", ["outliers", "offset", "tiny", "constant", "tight"])
+def test_awkward_rows_get_true_distances_and_an_honest_recall(flaw, columns):
+    random = np.random.default_rng(0)
+    plain, numbers = random.normal(size=(4000, 6)) @ random.normal(size=(6, columns)), np.c_[:4000]
+    values = {
+        "outliers": np.where(numbers % 300, plain, plain * 1e16),
+        "offset": plain + 1e6,
+        "tiny": plain * 1e-18,
+        "constant": np.where(numbers % 4, 3, plain),
+        "tight": np.where(numbers % 2, plain, 1 + plain * 1e-6),
+    }[flaw].astype("f4")
+    found, distances = bigclust.neighbors(values, exact=False), oracles.cdist(values, values)
+    np.fill_diagonal(distances, np.inf)
+    true = distances[numbers, found.rows]
+    np.testing.assert_allclose(found.distances, true, rtol=1e-4)
+    assert (true <= np.partition(distances, 9)[:, 9:10] * (1 + 1e-7)).mean() >= max(0.95, found.recall.low)
+
+
+def test_recall_is_given_even_if_no_lists_reach_the_aim(monkeypatch):
+    monkeypatch.setattr("bigclust.neighbours.calibration._MOST_JOINED", 1)
+    found = bigclust.neighbors(VALUES, exact=False, recall=0.999)
+    assert found.recall.value == 1
+    assert np.array_equal(found.rows, bigclust.neighbors(VALUES, exact=True).rows)
 
 
 def test_unusable_rows_are_left_out_and_labels_travel_with_the_rest(monkeypatch, little_memory):
