@@ -220,9 +220,8 @@ def assign(
     """Update what is `known`, add the rows to `sums`, and return their squared distances.
 
     `drift` is at least how far each centre has moved since then. It is empty if the rows know nothing.
-    With `changes_only`, a row that changes its cluster is
-    taken from one sum and added to another, and the others may not even be read, so their distances
-    mean nothing. `coded` centres change only the time that it takes.
+    With `changes_only`, a row that changes its cluster is taken from one sum and added to another. The others
+    may not even be read, so their distances mean nothing. `coded` centres change only the time that it takes.
     """
     best = np.empty(len(values), values.dtype)
     firsts = np.empty(BATCH, np.int32), np.empty(BATCH, values.dtype)
@@ -244,9 +243,9 @@ def _own_squares(values: np.ndarray, labels: np.ndarray, points: np.ndarray, out
         put(out, row, to_point(values, row, points, element(labels, row)))
 
 
-def own_squares(values: np.ndarray, labels: np.ndarray, layout: CentreLayout) -> np.ndarray:
-    """What `assign` returns, for rows whose labels are known."""
-    _own_squares(values, labels, layout.points, out := np.empty(len(values), values.dtype))
+def own_squares(values: np.ndarray, labels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """What `assign` returns, for rows whose labels are known. The points are `padded`."""
+    _own_squares(values, labels, points, out := np.empty(len(values), values.dtype))
     return out
 
 

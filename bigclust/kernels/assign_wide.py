@@ -19,6 +19,7 @@ from bigclust.kernels.bounds import (
     try_centre,
 )
 from bigclust.kernels.jit import inlined
+from bigclust.kernels.leading_axes import Projections, empty_projections, project_rows, projected
 from bigclust.kernels.quantised import (
     LANES,
     CodePanels,
@@ -45,7 +46,6 @@ from bigclust.kernels.simd import (
     splat,
     store,
 )
-from bigclust.kernels.sketch import RowSketches, empty_sketches, sketch_rows, sketched
 from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, padded
 
 _HUGE = 1e30  # above any estimate's root. Unlike an infinite error, it leaves a hidden lane infinite.
@@ -59,9 +59,9 @@ class CodedCentres(NamedTuple):
     edges: np.ndarray  # the first of these panels for the scouts and for each group, and the end of the last
     panels: CodePanels
     errors: np.ndarray  # the largest in each group
-    axes: CodePanels  # of the sketch. Without any, there is none.
-    sketch_panels: CodePanels
-    sketch_errors: np.ndarray
+    axes: CodePanels  # of the projection, or none at all
+    projected_panels: CodePanels
+    projected_errors: np.ndarray
 
 
 def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | None) -> CodedCentres | None:
@@ -77,22 +77,22 @@ def coded_centres(points: np.ndarray, layout: CentreLayout, axes: CodePanels | N
 
     origin = origin_for(points)
     full = packed(codes := quantise(points, origin))
-    sketch = packed(sketched(codes, axes)) if axes else full
+    projection = packed(projected(codes, axes)) if axes else full
     axes = axes or pack_codes(empty_codes(0, 4))
-    return CodedCentres(padded(origin[None], points.dtype), edges, *full, axes, *sketch)
+    return CodedCentres(padded(origin[None], points.dtype), edges, *full, axes, *projection)
 
 
 class CodedBatch(NamedTuple):
     centres: CodedCentres
     codes: Codes
-    sketch: RowSketches
+    projection: Projections
     room: np.ndarray
 
 
 def coded_batch(centres: CodedCentres, height: int, n_columns: int) -> CodedBatch:
     width = LANES * np.diff(centres.edges).max()
     room = aligned_zeros((TILE_ROWS * max(2, _ROOM // (TILE_ROWS * width)), width), np.float32)
-    return CodedBatch(centres, empty_codes(height, n_columns), empty_sketches(height), room)
+    return CodedBatch(centres, empty_codes(height, n_columns), empty_projections(height), room)
 
 
 @inlined
@@ -172,7 +172,7 @@ def _encode(batch: Batch, layout: CentreLayout, coded: CodedBatch, is_first: boo
         row = element(batch.rows, i)
         quantise_row(batch.values, row, coded.centres.origin, coded.codes, row)
     if len(coded.centres.axes.codes):
-        sketch_rows(coded.codes, batch.rows, count, coded.centres.axes, coded.sketch)
+        project_rows(coded.codes, batch.rows, count, coded.centres.axes, coded.projection)
 
 
 @inlined
@@ -187,13 +187,13 @@ def _members(batch: Batch, layout: CentreLayout, group: int) -> int:
 
 @inlined
 def _screen(batch: Batch, count: int, layout: CentreLayout, coded: CodedBatch, group: int) -> int:
-    """Keep in `batch.rows` those whose sketch leaves the group in doubt, and return their number."""
-    centres, codes, room, kept = coded.centres, coded.sketch.codes, coded.room, 0
+    """Keep in `batch.rows` those whose projection leaves the group in doubt, and return their number."""
+    centres, codes, room, kept = coded.centres, coded.projection.codes, coded.room, 0
     first, last = element(centres.edges, group + 1), element(centres.edges, group + 2)
-    error, travel = element(centres.sketch_errors, group), element(layout.group_travel, group)
+    error, travel = element(centres.projected_errors, group), element(layout.group_travel, group)
     for done in range(0, count, len(room)):
         size = min(len(room), count - done)
-        sweep_codes(codes, batch.rows[done:], size, centres.sketch_panels, first, last, room)
+        sweep_codes(codes, batch.rows[done:], size, centres.projected_panels, first, last, room)
         for i in range(size):
             row, start = element(batch.rows, done + i), i * room.shape[1]
             bound = (

@@ -26,6 +26,7 @@ class _StepLibrary(JITCodeLibrary):
     """Keeps a step as plain IR for its callers.
 
     Numba would optimise every step and make machine code of it, and again within each step that calls it.
+    That took a third of the compiling. These are Numba's internals, so pyproject.toml limits its version.
     """
 
     def _optimize_final_module(self) -> None:

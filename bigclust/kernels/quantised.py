@@ -231,14 +231,3 @@ def fill_codes(codes: Codes, rows: np.ndarray, panels: CodePanels, out: np.ndarr
     for first in range(0, len(rows), height):
         some = rows[first : first + height]
         sweep_codes(codes, some, len(some), panels, 0, len(panels.codes), out[first:])
-
-
-@inlined
-def between_codes(left: Codes, i: int, right: Codes, j: int) -> Any:
-    """The estimate for one pair, with the same bits as a tile's."""
-    width, dot = left.codes.shape[1], np.int32(0)
-    for column in range(width):
-        product = np.int32(element(left.codes, i * width + column)) * element(right.codes, j * width + column)
-        dot = np.int32(dot + product)
-    scales = np.float32(2) * element(left.scales, i) * element(right.scales, j)
-    return element(left.norms, i) + element(right.norms, j) - scales * np.float32(dot)

@@ -43,7 +43,7 @@ def operation(typer: Callable[..., Any]) -> Any:
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, position: Any, target: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data = context.data_model_manager[kind].get(builder, array, "data")
     return builder.bitcast(builder.gep(data, [position]), context.get_value_type(target).as_pointer())
 
 
@@ -245,9 +245,8 @@ def transpose(array: Any, position: Any, stride: Any) -> Any:
         lines = [builder.load(place, align=1) for place in places]
         zips = [[first + lane // 2 + lane % 2 * count for lane in range(count)] for first in (0, half)]
         orders = [ir.VectorType(ir.IntType(32), count)(order) for order in zips]
-        for _ in range(
-            half.bit_length()
-        ):  # Each perfect shuffle moves a bit from the line's number to the lane's.
+        # Each perfect shuffle moves a bit from the line's number to the lane's.
+        for _ in range(half.bit_length()):
             lines = [
                 builder.shuffle_vector(lines[n], lines[n + half], order)
                 for n in range(half)

@@ -13,9 +13,9 @@ from bigclust.data.block import Block
 from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, knowing_nothing, own_squares
 from bigclust.kernels.assign_wide import CodedCentres, coded_centres
 from bigclust.kernels.bounds import CentreLayout
+from bigclust.kernels.leading_axes import leading_axes
 from bigclust.kernels.quantised import LANES, WIDE, CodePanels, tells_apart
 from bigclust.kernels.simd_bytes import multiplies_bytes
-from bigclust.kernels.sketch import leading_axes
 from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
 from bigclust.kernels.tile import lane_count, pack, padded, tolerance
 
@@ -78,6 +78,10 @@ class Centres:
     def origins(self) -> np.ndarray:
         return padded(self.points, np.float64)
 
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        return padded(self.points, self.points.dtype)
+
     @property
     def layout(self) -> CentreLayout:
         return self._prepared[0]
@@ -87,7 +91,7 @@ class Centres:
         points, grouping = self.points, self.grouping
         gaps = np.zeros((len(self.group_travel), len(points) + 1), points.dtype)
         layout = CentreLayout(
-            padded(points, points.dtype),
+            self._padded,
             pack(points, grouping.members),
             grouping.members,
             grouping.slots,
@@ -119,7 +123,12 @@ class Centres:
 
     def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's centre, and its squared distance from it."""
+        if self.n_clusters == 1:  # A first run on a small table is spared compiling the search.
+            return self._measured(block, np.zeros(len(block), np.int32))
         return block.once(self, lambda: self.visit(block, NO_SUMS, again=0))
+
+    def _measured(self, block: Block, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return block.once(self, lambda: (labels, own_squares(block.values, labels, self._padded)))
 
     def visit(self, block: Block, sums: Sums, again: int) -> tuple[np.ndarray, np.ndarray]:
         """`nearest`, adding the rows to `sums`. The centres may move and come `again` so many times."""
@@ -201,8 +210,7 @@ class FinalCentres(Centres):
         return block.once((self, "labels"), find)
 
     def nearest(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        labels = self.labels(block)
-        return block.once(self, lambda: (labels, own_squares(block.values, labels, self.layout)))
+        return self._measured(block, self.labels(block))
 
 
 def _gaps_by_codes(points: np.ndarray, layout: CentreLayout, coded: CodedCentres) -> np.ndarray:

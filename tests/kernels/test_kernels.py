@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from bigclust.data.block import Block, BlockCache
+from bigclust.kernels.assign import own_squares
 from bigclust.kernels.sums import NO_SUMS, empty_sums
 from bigclust.kernels.tile import pair_distances, squared_distances, tolerance
 from bigclust.kmeans.centres import Centres
@@ -94,7 +99,7 @@ def test_the_kernel_for_few_centres_changes_no_bit(monkeypatch, rows, columns, k
 
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("f8", marks=pytest.mark.slow)])
-def test_the_sketch_changes_no_bit(monkeypatch, dtype):
+def test_the_projection_changes_no_bit(monkeypatch, dtype):
     random = np.random.default_rng(0)
     mixing = random.integers(-2, 3, (12, 250))
     values = (random.integers(4, size=(2000, 12)) @ mixing + random.integers(2, size=(2000, 250))).astype(
@@ -132,6 +137,51 @@ def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
         centres = centres.moved_to(centres.points + moves.astype(dtype))
 
 
+def awkward(kind, random, shape):
+    rows, columns = shape
+    values = random.normal(size=(rows, 10)) @ random.normal(size=(10, columns))
+    return {
+        "offset": values + 1e6,
+        "outliers": values * np.exp(6 * random.normal(size=(rows, 1))),
+        "unlike columns": values * np.exp(4 * random.normal(size=columns)),
+        "tiny": values * 1e-17,
+        "huge": values * 2e14,
+        "sparse": random.random(shape) < 0.01,
+        "constant": np.ones(shape) * random.integers(50, size=(rows, 1)),
+        "duplicates": values[random.integers(40, size=rows)],
+        "signs": np.sign(
+            random.random(shape) - random.random((rows, 1)).round()
+        ),  # The largest dot products.
+    }[kind].astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("kind", "columns", "k"),
+    [
+        *((kind, 131, 270) for kind in ("offset", "outliers", "unlike columns", "tiny", "huge", "sparse")),
+        ("constant", 243, 530),
+        ("duplicates", 243, 530),
+        ("outliers", 243, 530),
+        pytest.param("signs", 65_536, 35, marks=pytest.mark.slow),
+    ],
+)
+def test_the_8_bit_tile_is_right_even_where_it_does_not_pay(monkeypatch, kind, columns, k):
+    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    monkeypatch.setattr("bigclust.kmeans.centres.tells_apart", lambda *_: True)
+    random = np.random.default_rng(0)
+    values, points = np.split(awkward(kind, random, (61 + k, columns)), [61])
+    centres, cache = Centres.at(points), BlockCache(1 << 30)
+    for _ in range(2):
+        assert centres._prepared[1]
+        labels, squares = centres.visit(Block(0, 61, values, {}, cache=cache), NO_SUMS, again=2)
+        truth = np.array(
+            [own_squares(values, np.full(61, one, "i4"), centres.layout.points) for one in range(k)]
+        )
+        assert np.array_equal(labels, truth.argmin(axis=0)) and np.array_equal(squares, truth.min(axis=0))
+        pulls = (values[random.integers(61, size=k)] - points) * random.random((k, 1), "f4") ** 12
+        centres = centres.moved_to(points + pulls)
+
+
 def test_centres_too_close_for_8_bits_use_the_float_tile(monkeypatch):
     monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
     points = np.random.default_rng(0).normal(size=(300, 128)) + 1e4 * (np.arange(300) % 3)[:, None]
@@ -140,10 +190,6 @@ def test_centres_too_close_for_8_bits_use_the_float_tile(monkeypatch):
 
 @pytest.mark.slow
 def test_the_kernel_is_right_on_a_cpu_without_wide_vectors(tmp_path):
-    import os
-    import subprocess
-    import sys
-
     plain = {
         **os.environ,
         "NUMBA_CPU_NAME": "generic",

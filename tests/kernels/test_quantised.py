@@ -1,16 +1,18 @@
 import os
 import platform
+import re
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.registry import cpu_target
 from scipy.spatial.distance import cdist
 
-from bigclust.kernels.quantised import between_codes, fill_codes, pack_codes, quantise
+from bigclust.kernels.quantised import fill_codes, pack_codes, quantise
+from bigclust.kernels.simd import cpu_has
 
 
 def estimates(left, right):
@@ -39,23 +41,20 @@ def test_estimates_are_within_the_rows_errors(rows, columns, k, kind, offset):
         assert (left.errors <= 0.05 * cdist(values, values[:1])[:, 0] + 1e-16).all()
 
 
-def one_pair(codes):
-    return between_codes(codes, 3, codes, 7)
-
-
 def test_products_are_exact():
     values = np.random.default_rng(0).choice([-1, -0.3, 0.6, 1], size=(50, 70)).astype("f4")
     codes = quantise(values, np.zeros(70))
     dots = (codes.codes.astype(int) @ codes.codes.astype(int).T).astype("f4")
     oracle = codes.norms[:, None] + codes.norms - 2 * codes.scales[:, None] * codes.scales * dots
     assert np.array_equal(estimates(codes, codes), oracle)
-    assert numba.njit(one_pair)(codes) == oracle[3, 7]
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.parametrize("features", ["", "+avx2,+fma"])
-def test_products_are_exact_without_the_instruction(features):
+@pytest.mark.parametrize("features", ["", "+avx2,+fma", "+avx2,+fma,+avxvnni"])
+def test_products_are_exact_on_other_processors(features):
+    if not all(cpu_has(cpu_target.target_context, name) for name in re.findall(r"\w+", features)):
+        pytest.skip("this processor cannot run that code")
     script = f"import runpy; runpy.run_path({__file__!r})['test_products_are_exact']()"
     cpu = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", script], env=os.environ | cpu, check=True)

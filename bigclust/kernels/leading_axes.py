@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.5  # of the variance: axes that hold less rule out too little
 _FOR_AXES = 1024  # centres
 
 
-class RowSketches(NamedTuple):
+class Projections(NamedTuple):
     """Room for some rows' coordinates along the axes."""
 
     coordinates: np.ndarray
@@ -36,9 +36,9 @@ class RowSketches(NamedTuple):
     zeros: np.ndarray
 
 
-def empty_sketches(count: int) -> RowSketches:
+def empty_projections(count: int) -> Projections:
     zeros = aligned_zeros((max(count, _AXES),), np.float32)
-    return RowSketches(
+    return Projections(
         aligned_zeros((count + TILE_ROWS, _AXES), np.float32), empty_codes(count, _AXES), zeros
     )
 
@@ -64,7 +64,7 @@ def leading_axes(points: np.ndarray) -> CodePanels | None:
     return pack_codes(codes._replace(scales=scales, norms=np.zeros_like(scales)))
 
 
-def sketched(points: Codes, axes: CodePanels) -> Codes:
+def projected(points: Codes, axes: CodePanels) -> Codes:
     count = len(points.codes)
     room = aligned_zeros((count + TILE_ROWS, _AXES), np.float32)
     fill_codes(points._replace(norms=np.zeros_like(points.norms)), np.arange(count), axes, room)
@@ -73,8 +73,8 @@ def sketched(points: Codes, axes: CodePanels) -> Codes:
 
 
 @inlined
-def sketch_rows(codes: Codes, rows: np.ndarray, count: int, axes: CodePanels, out: RowSketches) -> None:
-    """Like `sketched`, for the listed rows. They must rise."""
+def project_rows(codes: Codes, rows: np.ndarray, count: int, axes: CodePanels, out: Projections) -> None:
+    """Like `projected`, for the listed rows. They must rise."""
     bare = Codes(codes.codes, codes.scales, out.zeros, codes.sums, codes.errors)
     sweep_codes(bare, rows, count, axes, 0, len(axes.codes), out.coordinates)
     for i in range(count):
