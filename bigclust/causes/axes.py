@@ -76,6 +76,19 @@ class Time(ScanAxis):
             shape, lead = "burst", f"came in a burst from {since} to {until}"
         return Pattern(kind="time", column=self.columns[0], shape=shape, lead=lead, start=start, end=end)
 
+    def when(self, chosen: np.ndarray) -> str:
+        """A range of bins in words. It may wrap around, as the night does in one day's rows."""
+        first, last = _ends(chosen)
+        start, end = self.values[self.bins == first].min(), self.values[self.bins == last].max()
+        since, until = (self._in_words(each) for each in (start, end))
+        return f"from {since} to {until}" if first <= last else f"until {until} and from {since}"
+
+    def _in_words(self, time: float) -> str:
+        if not self.is_clock:
+            return f"{self.columns[0]} {time:.10g}"
+        day, _, minute = to_the_minute(moment(time)).partition(" ")
+        return minute if np.nanmax(self.values) - np.nanmin(self.values) <= DAY else f"{day} {minute}"
+
 
 class HourOfDay(ScanAxis):
     def describe(self, chosen: np.ndarray, rows: np.ndarray, share: float) -> Pattern:

@@ -41,6 +41,7 @@ class Context:
     positions: dict[str, np.ndarray]
     quantities: frozenset[str]  # the positions that are no places, such as a speed
     plane: tuple[str, ...]  # the two positions that span a strip or a part, or none
+    order: np.ndarray | None  # the rows' numbers, unless the table is sorted by kind
 
     @classmethod
     def of(cls, sample: ContextSample) -> "Context":
@@ -73,7 +74,8 @@ class Context:
         )
         places = [name for name in sample.position or positions if name in positions.keys() - quantities]
         plane = tuple(places) if len(places) == 2 else ()
-        return cls(sample.weights, categories, times, clocks, positions, quantities, plane)
+        order = None if _is_sorted_by_kind(sample) else sample.rows
+        return cls(sample.weights, categories, times, clocks, positions, quantities, plane, order)
 
     @cached_property
     def batches(self) -> Categories | None:
@@ -88,8 +90,10 @@ class Context:
 
     @cached_property
     def time_blocks(self) -> list[np.ndarray]:
+        """Without a time, the order of the rows stands for it, as defects are mostly written as they come."""
         size = max(_LEAST_BLOCK, len(self.weights) // _TIME_BLOCKS)
-        return [np.argsort(np.argsort(time, kind="stable")) // size for time in self.times.values()]
+        times = [*self.times.values()] or ([] if self.order is None else [self.order])
+        return [np.argsort(np.argsort(time, kind="stable")) // size for time in times]
 
     @cached_property
     def is_part(self) -> bool:
@@ -98,6 +102,13 @@ class Context:
             return False
         spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
         return bool(max(spans) < 1.1 * min(spans))
+
+
+def _is_sorted_by_kind(sample: ContextSample) -> bool:
+    """Whether the cluster changes from row to row under half as often as in a random order."""
+    clusters = sample.clusters[np.argsort(sample.rows)]
+    by_chance = len(clusters) * (1 - np.square(np.bincount(clusters) / len(clusters)).sum())
+    return bool(np.count_nonzero(np.diff(clusters)) < by_chance / 2)
 
 
 def _one_hot_classes(sample: ContextSample) -> list[str]:

@@ -12,12 +12,14 @@ import numpy as np
 from scipy import special
 
 from bigclust.causes.context import LEAST_BATCHES, spread_within
-from bigclust.causes.serial import WINDOWS, overdispersion, serial_design_effect
+from bigclust.causes.serial import WINDOWS, least_excess, overdispersion, serial_design_effect
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
 LEAST_EFFECT = 0.05  # A pattern must account for a twentieth of the kind.
 _LEAST_SIDE = 0.25  # of a side's overall share. A stratum almost wholly on one side cannot test a pattern.
 _REMAINS = 0.25  # of a pattern's effect. Less is what leaks past the rough ends of another pattern.
+_LEAST_ROWS = 50  # of a kind, for its course in time to show more than counting
+_LEAST_OTHERS = 3  # kinds, so that one with a cause of its own is not the median
 _Z = 1.96
 
 
@@ -79,6 +81,7 @@ class Contrast:
     def __init__(self, groups: Groups, group: int, inside: np.ndarray, units: Sequence[np.ndarray]) -> None:
         self.own, self.inside, self.units = groups.codes == group, inside == 1, units
         self.weights = np.where(np.isnan(inside), 0, groups.weights)
+        self._groups, self._group = groups, group
         self._design_weights = groups.design_weights[:, group]
         self._cells = 2 * ~self.own + ~self.inside
         self._counts = self._effective_counts()[:, 0]
@@ -116,6 +119,26 @@ class Contrast:
         centred = sides - np.average(sides, weights=self.weights)
         inflation = max(inflation, serial_design_effect(residuals, centred, blocks))
         return float(np.log(special.stdtr(WINDOWS - 1, -np.sqrt(2 * self._ratio / inflation)) + 1e-300))
+
+    def is_beyond_other_kinds(self, blocks: np.ndarray) -> bool:
+        """Whether batches that no column names could not give it. `blocks` are as in `log_p_in_time`."""
+        groups, count = self._groups, blocks.max() + 1
+        cells = np.where(self.weights > 0, 2 * blocks + self.inside, -1)
+        table = groups.table(cells, 2 * count).reshape(-1, count, 2)  # by kind, block and side
+        outside, inside = table.sum(axis=0).T
+        shares = np.divide(
+            inside, inside + outside, out=np.full(count, self.others), where=inside + outside > 0
+        )
+        table /= groups.design_weights[0, :, None, None]
+        is_used = (table.sum(axis=(1, 2)) >= _LEAST_ROWS) & (np.arange(groups.count) != self._group)
+        if not is_used.any():
+            return True
+        logs = np.diff(np.log(table.sum(axis=1) + 0.5)).ravel()
+        excess = logs[self._group] - np.median(logs[is_used])
+        if is_used.sum() < _LEAST_OTHERS:  # The kind itself then serves too, without its excess.
+            table[self._group, :, 1] /= np.exp(excess)
+            is_used[self._group] = table[self._group].sum() >= _LEAST_ROWS
+        return bool(excess > least_excess(table[is_used].sum(axis=2), shares))
 
     @cached_property
     def _ratio(self) -> float:

@@ -12,7 +12,7 @@ from bigclust.causes.context import FEW_VALUES, Context
 from bigclust.causes.effects import LEAST_EFFECT, Contrast, Groups, stands_out
 from bigclust.causes.repeats import Track
 from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
-from bigclust.causes.scan import Candidate, scan_ranges, scan_values, scan_zones, values_pattern
+from bigclust.causes.scan import Candidate, batches_pattern, scan_ranges, scan_values, scan_zones
 from bigclust.causes.summary import Cause, Causes, Pattern
 from bigclust.causes.timeline import timeline_of
 from bigclust.text import listed, percent
@@ -217,6 +217,8 @@ class _Search:
     def _log_p(self, candidate: Candidate, contrast: Contrast) -> float:
         """By the least favourable of the ways in which rows may come together."""
         batches, blocks = self.context.batches, self.context.time_blocks
+        if not batches and not all(map(contrast.is_beyond_other_kinds, blocks)):
+            return 0
         if candidate.log_p is None:
             in_time = [] if batches else [contrast.log_p_in_time(each, is_range=False) for each in blocks]
             return max([contrast.log_p(), *in_time])
@@ -245,7 +247,7 @@ class _Search:
             contrast = Contrast(groups, group, inside, ())
             if contrast.others == 1 or contrast.effect < LEAST_EFFECT:
                 continue
-            pattern = values_pattern(batches.column, [batches.names[at] for at in members], "batches")
+            pattern = batches_pattern(batches, members, self.axes, groups.weights)
             found = _Lead(pattern, (batches.column,), contrast)
             for lead in [each for each in leads if each.pattern.kind != "position"]:
                 if lead.share_in(found) >= _SAME:

@@ -1,16 +1,16 @@
 """For each group, the values, range or zone that holds most of it beyond its share: a scan statistic."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
-from bigclust.causes.axes import ScanAxis, Time, Weekday, zone
+from bigclust.causes.axes import ScanAxis, Time, zone
 from bigclust.causes.context import Categories
 from bigclust.causes.effects import Groups, log_likelihood_ratio, stands_out
-from bigclust.causes.serial import is_beyond_other_kinds, log_p_of_range
+from bigclust.causes.serial import log_p_of_range
 from bigclust.causes.summary import Pattern
 from bigclust.causes.words import values_of
 
@@ -22,6 +22,8 @@ _STARTS = (
 )  # Rates inside and outside, from which a wide and a narrow range are sought.
 _STEPS = 3
 _USUAL = 0.8  # Values that more of the other defects have too, as a rare flag's 0, point at nothing.
+_MOST_NAMED = 3  # values in a sentence
+_FILLS = 0.75  # of a range of time, and of the batches. On parallel lines, their ends are ragged.
 _PLAINER = 1.05  # "Camera 3" is put before the band that it sees, unless the band fits clearly better.
 
 
@@ -57,11 +59,31 @@ def _rows_in(bins: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 def values_pattern(column: str, values: list[str], shape: str = "values") -> Pattern:
     if len(values) == 1:
         lead = f"goes with {column} {values[0]}"
-    elif len(values) <= 3:
+    elif len(values) <= _MOST_NAMED:
         lead = f"goes with {column} {', '.join(values[:-1])} and {values[-1]}"
     else:
         lead = f"goes with {values_of(len(values), column)}, such as {values[0]}"
     return Pattern(kind="value", column=column, shape=shape, lead=lead, values_=values)
+
+
+def batches_pattern(
+    batches: Categories, members: np.ndarray, axes: Sequence[ScanAxis], weights: np.ndarray
+) -> Pattern:
+    """Batches that fill a range of time are told by it, which says more than their names do."""
+    pattern = values_pattern(batches.column, [batches.names[at] for at in members], "batches")
+    if len(members) <= _MOST_NAMED:
+        return pattern
+    is_member = np.isin(batches.codes, members)
+    for axis in (each for each in axes if isinstance(each, Time)):
+        own, rest = (
+            np.bincount(axis.bins + 1, weights * rows, axis.n_bins + 1)[1:]
+            for rows in (is_member, ~is_member)
+        )
+        chosen = best_runs((own - rest)[None], wraps=True)[0]
+        if 0 < chosen.mean() < 1 and own @ chosen >= _FILLS * max(own.sum(), (own + rest) @ chosen):
+            count = values_of(len(members), batches.column)
+            return replace(pattern, lead=f"was commoner {axis.when(chosen)}, in {count}")
+    return pattern
 
 
 def scan_values(groups: Groups, each: Categories, needed: float) -> Iterator[Candidate]:
@@ -148,9 +170,6 @@ def scan_ranges(groups: Groups, axis: ScanAxis, needed: float, has_batches: bool
         left &= ~chosen
     for group, bins, merit in ranges:
         log_p = None
-        may_be_a_batch = isinstance(axis, Time | Weekday) and not has_batches
-        if may_be_a_batch and not is_beyond_other_kinds(table / groups.design_weights[:1].T, group, bins):
-            continue
         if isinstance(axis, Time):
             own, rest = np.array([table[group], others[group]]) / groups.design_weights[:, [group]]
             log_p = log_p_of_range(own, rest, bins, ~(taken[group] | bins))

@@ -10,28 +10,49 @@ WINDOWS = 32  # at least, in the whole span. Fewer cannot tell their scatter, so
 # overlap, it has about three degrees of freedom for four windows.
 _QUANTILE, _EFFICIENCY = 2 / 3, 0.75
 _CLEAR = 2  # standard errors, by which the scatter must pass that of counting to be allowed for
-_LEAST_OTHERS = 4  # kinds, for their median to tell what is ordinary
-_BEYOND = 5  # standard deviations: high, as the range is the best of many and few windows tell the scatter
+_CHANCE = special.ndtr(-6)  # Small, as the pattern is the best of many and rates have a long tail.
+_CORRELATED = 3  # standard errors at lag 1. Chance must seldom raise the bar in a small table.
+_MEDIAN_EFFICIENCY = 0.37  # of a median of squares, against their mean
 
 
-def is_beyond_other_kinds(table: np.ndarray, group: int, chosen: np.ndarray) -> bool:
-    """Whether a kind rises in a range by more than the median kind varies over such lengths of time.
+def least_excess(table: np.ndarray, shares: np.ndarray) -> float:
+    """The log odds ratio that a pattern must pass where no column names the batches.
 
-    `table` has the effective rows by kind and bin. Where a few long batches are not named, every kind has
-    its highs and lows, and its own few windows cannot tell that.
+    `table` has the effective rows of ordinary kinds in each block of time, and `shares` the part of each
+    block that is in the pattern. With a few long batches every kind has its highs and lows, and its own few
+    cannot tell that. So the scatter is the median kind's over all circular shifts of the pattern, which keep
+    the autocorrelation of both. The fewer independent stretches of time there are, the less sure it is.
     """
-    is_used = table.sum(axis=1) >= len(chosen) / 2
-    is_other = is_used & (np.arange(len(table)) != group)
-    if is_other.sum() < _LEAST_OTHERS:
-        return True
-    width = min(chosen.sum(), (~chosen).sum())
-    sums = np.pad(table.cumsum(axis=1), ((0, 0), (1, 0)))
-    inside = np.c_[table @ chosen, sums[:, width:] - sums[:, :-width]] + 0.5  # the range, then each window
+    if len(table) < 2 or (stretches := _independent_stretches(table)) is None:
+        return 0
+    inside = _correlated(table, shares) + 0.5  # by kind and shift
     outside = table.sum(axis=1, keepdims=True) + 1 - inside
     logs = np.log(inside / outside)
-    logs -= np.median(logs[is_other], axis=0)  # One large kind's burst lowers the shares of all others.
-    variances = (np.square(logs) - 1 / inside - 1 / outside)[is_other, 1:].mean(axis=1)
-    return bool(logs[group, 0] > _BEYOND * np.sqrt(max(0, np.median(variances))))
+    logs -= np.median(logs, axis=0)  # One large kind's burst lowers the shares of all others.
+    counting = _correlated(table, np.square(shares - shares.mean())) * np.square(1 / inside + 1 / outside)
+    if len(table) == 2:  # Two kinds have only their difference.
+        logs, counting = logs[:1] - logs[1:], counting.sum(axis=0)
+    variance = np.median((np.square(logs) - counting).mean(axis=1))
+    freedom = _MEDIAN_EFFICIENCY * len(table) * (stretches - 1)
+    return float(-special.stdtrit(freedom, _CHANCE) * np.sqrt(max(0, variance)))
+
+
+def _correlated(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The circular cross-correlation along the last axis."""
+    return np.fft.irfft(np.fft.rfft(first) * np.fft.rfft(second).conj(), first.shape[-1])
+
+
+def _independent_stretches(table: np.ndarray) -> float | None:
+    """How many the time holds, by the median kind's autocorrelation. None if it has none."""
+    logs = np.log(table + 0.5)
+    logs -= logs.mean(axis=0)
+    logs -= logs.mean(axis=1, keepdims=True)
+    variance, *covariances = np.median(_correlated(logs, logs), axis=0)
+    if not covariances or covariances[0] <= _CORRELATED * variance / np.sqrt(table.shape[1]):
+        return None
+    # It halves in half a stretch. That is told from lag 1, since lag 0 has the variance of counting too.
+    lag = 1 + np.argmax(np.array(covariances) < covariances[0] / 2)
+    return max(2, table.shape[1] / (2 * int(lag)))
 
 
 def log_p_of_range(own: np.ndarray, others: np.ndarray, chosen: np.ndarray, usual: np.ndarray) -> float:

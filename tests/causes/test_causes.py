@@ -1,5 +1,7 @@
 """Planted causes are found and named once, and chance gives none."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,16 +92,17 @@ def test_kinds_whose_rates_differ_by_coil_give_no_lead(scatter):
     [
         *((coils, 0.8, []) for coils in (3, 8, 30)),
         (8, 0.8, ["seen"]),
-        (60, 0.8, ["coil"]),
+        *((coils, 0.8, ["coil"]) for coils in (8, 20, 60)),
         (336, 1, ["coil"]),
+        (8, 0.8, ["coil", "seen"]),
     ],
     ids=str,
 )
 def test_chance_differences_in_few_coils_or_in_unnamed_ones_seldom_give_a_lead(
     coils, scatter, dropped, count
 ):
-    tables = (strip(seed, 800, coils, scatter).drop(columns=dropped) for seed in range(300, 300 + count))
-    assert sum(bool(causes_of(table, **ROLES)) for table in tables) <= count // 15
+    tables = (strip(seed, 800, coils, scatter).sort_values("seen") for seed in range(300, 300 + count))
+    assert sum(bool(causes_of(table.drop(columns=dropped), **ROLES)) for table in tables) <= count // 15
 
 
 def test_a_bad_coil_among_few_is_still_named():
@@ -130,6 +133,25 @@ def test_causes_are_still_found_among_unnamed_coils():
     frame = thinned(frame, 2, frame["line"] == "B", 4)
     found = {(cause.cluster, cause.shape) for cause in causes_of(frame, **ROLES)}
     assert found == {(0, "burst"), (1, "daily"), (2, "values")}
+
+
+@pytest.mark.parametrize("kinds", [2, 8])
+@pytest.mark.parametrize("order", ["seen", "kind"])
+def test_a_line_is_still_found_without_coils_or_times(kinds, order):
+    frame = strip(rows=600, coils=60, scatter=0.3).query("kind < @kinds").sort_values(order)
+    frame = thinned(frame, 0, frame["line"] == "B", 5).drop(columns=["coil", "seen"])
+    assert [cause.values_ for cause in causes_of(frame) if cause.cluster == 0] == [["B"]]
+
+
+def test_coils_that_fill_a_range_of_time_are_told_by_it():
+    frame = strip(rows=3000, coils=48)
+    is_night = ~frame["coil"].between(70_012, 70_043)
+    frame["seen"] = START + pd.to_timedelta((frame["coil"] - 70_000 + frame["along"] / 900) / 2, "h")
+    (cause,) = causes_of(thinned(frame, 0, is_night, 6), **ROLES)
+    assert re.fullmatch(r"was commoner until 0(5:5|6:0)\d and from 2(1:5|2:0)\d, in 16 coils", cause.lead)
+    assert set(cause.values_) == set(frame["coil"][is_night].astype(str))
+    (cause,) = causes_of(thinned(frame, 0, frame["coil"] % 7 == 0, 6).drop(columns="line"), **ROLES)
+    assert cause.lead.startswith("goes with 7 coils")
 
 
 def test_two_bursts_do_not_hide_each_other():
