@@ -21,10 +21,11 @@ from bigclust.validity.indices import INDICES
 _MOST_KS, _TRAITS = 5, 3
 _FIRST_INDICES = ("davies_bouldin", "dunn", "c_index", "isolation")
 _LEGEND = {"estimate": "± marks an estimate and its 95% interval.", "bounds": "A range is certain bounds."}
-# Notes that nearly every table gets. The report and --json have them; the terminal lists the columns.
+# Notes that nearly every table gets. The report and --json have them; the terminal lists the features.
 _ROUTINE = re.compile(
-    r"Features \(|Kept, but not a feature \((?!one-hot)|Not clustered, as|.* is taken as the --\w+\.$"
-    r"|These columns (are skewed|have heavy tails)|The strongest patterns in|No causes were sought in"
+    r"Features \(|Kept, but not a feature \((text|dates or times|a row counter|identifiers|context in)"
+    r"|.* is taken as the --\w+\.$|These columns (are skewed|have heavy tails)|The strongest patterns in"
+    r"|Not clustered, as [^:]*: ([^()]*\(by its name\))+\. "
 )
 
 
@@ -38,7 +39,8 @@ def of_prediction(summary: FolderSummary, out: object) -> str:
 
 
 def _of_folder(summary: FolderSummary, out: object, columns: Sequence[str], ending: Sequence[str]) -> str:
-    kinds, notes = kinds_of(summary), unusual(summary.notes)
+    kinds, whole_notes = kinds_of(summary), unusual(summary.notes)
+    notes = [*whole_notes]
     by_interest = sorted(kinds, key=lambda kind: (not kind.is_serious, not kind.is_eventful))
     named = {kind.name for kind in kinds}
     has_all_classes = all(kind.name in named for kind in classes_of(summary) if kind.size)
@@ -49,7 +51,8 @@ def _of_folder(summary: FolderSummary, out: object, columns: Sequence[str], endi
         shown = [kind for kind in kinds if kind.cluster in chosen]
         clusters = _with_words(tables.of_kinds(shown), shown)
         rest = _rest(len(kinds) - listed, "cluster", "clusters")
-        return [*found, "", *clusters, *rest, "", *_next(summary, out), *columns, *notes, *ending]
+        step = _next(summary, out, has_more=notes != whole_notes)
+        return [*found, "", *clusters, *rest, "", *step, *columns, *notes, *ending]
 
     # A line for every cluster is worth more than the names of the columns.
     for kept in range(len(columns), 0, -1):
@@ -94,7 +97,7 @@ def of_scores(summary: ScoreSummary) -> str:
     def lines_with(listed: int) -> list[str]:
         rest = _rest(len(weakest) - listed, "cluster", "clusters")
         clusters = table(*tables.of_clusters(weakest[:listed] if rest else summary.clusters))
-        return [*opening, "", clusters, *rest, *unusual([*notes, *summary.notes])]
+        return [*opening, "", clusters, *rest, *_with_features([*notes, *summary.notes])]
 
     return screen.fitted(lines_with, len(weakest))
 
@@ -102,8 +105,9 @@ def of_scores(summary: ScoreSummary) -> str:
 def of_search(summary: SearchSummary) -> str:
     size, hits = size_of(summary.rows, summary.n_features, summary.groups), tables.of_hits(summary)
     if not hits.lines:
-        return "\n".join([f"No row is left of {size}.", *unusual(summary.notes)])
-    return "\n".join([f"The nearest {len(hits.lines):,} of {size}.", *unusual(summary.notes), table(*hits)])
+        return "\n".join([f"No row is left of {size}.", *_with_features(summary.notes)])
+    opening = f"The nearest {len(hits.lines):,} of {size}."
+    return "\n".join([opening, *_with_features(summary.notes), table(*hits)])
 
 
 def of_comparison(summary: ComparisonSummary) -> str:
@@ -111,7 +115,7 @@ def of_comparison(summary: ComparisonSummary) -> str:
     head, lines, _ = tables.of_retrieved_classes(summary)
     plots = f"Plots: {', '.join(summary.plots)}." if summary.plots else "Pass -o FOLDER for the plots."
     opening = [printable(verdict), table(*tables.of_feature_sets(summary)), "", "With all the groups:"]
-    ending = [f"{legend} {plots}", *unusual(summary.notes)]
+    ending = [f"{legend} {plots}", *_with_features(summary.notes)]
 
     def lines_with(listed: int) -> list[str]:
         return [
@@ -151,6 +155,12 @@ def unusual(notes: Sequence[str]) -> list[str]:
     return [printable(note) for note in notes if not _ROUTINE.match(note)]
 
 
+def _with_features(notes: Sequence[str]) -> list[str]:
+    """For a command that has no report, in which to look up what was measured."""
+    features = [screen.cut(printable(note), screen.room()) for note in notes if note.startswith("Features (")]
+    return [*features, *unusual(notes)]
+
+
 def _columns(size: str, layout: Layout | None) -> list[str]:
     """Which columns were clustered and which were not, since the defaults decide that."""
     if not layout or layout.is_of_images:
@@ -175,9 +185,9 @@ def _findings(summary: FolderSummary, but: Sequence[str]) -> list[str]:
     return [printable(line) for line in (*found, *summary.remarks)]
 
 
-def _next(summary: FolderSummary, out: object) -> list[str]:
-    folder = public_name(str(out))
-    step = [*next_step(summary, shlex.quote(folder)), f"Report: {folder.rstrip('/')}/report.html"]
+def _next(summary: FolderSummary, out: object, has_more: bool = False) -> list[str]:
+    folder, report = public_name(str(out)), "Report, with the notes in full" if has_more else "Report"
+    step = [*next_step(summary, shlex.quote(folder)), f"{report}: {folder.rstrip('/')}/report.html"]
     return [printable(" ".join(step))]
 
 

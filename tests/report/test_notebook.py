@@ -23,6 +23,13 @@ def test_a_run_whose_folder_is_gone_shows_without_pictures(awkward, tmp_path):
     assert "goes with tool" in shown and "data:image" not in shown
 
 
+def test_notes_remarks_and_the_folder_stay_text(awkward, names):
+    markup, folder = names[0], f'C:\\new "{names[0]}"'
+    shown = replace(awkward[0], notes=[markup], remarks=[markup]).shown_as("", folder)._repr_html_()
+    assert markup not in shown and shown.count(f"<li>{html.escape(markup)}</li>") == 2
+    assert f"bigclust.export({folder!r})" in html.unescape(shown)
+
+
 def test_a_run_as_frames(awkward, names):
     summary = awkward[0]
     clusters = summary.to_frame()
@@ -43,6 +50,7 @@ def test_the_other_results_show_a_table_and_a_plot(names):
         shown = html_of(result)
         assert names[0] not in shown and html.escape(names[0]) in shown
         assert "<table" in shown and ("<svg" in shown or "image/svg" in shown)
+    assert all("Features (2): " in repr(result) for result in (scored, found, compared))
     assert scored.to_frame().loc["davies_bouldin", "value"] == scored.indices["davies_bouldin"].value
     assert list(found.to_frame()["row"]) == [hit["row"] for hit in found.results]
     assert compared.to_frame().loc["all", "accuracy"] == compared.groups["all"].accuracy

@@ -85,6 +85,7 @@ def test_long_notes_are_cut_to_a_line_each(awkward, monkeypatch):
     lines = text.of_run(replace(awkward[0], notes=notes), "my run").splitlines()
     assert sum((len(line) + line.count("裂") + line.count("纹") - 1) // 80 + 1 or 1 for line in lines) <= 28
     assert sum(line.startswith("裂纹") for line in lines) == 6  # None is dropped, even to fit.
+    assert "Report, with the notes in full: my run/report.html" in " ".join(lines)
     assert notes[0] in lines and any(line.startswith("裂纹") and line.endswith("…") for line in lines)
 
 
@@ -98,6 +99,14 @@ def test_routine_notes_give_way_to_the_columns_and_unused_labels_are_pointed_out
     assert len(summary.notes) > 3 and "Features: a, b." in lines
     assert [note for note in summary.notes if "set aside" in note] == text.unusual(summary.notes) != []
     assert "--truth operator_label." in lines[1]
+
+
+def test_a_column_of_numbers_that_is_set_aside_by_its_values_is_named_with_the_remedy(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(800, 1)) + random.normal(0, 0.2, (800, 3)), columns=[*"abc"])
+    frame["wear"] = random.uniform(size=800)
+    shown = repr(bigclust.run(frame, tmp_path, indices="davies_bouldin"))
+    assert "Not clustered, as" in shown and "'wear'" in shown and "--features overrules" in shown
 
 
 def test_the_names_of_the_columns_give_way_before_a_cluster_does(awkward):
