@@ -103,7 +103,7 @@ def test_routine_notes_give_way_to_the_columns_and_unused_labels_are_pointed_out
 
 def test_a_column_of_numbers_that_is_set_aside_by_its_values_is_named_with_the_remedy(tmp_path):
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(800, 1)) + random.normal(0, 0.2, (800, 3)), columns=[*"abc"])
+    frame = pd.DataFrame(random.lognormal(random.normal(size=(800, 1)), 0.2, (800, 3)), columns=[*"abc"])
     frame["wear"] = random.uniform(size=800)
     shown = repr(bigclust.run(frame, tmp_path, indices="davies_bouldin"))
     assert "Not clustered, as" in shown and "'wear'" in shown and "--features overrules" in shown
