@@ -145,8 +145,9 @@ class JobFolder(Folder):
                     files.remove(place)
                 del manifest.entries[name]
         self._from_earlier = set(manifest.entries)
-        if self._needs_snapshot:
-            files.remove(f"{self._work}/{FEATURES}")
+        if self._needs_snapshot:  # What was summed on opening would be used before the rows are compared.
+            for name in (FEATURES, f"{CHECKPOINTS}/opening"):
+                files.remove(f"{self._work}/{name}")
 
     def _take_snapshot(self) -> None:
         """Once the data has been read, keep earlier work only if it was done on the same rows."""
