@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+gc.set_threshold(200_000)  # As in the command: compiling makes many objects, and little garbage.
 
 settings.register_profile(
     "quick",
