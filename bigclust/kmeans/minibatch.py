@@ -120,7 +120,8 @@ def fit_minibatch(
     check_k(max(ks), rows.n_rows)
     schedule, spherical = schedule.completed(ks, rows), rows.metric == "cosine"
     size, count = schedule.rows_per_batch(max(ks), rows.n_columns), schedule.updates
-    per_read = max(1, SAMPLE_BYTES // (size * rows.row_bytes))
+    # A batch of all the rows serves every update.
+    per_read = count if size >= rows.n_rows else max(1, SAMPLE_BYTES // (size * rows.row_bytes))
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
     for first in range(0, count, per_read):
         updates = range(first, min(first + per_read, count))

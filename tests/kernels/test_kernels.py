@@ -50,8 +50,14 @@ moving = shapes | {
 }
 
 
+def use_8_bits(monkeypatch, wanted):
+    """Whatever the CPU. For float64 they take seconds more to compile, so slow tests cover that."""
+    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: wanted)
+
+
 @given(**moving)
-def test_bounds_change_no_bit(rows, columns, k, dtype, step):
+def test_bounds_change_no_bit(monkeypatch, rows, columns, k, dtype, step):
+    use_8_bits(monkeypatch, dtype == "f4")
     random = np.random.default_rng(rows)
     values = random.integers(6, size=(rows, columns)).astype(dtype)
     centres, cache = Centres.at(random.integers(6, size=(k, columns)).astype(dtype)), BlockCache(1 << 30)
@@ -65,6 +71,7 @@ def test_bounds_change_no_bit(rows, columns, k, dtype, step):
 @given(**moving, room=st.sampled_from([0, 30_000, 1 << 30]))
 def test_changes_are_those_of_the_rows_that_moved(monkeypatch, rows, columns, k, dtype, step, room):
     monkeypatch.setattr("bigclust.kmeans.centres._BATCHES_AT_ONCE", 1)
+    use_8_bits(monkeypatch, dtype == "f4")
     random = np.random.default_rng(rows)
     groups = 3 * random.integers(3, size=(5, columns))
     values = (groups[np.arange(rows) % 5] + random.integers(4, size=(rows, columns))).astype(dtype)
@@ -105,7 +112,7 @@ def test_the_projection_changes_no_bit(monkeypatch, dtype):
     values = (random.integers(4, size=(2000, 12)) @ mixing + random.integers(2, size=(2000, 250))).astype(
         dtype
     )
-    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    use_8_bits(monkeypatch, True)
     centres, cache = Centres.at(values[[*range(700), 3]]), BlockCache(1 << 30)
     for _ in range(3):
         assert len(centres._prepared[1].axes.codes)
@@ -125,7 +132,7 @@ def test_the_8_bit_tile_changes_no_bit(monkeypatch, k, dtype):
     values[:2] *= 300
     values[2] *= 1e15  # beyond what the codes can stand for
     points = values[[*range(k - 4), 9, 9, 5, 20]]
-    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    use_8_bits(monkeypatch, True)
     centres, cache = Centres.at(points), BlockCache(1 << 30)
     for _ in range(4):
         assert centres._prepared[1]
@@ -166,7 +173,7 @@ def awkward(kind, random, shape):
     ],
 )
 def test_the_8_bit_tile_is_right_even_where_it_does_not_pay(monkeypatch, kind, columns, k):
-    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    use_8_bits(monkeypatch, True)
     monkeypatch.setattr("bigclust.kmeans.centres.tells_apart", lambda *_: True)
     random = np.random.default_rng(0)
     values, points = np.split(awkward(kind, random, (61 + k, columns)), [61])
@@ -183,7 +190,7 @@ def test_the_8_bit_tile_is_right_even_where_it_does_not_pay(monkeypatch, kind, c
 
 
 def test_centres_too_close_for_8_bits_use_the_float_tile(monkeypatch):
-    monkeypatch.setattr("bigclust.kmeans.centres.multiplies_bytes", lambda: True)
+    use_8_bits(monkeypatch, True)
     points = np.random.default_rng(0).normal(size=(300, 128)) + 1e4 * (np.arange(300) % 3)[:, None]
     assert Centres.at(points.astype("f4"))._prepared[1] is None
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import dask
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from bigclust.data.block import Block
 from bigclust.engine.executor import Executor
 from bigclust.engine.sampling import Sample
 from bigclust.kmeans.cells import partition_by_cells
-from bigclust.kmeans.minibatch import DrawFresh
+from bigclust.kmeans.minibatch import DrawFresh, Schedule
 from bigclust.kmeans.nearby import nearby_clusters
 
 
@@ -49,6 +51,28 @@ def test_fresh_draws_take_every_row_once():
     block = Block(0, 1000, np.arange(1000.0)[:, None], {})
     drawn = [DrawFresh(250, before, 1000, seed=0).pick(block).values for before in range(0, 1000, 250)]
     assert np.array_equal(np.sort(np.concatenate(drawn), axis=0), block.values)
+
+
+@pytest.mark.parametrize(
+    ("asked", "k", "shape", "planned"),
+    [
+        (Schedule(), 2047, (10**6, 384), Schedule(None, 40)),
+        (Schedule(), 4096, (10**6, 255), Schedule(None, 40)),
+        (Schedule(1000), 4096, (10**6, 384), Schedule(1000, 40)),
+        (Schedule(), 4096, (10**9, 384), Schedule(65_536, 8)),
+        (Schedule(), 4096, (100_000, 384), Schedule(100_000, 1)),
+        (Schedule(updates=5), 4096, (100_000, 384), Schedule(100_000, 5)),
+    ],
+)
+def test_only_many_wide_centres_get_a_few_large_batches(asked, k, shape, planned):
+    rows = SimpleNamespace(n_rows=shape[0], n_columns=shape[1], row_bytes=4 * shape[1])
+    assert asked.completed([k], rows) == planned
+
+
+def test_a_large_batch_of_all_rows_stops_once_they_settle(monkeypatch):
+    monkeypatch.setattr("bigclust.kmeans.minibatch.SAMPLE_BYTES", 1000)
+    values = np.random.default_rng(0).normal(size=(300, 2)) + 50 * (np.arange(300) % 3)[:, None]
+    assert MiniBatchKMeans(3, max_iter=40).fit(values.astype("f4")).n_iter_ < 5
 
 
 @pytest.mark.slow
