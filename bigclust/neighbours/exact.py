@@ -36,8 +36,10 @@ def begin_search(queries: np.ndarray, own: np.ndarray, count: int, limits: Any, 
 
 def positions_among(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """In rising row numbers, or -1."""
+    if not len(rows):
+        return np.full(len(wanted), -1)
     positions = np.searchsorted(rows, wanted)
-    return np.where(positions < np.searchsorted(rows, wanted, "right"), positions, -1)
+    return np.where(rows.take(positions, mode="clip") == wanted, positions, -1)
 
 
 def found_among(best: TopK, rows: np.ndarray, labels: np.ndarray) -> Found:

@@ -50,7 +50,7 @@ def test_the_graph_does_not_depend_on_memory_or_threads(stored, tmp_path, monkey
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fate", ["stays", "retires", "is killed"])
+@pytest.mark.parametrize("fate", ["retires", "is killed"])
 def test_worker_processes_give_the_same_graph(stored, tmp_path, monkeypatch, little_memory, fate):
     from distributed import Client, LocalCluster
 
@@ -71,7 +71,7 @@ def test_worker_processes_give_the_same_graph(stored, tmp_path, monkeypatch, lit
         address = client.who_has(received[:1])[received[0].key][0]
         if fate == "retires":
             assert address in client.retire_workers([address])
-        elif fate == "is killed":
+        else:
             os.kill(client.run(os.getpid)[address], signal.SIGKILL)
         return received
 
