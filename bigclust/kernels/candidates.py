@@ -55,10 +55,12 @@ def _offer(heaps: Heaps, number: int, key: float, position: int) -> None:
 
 
 class Anchors(NamedTuple):
-    """A point for each cluster, near its mean."""
+    """A point for each cluster, near its mean. Equal points share a lane of the panels."""
 
     panels: np.ndarray
     starts: np.ndarray
+    homes: np.ndarray  # each cluster's lane
+    spans: np.ndarray  # for each labelling, its first lane and the end of its last
     scales: np.ndarray  # clusters by lanes: `bisector_scales`, and NaN where the two are no rivals
     radii: np.ndarray  # at least each cluster's, plus the distance from its anchor to its mean
 
@@ -76,13 +78,13 @@ def _offer_tile(
     outer: Heaps,
 ) -> None:
     """For one labelling. Few rows pass the heaps' limits, so those are taken only once."""
-    start, stop = element(anchors.starts, number), element(anchors.starts, number + 1)
+    start, stop = element(anchors.spans, 2 * number), element(anchors.spans, 2 * number + 1)
     width, top = tile.shape[1], number * inner.keys.shape[1]
     shrink, grow = splat(tile, 1 - slack), tile.dtype.type(1 + slack)
     nearest, farthest = splat(tile, element(inner.keys, top)), -element(outer.keys, top)
     for i in range(count):
-        cluster = start + element(labels, number * labels.shape[1] + first + i)
-        own = element(tile, i * width + cluster) * grow
+        cluster = element(anchors.starts, number) + element(labels, number * labels.shape[1] + first + i)
+        own = element(tile, i * width + element(anchors.homes, cluster)) * grow
         margins, home, column = splat(tile, np.inf), splat(tile, -own), start
         while column < stop:
             excess = multiply_add(load(tile, i * width + column), shrink, home)

@@ -65,11 +65,19 @@ def _extremes(
 def _anchors(moments: Sequence[Moments], radii: Sequence[np.ndarray], dtype: np.dtype) -> Anchors:
     means = [each.means.astype(dtype) for each in moments]
     errors = [np.sqrt(each.squares_of_centres(own)) for each, own in zip(moments, means, strict=True)]
-    starts, panels = first_clusters(moments), pack(np.concatenate(means))
+    # The levels of a tree have most of their clusters in common, and each is measured once.
+    starts, points = first_clusters(moments), np.concatenate(means)
+    lanes: dict[bytes, int] = {}
+    homes = np.array([lanes.setdefault(point.tobytes(), len(lanes)) for point in points])
+    panels = pack(points[np.unique(homes, return_index=True)[1]])
     # A labelling starts in any lane, so its last vector may run past the last panel.
     scales = np.full((starts[-1], (len(panels) + 1) * panels.shape[2]), np.nan, dtype)
-    for start, each, own in zip(starts, moments, means, strict=False):
-        table = scales[start : start + len(own), start : start + len(own)]
-        table[:, each.used] = bisector_scales(own)[:, each.used]
-        np.fill_diagonal(table, np.nan)
-    return Anchors(panels, starts, scales, np.concatenate(radii) + np.concatenate(errors))
+    spans = np.empty((len(moments), 2), np.intp)
+    for number, (each, own) in enumerate(zip(moments, means, strict=True)):
+        clusters = starts[number] + each.used
+        rivals = homes[clusters]
+        scales[np.ix_(clusters, rivals)] = bisector_scales(own[each.used])
+        alone = np.bincount(rivals)[rivals] == 1  # Two clusters with one mean remain each other's rivals.
+        scales[clusters[alone], rivals[alone]] = np.nan
+        spans[number] = rivals.min(), rivals.max() + 1
+    return Anchors(panels, starts, homes, spans, scales, np.concatenate(radii) + np.concatenate(errors))
