@@ -131,17 +131,11 @@ def sweep(
     source, columns = open_rows_input(X, sample_weight)
     if truth is not None:
         columns["truth"] = open_column(truth, source.n_rows, "truth")
-    names, options = (
-        chosen_indices(indices, truth is not None),
-        index_options(exact, n_neighbors, random_state, precision),
-    )
+    names = chosen_indices(indices, truth is not None)
+    options = index_options(exact, n_neighbors, random_state, precision)
     rows = Rows(source, Preparation(working_dtype(source.dtype), metric, names=source.names), columns)
-    result, _ = judge(
-        rows,
-        fit(rows, possible(values_of_k(k), source.n_rows), random_state),
-        names,
-        options,
-    )
+    models = fit(rows, possible(values_of_k(k), source.n_rows), random_state)
+    result, _ = judge(rows, models, names, options)
     for note in result.notes:
         warnings.warn(note, ClusteringWarning, stacklevel=2)
     return result

@@ -67,9 +67,8 @@ class Moments:
 
     def squares_of_centres(self, centres: np.ndarray) -> np.ndarray:
         """The same for a point of each cluster."""
-        return np.square(centres - self.origins[:, : self.n_columns] - self.shifts[:, : self.n_columns]).sum(
-            1
-        )
+        gaps = centres - self.origins[:, : self.n_columns] - self.shifts[:, : self.n_columns]
+        return np.square(gaps).sum(axis=1)
 
 
 def first_clusters(moments: Sequence[Moments]) -> np.ndarray:

@@ -150,10 +150,8 @@ def closest_pair(gap: Bounds, left: Clusters, right: Clusters, executor: Executo
         share = gap.budget / min(len(wave), 4)
         calls = [(Bounds(gap.found, np.inf, share), left, first, right, second) for first, second in wave]
         for pair, result in zip(wave, executor.map("Dunn", _along_axis, calls), strict=True):
-            gap.found, gap.limit = (
-                min(gap.found, result.found),
-                min(gap.limit, max(result.limit, float(bounds[*pair]))),
-            )
+            gap.found = min(gap.found, result.found)
+            gap.limit = min(gap.limit, max(result.limit, float(bounds[*pair])))
             gap.budget -= share - result.budget if share < np.inf else 0
 
 

@@ -71,13 +71,8 @@ class DrawByCluster(Collection[StratifiedSample]):
         chosen = np.flatnonzero(drawn)
         labels = points.labels[chosen]
         counted = keys[chosen, None] <= np.concatenate(self.rates)[labels + self.starts[:-1]]
-        return StratifiedSample(
-            points.values.take(chosen, axis=0),
-            points.rows[chosen],
-            labels,
-            keys[chosen],
-            counted,
-        )
+        values = points.values.take(chosen, axis=0)
+        return StratifiedSample(values, points.rows[chosen], labels, keys[chosen], counted)
 
 
 @dataclass
@@ -109,9 +104,8 @@ class StratumSums:
         variances = np.maximum(self.squares - self.sums * self.means, 0) / np.maximum(counts - 1, 1)
         # A sample can miss a rare kind of row altogether. This is the rule of three, over 1.96.
         rare = (1.53 * (shares * unseen / counts).max()) ** 2
-        return float((shares * self.means).sum()), float(
-            (shares**2 * unseen * variances / counts).sum() + rare
-        )
+        variance = (shares**2 * unseen * variances / counts).sum() + rare
+        return float((shares * self.means).sum()), float(variance)
 
 
 def scanned(

@@ -102,18 +102,12 @@ class _Measure(Statistic[_Distances]):
         return _Measured(*(np.stack(column, axis=1) for column in zip(*columns, strict=True)))
 
     def _of_labelling(self, n: int, whole: _Distances) -> tuple[np.ndarray, ...]:
-        control, labels, everyone = (
-            self.controls[n],
-            self.queries.labels[:, n],
-            np.arange(len(self.queries)),
-        )
+        control, labels, everyone = self.controls[n], self.queries.labels[:, n], np.arange(len(self.queries))
         sizes, own = control.sizes, slice(self.accumulator.starts[n], self.accumulator.starts[n + 1] - 1)
         counts = np.maximum(whole.counts[own], 1)
         inside, outside, rivals = nearest_other(whole.sums[own].T * (sizes / counts), labels, sizes)
-        squares, unseen = (
-            control.mean_squares(self.queries.values, labels),
-            1 / counts - 1 / np.maximum(sizes, 1),
-        )
+        squares = control.mean_squares(self.queries.values, labels)
+        unseen = 1 / counts - 1 / np.maximum(sizes, 1)
         with np.errstate(invalid="ignore"):  # There may be no other cluster, or no distance above zero.
             errors = [
                 np.sqrt((squares[everyone, at] - means**2).clip(0) * unseen[at]) / np.maximum(inside, outside)
@@ -195,10 +189,8 @@ def _estimate(validation: Validation) -> Computation:
                 value, variance = np.add((value, variance), fine.estimate(control.sizes))
                 variance += _variance_from_references(measured, queries, n, control.sizes)
                 met = "all" if draw.rate >= 1 else f"{draw.rate * validation.n_rows:,.0f} or more"
-                means, note = (
-                    means + fine.means,
-                    f"from {len(queries):,} sampled rows, each measured against {met}",
-                )
+                means = means + fine.means
+                note = f"from {len(queries):,} sampled rows, each measured against {met}"
             results.append(IndexResult(estimated(value, Z95 * variance**0.5, -1, note), means.clip(-1, 1)))
             variances.append(variance)
         if (factor := sample_growth(variances, precision)) <= 1:
