@@ -23,12 +23,13 @@ test: $(VENV)/installed-test
 
 test-slow: $(VENV)/installed-test
 	$(BIN)/pytest -q -m slow --ignore tests/services --ignore tests/databases \
-		--ignore tests/app --ignore tests/report --ignore tests/test_install.py
+		--ignore tests/app --ignore tests/report --ignore tests/deploy/test_dashboard_in_a_browser.py \
+		--ignore tests/test_install.py
 
-# Drives the review app and the report in Chromium, which it installs if it is root on Debian.
+# Drives the review app, the report and the dashboard in Chromium, which it installs if it is root on Debian.
 test-browser: $(VENV)/installed-test
 	$(call debian,chromium chromium-driver)
-	$(BIN)/pytest -q -m slow tests/app tests/report
+	$(BIN)/pytest -q -m slow tests/app tests/report tests/deploy/test_dashboard_in_a_browser.py
 
 # Needs git, unshare, and python3.11 and python3.13 on the PATH, or else their paths in BIGCLUST_PYTHONS=a:b.
 test-install: $(VENV)/installed-test
