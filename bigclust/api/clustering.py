@@ -86,6 +86,8 @@ class ClusteringJob:
             "clustering", partial(self._fitted, rows, ks, scaled.sample), rows
         )
         rows.missingness = missingness
+        # Two copies of the scaling's sample, of up to 64 MB, would otherwise stay through the indices.
+        dataset, scaled = replace(dataset, surveyed=None), replace(scaled, sample=None)
         models = [model for model in fitted if len(model.centres) in ks] if self.is_cut else fitted
         rate = sampling_rate(rows, rows.n_rows - missingness.skipped)
         watcher().entered(Stage.SCORING)

@@ -112,7 +112,7 @@ def reads_by_stage(options: RunOptions, dataset: Dataset) -> dict[Stage, int | N
         Stage.SCALING: reads["scaling"],
         Stage.CLUSTERING: reads["clustering"],
         Stage.SCORING: reads["scoring"],
-        Stage.LABELLING: reads["writing rows"] + 1,  # Their coordinates are then read for the subclusters.
+        Stage.LABELLING: 2,  # the features, and then their coordinates
     }
 
 
@@ -125,11 +125,12 @@ def _scales(options: RunOptions, dataset: Dataset) -> dict[str, str]:
 def _reads(options: RunOptions, dataset: Dataset, has_truth: bool) -> dict[str, int | None]:
     method, scales = method_named(str(options.method)), list(_scales(options, dataset).values())
     indices = chosen_indices(options.indices, has_truth)
+    knows_means = method.chooses_k and unscaled(dataset, options).dtype == np.float32  # from its leaves
     return {
         "sentinels": round(dataset.reads),
         "scaling": int(needs_a_read(scales, options) and not dataset.reads),  # Else it shares that read.
         "clustering": method.reads,
-        "scoring": int(not method.chooses_k) + max((INDICES[name].reads for name in indices), default=1),
+        "scoring": int(not knows_means) + max((INDICES[name].reads for name in indices), default=1),
         "writing rows": 1,
     }
 

@@ -14,7 +14,7 @@ T = TypeVar("T")
 SLICE_BYTES = 20 << 20
 
 # glibc returns free memory to the system beyond twice the largest allocation that it has seen freed, up to
-# 32 MB. Without this one, each block's arrays would be paged in anew, which adds a third to a read.
+# 32 MB. Without this one, each block's arrays are paged in anew, which adds about 5% to a run's reads.
 np.empty(31 << 20, np.uint8)
 
 

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.point_groups import PointGroups as PointGroups
 from bigclust.kernels.point_groups import place_of_least
 from bigclust.kernels.simd import (
     at_most,

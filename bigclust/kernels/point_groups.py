@@ -13,7 +13,7 @@ from bigclust.kernels.simd import (
     smallest,
     splat,
 )
-from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, lane_count, pack, sweep_panel
+from bigclust.kernels.tile import NO, TILE_ROWS, aligned_zeros, lane_count, pack, sweep_panels
 
 CACHED_ROWS = 1 << 13  # Their coordinates stay in the second-level cache.
 _LANES = lane_count(np.dtype(np.float32))
@@ -85,8 +85,7 @@ def _nearest(
             continue
         for first in range(0, len(own), _BATCH):
             rows = own[first : first + _BATCH]
-            for panel in range(low, high):
-                sweep_panel(values, rows, len(rows), points.panels, panel, squares, (panel - low) * _LANES)
+            sweep_panels(values, rows, len(rows), points.panels, low, high, squares, NO)
             for at in range(len(rows)):
                 lane = place_of_least(squares, at * squares.shape[1], (high - low) * _LANES)
                 out[rows[at]] = points.members[low * _LANES + lane]

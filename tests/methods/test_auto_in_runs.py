@@ -10,12 +10,12 @@ VALUES, CLASSES = blobs(150)
 
 
 class Interrupting(Watcher):
-    def __init__(self, at=None):
-        self.at, self.seen = at, set()
+    def __init__(self, at=None, fraction=0):
+        self.at, self.fraction, self.seen = at, fraction, set()
 
     def advance(self, stage, fraction):
         self.seen.add(stage)
-        if stage == self.at:
+        if stage == self.at and fraction >= self.fraction:
             raise KeyboardInterrupt
 
 
@@ -41,6 +41,30 @@ def test_an_interrupted_run_goes_on_to_the_same_bytes(tmp_path, stage, small_blo
     assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
     assert "column statistics" in unbroken.seen - resumed.seen
     assert ("leaf means" in resumed.seen) == (stage == "leaf means")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("last, more", [(np.nan, 0), (-9999, 1)])
+def test_the_first_read_serves_scaling_and_pilot_even_if_it_is_interrupted(
+    stored, tmp_path, small_blocks, nothing_kept, monkeypatch, last, more
+):
+    """A sentinel in the last row spoils all that the read has summed, and scaling reads again."""
+    monkeypatch.setattr("bigclust.engine.checkpoints.SEGMENT_BLOCKS", 1)
+    values, classes = blobs(4201)
+    values[-1, 1] = last
+    path = stored(values, (2001, 2))
+    stop = Interrupting("looking at the columns", 0.7)
+    with watched_by(stop), pytest.raises(KeyboardInterrupt):
+        run(path, tmp_path / "broken")
+    assert list((tmp_path / "broken/checkpoints/opening").iterdir())
+    run(path, tmp_path / "broken")
+    planned = sum(run(path, None, dry_run=True).reads.values())
+    assert planned == 6 and run(path, tmp_path / "whole").passes == pytest.approx(planned + more)
+    assert digest(tmp_path / "broken") == digest(tmp_path / "whole")
+    model, clusters = bigclust.load(tmp_path / "whole"), clusters_of(tmp_path / "whole")
+    np.testing.assert_allclose(model.model_.preparation.scaling.offset, values[:-1].mean(axis=0))
+    assert clusters[-1] == -1 and same_partition(clusters[:-1], classes[:-1])
+    assert np.array_equal(model.predict(values[1:-1]), clusters[1:-1])
 
 
 @pytest.mark.slow
