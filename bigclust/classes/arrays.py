@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 
 _MATRIX_ENTRIES = 1 << 21  # distances in memory at once
 

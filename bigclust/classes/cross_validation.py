@@ -11,7 +11,7 @@ from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.classes.summary import Audit, Baselines, ClassScore, HeldOut, PrecisionRecall
 from bigclust.classes.vote import vote
 from bigclust.data.randomness import generator
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 
 FOLDS = 5  # the usual number; each costs a fit
 _CURVE_POINTS = 200  # draw a smooth curve, and keep the summary short

@@ -6,7 +6,7 @@ import numpy as np
 
 from bigclust.classes.arrays import evenly
 from bigclust.data.axes import principal_axes, serial_blas
-from bigclust.kernels.columns import converted, rescaled
+from bigclust.kernels.features.columns import converted, rescaled
 
 MOST_COORDINATES = 48  # at two bytes each; further axes did not make the classes more accurate
 _FEW = 16  # So few coordinates can afford four bytes each.

@@ -14,8 +14,8 @@ import numpy as np
 from bigclust.classes.arrays import evenly, members
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data.axes import serial_blas
+from bigclust.kernels.distances.tile import squared_distances
 from bigclust.kernels.jit import kernel
-from bigclust.kernels.tile import squared_distances
 from bigclust.methods.auto.graph import nearest_neighbours
 
 # These were chosen on the first five sets of `benchmarks/triage.py`, where accuracy is flat near them.

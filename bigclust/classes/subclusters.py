@@ -8,9 +8,9 @@ import numpy as np
 from bigclust.classes.arrays import Columns, members
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
+from bigclust.kernels.distances.point_groups import PointGroups
 from bigclust.kernels.jit import kernel
-from bigclust.kernels.point_groups import PointGroups
-from bigclust.kernels.simd import lanes, load_some, minus, multiply_add, splat, times, total
+from bigclust.kernels.vectors.simd import lanes, load_some, minus, multiply_add, splat, times, total
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import rough_centres
 

@@ -7,7 +7,7 @@ import numpy as np
 from bigclust.classes.sampling import Picks
 from bigclust.classes.summary import Trait
 from bigclust.data.preparation import Preparation
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 
 _TRAITS = 4  # fill a line of a cluster's card
 _LEAST_GROUP, _MOST_GROUPS = 3, 20  # Two rows are often close by chance, and nobody looks at more groups.

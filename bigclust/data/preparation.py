@@ -8,8 +8,8 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.data.scaling import Scaling
 from bigclust.errors import InputError
-from bigclust.kernels.columns import converted
-from bigclust.kernels.screen import sum_of_squares
+from bigclust.kernels.features.columns import converted
+from bigclust.kernels.features.screen import sum_of_squares
 
 METRICS = ("euclidean", "cosine")
 

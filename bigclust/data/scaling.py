@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from bigclust.kernels.columns import rescaled
-from bigclust.kernels.projection import project
+from bigclust.kernels.features.columns import rescaled
+from bigclust.kernels.features.projection import project
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from bigclust.data.source import InMemory
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import PerRow
 from bigclust.errors import ClusteringWarning, InputError, whole_number
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import check_k
 from bigclust.kmeans.lloyd import to_unit_length

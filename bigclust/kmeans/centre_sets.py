@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.labellings import assign_to_sets
-from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums, empty_sums
-from bigclust.kernels.tile import padded, pair_distances
+from bigclust.kernels.distances.tile import padded, pair_distances
+from bigclust.kernels.kmeans.labellings import assign_to_sets
+from bigclust.kernels.kmeans.sums import NO_SUMS, NO_WEIGHTS, Sums, empty_sums
 
 _MOST_CENTRES = 96  # in a set. The shared pass tries every centre; among more, ruling some out is quicker.
 

@@ -10,14 +10,21 @@ from typing import Self
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.kernels.assign import Known, assign, bounds_shape, fill_rivals, knowing_nothing, own_squares
-from bigclust.kernels.assign_wide import CodedCentres, coded_centres
-from bigclust.kernels.bounds import CentreLayout
-from bigclust.kernels.leading_axes import leading_axes
-from bigclust.kernels.quantised import LANES, WIDE, CodePanels, tells_apart
-from bigclust.kernels.simd_bytes import multiplies_bytes
-from bigclust.kernels.sums import NO_SUMS, NO_WEIGHTS, Sums
-from bigclust.kernels.tile import lane_count, pack, padded, tolerance
+from bigclust.kernels.distances.quantised import LANES, WIDE, CodePanels, tells_apart
+from bigclust.kernels.distances.tile import lane_count, pack, padded, tolerance
+from bigclust.kernels.kmeans.assign import (
+    Known,
+    assign,
+    bounds_shape,
+    fill_rivals,
+    knowing_nothing,
+    own_squares,
+)
+from bigclust.kernels.kmeans.assign_wide import CodedCentres, coded_centres
+from bigclust.kernels.kmeans.bounds import CentreLayout
+from bigclust.kernels.kmeans.leading_axes import leading_axes
+from bigclust.kernels.kmeans.sums import NO_SUMS, NO_WEIGHTS, Sums
+from bigclust.kernels.vectors.simd_bytes import multiplies_bytes
 
 _MOST_GROUPS = 64  # Each group costs a distance bound for every row.
 _BATCHES_AT_ONCE = 64  # Bounds that will not be kept need room for only so many batches.

@@ -12,7 +12,7 @@ from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.errors import MAX_CLUSTERS, InputError
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kmeans.cells import MANY, partition_by_cells
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset

@@ -16,8 +16,8 @@ from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
-from bigclust.kernels.fuzzy import fuzzy_sums, memberships
-from bigclust.kernels.tile import pack, padded, tiles
+from bigclust.kernels.distances.tile import pack, padded, tiles
+from bigclust.kernels.kmeans.fuzzy import fuzzy_sums, memberships
 from bigclust.kmeans.centres import Centres, FinalCentres
 from bigclust.kmeans.coreset import Coreset
 from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, fit, require_rows

@@ -14,7 +14,7 @@ from bigclust.engine.progress import watcher
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import Statistic, added, joined
-from bigclust.kernels.sums import empty_sums
+from bigclust.kernels.kmeans.sums import empty_sums
 from bigclust.kmeans.centre_sets import CentreSet, centre_sets
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.seeding import seed_centres

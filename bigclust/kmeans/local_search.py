@@ -15,8 +15,8 @@ import numpy as np
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import PerRow
-from bigclust.kernels.tile import padded
-from bigclust.kernels.transfer import transfer_rows
+from bigclust.kernels.distances.tile import padded
+from bigclust.kernels.kmeans.transfer import transfer_rows
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.lloyd import LloydStep
 from bigclust.kmeans.nearby import nearby_clusters

@@ -11,7 +11,7 @@ from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawUniform, Sample
 from bigclust.engine.statistic import Collection
-from bigclust.kernels.tile import pair_distances
+from bigclust.kernels.distances.tile import pair_distances
 from bigclust.kmeans.cells import MANY, partition_by_cells
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.fit import SAMPLE_BYTES, WORTH_THREADS, check_k, require_rows

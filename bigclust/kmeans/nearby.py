@@ -3,9 +3,16 @@
 import numpy as np
 
 from bigclust.engine.executor import threads_here
-from bigclust.kernels.quantised import WIDE, fill_codes, origin_for, pack_codes, quantise, tells_apart
-from bigclust.kernels.tile import TILE_ROWS, aligned_zeros, pack, padded, pair_distances, tiles
-from bigclust.kernels.transfer import note_cheapest
+from bigclust.kernels.distances.quantised import (
+    WIDE,
+    fill_codes,
+    origin_for,
+    pack_codes,
+    quantise,
+    tells_apart,
+)
+from bigclust.kernels.distances.tile import TILE_ROWS, aligned_zeros, pack, padded, pair_distances, tiles
+from bigclust.kernels.kmeans.transfer import note_cheapest
 
 _WORTH_CODES = 512  # clusters
 _TOGETHER = 8 * TILE_ROWS  # clusters that meet all the others at once

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bigclust.engine.sampling import Sample
-from bigclust.kernels.seeding import pick_seeds
-from bigclust.kernels.tile import TILE_ROWS, fill, lane_count, pack
+from bigclust.kernels.distances.tile import TILE_ROWS, fill, lane_count, pack
+from bigclust.kernels.kmeans.seeding import pick_seeds
 
 
 def draw(amounts: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

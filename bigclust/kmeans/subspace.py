@@ -11,7 +11,7 @@ from bigclust.data.block import Block
 from bigclust.engine.executor import Executor
 from bigclust.engine.sampling import Sample
 from bigclust.engine.statistic import PerRow
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 from bigclust.kmeans.coreset import Coreset
 from bigclust.kmeans.local_search import Partition
 from bigclust.kmeans.seeding import seed_centres

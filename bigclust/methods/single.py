@@ -9,7 +9,7 @@ from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawBernoulli
 from bigclust.errors import InputError, whole_number
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.methods.hierarchy.fit import (
     Hierarchy,
     exact_forest,

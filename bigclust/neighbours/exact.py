@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bigclust.kernels.code_search import nearest_by_codes
-from bigclust.kernels.nearest import Search, offer_tile
-from bigclust.kernels.quantised import LANES
-from bigclust.kernels.tile import tolerance
-from bigclust.kernels.top_k import TopK, empty_top_k
+from bigclust.kernels.distances.quantised import LANES
+from bigclust.kernels.distances.tile import tolerance
+from bigclust.kernels.distances.top_k import TopK, empty_top_k
+from bigclust.kernels.neighbours.code_search import nearest_by_codes
+from bigclust.kernels.neighbours.nearest import Search, offer_tile
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader, scan_block
 
 NOT_A_ROW = -1

@@ -14,7 +14,7 @@ import numpy as np
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.pairs import PairStatistic
 from bigclust.engine.statistic import Partial, Reduction, Statistic
-from bigclust.kernels.tile import pack, tiles
+from bigclust.kernels.distances.tile import pack, tiles
 
 TILE_QUERIES = 256  # Their panels stay in the cache while the rows pass.
 

@@ -28,9 +28,9 @@ from bigclust.engine.shuffle import (
     shuffled,
 )
 from bigclust.engine.statistic import Reduction
-from bigclust.kernels.list_assignment import inverted
-from bigclust.kernels.list_join import nearest_in_lists
-from bigclust.kernels.top_k import merge_lines
+from bigclust.kernels.distances.top_k import merge_lines
+from bigclust.kernels.neighbours.list_assignment import inverted
+from bigclust.kernels.neighbours.list_join import nearest_in_lists
 from bigclust.neighbours.calibration import Assignment
 from bigclust.neighbours.duplicates import originals, without_spare_copies
 from bigclust.neighbours.exact import NOT_A_ROW, Found, Nearest, found_among

@@ -12,7 +12,7 @@ from bigclust.engine.missingness import CountMissing, Missingness
 from bigclust.engine.sampling import bernoulli
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.errors import InputError
-from bigclust.kernels.columns import add_powers
+from bigclust.kernels.features.columns import add_powers
 
 
 @dataclass

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.kernels.tile import squared_distances
+from bigclust.kernels.distances.tile import squared_distances
 from bigclust.retrieval.kernels import precision_at_each_hit, simulate_feedback
 from bigclust.retrieval.queries import ColumnSpace, LabelledSample
 

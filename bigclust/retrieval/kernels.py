@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigclust.kernels.jit import kernel
-from bigclust.kernels.simd import (
+from bigclust.kernels.vectors.simd import (
     element,
     lanes,
     load,

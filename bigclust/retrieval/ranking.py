@@ -7,7 +7,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, joined
-from bigclust.kernels.tile import pack, padded, tiles
+from bigclust.kernels.distances.tile import pack, padded, tiles
 from bigclust.retrieval.kernels import choose, least_of_tile, lower_to_example
 
 # Up to here, a sweep of the block for each example is quicker than scaling it and filling tiles.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bigclust.engine.statistic import added
-from bigclust.kernels.pairs import BIN_SHIFT, add_to_bins, take_from_bins
+from bigclust.kernels.indices.pairs import BIN_SHIFT, add_to_bins, take_from_bins
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 from bigclust.validity.c_index_estimate import ALL_PAIRS_EQUAL, NO_PAIRS, count_pairs, estimate_c_index
 from bigclust.validity.score import exactly

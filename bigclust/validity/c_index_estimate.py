@@ -17,7 +17,7 @@ import numpy as np
 from bigclust.data.preparation import distance_from_squared
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
-from bigclust.kernels.tile import pair_distances
+from bigclust.kernels.distances.tile import pair_distances
 from bigclust.validity.sampling import DrawByCluster, StratifiedSample
 from bigclust.validity.score import estimated, undefined
 from bigclust.validity.validation import ONE_CLUSTER, Computation, IndexResult, Validation

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from bigclust.kernels.tile import pack, tiles
+from bigclust.kernels.distances.tile import pack, tiles
 from bigclust.validity.moments import Moments, Spread
 from bigclust.validity.score import Score, exactly, quotient, undefined
 from bigclust.validity.validation import ALL_EQUAL, ONE_CLUSTER, Computation, IndexResult, Validation

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bigclust.engine.statistic import added
-from bigclust.kernels.pairs import add_by_cluster
-from bigclust.kernels.tile import aligned_zeros
+from bigclust.kernels.distances.tile import aligned_zeros
+from bigclust.kernels.indices.pairs import add_by_cluster
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader
 
 _MOST_SUMS = 1 << 21  # clusters times queries: 16 MB for each task

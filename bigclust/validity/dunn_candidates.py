@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bigclust.kernels.candidates import Anchors, Heaps, extreme_rows
-from bigclust.kernels.tile import pack, tolerance
+from bigclust.kernels.distances.tile import pack, tolerance
+from bigclust.kernels.indices.candidates import Anchors, Heaps, extreme_rows
 from bigclust.neighbours.scan import Points
 from bigclust.validity.moments import Moments, by_labelling, first_clusters
 from bigclust.validity.pair_search import MOST_AXES, ROUNDING, bisector_scales

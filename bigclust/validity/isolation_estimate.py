@@ -15,9 +15,9 @@ from bigclust.data.block import Block, Labelling
 from bigclust.data.randomness import generator
 from bigclust.engine.sampling import bottom_k
 from bigclust.engine.statistic import Statistic
-from bigclust.kernels.query_lists import QueryLists, search_query_lists
-from bigclust.kernels.tile import lane_count, pack, squared_distances, tolerance
-from bigclust.kernels.top_k import TopK
+from bigclust.kernels.distances.tile import lane_count, pack, squared_distances, tolerance
+from bigclust.kernels.distances.top_k import TopK
+from bigclust.kernels.neighbours.query_lists import QueryLists, search_query_lists
 from bigclust.kmeans.lloyd import rough_centres
 from bigclust.neighbours.exact import Found, Nearest, begin_search, found_among, positions_among
 from bigclust.neighbours.scan import Points, scan_block

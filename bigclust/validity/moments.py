@@ -8,9 +8,9 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.labellings import add_offsets, add_spreads, squares_from_means
-from bigclust.kernels.sums import pooled
-from bigclust.kernels.tile import padded
+from bigclust.kernels.distances.tile import padded
+from bigclust.kernels.kmeans.labellings import add_offsets, add_spreads, squares_from_means
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.neighbours.scan import Points
 
 

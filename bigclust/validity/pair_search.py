@@ -11,8 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bigclust.engine.executor import Executor
-from bigclust.kernels.pairs import SEARCH_BATCH, SEARCH_PANELS, extreme_pair, project
-from bigclust.kernels.tile import aligned_zeros, lane_count, pack, padded, squared_distances, tiles, tolerance
+from bigclust.kernels.distances.tile import (
+    aligned_zeros,
+    lane_count,
+    pack,
+    padded,
+    squared_distances,
+    tiles,
+    tolerance,
+)
+from bigclust.kernels.indices.pairs import SEARCH_BATCH, SEARCH_PANELS, extreme_pair, project
 from bigclust.validity.moments import Moments
 
 MOST_AXES = 4096  # Beyond this many clusters, a table of all their pairs is not worth its memory.

@@ -10,7 +10,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.engine.sampling import bottom_k_by_group
 from bigclust.engine.statistic import Collection, Statistic, joined
-from bigclust.kernels.candidates import mark_drawn
+from bigclust.kernels.indices.candidates import mark_drawn
 from bigclust.neighbours.scan import Points
 from bigclust.validity.moments import first_clusters
 from bigclust.validity.validation import Validation

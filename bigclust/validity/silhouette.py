@@ -13,7 +13,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, added
-from bigclust.kernels.tile import pack, tiles
+from bigclust.kernels.distances.tile import pack, tiles
 from bigclust.neighbours.scan import Points, scan_block
 from bigclust.validity.distance_sums import DistanceSums, nearest_other, silhouettes
 from bigclust.validity.moments import Moments, Spread

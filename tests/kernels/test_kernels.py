@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from bigclust.data.block import Block, BlockCache
-from bigclust.kernels.assign import own_squares
-from bigclust.kernels.sums import NO_SUMS, empty_sums
-from bigclust.kernels.tile import pair_distances, squared_distances, tolerance
+from bigclust.kernels.distances.tile import pair_distances, squared_distances, tolerance
+from bigclust.kernels.kmeans.assign import own_squares
+from bigclust.kernels.kmeans.sums import NO_SUMS, empty_sums
 from bigclust.kmeans.centres import Centres
 
 shapes = {
@@ -97,9 +97,9 @@ def test_the_kernel_for_few_centres_changes_no_bit(monkeypatch, rows, columns, k
     values = random.integers(6, size=(rows, columns)).astype(dtype)
     centres, cache = Centres.at(random.integers(6, size=(k, columns)).astype(dtype)), BlockCache(1 << 30)
     for size in least:  # Either kernel takes over the other's bounds.
-        monkeypatch.setattr("bigclust.kernels.assign._WORTH_COMPILING", size)
+        monkeypatch.setattr("bigclust.kernels.kmeans.assign._WORTH_COMPILING", size)
         pruned = centres.visit(Block(0, rows, values, {}, cache=cache), NO_SUMS, again=2)
-        monkeypatch.setattr("bigclust.kernels.assign._WORTH_COMPILING", 1 << 30)
+        monkeypatch.setattr("bigclust.kernels.kmeans.assign._WORTH_COMPILING", 1 << 30)
         afresh = Centres.at(centres.points).nearest(Block(0, rows, values, {}))
         assert [part.tobytes() for part in pruned] == [part.tobytes() for part in afresh]
         centres = centres.moved_to(centres.points + (step * random.normal(size=(k, columns))).astype(dtype))

@@ -3,8 +3,8 @@ import oracles
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bigclust.kernels.list_assignment import inverted
-from bigclust.kernels.list_join import nearest_in_lists
+from bigclust.kernels.neighbours.list_assignment import inverted
+from bigclust.kernels.neighbours.list_join import nearest_in_lists
 
 
 @given(

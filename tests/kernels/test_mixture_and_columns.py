@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from bigclust.kernels import columns, point_groups
-from bigclust.kernels.mixture import QuadraticForms
-from bigclust.kernels.point_groups import PointGroups, narrowed
-from bigclust.kernels.projection import project
+from bigclust.kernels.distances import point_groups
+from bigclust.kernels.distances.point_groups import PointGroups, narrowed
+from bigclust.kernels.features import columns
+from bigclust.kernels.features.projection import project
+from bigclust.kernels.methods.mixture import QuadraticForms
 
 SHAPES = [(1, 1), (5, 3), (16, 12), (17, 13), (70, 24), (33, 40)]
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numba.core.registry import cpu_target
 from scipy.spatial.distance import cdist
 
-from bigclust.kernels.quantised import fill_codes, pack_codes, quantise
-from bigclust.kernels.simd import cpu_has
+from bigclust.kernels.distances.quantised import fill_codes, pack_codes, quantise
+from bigclust.kernels.vectors.simd import cpu_has
 
 
 def estimates(left, right):

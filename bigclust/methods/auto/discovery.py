@@ -8,7 +8,7 @@ from bigclust.data.axes import serial_blas
 from bigclust.data.randomness import generator
 from bigclust.engine.crosstab import CrossTable
 from bigclust.engine.sampling import Sample
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kmeans.fit import require_rows
 from bigclust.methods.auto.graph import links_between
 from bigclust.methods.auto.labelling import Leaves

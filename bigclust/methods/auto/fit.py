@@ -10,7 +10,7 @@ from bigclust.data.model import Model
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
 from bigclust.errors import InputError
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.methods.auto.discovery import Discovery, discover
 from bigclust.methods.auto.labelling import Leaves
 from bigclust.methods.auto.levels import by_size, levels_of, model_at, with_clusters

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from bigclust.kernels.communities import move_nodes
+from bigclust.kernels.methods.communities import move_nodes
 from bigclust.neighbours.exact import Nearest
 from bigclust.neighbours.scan import Points, scan_block
 

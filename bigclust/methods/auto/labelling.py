@@ -9,7 +9,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.model import Model
-from bigclust.kernels.point_groups import CACHED_ROWS, PointGroups, narrowed
+from bigclust.kernels.distances.point_groups import CACHED_ROWS, PointGroups, narrowed
 from bigclust.methods.auto.mixture import Mixture
 from bigclust.methods.auto.subspace import Subspace
 from bigclust.methods.hierarchy.labelling import Cut

@@ -6,7 +6,7 @@ import numpy as np
 
 from bigclust.data.model import Model
 from bigclust.errors import InputError
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.methods.auto.tree import branches
 

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.kernels.mixture import QuadraticForms
-from bigclust.kernels.point_groups import narrowed
+from bigclust.kernels.distances.point_groups import narrowed
+from bigclust.kernels.methods.mixture import QuadraticForms
 
 _DEGREES = 8  # of freedom
 _PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigclust.engine.statistic import joined
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.methods.auto.labelling import Leaves
 
 _MARGIN = 3.0  # standard deviations beyond a row's usual distance from its component

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.data.axes import principal_axes
-from bigclust.kernels.projection import project
+from bigclust.kernels.features.projection import project
 from bigclust.methods.auto.graph import nearest_neighbours
 
 MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bigclust.engine.sampling import bottom_k_by_group
-from bigclust.kernels.projection import project
+from bigclust.kernels.features.projection import project
 from bigclust.methods.auto.graph import NEIGHBOURS
 from bigclust.methods.auto.subspace import MOST_AXES, rough_median
 

@@ -10,7 +10,7 @@ from bigclust.engine.executor import threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import Sample
 from bigclust.errors import InputError
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kmeans.fit import require_rows
 from bigclust.kmeans.lloyd import to_unit_length
 from bigclust.methods.hierarchy.forest import Forest

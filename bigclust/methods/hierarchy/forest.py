@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bigclust.engine.statistic import joined
-from bigclust.kernels.linkage import name_merges, place_nodes, unite
+from bigclust.kernels.methods.linkage import name_merges, place_nodes, unite
 
 
 @dataclass

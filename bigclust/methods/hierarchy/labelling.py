@@ -7,7 +7,7 @@ import numpy as np
 
 from bigclust.data.block import Block, Labelling
 from bigclust.data.model import Model
-from bigclust.kernels.tile import pair_distances
+from bigclust.kernels.distances.tile import pair_distances
 from bigclust.kmeans.centres import FinalCentres
 from bigclust.neighbours.exact import NOT_A_ROW, Nearest
 from bigclust.neighbours.scan import Points, scan_block

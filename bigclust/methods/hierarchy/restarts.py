@@ -11,7 +11,7 @@ import numpy as np
 
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
-from bigclust.kernels.sums import pooled
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.methods.hierarchy.forest import Forest
 from bigclust.methods.hierarchy.labelling import nearest_points
 from bigclust.methods.hierarchy.prototypes import Prototypes

@@ -8,8 +8,8 @@ that the last look, at all of them, finds only a few for each point.
 import numpy as np
 
 from bigclust.engine.executor import Executor
-from bigclust.kernels.linkage import BATCH, shortcuts
-from bigclust.kernels.tile import aligned_zeros, pack, pair_distances, tolerance
+from bigclust.kernels.distances.tile import aligned_zeros, pack, pair_distances, tolerance
+from bigclust.kernels.methods.linkage import BATCH, shortcuts
 from bigclust.methods.hierarchy.forest import Edges, Forest, pruned
 
 _GROWTH = 16  # a power of two

@@ -8,8 +8,8 @@ import numpy as np
 
 from bigclust.engine.executor import Executor
 from bigclust.engine.statistic import joined
-from bigclust.kernels.linkage import BATCH, cheapest_partners
-from bigclust.kernels.tile import aligned_zeros, pack
+from bigclust.kernels.distances.tile import aligned_zeros, pack
+from bigclust.kernels.methods.linkage import BATCH, cheapest_partners
 from bigclust.methods.hierarchy.forest import NO_EDGES, Edges, Forest
 
 _UNKNOWN = -1

@@ -1,0 +1,1 @@
+"""Checks and transforms of a block's values."""

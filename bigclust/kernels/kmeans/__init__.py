@@ -1,0 +1,1 @@
+"""Seeding, assigning rows to centres, and the sums that move them."""

@@ -1,0 +1,1 @@
+"""The loops of `auto` and the hierarchies."""

@@ -1,0 +1,1 @@
+"""Vector types for Numba, on which the other kernels are written."""
