@@ -7,7 +7,6 @@ The store is written once, to benchmarks/data. The run is a process of its own, 
 
 import argparse
 import os
-import statistics
 
 import scale
 from timing import table_head, table_row
@@ -33,7 +32,7 @@ def main():
         scale.command_run(scale.store(4 * scale.CHUNK_ROWS, COLUMNS), *options)
     if given.stages:
         os.environ["BIGCLUST_SHOW_LOG"] = "1"
-    read = statistics.median(scale.plain_read(path) for _ in range(3))
+    read = min(scale.plain_read(path) for _ in range(7))  # A slow read would flatter the run.
     seconds, size, summary = scale.command_run(path, *options)
     print(f"{given.rows:,} x {COLUMNS}, --memory {given.memory}. A plain read takes {read:.2f} s.")
     table_head("run", "k", "passes", "seconds", "plain reads", "target", "peak memory")
