@@ -10,7 +10,7 @@ from bigclust.kernels.distances.quantised import LANES
 from bigclust.kernels.distances.tile import tolerance
 from bigclust.kernels.distances.top_k import TopK, empty_top_k
 from bigclust.kernels.neighbours.code_search import nearest_by_codes
-from bigclust.kernels.neighbours.nearest import Search, offer_tile
+from bigclust.kernels.neighbours.nearest import NeighbourSearch, offer_tile
 from bigclust.neighbours.scan import TILE_QUERIES, Accumulator, Points, TileReader, scan_block
 
 NOT_A_ROW = -1
@@ -27,11 +27,13 @@ class Found:
     labels: np.ndarray  # with a third axis, for the labellings
 
 
-def begin_search(queries: np.ndarray, own: np.ndarray, count: int, limits: Any, loose: float) -> Search:
+def begin_search(
+    queries: np.ndarray, own: np.ndarray, count: int, limits: Any, loose: float
+) -> NeighbourSearch:
     # Spare lanes are infinitely far, so a finite limit keeps them out. Spare queries want nothing.
     padded = np.full(len(queries) + TILE_QUERIES, -1, queries.dtype)
     padded[: len(queries)] = np.minimum(limits, np.finfo(queries.dtype).max)
-    return Search(queries, own, empty_top_k(len(queries), count, np.dtype(float)), padded, loose)
+    return NeighbourSearch(queries, own, empty_top_k(len(queries), count, np.dtype(float)), padded, loose)
 
 
 def positions_among(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:

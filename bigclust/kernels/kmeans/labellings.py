@@ -47,7 +47,7 @@ _BATCH = 64  # rows, which stay in the first-level cache unless they are very wi
 _PANELS = 2  # of rows: as many as the distance kernel takes at once
 
 
-class _Room(NamedTuple):
+class _Scratch(NamedTuple):
     """Scratch space for the rows of those panels."""
 
     numbers: np.ndarray  # 0, 1, 2 ...
@@ -60,28 +60,28 @@ class _Room(NamedTuple):
 
 @inlined
 def _nearest_in_set(
-    values: np.ndarray, at: int, centres: np.ndarray, first: int, last: int, loose: float, room: _Room
+    values: np.ndarray, at: int, centres: np.ndarray, first: int, last: int, loose: float, scratch: _Scratch
 ) -> None:
     """For a vector of rows. As in `assign`, `to_point` settles a near tie, and then the lower number."""
     best = second = splat(values, np.inf)
     winner = number = splat(values, first)
     for centre in range(first, last):
-        squares = load(room.squares, centre * room.squares.shape[1] + at)
+        squares = load(scratch.squares, centre * scratch.squares.shape[1] + at)
         winner, number = where_less(squares, best, number, winner), plus(number, splat(values, 1))
         best, second = lower(squares, best), lower(higher(squares, best), second)
-    store(room.best, at, best)
-    store(room.winners, at, winner)
+    store(scratch.best, at, best)
+    store(scratch.winners, at, winner)
     close = at_most(second, times(best, splat(values, loose))) & ((1 << len(values) - at) - 1)
     while close:
         row, nearest = at + first_lane(close), np.inf
         close &= close - 1
-        limit = element(room.best, row) * loose
+        limit = element(scratch.best, row) * loose
         for centre in range(first, last):
-            if element(room.squares, centre * room.squares.shape[1] + row) <= limit:
+            if element(scratch.squares, centre * scratch.squares.shape[1] + row) <= limit:
                 square = to_point(values, row, centres, centre)
                 if square < nearest:
                     nearest = square
-                    put(room.winners, row, centre)
+                    put(scratch.winners, row, centre)
 
 
 @inlined
@@ -94,26 +94,30 @@ def _assign_few(
     at: int,
     weights: np.ndarray,
     sums: Sums,
-    room: _Room,
+    scratch: _Scratch,
 ) -> None:
     (count, width), step = values.shape, lanes(values)
     for row in range(count):
         lane = row // step * width * step + row % step
         for column in range(width):
-            put(room.panels, lane + column * step, element(values, row * width + column))
+            put(scratch.panels, lane + column * step, element(values, row * width + column))
         for column in range(0, width, step):
             prefetch(values, (row + count) * width + column)
-    sweep_panels(centres[0], room.numbers, len(centres[0]), room.panels, 0, _PANELS, room.squares, NO)
+    sweep_panels(
+        centres[0], scratch.numbers, len(centres[0]), scratch.panels, 0, _PANELS, scratch.squares, NO
+    )
     for number in range(len(labels)):
         first = element(starts, number)
         for row in range(0, count, step):
-            _nearest_in_set(values, row, centres[1], first, element(starts, number + 1), loose, room)
+            _nearest_in_set(values, row, centres[1], first, element(starts, number + 1), loose, scratch)
         for row in range(count):
-            cluster = np.int32(element(room.winners, row))
-            put(room.clusters, row, cluster)
+            cluster = np.int32(element(scratch.winners, row))
+            put(scratch.clusters, row, cluster)
             put(labels, number * labels.shape[1] + at + row, cluster - first)
         if len(sums.weights):
-            add_listed(values, room.numbers[:count], room.clusters, weights, room.best, 1.0, sums, _BATCH)
+            add_listed(
+                values, scratch.numbers[:count], scratch.clusters, weights, scratch.best, 1.0, sums, _BATCH
+            )
 
 
 @kernel
@@ -125,11 +129,11 @@ def _assign_to_sets(
     labels: np.ndarray,
     weights: np.ndarray,
     sums: Sums,
-    room: _Room,
+    scratch: _Scratch,
 ) -> None:
-    for at in range(0, len(values), len(room.best)):
-        some = slice(at, at + len(room.best))
-        _assign_few(values[some], centres, starts, loose, labels, at, weights[some], sums, room)
+    for at in range(0, len(values), len(scratch.best)):
+        some = slice(at, at + len(scratch.best))
+        _assign_few(values[some], centres, starts, loose, labels, at, weights[some], sums, scratch)
 
 
 def assign_to_sets(
@@ -140,7 +144,7 @@ def assign_to_sets(
     Here the rows go in the lanes. Small sets then leave none idle, and a minimum needs no shuffle.
     """
     dtype, width = values.dtype, _PANELS * lane_count(values.dtype)
-    room = _Room(
+    scratch = _Scratch(
         np.arange(max(len(centres), width)),
         aligned_zeros((_PANELS, values.shape[1], lane_count(dtype)), dtype),
         aligned_zeros((len(centres) + TILE_ROWS, width), dtype),
@@ -149,7 +153,7 @@ def assign_to_sets(
         np.empty(width, np.int32),
     )
     labels, both = np.empty((len(starts) - 1, len(values)), np.int32), (centres, padded(centres, dtype))
-    _assign_to_sets(values, both, starts, 1 + 2 * float(tolerance(values)), labels, weights, sums, room)
+    _assign_to_sets(values, both, starts, 1 + 2 * float(tolerance(values)), labels, weights, sums, scratch)
     return labels
 
 

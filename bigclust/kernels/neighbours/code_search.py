@@ -6,7 +6,7 @@ from bigclust.kernels.distances.quantised import LANES, CodePanels, Codes, pack_
 from bigclust.kernels.distances.tile import aligned_zeros, tolerance
 from bigclust.kernels.distances.top_k import TopK, empty_top_k
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.neighbours.nearest import Search, offer
+from bigclust.kernels.neighbours.nearest import NeighbourSearch, offer
 from bigclust.kernels.vectors.simd import at_most, element, first_lane, higher, load, put, splat
 
 TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
@@ -47,7 +47,7 @@ def _search(
     codes: Codes,
     order: np.ndarray,
     panels: CodePanels,
-    search: Search,
+    search: NeighbourSearch,
     tile: np.ndarray,
     masks: np.ndarray,
 ) -> None:
@@ -91,7 +91,7 @@ def nearest_by_codes(
     _loosen_all(codes := quantise(values, origin), margin)
     _loosen_all(query_codes, margin)
     best, tile = empty_top_k(len(queries), count, np.dtype(float)), aligned_zeros(TILE_SHAPE, np.float32)
-    search = Search(queries, own, best, limits, loose)
+    search = NeighbourSearch(queries, own, best, limits, loose)
     _search(values, codes, np.arange(len(values)), pack_codes(query_codes), search, tile, empty_masks())
     return best
 

@@ -10,7 +10,7 @@ from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.vectors.simd import at_most, element, first_lane, lanes, load, put
 
 
-class Search(NamedTuple):
+class NeighbourSearch(NamedTuple):
     queries: np.ndarray
     own: np.ndarray  # each one's position among the rows, or -1
     best: TopK  # of positions, in float64
@@ -19,7 +19,7 @@ class Search(NamedTuple):
 
 
 @inlined
-def offer(search: Search, query: int, values: np.ndarray, position: int) -> None:
+def offer(search: NeighbourSearch, query: int, values: np.ndarray, position: int) -> None:
     best, limits = search.best, search.limits
     if position != element(search.own, query):
         insert(best, query, precisely(search.queries, query, values, position), position)
@@ -28,7 +28,7 @@ def offer(search: Search, query: int, values: np.ndarray, position: int) -> None
 
 @kernel
 def offer_tile(
-    tile: np.ndarray, positions: np.ndarray, values: np.ndarray, first: int, search: Search
+    tile: np.ndarray, positions: np.ndarray, values: np.ndarray, first: int, search: NeighbourSearch
 ) -> None:
     """`tile` holds the squared distances from `values[positions]` to the queries from `first` on."""
     for i in range(len(positions)):

@@ -7,7 +7,7 @@ import numpy as np
 from bigclust.kernels.distances.tile import NO, TILE_ROWS, aligned_zeros, sweep_panels
 from bigclust.kernels.distances.top_k import farthest
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.neighbours.nearest import Search, offer_tile
+from bigclust.kernels.neighbours.nearest import NeighbourSearch, offer_tile
 from bigclust.kernels.vectors.simd import (
     at_most,
     element,
@@ -82,7 +82,7 @@ def _sign_up(
 
 
 @inlined
-def _is_searching(search: Search, first: int, last: int) -> bool:
+def _is_searching(search: NeighbourSearch, first: int, last: int) -> bool:
     """A query whose places are all taken by its duplicates is done, since later rows lose a tie."""
     searching = False
     for query in range(first, last):
@@ -93,7 +93,7 @@ def _is_searching(search: Search, first: int, last: int) -> bool:
 
 
 @kernel
-def _search(values: np.ndarray, queries: QueryLists, search: Search, room: _Room) -> None:
+def _search(values: np.ndarray, queries: QueryLists, search: NeighbourSearch, room: _Room) -> None:
     step, slack = lanes(values), search.loose - 1
     for start in range(0, len(values), _BATCH):
         for first in range(start, min(start + _BATCH, len(values)), _TILE):
@@ -111,7 +111,7 @@ def _search(values: np.ndarray, queries: QueryLists, search: Search, room: _Room
                     offer_tile(tile, some, values, panel * step, search)
 
 
-def search_query_lists(values: np.ndarray, queries: QueryLists, search: Search) -> None:
+def search_query_lists(values: np.ndarray, queries: QueryLists, search: NeighbourSearch) -> None:
     """Offer the rows to a search that has a query for each lane."""
     n_lists, step = len(queries.edges) - 1, queries.panels.shape[2]
     room = _Room(
