@@ -74,6 +74,8 @@ def csv_file(rows):
 
 def plain_read(path):
     """Whole chunks, about CHUNK_ROWS rows at a time or a sixteenth of the store."""
+    import bigclust.data.block  # noqa: F401  It spares reads their page faults, and this one must gain too.
+
     array, began = zarr.open_array(path, mode="r"), time.perf_counter()
     step = array.chunks[0] * max(1, min(CHUNK_ROWS, array.shape[0] // 16) // array.chunks[0])
     with ThreadPoolExecutor(2) as pool:
