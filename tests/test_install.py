@@ -170,7 +170,8 @@ def test_from_a_wheel_in_a_read_only_place_without_a_home(venv, wheel, tmp_path)
 
 @pytest.mark.parametrize("source", ["git", "wheel"])
 def test_with_the_extras(full_venv, wheel, source, tmp_path):
-    url = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
+    # The pip that comes with Python 3.11 wants a host in a named requirement's URL.
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{ROOT}"
     install(full_venv, f"bigclust[{EXTRAS}] @ {url}")
     run_the_main_job(full_venv, tmp_path)
     (tmp_path / "extras.py").write_text(USE_THE_EXTRAS)
