@@ -105,7 +105,8 @@ def many(*_):
 
 def scikit_learn_default(name, k, reuse):
     fit = peers.default_fit(sklearn.cluster.KMeans)
-    return record(f"scikit-learn default {name} {k}", lambda: over_seeds(fit, matrix(name), k), reuse)
+    title = f"scikit-learn default {name} {k}"
+    return record(title, lambda: over_seeds(fit, matrix(name), k, slow=10), reuse)
 
 
 def fit(shapes, reuse):
