@@ -1,86 +1,120 @@
-"""The figures of docs/search.md: `python benchmarks/retrieval.py speed|quality|sampling`."""
+"""The figures of docs/search.md: `python benchmarks/retrieval.py search|compare|quality|sampling`."""
 
-import argparse
-import statistics
-import time
+import itertools
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from functools import cache
 from unittest import mock
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import zarr
 from dask.system import CPU_COUNT
 from datasets import CACHE, PUBLIC, mixture
-from timing import table_head, table_row
+from review import large_run
+from timing import table_head, table_row, timed
 
 import bigclust
-from bigclust.data.feature_store import FeatureGroup, Layout, Roles, is_feature_store
-from bigclust.ingest.pipeline import ingest
-from bigclust.ingest.store.writer import write_store
+from bigclust.data.feature_store import FeatureStore, is_feature_store
 from bigclust.retrieval import comparison
 
-ROWS, COLUMNS, PART = 10_000_000, 32, 1_000_000
+ROWS, COLUMNS, EXAMPLE, RESULTS = 10_000_000, 32, 7_654_321, 20
+BLOCK_ROWS = 1 << 17
+COMPARED_ROWS = 1_000_000
 
 
-def make_store(path):
-    """A table's store: float32, checksums, no compression, and an id for each row."""
-    names = tuple(f"x{i}" for i in range(COLUMNS))
-    layout = Layout(
-        names, (FeatureGroup("features", "scalars", tuple(range(COLUMNS))),), "float32", Roles("id")
-    )
-    with write_store(path, layout) as writer:
-        for part in range(ROWS // PART):
-            numbers = pa.array(np.arange(part * PART, (part + 1) * PART)).cast(pa.string())
-            ids = pc.binary_join_element_wise("defect-", numbers, "")
-            writer.write(mixture(PART, COLUMNS, part=part), ids=ids)
+def neu_store():
+    if not is_feature_store(store := CACHE / "neu_with_classes.zarr"):
+        bigclust.ingest_data(PUBLIC / "raw" / "neu_images.zip", store, truth="folder")
+    return store
 
 
-def plain_read(*paths):
-    """Every chunk through zarr-python, on as many threads as the search has, and nothing kept."""
+def map_blocks(function, array):
+    """Through zarr-python, on as many threads as bigclust has."""
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        for array in (zarr.open_array(path, mode="r") for path in paths):
-            height = 2 * array.chunks[0]  # The search's own blocks.
-            list(pool.map(lambda i, a=array, h=height: len(a[i : i + h]), range(0, ROWS, height)))
+        return list(pool.map(lambda at: function(array[at : at + BLOCK_ROWS]), range(0, ROWS, BLOCK_ROWS)))
 
 
-def speed(folder, repeats=5):
-    store = folder / "search.zarr"
-    if not is_feature_store(store):
-        make_store(store)
-    matrix, rows = store / "features", iter(range(7_654_321, ROWS))
-    opened, refined = bigclust.Search(store), bigclust.Search(store)
-    page = refined.next(like="defect-5", n=100)
-    refined.next(like=page.id[:50], unlike=page.id[50:])
+def search():
+    """faiss is exact too. It is given the example's row, scales nothing and looks up no ids."""
+    import faiss
+
+    store = large_run(ROWS, COLUMNS) / "features.zarr"
+    array = zarr.open_array(store / "features", mode="r")
+    examples = array[EXAMPLE : EXAMPLE + 100]
+
+    def faiss_from_disk(function):
+        def on_one_thread(block):
+            faiss.omp_set_num_threads(1)
+            return function(block)
+
+        return lambda: map_blocks(on_one_thread, array)
+
+    def nearest_to_one(block):
+        return faiss.knn(examples[:1], block, RESULTS)
+
+    def by_the_ratio(block):
+        liked, unliked = (faiss.knn(block, some, 1)[0][:, 0] for some in (examples[:50], examples[50:]))
+        return np.argpartition(liked / (unliked + 1e-30), RESULTS)[:RESULTS]
+
+    @cache
+    def opened(n_liked, n_unliked):
+        searching, ids = bigclust.Search(store), [f"D{EXAMPLE + at}" for at in range(100)]
+        searching.next(ids[:n_liked], ids[50 : 50 + n_unliked])
+        return searching
+
     jobs = {
-        "plain read of the features": lambda: plain_read(matrix),
-        "plain read of the features and ids": lambda: plain_read(matrix, store / "id"),
-        "bare matrix, opening included": lambda: bigclust.Search(matrix).next(next(rows)),
-        "feature store, opening included": lambda: bigclust.Search(store).next(f"defect-{next(rows)}"),
-        "the same with scale none": lambda: bigclust.Search(store, scale="none").next(f"defect-{next(rows)}"),
-        "feature store, a later round": opened.next,
-        "a later round with 101 examples": refined.next,
+        "plain read of the features": lambda: map_blocks(len, array),
+        "first round, by id": lambda: bigclust.Search(store).next(f"D{EXAMPLE}"),
+        "first round, by id, --scale none": lambda: bigclust.Search(store, scale="none").next(f"D{EXAMPLE}"),
+        "later round, 1 example": lambda: opened(1, 0).next(),
+        "faiss, 1 example": faiss_from_disk(nearest_to_one),
+        "later round, 100 examples": lambda: opened(50, 50).next(),
+        "faiss, 100 examples": faiss_from_disk(by_the_ratio),
     }
-    opened.next(like="defect-5")
-    times = {name: [] for name in jobs}
-    for _ in range(1 + repeats):  # In turn, so that all meet the same machine. The first round warms up.
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            times[name].append(time.perf_counter() - start)
-    medians = {name: statistics.median(own[1:]) for name, own in times.items()}
-    features, whole, *_ = medians.values()
-    table_head(f"{ROWS:,} x {COLUMNS}", "seconds", "over features", "over features and ids")
-    for name, seconds in medians.items():
-        table_row(name, f"{seconds:.2f}", f"{seconds / features:.2f}", f"{seconds / whole:.2f}")
+    table_head(f"{ROWS:,} x {COLUMNS}", "seconds")
+    for name, job in jobs.items():
+        table_row(name, f"{timed(job, job, repeats=3)[0]:.2f}")
 
 
-def quality(folder):
-    store = folder / "neu.zarr"
-    if not is_feature_store(store):
-        ingest(PUBLIC / "raw" / "neu_images.zip", store, truth="folder")
-    summary = bigclust.compare(store, trials=1800)
+def compare():
+    """faiss finds only the neighbours, for accuracy and precision. bigclust traces all its curves too."""
+    import faiss
+
+    def faiss_accuracy(values, classes, queries):
+        found = faiss.knn(values[queries], values, RESULTS + 1)[1]
+        return (classes[found[:, 1]] == classes[queries]).mean()
+
+    def faiss_on_neu():
+        store = FeatureStore.open(neu_store())
+        values, classes = store.features[: store.rows], store.truth[: store.rows]
+        for size in range(1, len(store.groups) + 1):
+            for groups in itertools.combinations(store.groups, size):
+                own = values.take([at for group in groups for at in group.columns], axis=1)
+                faiss_accuracy(own, classes, slice(None))
+
+    values = mixture(COMPARED_ROWS, COLUMNS)
+    classes, queries = (values[:, 0] > 0).astype("i1"), slice(comparison.SAMPLED_QUERIES)
+    few = slice(20_000)
+    neu_store()
+    jobs = {
+        "NEU, 15 combinations": (lambda: bigclust.compare(neu_store()), None),
+        "faiss": (faiss_on_neu, None),
+        f"{COMPARED_ROWS:,} x {COLUMNS}": (
+            lambda: bigclust.compare(values, classes),
+            lambda: bigclust.compare(values[few], classes[few]),
+        ),
+        "faiss, as many": (
+            lambda: faiss_accuracy(values, classes, queries),
+            lambda: faiss_accuracy(values[few], classes[few], queries),
+        ),
+    }
+    table_head("compare", "seconds")
+    for name, (job, warm_up) in jobs.items():
+        table_row(name, f"{timed(job, warm_up or job, repeats=3)[0]:.2f}")
+
+
+def quality():
+    summary = bigclust.compare(neu_store(), trials=1800)
     for title, entries in (("groups", summary["groups"]), ("class", summary["groups"]["all"]["classes"])):
         table_head(title, "accuracy", "precision", "recall after 15 rounds", "without feedback")
         for name, own in entries.items():
@@ -89,8 +123,8 @@ def quality(folder):
     print("\nSmallest sufficient set:", ", ".join(summary["smallest_sufficient"]))
 
 
-def sampling(folder):
-    """What the default samples cost in accuracy on 20,000 rows, and what ten million rows take."""
+def sampling():
+    """What the default samples cost in accuracy on 20,000 rows."""
     letter = np.load(PUBLIC / "letter.npz")
     sampled = bigclust.compare(letter["X"], letter["labels"])["groups"]["all"]
     with mock.patch.object(comparison, "POOL_ROWS", len(letter["X"])):
@@ -100,17 +134,7 @@ def sampling(folder):
         table_row(name, f"{sampled[name]:.3f}±{sampled['errors'][name]:.3f}", f"{exact[name]:.3f}")
     gap = np.abs(np.subtract(sampled["precision_at_recall"], exact["precision_at_recall"])).max()
     print(f"\nLargest gap between the mean precision-recall curves: {gap:.3f}")
-    if not is_feature_store(store := folder / "search.zarr"):
-        make_store(store)
-    labels = (zarr.open_array(store / "features", mode="r")[:, 0] > 0).astype("i1")
-    start = time.perf_counter()
-    bigclust.compare(store / "features", labels)
-    print(f"One group of {ROWS:,} x {COLUMNS}: {time.perf_counter() - start:.0f} s")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "quality", "sampling"])
-    parser.add_argument("--folder", type=Path, default=CACHE, help="where the stores are kept")
-    arguments = parser.parse_args()
-    {"speed": speed, "quality": quality, "sampling": sampling}[arguments.what](arguments.folder)
+    {"search": search, "compare": compare, "quality": quality, "sampling": sampling}[sys.argv[1]]()

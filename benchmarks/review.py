@@ -1,6 +1,6 @@
 """The review app, through its server: how soon it answers, and how few acts an expert needs.
 
-python benchmarks/review.py speed [ROWS [COLUMNS]]
+python benchmarks/review.py speed [ROWS [TIMES_REPEATED]]
 python benchmarks/review.py expert [ENCODER|descriptors [SEEDS]]
 
 Runs are built once, under benchmarks/data/review, and their labels are dropped after each use.
@@ -16,20 +16,24 @@ import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet
+import zarr
 from datasets import CACHE, PUBLIC, mixture
 from PIL import Image
 from timing import table_head, table_row
 
 import bigclust
+from bigclust.runs.finished_run import FinishedRun
+from bigclust.runs.folder.update import Folder
 
 RUNS = CACHE / "review"
-PART_ROWS, KINDS, PICTURES = 500_000, 24, 64
+PART_ROWS, COLUMNS, KINDS, PICTURES = 500_000, 32, 24, 64
 CONNECTIONS = 6  # that a browser opens to one server
 MOST_ACTS, TARGET = 40, 0.98
 PURE = 0.9  # A cluster is named whole if this share of the pictures that the expert sees is of one class.
@@ -104,8 +108,27 @@ def large_run(rows, columns):
     return out
 
 
-def speed(rows="10000000", columns="32"):
-    run = large_run(int(rows), int(columns))
+def lengthen(run, times):
+    """Repeat a run's rows by linking its chunks again, which takes no disk and no more page cache."""
+    store = zarr.open_group(run / "rows.zarr", mode="r+")
+    rows, tallest = store["cluster"].shape[0], max(array.chunks[0] for array in store.array_values())
+    for name, array in store.arrays():
+        height, rest = array.chunks[0], "/0" * (array.ndim - 1)
+        whole = rows // tallest * tallest // height
+        for chunk in range(whole, -(-rows * times // height)):
+            link = run / f"rows.zarr/{name}/c/{chunk}{rest}"
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.hardlink_to(run / f"rows.zarr/{name}/c/{chunk % whole}{rest}")
+        array.resize((rows * times, *array.shape[1:]))
+    summary = replace(FinishedRun.open(run).summary, rows=rows * times)
+    with Folder(run).locked() as folder:
+        folder.reopen([])
+        folder.revise(summary, {})
+
+
+def speed(rows="10000000", repeated="1"):
+    run = large_run(int(rows), COLUMNS)
     with copy_of(run) as copy, reviewing(copy) as client:
         _use(client, lambda _, work: work())  # Numba compiles, and the files come into memory.
     times = {}
@@ -116,6 +139,8 @@ def speed(rows="10000000", columns="32"):
         return result
 
     with copy_of(run) as copy:
+        if int(repeated) > 1:
+            lengthen(copy, int(repeated))
         start = time.perf_counter()
         with reviewing(copy) as client:
             client.get(""), client.ask("about"), client.ask("state")
@@ -125,7 +150,7 @@ def speed(rows="10000000", columns="32"):
             times["first screen, with its pictures"] = [time.perf_counter() - start]
             _use(client, timed)
             peak = Path(f"/proc/{client.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-    table_head(f"{int(rows):,} rows by {columns}", "median, ms", "slowest, ms")
+    table_head(f"{int(rows) * int(repeated):,} rows by {COLUMNS}", "median, ms", "slowest, ms")
     for name, own in times.items():
         table_row(name, f"{1000 * np.median(own):,.0f}", f"{1000 * max(own):,.0f}")
     print(f"\nPeak memory of the server: {int(peak) / 1024:,.0f} MB")

@@ -124,12 +124,9 @@ def test_a_row_number_must_be_in_the_data(row):
 
 
 def test_a_repeated_id_is_named_even_after_one_of_its_rows_was_shown(tmp_path):
-    from bigclust.data.feature_store import FeatureGroup, Layout, Roles
-    from bigclust.ingest.store.writer import write_store
-
-    layout = Layout(("x",), (FeatureGroup("x", "scalars", (0,)),), roles=Roles("id"))
-    with write_store(tmp_path / "s.zarr", layout) as writer:
-        writer.write([[0], [1], [5], [9]], ids=["a", "twin", "b", "twin"])
+    ingest(
+        pd.DataFrame({"x": [0.0, 1, 5, 9], "id": ["a", "twin", "b", "twin"]}), tmp_path / "s.zarr", id="id"
+    )
     search = Search(tmp_path / "s.zarr")
     with pytest.raises(InputError, match="'twin': see rows 1 and 3"):
         search.next("twin")
