@@ -8,28 +8,28 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from bigclust.api.export_append import Fingerprints, plan_append
 from bigclust.api.export_options import ExportOptions
-from bigclust.data import files, storage
+from bigclust.data import files
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
 from bigclust.ingest.store.where import Condition
-from bigclust.options import takes
+from bigclust.options import Names, takes
 from bigclust.runs.export_columns import RunColumns
 from bigclust.runs.finished_run import FinishedRun
-from bigclust.runs.folder.manifest import MANIFEST, ROWS, Manifest, digest
+from bigclust.runs.folder.manifest import MANIFEST, ROWS, Manifest
 from bigclust.runs.job import supervised
 from bigclust.runs.summaries.run_summary import FolderSummary
+from bigclust.writers.append import FINGERPRINT_COLUMN
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
 from bigclust.writers.single_file import FORMATS, write_file
-from bigclust.writers.sql import Append, write_table
+from bigclust.writers.sql import write_table
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_BATCH_DIGITS = 16  # 64 bits, which no two batches of a table share by chance
 
 
 @takes(ExportOptions)
@@ -51,16 +51,14 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     manifest, run = Manifest.read(location) or Manifest(), FinishedRun.open(location)
     write = _writer(options, run, manifest)
     _spare_the_input(run.summary, options)
-    columns = run.columns
+    columns, fingerprints = run.columns, None
     condition = None if options.where is None else Condition(options.where, columns.names)
-    given = [options.count_by] if isinstance(options.count_by, str) else options.count_by
-    wanted = [
-        name.strip() for entry in given for name in ([entry] if entry in columns.names else entry.split(","))
-    ]
-    keys = keys_named(wanted, columns.names, columns.time) if wanted else []
-    read = partial(
-        _read, columns, list(dict.fromkeys(key.column for key in keys)) or columns.names, condition
-    )
+    keys = keys_named(_split(options.count_by, columns.names), columns.names, columns.time)
+    if options.append:
+        append, fingerprints = plan_append(options, run, manifest, keys)
+        write = partial(write, append=append)
+    names = list(dict.fromkeys(key.column for key in keys)) or columns.names
+    read = partial(_read, columns, names, condition, fingerprints)
     confirm = partial(_confirm, location, manifest)
     batches = Batches(read(0, 1).schema, columns.n_rows, read, condition is not None, confirm)
     try:
@@ -70,13 +68,27 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
         raise
 
 
+def _split(given: Names, names: Sequence[str]) -> list[str]:
+    """A column's own name may hold a comma."""
+    entries = [given] if isinstance(given, str) else given
+    return [name.strip() for entry in entries for name in ([entry] if entry in names else entry.split(","))]
+
+
 def _read(
-    columns: RunColumns, names: Sequence[str], condition: Condition | None, start: int, stop: int
+    columns: RunColumns,
+    names: Sequence[str],
+    condition: Condition | None,
+    fingerprints: Fingerprints | None,
+    start: int,
+    stop: int,
 ) -> pa.Table:
-    if condition is None:
-        return columns.read(start, stop, names)
-    table = columns.read(start, stop, list(dict.fromkeys([*names, *condition.columns])))
-    return table.select(names).filter(condition.holds(table))
+    whole = columns.read(
+        start, stop, list(dict.fromkeys([*names, *(condition.columns if condition else ())]))
+    )
+    table = whole.select(names)
+    if fingerprints:
+        table = table.append_column(FINGERPRINT_COLUMN, fingerprints.read(start, stop))
+    return table.filter(condition.holds(whole)) if condition else table
 
 
 def _confirm(location: str, opened: Manifest) -> None:
@@ -111,20 +123,9 @@ def _are_one_file(first: str, second: str) -> bool:
     return Path(first).exists() and Path(second).exists() and Path(first).samefile(second)
 
 
-def _appending(options: ExportOptions, run: FinishedRun, manifest: Manifest) -> Append:
-    """The batch goes by the rows' content, so a file that was saved again gives the same one."""
-    rows = manifest.entries.get(ROWS) or run.summary.data_digest
-    batch = digest(storage.to_json([rows, options.where, options.count_by]))[:_BATCH_DIGITS]
-    if options.count_by or not run.id_name:
-        return Append(batch)
-    columns, layout = run.columns, run.summary.layout
-    by = [columns.titles.get(name) for name in layout.roles.by] if layout else []
-    return Append(batch, tuple(filter(None, (columns.id, columns.time, *by))))  # Ids may be used again.
-
-
 def _writer(
     options: ExportOptions, run: FinishedRun, manifest: Manifest
-) -> Callable[[Batches], "int | pd.DataFrame"]:
+) -> Callable[..., "int | pd.DataFrame"]:
     out, overwrite = options.out, options.overwrite
     if out is None:
         options.refuse(
@@ -134,8 +135,7 @@ def _writer(
     if database := Database.at(out):
         if not options.table:
             raise InputError(f"{database.name} is a database. Name the table to write with --table.")
-        append = _appending(options, run, manifest) if options.append else None
-        return partial(write_table, database=database, name=options.table, overwrite=overwrite, append=append)
+        return partial(write_table, database=database, name=options.table, overwrite=overwrite)
     options.refuse(
         options.given() & {"table", "append"}, "a file", "Name a PostgreSQL URL, a .sqlite or a .duckdb file."
     )

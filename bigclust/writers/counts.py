@@ -31,7 +31,9 @@ class Key:
 
 
 def keys_named(wanted: Sequence[str], names: Sequence[str], time: str | None) -> list[Key]:
-    """The wanted keys, and last the class or, where no row has one, the cluster."""
+    """The wanted keys, and last the class or, where no row has one, the cluster. Or none at all."""
+    if not wanted:
+        return []
     keys = []
     for name in [*wanted, "predicted_class" if "predicted_class" in names else "cluster"]:
         if column := column_named(names, name):

@@ -2,7 +2,7 @@
 
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from bigclust.data import files
 from bigclust.data.database import Database, Kind, quote_identifier
 from bigclust.errors import InputError
-from bigclust.text import counted, listed
+from bigclust.text import listed
+from bigclust.writers.append import BATCH_COLUMN, FINGERPRINT_COLUMN, Append, OpenTable
 from bigclust.writers.batches import Batches
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
 _ROWS_IN_A_MESSAGE = 1024  # It fits a socket's buffer, so the server loads one while the next is encoded.
-BATCH_COLUMN = "bigclust_batch"
 _KINDS = ("postgresql", "duckdb", "sqlite")
 # As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
 _TYPES = {
@@ -41,14 +41,6 @@ _COLUMNS_OF_A_TABLE = {
     "sqlite": "SELECT name, type FROM pragma_table_info(?2, ?1) ORDER BY cid",
 }
 Typed = list[tuple[str, str]]  # columns, with their types as the catalogue spells them
-
-
-@dataclass(frozen=True)
-class Append:
-    """How appended rows are told from those that the table has."""
-
-    batch: str  # hexadecimal, for `BATCH_COLUMN`; the same whenever the same rows are exported
-    identifiers: tuple[str, ...] = ()  # the columns that name a defect in any batch
 
 
 def write_table(
@@ -98,7 +90,7 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
         old_columns = list(map(tuple, cursor.fetchall()))
         if old_columns and append:
             _require_columns(cursor, table, old_columns, columns)
-            _remove_repeats(cursor, table, _in_batch(append), overwrite)
+            append.before_writing(OpenTable(cursor, table), overwrite)
         elif old_columns and not overwrite:
             raise InputError(
                 f"{database.name} has a table {name!r}. Choose another, pass --overwrite to replace its "
@@ -125,45 +117,22 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
                 pieces = rows.cast(schema, safe=False).to_reader(_ROWS_IN_A_MESSAGE)
                 cursor.adbc_ingest(table[1], pieces, "append", db_schema_name=table[0])
             written += len(rows)
-        if old_columns and append and append.identifiers:
-            identifiers = [names[given.names.index(each)] for each in append.identifiers]
-            _remove_repeats(cursor, table, _in_other_batches(table, append, identifiers), overwrite)
+        if old_columns and append:
+            identifiers = tuple(names[given.names.index(each)] for each in append.identifiers)
+            replace(append, identifiers=identifiers).after_writing(OpenTable(cursor, table), overwrite)
     return written
 
 
 def _require_columns(cursor: Any, table: tuple[str, str], old: Typed, new: Typed) -> None:
-    """The last of the `new` is the batch's, which is added if need be."""
-    if lacking := [f"{name} {type_name}" for name, type_name in new[:-1] if (name, type_name) not in old]:
+    """Those that `--append` keeps for itself are added if need be."""
+    lacking = {name: type_name for name, type_name in new if (name, type_name) not in old}
+    for name in (FINGERPRINT_COLUMN, BATCH_COLUMN):
+        if name in lacking:
+            cursor.execute(f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {name} {lacking.pop(name)}")
+    if lacking:
+        columns = listed([f"{name} {type_name}" for name, type_name in lacking.items()])
         raise InputError(
-            f"The table {table[1]!r} lacks the columns {listed(lacking)}. Add them, or choose another table."
-        )
-    if new[-1] not in old:
-        cursor.execute(f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {BATCH_COLUMN} {new[-1][1]}")
-
-
-def _in_batch(append: Append) -> str:
-    return f"{BATCH_COLUMN} = '{append.batch}'"
-
-
-def _in_other_batches(table: tuple[str, str], append: Append, identifiers: list[str]) -> str:
-    """The condition for earlier lines about this batch's defects. Two blanks count as equal."""
-    key = " || ' ' || ".join(f"coalesce(CAST({quote_identifier(name)} AS text), '')" for name in identifiers)
-    keys = f"SELECT {key} FROM {quote_identifier(*table)} WHERE {_in_batch(append)}"
-    return f"coalesce({BATCH_COLUMN}, '') <> '{append.batch}' AND {key} IN ({keys})"
-
-
-def _remove_repeats(cursor: Any, table: tuple[str, str], condition: str, overwrite: bool) -> None:
-    """People may have edited those lines in the database, so they never go unasked."""
-    lines = f"FROM {quote_identifier(*table)} WHERE {condition}"
-    if overwrite:
-        cursor.execute(f"DELETE {lines}")
-        return
-    cursor.execute(f"SELECT count(*) {lines}")
-    if count := cursor.fetchall()[0][0]:
-        raise InputError(
-            f"The table {table[1]!r} already has {counted(count, 'line')} for these rows, so none was added. "
-            "Pass --overwrite with --append to replace those lines alone. If they are other defects with the "
-            "same ids, keep a column that tells them apart, with --time or --by."
+            f"The table {table[1]!r} lacks the columns {columns}. Add them, or choose another table."
         )
 
 

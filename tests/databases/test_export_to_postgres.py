@@ -2,6 +2,7 @@ import runpy
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +13,8 @@ from oracles import blobs, same_partition
 import bigclust
 from bigclust import InputError
 from bigclust.data.database import Database, quote_identifier
-from bigclust.writers.sql import Append, write_table
+from bigclust.writers.append import Append
+from bigclust.writers.sql import write_table
 
 pytestmark = pytest.mark.slow
 NAME = 'Results "x"; --'
@@ -73,6 +75,18 @@ def test_of_two_appends_of_a_defect_at_once_the_second_is_refused(database):
         with pytest.raises(InputError, match="already has 2 lines"):
             second[0].result()
     assert sorted(fetched(database, NAME)["id"].to_pylist()) == ["1", "2", "8", "9"]
+
+
+def test_rows_without_ids_stand_once_after_a_file_has_grown(database, postgres, tmp_path):
+    values, _ = blobs(50)
+    append = partial(bigclust.export, out=postgres, table=NAME, append=True)
+    for count in (150, 200):
+        bigclust.run(values[:count], tmp_path / str(count), 4, indices="davies_bouldin")
+    append(tmp_path / "150")
+    with pytest.raises(InputError, match="already has 150 lines for these rows"):
+        append(tmp_path / "200")
+    append(tmp_path / "200", overwrite=True)
+    assert sorted(fetched(database, NAME)["row"].to_pylist()) == list(range(200))
 
 
 def test_a_fault_halfway_leaves_the_old_table(database):

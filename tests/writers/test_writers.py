@@ -20,11 +20,12 @@ from bigclust.data import files
 from bigclust.data.database import Database
 from bigclust.data.spreadsheets import spreadsheet_safe, unescaped
 from bigclust.writers import workbook
+from bigclust.writers.append import Append
 from bigclust.writers.batches import Batches
 from bigclust.writers.counts import count_rows, keys_named
 from bigclust.writers.parquet_folder import write_parquet_folder
 from bigclust.writers.single_file import write_file
-from bigclust.writers.sql import Append, write_table
+from bigclust.writers.sql import write_table
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,133 @@
+"""Adding a batch of lines to a table without holding any defect twice, or losing one.
+
+The batch is written first, under its own digest, and then compared with the table's other lines by the
+database. A refusal rolls it back.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bigclust.data.database import quote_identifier
+from bigclust.errors import InputError
+from bigclust.text import counted
+
+BATCH_COLUMN, FINGERPRINT_COLUMN = "bigclust_batch", "bigclust_fingerprint"
+_DISTINCT = 0.99  # of a batch's fingerprints, for them to stand for ids. Some tables hold a few rows twice.
+_REPLACE = "Pass --overwrite with --append to replace those lines alone."
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """A table in a transaction. `name` has its schema's and its own."""
+
+    cursor: Any
+    name: tuple[str, str]
+
+    def select(self, what: str, condition: str) -> str:
+        return f"SELECT {what} FROM {quote_identifier(*self.name)} WHERE {condition}"
+
+    def count(self, condition: str, what: str = "*") -> int:
+        self.cursor.execute(self.select(f"count({what})", condition))
+        return self.cursor.fetchall()[0][0]
+
+    def delete(self, condition: str) -> None:
+        self.cursor.execute(f"DELETE FROM {quote_identifier(*self.name)} WHERE {condition}")
+
+    def refusal(self, count: int, cause_and_remedy: str) -> InputError:
+        lines = counted(count, "line")
+        return InputError(f"The table {self.name[1]!r} already has {lines} {cause_and_remedy}")
+
+
+@dataclass(frozen=True)
+class Append:
+    """Of rows with ids. People may have edited lines in the database, so none goes without `overwrite`."""
+
+    batch: str  # hexadecimal, for `BATCH_COLUMN`; the same whenever the same rows are exported
+    identifiers: tuple[str, ...] = ()  # the columns that name a defect in any batch
+
+    def before_writing(self, table: OpenTable, overwrite: bool) -> None:
+        if overwrite:
+            table.delete(self._own)
+        elif count := table.count(self._own):
+            raise table.refusal(count, f"for these rows, so none was added. {_REPLACE}")
+
+    def after_writing(self, table: OpenTable, overwrite: bool) -> None:
+        if not self.identifiers:
+            return
+        if overwrite:
+            table.delete(self._shared(table))
+        elif count := table.count(self._shared(table)):
+            raise table.refusal(
+                count,
+                f"for these rows, so none was added. {_REPLACE} If they are other defects with the same "
+                "ids, keep a column that tells them apart, with --time or --by.",
+            )
+
+    @property
+    def _own(self) -> str:
+        return f"{BATCH_COLUMN} = '{self.batch}'"
+
+    @property
+    def _key(self) -> str:
+        """Two blanks count as equal."""
+        texts = [f"coalesce(CAST({quote_identifier(name)} AS text), '')" for name in self.identifiers]
+        return " || ' ' || ".join(texts or ["''"])
+
+    def _shared(self, table: OpenTable) -> str:
+        """The condition for earlier lines that have the key of one in this batch."""
+        keys = table.select(self._key, self._own)
+        return f"coalesce({BATCH_COLUMN}, '') <> '{self.batch}' AND {self._key} IN ({keys})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AppendWithoutIds(Append):
+    """Rows are known by `FINGERPRINT_COLUMN`, a hash of their values. But two defects may have equal ones."""
+
+    prefix: str  # of the digests of all batches whose fingerprints are of the same columns
+    has_times: bool
+
+    def before_writing(self, table: OpenTable, overwrite: bool) -> None:
+        if count := table.count(f"coalesce({BATCH_COLUMN}, '') NOT LIKE '{self.prefix}%'"):
+            raise table.refusal(
+                count,
+                "written without --append, or from other columns. These rows have no ids, so there is no "
+                "telling whether they are among those. Append to a new table, or make the runs with --id.",
+            )
+        super().before_writing(table, overwrite)
+
+    def after_writing(self, table: OpenTable, overwrite: bool) -> None:
+        shared = self._shared(table)
+        if not (count := table.count(shared)):
+            return
+        overlapping = f"{BATCH_COLUMN} IN ({table.select(BATCH_COLUMN, shared)})"
+        distinct = table.count(self._own, f"DISTINCT {self._key}")
+        are_distinct = distinct >= _DISTINCT * table.count(self._own, self._key)
+        # Without a time a few rows may be equal by chance, but not all those of a batch.
+        if not are_distinct or not (self.has_times or count == table.count(overlapping, self._key)):
+            raise table.refusal(
+                count,
+                "with the values of these rows, so none was added. The rows have no ids, so there is no "
+                "telling whether those are the same defects or others with equal values. Make the runs with "
+                "--id, or with a --time that tells defects apart, and append to a new table.",
+            )
+        if not overwrite:
+            raise table.refusal(count, f"for these rows, so none was added. {_REPLACE}")
+        table.delete(shared if self.has_times else overlapping)
+
+    @property
+    def _key(self) -> str:
+        return FINGERPRINT_COLUMN
+
+
+@dataclass(frozen=True)
+class AppendCounts(Append):
+    """The `identifiers` are what was counted by. Counts do not say which rows they hold."""
+
+    def after_writing(self, table: OpenTable, overwrite: bool) -> None:
+        if count := table.count(self._shared(table)):
+            raise table.refusal(
+                count,
+                "of counts for the same values, so none was added: they may count the same defects. If they "
+                "do not, add a column that tells them apart to --count-by, such as day or hour. Or append "
+                "the rows, and count them in the database.",
+            )

@@ -1,0 +1,112 @@
+"""Appending rows that have no ids, and counts: no defect stands twice, and none is lost."""
+
+import sqlite3
+from contextlib import closing
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import blobs
+
+import bigclust
+from bigclust import InputError
+
+FRAME = pd.DataFrame(blobs(15)[0], columns=["x", "y"]).sample(frac=1, random_state=0, ignore_index=True)
+TIMED = FRAME.assign(seen=pd.date_range("2024-03-01", periods=len(FRAME), freq="h"))
+slow = pytest.mark.slow
+
+
+@pytest.fixture(params=[".sqlite", pytest.param(".duckdb", marks=slow)])
+def table(request, tmp_path):
+    return Table(tmp_path, request.param)
+
+
+class Table:
+    def __init__(self, folder, suffix):
+        self.folder, self.path, self.runs = folder, folder / f"mill{suffix}", 0
+
+    def run(self, rows, like=None, **options):
+        """Without `like`, each is scaled and clustered by itself."""
+        self.runs += 1
+        out = self.folder / str(self.runs)
+        if like:
+            bigclust.predict(like, rows, out, **options)
+        else:
+            bigclust.run(rows, out, 2, indices="davies_bouldin", **options)
+        return out
+
+    def append(self, run, **options):
+        bigclust.export(run, self.path, table="results", append=True, **options)
+        return self.lines()
+
+    def lines(self):
+        driver = sqlite3 if self.path.suffix == ".sqlite" else duckdb
+        with closing(driver.connect(str(self.path))) as connection:
+            return connection.execute("SELECT count(*) FROM results").fetchone()[0]
+
+
+def test_a_file_that_grew_replaces_its_earlier_self_and_a_partial_overlap_is_refused(table):
+    first, grown, overlapping = (table.run(rows) for rows in (FRAME[:30], FRAME[:45][["y", "x"]], FRAME[44:]))
+    assert table.append(first) == 30
+    for run in (first, grown):
+        with pytest.raises(InputError, match=r"already has 30 lines for these rows.*--overwrite"):
+            table.append(run)
+    assert table.append(grown, overwrite=True) == 45
+    for overwrite in (False, True):
+        with pytest.raises(InputError, match=r"1 line with the values.*no ids.*--id"):
+            table.append(overlapping, overwrite=overwrite)
+    assert table.append(overlapping, where="row > 0") == 60
+
+
+@slow
+def test_with_times_windows_may_overlap_and_equal_features_are_other_defects(table):
+    run = table.run(TIMED)
+    assert table.append(table.run(TIMED[:40], run)) == 40
+    with pytest.raises(InputError, match="already has 10 lines for these rows"):
+        table.append(later := table.run(TIMED[30:][::-1], run))
+    assert table.append(later, overwrite=True) == table.append(run, overwrite=True) == 60
+    next_week = TIMED.assign(seen=TIMED.seen + pd.Timedelta(days=7))
+    assert table.append(table.run(next_week, run), overwrite=True) == 120
+
+
+@slow
+def test_values_that_repeat_never_replace_other_defects(table):
+    coarse = pd.DataFrame(np.random.default_rng(0).integers(3, size=(90, 2)) + 0.5, columns=["x", "y"])
+    assert table.append(table.run(coarse[:20])) == 20
+    with pytest.raises(InputError, match="others with equal values"):
+        table.append(table.run(coarse[20:]), overwrite=True)
+    assert table.lines() == 20
+
+
+@slow
+def test_neither_row_numbers_nor_blank_rows_name_a_defect(table):
+    values = FRAME.to_numpy(copy=True)
+    values[[5, 35]] = np.nan
+    for night in (values[:30], values[30:]):
+        table.append(table.run(night, missing="skip", max_skipped=0.5), overwrite=True)
+    assert table.lines() == 60
+    table.path.unlink()
+    for night in (FRAME[:30], FRAME[30:]):
+        table.append(table.run(night, where="x < 1000"), overwrite=True)
+    assert table.lines() == 60
+
+
+@slow
+def test_lines_that_cannot_be_compared_are_named(table):
+    bigclust.export(run := table.run(FRAME), table.path, table="results")
+    with pytest.raises(InputError, match="60 lines written without --append"):
+        table.append(run, overwrite=True)
+    table.path.unlink()
+    table.append(run)
+    with pytest.raises(InputError, match="or from other columns"):
+        table.append(table.run(FRAME.assign(z=FRAME.x * FRAME.y)))
+
+
+@slow
+def test_no_defect_is_counted_twice(table):
+    first, overlapping, next_day = (table.run(TIMED[rows]) for rows in np.s_[:24, 20:48, 24:48])
+    lines = table.append(first, count_by="day")
+    with pytest.raises(InputError, match="may count the same defects"):
+        table.append(overlapping, count_by="day", overwrite=True)
+    assert table.append(next_day, count_by="day") > lines
