@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from bigclust.errors import MAX_COLUMNS, InputError
 from bigclust.ingest.pipeline import ingest, preview
-from bigclust.ingest.readers.text import delimited
+from bigclust.ingest.readers.text import parsing
 
 CLEAN = """id,width,area,line,class
 007,1.5,1200,Zürich,scratch
@@ -33,7 +33,7 @@ def load(tmp_path):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", 1 << 14)
 
 
 SAVED_AS = {

@@ -12,7 +12,7 @@ import bigclust
 from bigclust.errors import InputError
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import ReadOptions
-from bigclust.ingest.readers.text import delimited
+from bigclust.ingest.readers.text import parsing
 from bigclust.ingest.readers.text.header import find_heading
 
 
@@ -50,7 +50,7 @@ def test_a_blank_row_keeps_its_place_and_changes_no_cluster(saved, tmp_path):
 
 @given(st.lists(st.sampled_from(["1.5,2.5", ",", "", " , ", "  "]), max_size=60), st.booleans())
 def test_blank_rows_against_a_plain_loop(tmp_path, monkeypatch, lines, has_ids):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 32)
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", 32)
     (path := tmp_path / "t.csv").write_text("\n".join(["a,b", *lines, "3.5,4.5", ",", ""]))
     rows = [line for line in lines if "5" in line or ("," in line and not has_ids)]
     found = cells(path, has_ids=has_ids)[1]
@@ -248,7 +248,7 @@ TOTALS = {
 @pytest.mark.parametrize("totals", TOTALS.values(), ids=TOTALS)
 @pytest.mark.parametrize("gap", ["", "NA,NA,NA\n"])
 def test_a_row_of_totals_needs_no_label(saved, tmp_path, monkeypatch, totals, gap):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", 256)
     with pytest.raises(InputError, match=r"last row of .* is the sum of those above"):
         stored(saved(PLAIN + gap + ",".join(map(str, totals)) + "\n,,\n"), tmp_path)
 
@@ -256,6 +256,36 @@ def test_a_row_of_totals_needs_no_label(saved, tmp_path, monkeypatch, totals, ga
 @pytest.mark.parametrize("rows", [np.r_[X, [X.sum(axis=0) * 1.01]], [[1, 2, 0], [3, 5, 0], [4, 7, 0]]])
 def test_a_last_row_that_is_large_or_a_sum_by_chance_is_a_defect(saved, tmp_path, rows):
     assert_features(saved(pd.DataFrame(rows, columns=CLEAN.columns).to_csv(index=False)), tmp_path, rows)
+
+
+def test_the_largest_of_sorted_counts_may_equal_the_sum_of_the_others(saved, tmp_path):
+    counts = np.sort(np.random.default_rng(0).integers(1, 30, 200))
+    pixels = np.r_[counts, counts.sum()]
+    rows = np.c_[pixels, (pixels * 0.0025).round(4), np.resize(X[:, 2], len(pixels))]
+    frame = pd.DataFrame(rows, columns=["pixels", "area", "grey"])
+    assert_features(saved(frame.to_csv(index=False)), tmp_path, rows)
+    frame.loc[200, "grey"] = None  # as under a column that nobody would add up
+    with pytest.raises(InputError, match="is the sum of those above"):
+        stored(saved(frame.to_csv(index=False)), tmp_path)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("place", [0, 2])
+def test_line_breaks_in_quotes_may_lie_at_the_edge_of_any_block(saved, monkeypatch, threads, place):
+    rows = [[f"{row}.5", "NA"] for row in range(12)]
+    for row, note in zip(rows, ["NA", "ok", "\nleading", "two\nlines", "ok", 'a ""\nb'] * 2, strict=True):
+        row.insert(place, note)
+    lines = (",".join(f'"{cell}"' if "\n" in cell else cell for cell in row) + "\n" for row in rows)
+    path = saved("a,b,c\n" + "".join(lines))
+    for size in range(16, 48):
+        monkeypatch.setattr(parsing, "BLOCK_BYTES", size)
+        batches = open_table(path, ReadOptions(threads=threads, header=True)).batches({1, 2 - place})
+        notes = [cell for batch in batches for cell in batch.column(place).to_pylist()]
+        assert notes == [row[place].replace('""', '"') for row in rows]
+
+
+def test_a_last_row_of_words_for_missing_is_a_row(saved, tmp_path):
+    assert_features(saved("a,b\n1.5,2\nNA,NA\n,\n"), tmp_path, [[1.5, 2], [np.nan] * 2])
 
 
 @pytest.mark.parametrize("dashes", ["--", "---"])

@@ -35,6 +35,7 @@ class ReadOptions(FileFormat):
 
     expected: tuple[str, ...] = ()  # names that the user or earlier rows gave, which mark the header
     na_values: Names = ()
+    threads: int = 1
     has_ids: bool = False  # without ids a row is known by its position, so a row of blank cells must stay
     # The id column of the store that is appended to, and what tells which of some ids it holds.
     stored_ids: Mapping[str, Callable[[pa.Array], np.ndarray]] = field(default_factory=dict)

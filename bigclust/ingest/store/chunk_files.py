@@ -5,6 +5,7 @@ parsing a row of CSV, and it syncs nothing. The encodings here are those that th
 """
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from itertools import count, takewhile
@@ -95,6 +96,10 @@ class Appender:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("wb") as opened:
             opened.writelines(pieces)
+            if (
+                sys.platform == "linux"
+            ):  # This starts the disk on it, so that the commit has little to wait for.
+                os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, start: int, stop: int) -> Any:
         """Rows that have been flushed."""
@@ -146,9 +151,9 @@ class Appender:
     def _file(self, chunk: int) -> Path:
         return self.path / (f"c/{chunk}/0" if self.kind is None else f"c/{chunk}")
 
-    def _encode(self, values: Any) -> bytes:
+    def _encode(self, values: Any) -> Any:
         if self.kind is None:
-            return values.tobytes()
+            return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         if self.kind == TEXT:
             return encode_text(values)
         numbers = values.cast(pa.int64()).fill_null(_NOT_A_TIME) if self.kind.time_unit else values

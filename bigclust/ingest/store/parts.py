@@ -55,7 +55,8 @@ def read_options(reading: Reading, layout: Layout | None) -> ReadOptions:
     if layout:
         expected += [layout.columns[-1], *(name for name in layout.kept if not name.isdecimal())]
         has_ids, na_values = has_ids or bool(layout.roles.id), na_values + layout.roles.na_values
-    return replace(reading.part(ReadOptions), expected=tuple(expected), has_ids=has_ids, na_values=na_values)
+    options = replace(reading.part(ReadOptions), threads=current_executor().threads)
+    return replace(options, expected=tuple(expected), has_ids=has_ids, na_values=na_values)
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ class PartReader:
         has_spare_threads = executor.threads > STAGES or executor.can_grow
         # Describing pictures uses the workers itself.
         if len(shared) < 2 or not has_spare_threads or self.plan.layout.encoder:
-            yield from (self._read(source, executor.threads) for source in sources)
+            yield from (self._read(source) for source in sources)
             return
         (folder := scratch / f"parts-{uuid.uuid4().hex}").mkdir()
-        portable = replace(self, options=replace(self.options, stored_ids={}))
+        portable = replace(self, options=replace(self.options, stored_ids={}, threads=1))
         spooled = executor.stream("reading files", partial(portable._spool, folder), shared)
         for source in sources:
-            yield (next(spooled) if _may_be_sent(source) else None) or self._read(source, executor.threads)
+            yield (next(spooled) if _may_be_sent(source) else None) or self._read(source)
 
     def count(self, source: Source) -> int:
         """The rows that --where keeps."""
@@ -95,8 +96,8 @@ class PartReader:
         table = source if isinstance(source, Table) else open_table(source, self.options)
         return table.with_na_values(self.plan.layout.roles.na_values)
 
-    def _read(self, source: Source, threads: int) -> Part:
-        table, where = self._open(source), self.reading.where
+    def _read(self, source: Source) -> Part:
+        table, where, threads = self._open(source), self.reading.where, self.options.threads
         part = Part(table.name, table.is_live, [])
         if not len(table.head):
             return part
@@ -124,7 +125,7 @@ class PartReader:
     def _spool(self, folder: Path, source: Source) -> Part | None:
         if not folder.exists() or (isinstance(source, Path) and not source.exists()):
             return None
-        part, path = self._read(source, threads=1), folder / f"{uuid.uuid4().hex}.arrows"
+        part, path = self._read(source), folder / f"{uuid.uuid4().hex}.arrows"
         with pa.OSFile(str(path), "wb") as file, part.batches() as batches:
             for rows in batches:  # Each is a stream of its own, since a column's type may widen.
                 features = pa.FixedSizeListArray.from_arrays(rows.features.ravel(), rows.features.shape[1])

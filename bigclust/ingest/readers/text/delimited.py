@@ -1,35 +1,30 @@
 """Delimited or aligned text, compressed or not.
 
-Python's csv module reads the first lines, and finds the line of a fault. Arrow streams the rest.
+Python's csv module reads the first lines, and finds the line of a fault. Arrow parses the rest.
 No reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
 """
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from bigclust.data.source import check_width
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import BadCell, content_of, is_text, looks_numeric, to_numbers, to_text
-from bigclust.ingest.readers.table import HEAD_ROWS, ReadOptions, Table, batch_rows, head_rows
+from bigclust.ingest.readers.cells import content_of, is_text, looks_numeric, to_text
+from bigclust.ingest.readers.table import ReadOptions, Table, batch_rows, head_rows
 from bigclust.ingest.readers.text.header import find_heading
-from bigclust.ingest.readers.text.lines import MAX_LINE, NumberedRow, Text, find_separator
+from bigclust.ingest.readers.text.lines import NumberedRow, Text, find_separator
+from bigclust.ingest.readers.text.parsing import Parser
+from bigclust.ingest.readers.text.totals import refusing_totals
 from bigclust.ingest.readers.types import CellFormat
 from bigclust.ingest.sources.files import File
 
-BLOCK_BYTES = 2 << 20  # Arrow reads 32 blocks ahead. Wide tables take larger ones, for enough rows a batch.
-_TOTALS = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|mean|average|合计|合計):?", re.IGNORECASE)
-_FEWEST_TERMS = 10  # in effect, over all columns. A sum of fewer may be matched by chance.
-_SUMMED_COLUMNS = 8  # enough to know a row of totals, at no cost to speak of
 _CLOSING = (")", "]")  # A cell that ends so is a printed vector, whose line breaks are its own.
 
 
@@ -67,25 +62,15 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
         return f"line {line:,}"
 
     def parsed(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
-        stream, done = partial(_stream, text, skipped, width, wordy, decimal), 0
-        block = BLOCK_BYTES * min(4, 1 + width // 250)
-        # Parsing in the reader is faster. At the first cell that it refuses, the rest is read as text.
-        with suppress(pa.ArrowInvalid, UnicodeError):
-            for batch in stream(numbers, block):
-                done += len(batch)
-                yield batch
-            return
         try:
-            for batch in stream((), max(block, MAX_LINE)):
-                yield batch[min(done, len(batch)) :]
-                done = max(0, done - len(batch))
+            yield from Parser(text, skipped, width, wordy, decimal).batches(numbers, options.threads)
         except (pa.ArrowInvalid, UnicodeError):
             _check_records(text, data_records(), width)
             raise
 
     def batches(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
         rows = _without_blank_rows(parsed(numbers) if data else (), options.has_ids)
-        return _refusing_totals(name, rows, sorted(numbers)[:_SUMMED_COLUMNS], decimal)
+        return refusing_totals(name, rows, sorted(numbers), decimal)
 
     table = Table(name, head, batches, None, locate, heading.has_header, CellFormat(decimal))
     # Without a name and mostly blank, a column holds someone's sums or remarks beside the table.
@@ -115,54 +100,6 @@ def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> No
                 f"{text.file}, line {line:,} has {len(cells)} value(s), from {cells[0][:40]!r}, and the "
                 f"others have {width}. Complete or delete it, or quote values that hold {separator}."
             )
-
-
-def _stream(
-    text: Text, skipped: int, width: int, wordy: list[int], decimal: str, numbers: Collection[int], block: int
-) -> Iterator[pa.RecordBatch]:
-    names = [str(at) for at in range(width)]
-    filler = f'{text.separator}" \t\xa0'
-    read = pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
-    parse = pyarrow.csv.ParseOptions(
-        delimiter=text.separator,
-        newlines_in_values=True,
-        invalid_row_handler=lambda row: "error" if row.text.strip(filler) else "skip",
-    )
-    convert = pyarrow.csv.ConvertOptions(
-        column_types={name: pa.float64() if at in numbers else pa.string() for at, name in enumerate(names)},
-        null_values=[""],
-        strings_can_be_null=True,
-        decimal_point=decimal,
-    )
-    contents: Iterable[pa.NativeFile]
-    if text.rewrite:
-        contents = map(pa.BufferReader, _blocks(islice(text.lines(), skipped, None), block))
-    else:
-        read.skip_rows, read.encoding, contents = skipped, text.encoding, [text.stream()]
-    for content in contents:
-        for batch in pyarrow.csv.open_csv(content, read, parse, convert):
-            for at in set(wordy).difference(numbers):
-                _refuse_swallowed_lines(batch.column(at), text.separator, width)
-            yield batch
-
-
-def _blocks(lines: Iterator[str], size: int) -> Iterator[bytes]:
-    block = bytearray()
-    for line in lines:
-        block += line.encode()
-        if len(block) > size // 2:
-            yield bytes(block)
-            block.clear()
-    if block:
-        yield bytes(block)
-
-
-def _refuse_swallowed_lines(cells: pa.Array, separator: str, width: int) -> None:
-    if b"\n" not in bytes(cells.buffers()[2] or b""):
-        return
-    multiline = cells.filter(pc.match_substring_regex(cells, r"(?s)\n(.*[^)\]])?$"))
-    if (pc.max(pc.count_substring(multiline, separator)).as_py() or 0) >= max(width - 1, 1):
-        raise pa.ArrowInvalid("a quote is not closed")
 
 
 def _decimal_mark(source: str, rows: Iterable[list[str]], separator: str) -> str:
@@ -212,30 +149,3 @@ def _blank_rows(batch: pa.RecordBatch) -> np.ndarray:
         if not blank.true_count:
             break
     return blank.to_numpy(zero_copy_only=False)
-
-
-def _refusing_totals(
-    source: str, batches: Iterator[pa.RecordBatch], numeric: list[int], decimal: str
-) -> Iterator[pa.RecordBatch]:
-    """Pass the batches on, and fail if they end in a row of totals, which would be a cluster of its own."""
-    last, (sums, squares, ends) = None, np.zeros((3, len(numeric)))
-    for last in filter(len, batches):
-        for at, column in enumerate(numeric):
-            with suppress(BadCell), np.errstate(all="ignore"):  # A bad cell is named where it is converted.
-                values = np.append(ends[at], to_numbers(last.column(column), decimal))
-                above, ends[at] = values[:-1][~np.isnan(values[:-1])], values[-1]
-                sums[at], squares[at] = sums[at] + above.sum(), squares[at] + above @ above
-        yield last
-    for column in last.columns if last and last.num_columns > 1 else ():
-        *others, cell = to_text(column[-HEAD_ROWS:]).to_pylist()
-        if _TOTALS.fullmatch(cell) and cell not in others:
-            raise InputError(f"The last row of {source} is a summary ({cell!r}), not a defect. Delete it.")
-        if cell:
-            break
-    with np.errstate(all="ignore"):
-        are_sums = np.isclose(ends, sums, rtol=1e-3, atol=0) & (squares > 0)  # A sheet rounds what it shows.
-        if (sums**2 / squares)[are_sums].sum() >= _FEWEST_TERMS:
-            raise InputError(
-                f"The last row of {source} is the sum of those above it. Delete it or, if it is a defect, "
-                "move it up."
-            )
