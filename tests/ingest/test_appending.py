@@ -81,6 +81,27 @@ def test_the_append_that_makes_the_store_adds_each_row_once_too(out, frame):
     assert not any("share their id" in note for note in store.notes)
 
 
+def test_with_ids_stored_rows_are_read_only_as_far_back_as_they_overlap(out, monkeypatch):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 2048)
+    ingest(NAMED[:390], out, id="key")
+    hashed, keys = [], repeats._keys
+    monkeypatch.setattr(repeats, "_keys", lambda rows, image: hashed.append(len(rows)) or keys(rows, image))
+    ingest(NAMED[380:], out, append=True)
+    assert sum(hashed) < 200
+    ingest(NAMED[3:9], out, append=True)
+    with pytest.raises(InputError, match="'0005'"):
+        ingest(NAMED[5:6].assign(a=7.0), out, append=True)
+    assert_holds(out, NAMED)
+
+
+def test_a_row_without_an_id_is_sought_in_the_whole_store(out, monkeypatch):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 2048)
+    frame = NAMED.assign(key=NAMED.key.where(NAMED.index != 2, ""))
+    ingest(frame, out, id="key")
+    ingest(frame[2:3], out, append=True)
+    assert_holds(out, frame)
+
+
 def test_files_of_one_append_may_overlap_each_other(out):
     ingest(NAMED[:100], out, id="key")
     ingest([NAMED[50:200], NAMED[150:300]], out, append=True)

@@ -36,10 +36,12 @@ _NOTES = (
 
 
 class StoredRows:
-    """The hashes of a store's rows, which take one read of it and are kept in `folder`.
+    """The hashes of a store's rows, which are kept in `folder`.
 
     A row is known by its id and values. Without ids two defects may have the same values, so where the store
     shows that they do, a row is known only within a window of neighbours that are stored in the same order.
+
+    With ids, only those are read at first. Whole rows are read from the end, as far back as new ones overlap.
     """
 
     def __init__(self, store: FeatureStore | None, image: str | None, folder: Path) -> None:
@@ -49,7 +51,16 @@ class StoredRows:
         )
         self._last = np.zeros(0, np.uint64)  # the hashes of the last stored rows
         self._file.write_bytes(b"")
-        for rows in _rows_of(store) if store else ():
+        self._unread: Iterator[StoreRows] = iter(())
+        if store is None:
+            return
+        spans = list(pairwise(features_of(store).block_edges().tolist()))
+        for start, stop in spans[:-1] if store.ids is not None else ():
+            keys = hashes(from_numpy(from_array(store.ids).read(start, stop)))
+            self.ids.add(keys[keys > 0])
+        if self.ids.size:
+            self._unread, spans = _rows_of(store, spans[-2::-1]), spans[-1:]
+        for rows in _rows_of(store, spans):
             self._note(_keys(rows, self._image))
         self._take_in()
 
@@ -77,6 +88,17 @@ class StoredRows:
             self._windows.add(_windows(keys["all"], self._length))
         self._file.write_bytes(b"")
 
+    def _read_back_to(self, keys: np.ndarray) -> None:
+        """Until each of these rows has been found, or has an id that the store lacks."""
+        sought = keys[(keys["id"] == 0) | self.ids.holds(keys["id"])]
+        # A row without an id is judged by how often all the stored rows repeat.
+        while len(sought := sought[(sought["id"] == 0) | ~self._rows.holds(sought["all"])]):
+            if (rows := next(self._unread, None)) is None:
+                return
+            stored = _keys(rows, self._image)
+            self._features.add(stored["features"])
+            self._rows.add(stored["all"])
+
     def holds_ids(self, ids: pa.Array) -> np.ndarray:
         return self.ids.holds(hashes(ids))
 
@@ -88,6 +110,7 @@ class StoredRows:
         self._take_in()
         passed_over = edits = doubtful = 0
         for rows, keys, around, first in self._with_neighbours(batches):
+            self._read_back_to(keys)
             known, held = self._known(around)[first : first + len(rows)], self._rows.holds(keys["all"])
             if not first:
                 known[: self._overlap_with_the_end(around)] = True
@@ -201,11 +224,10 @@ def _windows(sequence: np.ndarray, length: int) -> np.ndarray:
     return result
 
 
-def _rows_of(store: FeatureStore) -> Iterator[StoreRows]:
+def _rows_of(store: FeatureStore, spans: Iterable[tuple[int, int]]) -> Iterator[StoreRows]:
     features, context = features_of(store), context_of(store)
     texts = [None if array is None else from_array(array) for array in (store.ids, store.truth)]
-    edges = features.block_edges().tolist()
-    for start, stop in pairwise(edges):
+    for start, stop in spans:
         ids, truth = (text and from_numpy(text.read(start, stop)) for text in texts)
         kept = {
             name: from_numpy(column.read(start, stop), store.layout.type_of(name))
