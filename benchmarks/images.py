@@ -19,7 +19,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from bigclust.images.descriptors import GROUPS, colour, describe_pixels, edges, shape, texture
 from bigclust.images.frames import FileList
-from bigclust.images.pixels import read_pixels
+from bigclust.images.pixels import decoded
 from bigclust.ingest.pipeline import ingest
 
 
@@ -158,6 +158,11 @@ class OpenCV:
         return np.array([*ratios, *variances, (xx - yy) / (2 * trace), -xy / trace]) @ sizes / sizes.sum()
 
 
+def read_pixels(file):
+    with decoded(file) as pixels:
+        return pixels
+
+
 def speed(source, every, threads, repeats):
     files = list(FileList.of(source).split()[0])[::every]
     images = [read_pixels(file) for file in files]
@@ -174,13 +179,9 @@ def speed(source, every, threads, repeats):
                 f"  {group.name:8}", np.percentile(gaps[:, group.columns].max(axis=1), [50, 99, 100]).round(5)
             )
 
-    def content(file):
-        with file.open() as stream:
-            return stream.read()
-
     from_pixels = {"bigclust": describe_pixels, **peers}
     from_files = {"bigclust": lambda file: describe_pixels(read_pixels(file))} | {
-        name: lambda file, peer=peer: peer.from_bytes(content(file)) for name, peer in peers.items()
+        name: lambda file, peer=peer: peer.from_bytes(file.read()) for name, peer in peers.items()
     }
     for title, ways, items in (("From pixels", from_pixels, images), ("From files", from_files, files)):
         times = {name: [] for name in ways}

@@ -62,11 +62,6 @@ def decoded(file: ImageFile, bits: int = 0) -> Iterator[np.ndarray]:
         yield values
 
 
-def read_pixels(file: ImageFile, bits: int = 0) -> np.ndarray:
-    with decoded(file, bits) as pixels:
-        return pixels
-
-
 def read_mask(file: ImageFile) -> np.ndarray:
     """True where the image is not black; for JPEG, which leaves ripples, in its brighter half."""
     with decoded(file) as pixels:

@@ -37,6 +37,7 @@ from bigclust.ingest.store.labels import outside_column
 from bigclust.options import Names
 
 _BOOKKEEPING = ("unreadable", "image_hash", "image_stamp")  # of images
+_CLASSES_OF_IMAGES = ("folder", "boxes")
 _ROLES = {"id", "by", "time", "position", "image", "unlabelled"}
 _NEED_NO_COPY = {"truth", "encoding", "keep_sentinels"}
 
@@ -276,7 +277,7 @@ def _from_images(
         for role, given in files.items():
             outside_column(role, given, len(ids), ("path", in_memory(np.array(ids, object))), reading)
 
-    if (column := named.get("labels", "folder")) not in ("folder", "boxes"):
+    if (column := named.get("labels", "folder")) not in _CLASSES_OF_IMAGES:
         raise InputError(f"Images have no column {column!r}. Use --labels folder for their folders' names.")
     own = replace(reading, truth=named.get("truth", named.get("labels")), encoding=Reading.encoding)
     own = replace(own, unlabelled=()) if "truth" in files else own
@@ -294,5 +295,7 @@ def _is_outside(given: Any) -> bool:
     """Whether classes are given as an array, a table or a file, and not as a column's name."""
     if not isinstance(given, str):
         return given is not None
+    if given in _CLASSES_OF_IMAGES:  # The annotations may well lie in a folder called "boxes".
+        return False
     has_suffix = given.lower().endswith((".npy", ".zarr", ".csv", ".parquet"))
     return has_suffix or "://" in given or Path(given).exists()

@@ -11,7 +11,9 @@ from PIL import Image
 from bigclust.errors import InputError
 from bigclust.images import views
 from bigclust.images.descriptors import describe_pixels
+from bigclust.ingest.dataset import open_dataset
 from bigclust.ingest.images import describe
+from bigclust.ingest.options import Reading
 from bigclust.ingest.pipeline import ingest
 
 WIDTH, HEIGHT = 90, 70
@@ -95,6 +97,14 @@ def test_each_format_gives_a_row_for_each_box(frames, tmp_path, write, monkeypat
     np.testing.assert_array_equal(features(store), list(map(describe_pixels, crops)))
     np.testing.assert_array_equal(features(store), list(map(describe, store.kept["file"][:])))
     assert "without a box, left out: clean.png" in store.notes[0] and "Files left" not in str(store.notes)
+
+
+def test_the_boxes_may_lie_in_a_folder_called_boxes(frames, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "boxes").mkdir()
+    write_voc(tmp_path / "boxes", BOXES, (WIDTH, HEIGHT))
+    dataset = open_dataset(frames, Reading(boxes="boxes", truth="boxes"), 0, lambda: str(tmp_path / "out"))
+    assert dataset.columns["truth"].read(0, 3).tolist() == ["dent", "scratch", "dent"]
 
 
 def test_a_polygon_gives_the_shape(frames, tmp_path):

@@ -10,7 +10,7 @@ from pictures import defect, features, noise, save
 from PIL import Image
 
 from bigclust.images.files import ImageFile
-from bigclust.images.pixels import read_pixels, reduced
+from bigclust.images.pixels import decoded, reduced
 from bigclust.ingest.images import describe
 from bigclust.ingest.pipeline import ingest
 
@@ -45,7 +45,8 @@ def tiff(path, values, order, photometric, deflate=False):
 
 
 def in_8_bits(path):
-    return read_pixels(ImageFile.at(path)) / 257
+    with decoded(ImageFile.at(path)) as pixels:
+        return pixels / 257
 
 
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 from bigclust.data.feature_store import RECORD, FeatureGroup, FeatureStore, Layout, Roles, is_feature_store
 from bigclust.errors import InputError
 from bigclust.ingest.store import writer as writer_module
-from bigclust.ingest.store.writer import write_store
+from bigclust.ingest.store.destination import locked
+from bigclust.ingest.store.writer import writing
 
 KEPT = ("line", "../../up", "Line", "features")
 LAYOUT = Layout(
@@ -26,6 +28,12 @@ def chunks_of_eight_rows():
         patch.setattr(writer_module, "CHUNK_BYTES", 128)
         patch.setattr(writer_module, "TEXT_CHUNK_ROWS", 16)
         yield
+
+
+@contextmanager
+def write_store(path, layout, append=False, overwrite=False):
+    with locked(path, (), append, overwrite) as destination, writing(destination, layout) as writer:
+        yield writer
 
 
 def matrix(start, stop):
@@ -48,7 +56,8 @@ def assert_holds(path, rows):
 
 @pytest.fixture
 def path(tmp_path):
-    with write_store(tmp_path / "s.zarr", LAYOUT, notes=["a note"]) as writer:
+    with write_store(tmp_path / "s.zarr", LAYOUT) as writer:
+        writer.notes.append("a note")
         add(writer, 0, 11)
     return tmp_path / "s.zarr"
 
@@ -89,9 +98,13 @@ def test_a_killed_writer_commits_nothing_and_the_retry_works(path):
     script = """
 import os, sys, numpy as np
 from bigclust.data.feature_store import FeatureStore
-from bigclust.ingest.store.writer import write_store
+from bigclust.ingest.store.destination import locked
+from bigclust.ingest.store.writer import writing
 layout, junk = FeatureStore.open(sys.argv[1]).layout, ["junk"] * 40
-with write_store(sys.argv[1], layout, append=True) as old, write_store(sys.argv[2], layout) as new:
+with (
+    locked(sys.argv[1], (), True, False) as first, writing(first, layout) as old,
+    locked(sys.argv[2], (), False, False) as second, writing(second, layout) as new,
+):
     for writer in old, new:
         writer.write(np.ones((40, 2)), ids=junk, truth=junk, kept=dict.fromkeys(layout.kept, junk))
     os._exit(9)
@@ -100,11 +113,13 @@ with write_store(sys.argv[1], layout, append=True) as old, write_store(sys.argv[
     assert subprocess.run([sys.executable, "-c", script, path, fresh]).returncode == 9
     assert not is_feature_store(fresh)
     assert_holds(path, 11)
+    (path / f"features/c/1/0.{'a0' * 16}.partial").touch()
     for target, start in [(path, 11), (fresh, 0)]:
         with write_store(target, LAYOUT, append=True) as writer:
             add(writer, start, 20)
         assert_holds(target, 20)
     assert set(path.parent.iterdir()) == {path, fresh}
+    assert not list(path.rglob("*.partial"))
 
 
 def test_only_what_bigclust_wrote_is_overwritten(path):

@@ -78,7 +78,9 @@ def locked(out: Location, inputs: Iterable[Any], append: bool, overwrite: bool) 
         stack.enter_context(files.explaining(str(path)))
         stack.callback(_tidy, work)
         _check(path, append, overwrite)
-        files.remove(str(path / transaction.ASIDE))  # left by a kill
+        files.remove(str(path / transaction.ASIDE))  # left by a kill, as are these
+        for unfinished in list(path.rglob(f"*.{'[0-9a-f]' * 32}{files.PARTIAL}")):
+            unfinished.unlink()
         (work / "scratch").mkdir(exist_ok=True)
         old = FeatureStore.open(path) if append and is_feature_store(path) else None
         yield Destination(path, work, old, append, overwrite)

@@ -27,25 +27,11 @@ from bigclust.errors import InputError
 from bigclust.ingest.readers.types import arrow_type, cast, common_type, type_of
 from bigclust.ingest.sentinels import suspects_in
 from bigclust.ingest.store.chunk_files import Appender, column_template, matrix_template
-from bigclust.ingest.store.destination import Destination, locked
-from bigclust.options import Location
+from bigclust.ingest.store.destination import Destination
 
 # Few enough files for a billion rows, and little to decode for one row.
 CHUNK_BYTES = 8 << 20
 TEXT_CHUNK_ROWS = 1 << 15
-
-
-@contextmanager
-def write_store(
-    out: Location, layout: Layout, *, notes: Sequence[str] = (), append: bool = False, overwrite: bool = False
-) -> Iterator[StoreWriter]:
-    """Yield a writer whose rows are committed when the block ends without an error.
-
-    A new store is built beside `out` and moved there when it is whole. Appending to nothing makes one.
-    """
-    with locked(out, (), append, overwrite) as destination, writing(destination, layout) as writer:
-        writer.notes += notes
-        yield writer
 
 
 @contextmanager
