@@ -32,7 +32,7 @@ import bigclust
 from bigclust.runs.finished_run import FinishedRun
 from bigclust.runs.folder.update import Folder
 
-RUNS = CACHE / "review"
+RUNS = CACHE.resolve() / "review"  # The runs hold the paths of their pictures.
 PART_ROWS, COLUMNS, KINDS, PICTURES = 500_000, 32, 24, 64
 CONNECTIONS = 6  # that a browser opens to one server
 MOST_ACTS, TARGET = 40, 0.98

@@ -10,8 +10,8 @@ from bigclust.app.requests import GroupKey
 from bigclust.classes.arrays import evenly
 from bigclust.classes.decisions import names_of
 from bigclust.errors import InputError
-from bigclust.report.kinds import kinds_of
-from bigclust.report.traits import plain_traits
+from bigclust.report.kinds import Kind, kinds_of
+from bigclust.report.traits import has_words, plain_traits
 from bigclust.runs.finished_run import FinishedRun
 
 _GROUPS_ON_A_PAGE = 24
@@ -31,7 +31,7 @@ class Group:
     key: GroupKey
     title: str
     size: int
-    is_new: bool
+    is_new: bool  # a prediction's new group, or a cluster that first appeared during the run's time
     can_split: bool
     traits: list[str]
     lead: str | None  # the first to its cause, as "goes with line L2"
@@ -71,21 +71,25 @@ def overview_of(
     run: FinishedRun, offset: int, whole: GroupKey | None, measurements: Measurements
 ) -> Overview:
     """A page of all groups, the new ones first; or the parts of a `whole` one."""
-    subclusters = run.sketch.subclusters
+    subclusters, kinds = run.sketch.subclusters, {kind.cluster: kind for kind in kinds_of(run.summary)}
+    new = subclusters.families[subclusters.first_new :].tolist()
+    new += [cluster for cluster, kind in kinds.items() if kind.course == "new"]
     if whole:
         is_divisible = len(subclusters_of(run, GroupKey(whole.family))) > 1
         count = len(subclusters.parts(whole.family, min(whole.parts, _MOST_PARTS))) if is_divisible else 1
         keys = [GroupKey(whole.family, whole.parts, part) for part in range(count)]
     else:
         present = np.flatnonzero(np.bincount(subclusters.families, run.sketch.sizes))
-        is_new = np.isin(present, subclusters.families[subclusters.first_new :])
-        keys = [GroupKey(family) for family in np.append(present[is_new], present[~is_new]).tolist()]
+        families = dict.fromkeys([*(family for family in new if family in present), *present.tolist()])
+        keys = [GroupKey(family) for family in families]
     shown = keys[offset : offset + _GROUPS_ON_A_PAGE]
-    leads = {kind.cluster: kind.causes[0].lead for kind in kinds_of(run.summary) if kind.causes}
-    return Overview([_group(run, key, measurements, leads.get(key.family)) for key in shown], len(keys))
+    groups = [_group(run, key, measurements, kinds.get(key.family), key.family in new) for key in shown]
+    return Overview(groups, len(keys))
 
 
-def _group(run: FinishedRun, key: GroupKey, measurements: Measurements, lead: str | None) -> Group:
+def _group(
+    run: FinishedRun, key: GroupKey, measurements: Measurements, kind: Kind | None, is_new: bool
+) -> Group:
     kept, own = run.sketch.kept, subclusters_of(run, key)
     members = np.flatnonzero(np.isin(kept.subclusters, own))
     members = members[np.argsort(kept.distances[members], kind="stable")]
@@ -95,10 +99,10 @@ def _group(run: FinishedRun, key: GroupKey, measurements: Measurements, lead: st
         key=key,
         title=title_of(run, key),
         size=run.sketch.sizes[own].sum(),
-        is_new=own[0] >= run.sketch.subclusters.first_new,
+        is_new=is_new,
         can_split=len(own) > 1,
         traits=_traits(run, key, own[0]),
-        lead=lead if key.parts == 1 else None,
+        lead=kind.causes[0].lead if kind and kind.causes and key.parts == 1 else None,
         name=(names.pop() or None) if len(names) == 1 else None,
         classes=classes,
         confidence=confidence,
@@ -136,9 +140,9 @@ def _classes(run: FinishedRun, rows: np.ndarray) -> tuple[list[Share], float]:
 
 
 def _traits(run: FinishedRun, key: GroupKey, subcluster: int) -> list[str]:
-    if run.summary.layout and run.summary.layout.encoder:  # A network's columns have no meaning to tell.
-        return []
     new_group = subcluster - run.sketch.subclusters.first_new
     found = [each.traits for each in run.summary.profiles if each.cluster == key.family and key.parts == 1]
     found += [each.traits for each in getattr(run.summary, "new_groups", ()) if each.new_group == new_group]
+    if is_of_images(run):  # A network's columns have no meaning to tell.
+        found = [[trait for trait in traits if has_words(trait.column)] for traits in found]
     return [trait.words for traits in found for trait in plain_traits(traits)]

@@ -73,7 +73,7 @@ class BackgroundSearch:
 
     def _chunk(self, start: int, stop: int) -> list[Hits]:
         if self._is_cancelled:
-            raise InputError("Later searches have taken this one's place. Search again.")
+            raise InputError("This search was stopped. Search again.")
         run, rows = self._run, slice(start, stop)
         is_open = self._is_open[run.entries("subcluster", rows)] & (run.truth(rows) < 0)
         is_open[self._hidden[(start <= self._hidden) & (self._hidden < stop)] - start] = False

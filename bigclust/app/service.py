@@ -118,6 +118,11 @@ class Service:
             raise InputError("Later searches have taken this one's place. Search again.")
         return search.progress(_PROGRESS_SECONDS)
 
+    def cancel(self, number: int) -> None:
+        """The page has left this search, which in a large run would slow the next."""
+        if search := self._searches.get(number):
+            search.cancel()
+
     def map(self, request: Filter) -> MapPoints:
         run = self._session.run
         kept, decided = run.sketch.kept, run.decide(run.sketch.kept.rows)

@@ -37,6 +37,7 @@ class About:
     data: str | None
     rows: int
     kept: int
+    has_ids: bool
     is_sorted_whole: bool
     is_of_images: bool  # so that its columns describe pictures, and mean little to people
     has_pictures: bool
@@ -82,6 +83,7 @@ def about(run: FinishedRun) -> About:
         data=run.summary.name,
         rows=run.sketch.sizes.sum(),
         kept=len(run.sketch.kept),
+        has_ids=bool(run.id_name),
         is_sorted_whole=is_sorted_whole(run),
         is_of_images=is_of_images(run),
         has_pictures=has_picture.any(),

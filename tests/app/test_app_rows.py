@@ -1,7 +1,9 @@
 """What the app shows is what `export` and the data say."""
 
 import io
+import json
 import tarfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +121,26 @@ def test_a_cluster_shows_its_own_first_lead_and_its_parts_do_not(client):
     assert client.ask("groups", of={"family": 1, "parts": 2})["groups"][0]["lead"] is None
 
 
+def test_a_cluster_that_appeared_lately_comes_first(client):
+    pattern = {"kind": "time", "column": "seen", "shape": "new", "text": "", "interval": (0, 1)}
+    client.session.run.summary.causes[:] = [
+        Cause(**pattern, cluster=2, lead="is new", effect=0.5, share=0.9, others=0.1)
+    ]
+    shown = [(group["title"], group["is_new"]) for group in client.ask("groups")["groups"]]
+    assert shown == [("Cluster 2", True), ("Cluster 0", False), ("Cluster 1", False)]
+
+
+@pytest.mark.slow
+def test_clusters_of_images_say_in_words_what_sets_them_apart(serve, tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    for number, noise in enumerate(np.random.default_rng(0).integers(0, 50, (24, 32, 32))):
+        Image.fromarray((noise + 180 * (number % 2)).astype("u1")).save(folder / f"{number}.png")
+    bigclust.run(folder, tmp_path / "out", 2, indices="davies_bouldin")
+    for group in serve(tmp_path / "out").ask("groups")["groups"]:
+        assert group["traits"]
+        assert not any("_" in words for words in group["traits"])
+
+
 def test_a_cluster_whose_typical_rows_have_no_pictures_shows_none_of_its_strays(client):
     kept, pictures = client.session.run.sketch.kept, client.session.run.sketch.context["image"]
     own = np.flatnonzero(kept.clusters == 0)
@@ -213,3 +235,22 @@ def test_pictures_that_came_as_bytes_move_with_the_folder(serve, defects, tmp_pa
     for row in range(0, 180, 17):
         picture = Image.open(io.BytesIO(client.send(f"pictures/{row}/large").content))
         assert np.asarray(picture).mean() == pytest.approx(row, abs=1)
+
+
+def test_a_search_that_the_page_has_left_reads_no_further(client, monkeypatch):
+    is_cancelled, read, truth = threading.Event(), [], FinishedRun.truth
+
+    def waiting(run, rows):
+        read.append(rows)
+        is_cancelled.wait(60)
+        return truth(run, rows)
+
+    monkeypatch.setattr("bigclust.app.search._THREADS", 1)
+    monkeypatch.setattr(FinishedRun, "truth", waiting)
+    started = client.ask("search", liked=[0])
+    client.ask("cancel", **started)
+    is_cancelled.set()
+    while (answer := client.send("api/progress", json.dumps(started))).status == 200:
+        assert json.loads(answer.content)["rows"] is None
+    assert b"stopped" in answer.content
+    assert len(read) <= 1

@@ -78,10 +78,11 @@ export function clustersView({ of }) {
       );
     } else {
       const title = total === null ? "Clusters" : counted(total, "cluster");
-      const note = `${counted(store.about.rows, "row")}. ` +
-        (store.about.has_pictures
-          ? "Each strip runs from typical to odd. Name those that are of one kind, and split the others."
-          : "A dot is the cluster's median, and its band holds 80% of its rows. Name those that you know.");
+      const note = [
+        `${counted(store.about.rows, "row")}. Name each cluster that is of one kind, and split the others.`,
+        store.about.has_pictures && " Pictures run from typical to odd.",
+        !store.about.is_of_images && " A dot is the median, and its band holds 80% of the cluster.",
+      ];
       fill(top, heading(title, note, tools));
     }
   }

@@ -20,14 +20,15 @@ export function historyView() {
     const { state } = store, lines = await ask("history", { number: earlier.length }).catch(complain);
     if (!lines || state !== store.state) return;
     shown = [...earlier, ...lines];
-    fill(top, heading("History", `${counted(state.n_acts, "act")}, the latest first. None is ever erased.`));
+    const note = `${counted(state.n_acts, "change")}, the latest first. None is ever erased.`;
+    fill(top, heading("History", note));
     fill(body, shown.map(line));
     if (!shown.length) fill(end, "Nobody has labelled anything here yet.");
-    else fill(end, shown.at(-1).number > 0 && button("Earlier acts", null, () => load(shown)));
+    else fill(end, shown.at(-1).number > 0 && button("Earlier changes", null, () => load(shown)));
   }
 
   load([]);
-  const titles = h("tr", null, ["Act", "Who", "When", "From", ""].map((title) => h("th", null, title)));
+  const titles = h("tr", null, ["What", "Who", "When", "From", ""].map((title) => h("th", null, title)));
   return {
     elements: [top, h(".scroller", null, h("table", null, h("thead", null, titles), body), end)],
     refresh: () => load([]),

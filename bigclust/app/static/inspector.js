@@ -76,7 +76,12 @@ function draw(detail) {
   const hasMeasurements = measurements.length > 0 && !(card.has_picture && about.is_of_images);
   fill(
     byId("inspector"),
-    h(".top", null, h("h2", null, card.id), button("Close", "O", inspector.close, ".quiet")),
+    h(
+      ".top",
+      null,
+      h("h2", null, about.has_ids ? card.id : `Row ${card.id}`),
+      button("Close", "O", inspector.close, ".quiet"),
+    ),
     card.has_picture && large(detail),
     h(
       ".verdict",

@@ -42,9 +42,7 @@ export function rowsView({ odd_first = false, ...filter }) {
 
   function drawTop() {
     const { about } = store, own = classNamed(filter.class);
-    const beyond = about.is_sorted_whole
-      ? ""
-      : " A sample of the whole comes first, and then the rest, stretch by stretch.";
+    const beyond = about.is_sorted_whole ? "" : " A sample comes first, and then the rest.";
     if (filter.group) {
       if (!group) return;
       const note = [counted(group.size, "row"), ...group.traits].join(" · ");

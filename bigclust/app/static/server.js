@@ -60,7 +60,7 @@ export const undo = () => inTurn(() => reverse("undo", done, undone));
 export const redo = () => inTurn(() => reverse("redo", undone, done));
 
 async function reverse(kind, from, to) {
-  if (!from.length) return toast(`This tab has nothing to ${kind}. History has every act.`);
+  if (!from.length) return toast(`This tab has nothing to ${kind}. History has every change.`);
   const last = from.pop();
   await save({ kind, numbers: last });
   to.push(last);

@@ -20,6 +20,7 @@ export function similarView({ liked = [], unliked = [], outside }) {
       progress.hidden = Boolean(rows);
       if (rows) return rows;
     }
+    await ask("cancel", started);
     return [];
   }
 

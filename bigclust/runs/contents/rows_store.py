@@ -63,7 +63,7 @@ class RowsMetadata:
 
 def kept_context(dataset: Dataset) -> dict[str, Stored]:
     """With the hashes of images, by which near duplicates are held out together."""
-    if dataset.store is None or HASH_COLUMN not in dataset.store.kept:
+    if dataset.store is None or HASH_COLUMN not in dataset.store.layout.kept:
         return dataset.context
     return dataset.context | {HASH_COLUMN: dataset.text(dataset.store.kept[HASH_COLUMN])}
 
@@ -101,9 +101,8 @@ def _clusters(labelling: Clustering, metric: str, ids: Stored | None, block: Blo
 
 def write_context(group: zarr.Group, dataset: Dataset) -> WriteRows:
     """The statistic that copies the context."""
-    sources = {
-        own.array: kept_context(dataset)[name] for name, own in RowsMetadata.of(dataset).context.items()
-    }
+    context = kept_context(dataset)
+    sources = {own.array: context[name] for name, own in RowsMetadata.of(dataset).context.items()}
     stored_as: Mapping[str, object] = {"M": np.int64, "O": str, "U": str, "T": str}
     columns = {name: stored_as.get(source.dtype.kind, source.dtype) for name, source in sources.items()}
     return WriteRows(group, dataset.source.n_rows, columns, partial(_context, sources))
