@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,25 @@ FORMAT_VERSION = 2  # It added tails and whitening to the scaling. A model of ve
 _RECORD, _ARRAYS = "model.json", "arrays.zarr"
 
 
+class ModelSettings(TypedDict, total=False):
+    """What a fit was given and what it found. An estimator that saves the model adds its own parameters."""
+
+    random_state: int
+    n_clusters: int | None  # as it was asked for
+    notes: list[str]
+    # Of the method auto
+    chosen_k: int
+    sample_rows: int
+    # Of Ward's method and single link
+    approximate: bool
+    min_cluster_size: int
+    # Of fuzzy c-means
+    m: float
+    objective: float
+    partition_coefficient: float
+    xie_beni: float
+
+
 @dataclass(frozen=True)
 class Model:
     """`centres` are in the space that was clustered: after scaling, and of unit length under cosine."""
@@ -24,7 +43,7 @@ class Model:
     preparation: Preparation
     inertia: float
     n_iter: int
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: ModelSettings = field(default_factory=lambda: ModelSettings())
     arrays: dict[str, np.ndarray] = field(default_factory=dict)  # whatever else the method needs
 
     def preparation_for(self, source: Source, missing: Literal["error", "skip", "mean"]) -> Preparation:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bigclust.data.block import Block
 from bigclust.data.inputs import open_rows_input
-from bigclust.data.model import Model
+from bigclust.data.model import Model, ModelSettings
 from bigclust.data.preparation import Preparation, distance_from_squared, working_dtype
 from bigclust.data.source import InMemory
 from bigclust.engine.rows import Rows
@@ -59,7 +59,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             name: value for name, value in self.get_params().items() if isinstance(value, str | numbers.Real)
         }
         unset = {name: None for name, value in self.get_params().items() if value is None}
-        settings = unset | self.model_.settings | given  # What the fit chose outranks None.
+        # What the fit chose outranks None.
+        settings = cast(ModelSettings, {**unset, **self.model_.settings, **given})
         replace(self.model_, centres=self.cluster_centers_, settings=settings).save(path)
 
     @classmethod

@@ -89,7 +89,7 @@ class FuzzyCMeans(Clusterer):
         if found.complaint:
             warnings.warn(found.complaint, ClusteringWarning, stacklevel=2)
         assert rows.preparation
-        settings = {"m": descent.centres.m, **found.figures()}
+        settings = found.figures() | {"m": descent.centres.m}
         return self._adopt(
             Model(self.method, descent.centres.points, rows.preparation, inertia, descent.steps, settings)
         )

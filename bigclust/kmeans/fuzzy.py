@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.data.model import ModelSettings
 from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.progress import Watcher, watched_by
@@ -100,8 +101,10 @@ class Fuzziness:
     xie_beni: float
     complaint: str | None
 
-    def figures(self) -> dict[str, float]:
-        return {name: value for name, value in vars(self).items() if name != "complaint"}
+    def figures(self) -> ModelSettings:
+        return ModelSettings(
+            objective=self.objective, partition_coefficient=self.partition_coefficient, xie_beni=self.xie_beni
+        )
 
 
 class MeasureFuzziness(FuzzyStep):

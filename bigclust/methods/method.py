@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from bigclust.data.model import Model
+from bigclust.data.model import Model, ModelSettings
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
 from bigclust.kmeans.centre_sets import centre_sets
@@ -82,11 +82,11 @@ def new_model(
     n_iter: int,
     seed: int,
     arrays: Mapping[str, np.ndarray] | None = None,
-    **settings: object,
+    **settings: Unpack[ModelSettings],
 ) -> Model:
     """A model of the rows, whose inertia is still to be measured."""
     assert rows.preparation
-    settings = {"random_state": seed, **settings}
+    settings["random_state"] = seed
     return Model(method, centres, rows.preparation, np.nan, n_iter, settings, dict(arrays or {}))
 
 
