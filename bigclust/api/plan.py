@@ -36,6 +36,15 @@ from bigclust.validity.indices import INDICES, chosen_indices
 
 _BYTES_OF_LABELS = 13  # cluster, subcluster, novelty and unfamiliar
 _BYTES_OF_AN_ID = 8  # compressed
+_COORDINATE_READS = 1  # The labelling goes through the coordinates that it wrote, which are not the data.
+LABELLING_READS = 1 + _COORDINATE_READS
+_NAMES_IN_A_PLAN = {
+    Stage.OPENING: "sentinels",
+    Stage.SCALING: "scaling",
+    Stage.CLUSTERING: "clustering",
+    Stage.SCORING: "scoring",
+    Stage.LABELLING: "writing rows",
+}
 
 
 class _MustIngest(Exception):
@@ -57,7 +66,7 @@ def preflight(rows: Rows, ks: Sequence[int], folder: JobFolder | None = None) ->
     worker_checks.require_data([rows.source, *rows.columns.values()])
 
 
-def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
+def plan(options: RunOptions, settings: Mapping[str, object]) -> Plan:
     """The columns' roles and the predicted reads, memory and disk of a run. Nothing is written."""
     reading, ks, method = options.part(Reading), ks_for(options), str(options.method)
     remarks = []
@@ -98,7 +107,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
         all_pairs=counted and rows.n_rows <= EXACT_UP_TO if options.exact is None else options.exact,
         bytes=size if counted else None,
         blocks=rows.n_blocks if counted else None,
-        reads=_reads(options, dataset, has_truth),
+        reads=_of_the_data(_reads(options, dataset, has_truth)),
         memory=_memory(rows, ks, size),
         disk=Disk(per_row, per_row * rows.n_rows if counted else None),
         notes=[*dataset.notes, *remarks],
@@ -107,13 +116,7 @@ def plan(options: RunOptions, settings: Mapping[str, Any]) -> Plan:
 
 def reads_by_stage(options: RunOptions, dataset: Dataset) -> dict[Stage, int | None]:
     """The reads of all the rows that are still to come once the data is open."""
-    reads = _reads(options, dataset, "truth" in dataset.columns)
-    return dict.fromkeys(Stage, 0) | {
-        Stage.SCALING: reads["scaling"],
-        Stage.CLUSTERING: reads["clustering"],
-        Stage.SCORING: reads["scoring"],
-        Stage.LABELLING: 2,  # the features, and then their coordinates
-    }
+    return _reads(options, dataset, "truth" in dataset.columns) | {Stage.OPENING: 0}
 
 
 def _scales(options: RunOptions, dataset: Dataset) -> dict[str, str]:
@@ -122,17 +125,23 @@ def _scales(options: RunOptions, dataset: Dataset) -> dict[str, str]:
     return {group.name: scale for group, scale in zip(dataset.groups, scales, strict=True)}
 
 
-def _reads(options: RunOptions, dataset: Dataset, has_truth: bool) -> dict[str, int | None]:
+def _reads(options: RunOptions, dataset: Dataset, has_truth: bool) -> dict[Stage, int | None]:
     method, scales = method_named(str(options.method)), list(_scales(options, dataset).values())
     indices = chosen_indices(options.indices, has_truth)
     knows_means = method.chooses_k and unscaled(dataset, options).dtype == np.float32  # from its leaves
     return {
-        "sentinels": round(dataset.reads),
-        "scaling": int(needs_a_read(scales, options) and not dataset.reads),  # Else it shares that read.
-        "clustering": method.reads,
-        "scoring": int(not knows_means) + max((INDICES[name].reads for name in indices), default=1),
-        "writing rows": 1,
+        Stage.OPENING: round(dataset.reads),
+        Stage.SCALING: int(needs_a_read(scales, options) and not dataset.reads),  # Else it shares that read.
+        Stage.CLUSTERING: method.reads,
+        Stage.SCORING: int(not knows_means) + max((INDICES[name].reads for name in indices), default=1),
+        Stage.LABELLING: LABELLING_READS,
+        Stage.REPORTING: 0,
     }
+
+
+def _of_the_data(reads: Mapping[Stage, int | None]) -> dict[str, int | None]:
+    own = {**reads, Stage.LABELLING: LABELLING_READS - _COORDINATE_READS}
+    return {name: own[stage] for stage, name in _NAMES_IN_A_PLAN.items()}
 
 
 def _refuse_to_ingest() -> str:

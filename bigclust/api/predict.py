@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bigclust.api.options import PredictOptions
+from bigclust.api.plan import LABELLING_READS
 from bigclust.api.reporting import OUTPUTS
 from bigclust.api.run_contents import (
     column_names,
@@ -80,7 +81,7 @@ def predict(options: PredictOptions) -> PredictionSummary:
 def _predict(
     folder: JobFolder, options: PredictOptions, previous: PreviousRun, provenance: Provenance
 ) -> PredictionSummary:
-    watcher().planned({Stage.OPENING: 0, Stage.LABELLING: 2, Stage.REPORTING: 0})
+    watcher().planned({Stage.OPENING: 0, Stage.LABELLING: LABELLING_READS, Stage.REPORTING: 0})
     watcher().entered(Stage.OPENING)
     parent, model, reference = previous.run, previous.model, previous.run.reference
     dataset = open_data(
