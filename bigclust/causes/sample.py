@@ -184,8 +184,10 @@ class SampleContext(Statistic[ContextSample]):
         return ContextSample(arrays[0], arrays[1], arrays[2], arrays[3], sizes, ends, columns)
 
     def finish(self, whole: ContextSample) -> ContextSample:
-        left_out = [name for name in self.names() if name not in whole.columns]
-        roles = self.roles
+        # Text of too many values is an id, whose absence is no news unless the user asked for it.
+        names, roles = self.names(), self.roles
+        too_varied = [name for name in names[:MOST_COLUMNS] if name in roles.by and name not in whole.columns]
+        left_out = [*too_varied, *names[MOST_COLUMNS:]]
         return replace(whole, by=[*roles.by], time=roles.time, position=[*roles.position], left_out=left_out)
 
 
