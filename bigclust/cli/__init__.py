@@ -9,6 +9,8 @@ from bigclust import __version__
 from bigclust.cli.commands import COMMANDS
 from bigclust.cli.help import CommandGroup
 
+_OBJECTS_OF_THE_IMPORTS = 200_000  # a little fewer than a run's libraries make
+
 
 @click.group(
     cls=CommandGroup,
@@ -21,8 +23,18 @@ def main() -> None:
 
 
 def launch() -> None:
-    """The process's entry. Importing the libraries makes millions of lasting objects, and collecting
-    among them, on the way in and out, would cost a second."""
-    gc.set_threshold(200_000)
+    """The process's entry.
+
+    Importing the libraries makes many lasting objects. Looking for garbage among them, on the way in and
+    out, would add a third to a small run.
+    """
+    gc.set_threshold(_OBJECTS_OF_THE_IMPORTS)
+    gc.callbacks.append(_spare_the_imports)
     atexit.register(gc.freeze)
     main()
+
+
+def _spare_the_imports(*_: object) -> None:
+    """In place of the first collection."""
+    gc.callbacks.remove(_spare_the_imports)
+    gc.freeze()

@@ -20,6 +20,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _IMPORT = re.compile(rb"^from (\w[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
@@ -33,6 +34,11 @@ class KernelCache(FunctionCache):
         root = module.parents[function.__module__.count(".") + (module.stem == "__init__")]
         name = f"{module.stem}.{function.__name__}.{sys.implementation.cache_tag}"
         self._cache_file = _Files(Path(self.cache_path), name, _source_digest(module, root))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports the whole compiler, though finished code needs only the runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 class _Files:
@@ -72,25 +78,23 @@ def _source_digest(module: Path, root: Path) -> str:
     """Of the module and what it imports from its own package, and so on through any compiled code."""
     sources, waiting = {}, [module]
     while waiting:
-        if (file := waiting.pop()) not in sources:
-            sources[file] = source = file.read_bytes()
-            if _COMPILED.search(source) and file != Path(__file__):
-                waiting += _imports(source, root, module.relative_to(root).parts[0])
-    sources.pop(Path(__file__), None)
+        if (file := waiting.pop()) not in sources and file != Path(__file__):
+            sources[file], imports = _source_and_imports(file, root)
+            waiting += imports
     return _digest(b"\0".join(sorted(sources.values())))
 
 
-def _imports(source: bytes, root: Path, own_package: str) -> list[Path]:
-    found = []
-    for origin, names in _IMPORT.findall(source):
+@functools.cache
+def _source_and_imports(file: Path, root: Path) -> tuple[bytes, list[Path]]:
+    source, own_package, found = file.read_bytes(), file.relative_to(root).parts[0], []
+    for origin, names in _IMPORT.findall(source) if _COMPILED.search(source) else ():
         parts = origin.decode().split(".")
         if parts[0] == own_package:
             place = root.joinpath(*parts)
-            found += [
-                place.with_suffix(".py"),
-                *(place / f"{name}.py" for name in re.findall(r"\w+", names.decode())),
-            ]
-    return [file for file in found if file.is_file()]
+            found.append(place.with_suffix(".py"))
+            if place.is_dir():
+                found += [place / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
+    return source, [each for each in found if each.is_file()]
 
 
 def _digest(content: bytes) -> str:

@@ -2,7 +2,10 @@
 
 import functools
 import re
+import zlib
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
@@ -37,10 +40,24 @@ def typed(name: object) -> Markup:
     return Markup('<bdi class="typed">{}</bdi>').format(name)
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Beside Python's own bytecode. Compiling the templates takes ten times as long as filling them in."""
+
+    def __init__(self) -> None:
+        here = Path(__file__)
+        settings = zlib.crc32(here.read_bytes() + jinja2.__version__.encode())
+        super().__init__(str(here.with_name("__pycache__")), f"%s.{settings:x}.jinja")
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):  # An installation may be read-only.
+            super().dump_bytecode(bucket)
+
+
 @functools.cache
 def environment() -> jinja2.Environment:
     made = jinja2.Environment(
         loader=jinja2.PackageLoader("bigclust.report"),
+        bytecode_cache=_CompiledTemplates(),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
