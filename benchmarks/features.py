@@ -2,12 +2,12 @@
 
     python benchmarks/features.py [PART...] [--only run,KMeans]
 
-The parts start, small, large and images run by default. `small` and `large` are each PART-commands, on a
-defect table in CSV, and PART-functions, on a Zarr store. narrow, wide, fine and many time the functions on
-stores of awkward shapes, and take some minutes each.
+start      a small `run` beside pandas and HDBSCAN, and the first time, when it compiles
+commands   each command on 2,000 and 500,000 defects in CSV: as a whole process, and as a Python function
+functions  the estimators, indices and neighbours on Zarr stores of three shapes, each beside its peer
+images     `run` on a folder of JPEG files
 
-A command is timed as a whole process and as a function, beside pandas reading its input. A function stands
-beside a plain read of the store by two threads, and beside its peer, which is stopped at twice its time.
+All of them run by default. A peer of a function is stopped at twice the function's time.
 """
 
 import argparse
@@ -31,13 +31,13 @@ import sklearn.neighbors
 import zarr
 from datasets import CACHE, mixture
 from PIL import Image
-from scale import BIN, measured, plain_read
+from scale import BIN, plain_read
 from timing import table_head, table_row, timed
 
 import bigclust
 from bigclust.api.demo import defect_table
 
-TABLE_ROWS = {"small": 2_000, "large": 500_000}
+SMALL, LARGE = 2_000, 500_000  # defects
 IMAGES, IMAGE_SIDE = 300, 200
 # The least that a user could write in place of `run`. It gives clusters, and no scores, causes or report.
 PEER_RUN = """import sys, numpy, pandas, sklearn.cluster, sklearn.preprocessing
@@ -85,17 +85,14 @@ class Input:
 INPUTS = {
     "small": Input(2_000, 12, "float64", (2_000, 12), 5),
     "large": Input(500_000, 20, "float32", (100_000, 20), 12),
-    "narrow": Input(4_000_000, 3, "float64", (1_000_000, 3), 3),
-    "wide": Input(200_000, 1_500, "uint8", (20_000, 250), 3),
-    "fine": Input(1_000_000, 20, "float32", (100, 20), 12),
-    "many": Input(1_000_000, 10, "uint8", (250_000, 5), 5_000),
+    "wide": Input(50_000, 1_000, "uint8", (10_000, 250), 3),
 }
 
 
 def functions(given, run):
     """For each, ours and the peer's or None. The peers read the store too."""
     path, k, model = given.path, given.k, partial(bigclust.load, run)
-    labels, ks = run / "rows.zarr/cluster", range(k, k + (1 if k > 100 else 4))
+    labels, ks = run / "rows.zarr/cluster", range(k, k + 4)
 
     def fit(kind):
         return lambda: np.asarray(kind(k).fit(path).labels_)
@@ -146,7 +143,7 @@ def functions(given, run):
             peer(sklearn.cluster.KMeans, n_init=10 if given.rows < 10_000 else 1),
         ),
         "MiniBatchKMeans": (fit(bigclust.MiniBatchKMeans), peer(sklearn.cluster.MiniBatchKMeans)),
-        "FuzzyCMeans": (fit(bigclust.FuzzyCMeans), their_fuzzy if given.rows * k < 1e8 else None),
+        "FuzzyCMeans": (fit(bigclust.FuzzyCMeans), their_fuzzy),
         "Ward": (fit(bigclust.Ward), partial(their_tree, "ward")),
         "SingleLink": (fit(bigclust.SingleLink), partial(their_tree, "single")),
         "MajorityVoteClassifier": (
@@ -168,33 +165,41 @@ def functions(given, run):
     }
 
 
-def time_functions(name, only, patience):
-    given = INPUTS[name]
+def function_cells(given, only, patience):
+    """Each function's seconds, and in brackets its peer's time over ours."""
     little = Input(
         min(given.rows, 21_000), columns := min(given.columns, 20), given.dtype, (2_000, columns), 3
     )
-    run, little_run = (
-        finished(each.path, each.path.with_name(f"run_{each.k}"), k=each.k, indices="calinski_harabasz")
-        for each in (given, little)
-    )
-    read = statistics.median(plain_read(given.path) for _ in range(3))
+    runs = {
+        each: finished(each.path, each.path.with_name(f"run_{each.k}"), k=each.k, indices="calinski_harabasz")
+        for each in {given, little}
+    }
     is_small = given.rows < 10_000
-    repeats = 3 if is_small else 1
-    print(f"\n{given}. A plain read takes {read:.3f} s.")
-    table_head("Function", "s", "plain reads", "peer's time over ours")
-    for name, (ours, theirs) in functions(given, run).items():
+    repeats, warm_ups = 3 if is_small else 1, functions(little, runs[little])
+    cells = {"a plain read": f"{statistics.median(plain_read(given.path) for _ in range(3)):.3f}"}
+    for name, (ours, theirs) in functions(given, runs[given]).items():
         if only and name.split(",")[0] not in only:
             continue
-        if name in ("SingleLink", "neighbors of all") and given.rows * given.columns > 5e7:
-            continue  # Their time grows with the square of the rows.
-        warm_ups = functions(little, little_run)[name]
-        if not (result := timed(ours, warm_ups[0], patience=patience, repeats=repeats)):
-            table_row(name, f"over {patience}", "", "")
+        if not (result := timed(ours, warm_ups[name][0], patience=patience, repeats=repeats)):
+            cells[name] = f"over {patience}"
             continue
-        seconds, warm_up = result[0], warm_ups[1] if is_small else int
-        beside = theirs and timed(theirs, warm_up, patience=2 * seconds, repeats=repeats)
-        ratio = f"{beside[0] / seconds:.1f}" if beside else "over 2" if theirs else ""
-        table_row(name, f"{seconds:.3f}", f"{seconds / read:.1f}", ratio)
+        seconds, cells[name] = result[0], f"{result[0]:.3f}"
+        if theirs:
+            beside = timed(
+                theirs, warm_ups[name][1] if is_small else int, patience=2 * seconds, repeats=repeats
+            )
+            cells[name] += f" ({beside[0] / seconds:.1f}x)" if beside else " (over 2x)"
+    return cells
+
+
+def time_functions(options):
+    table_head("Input", "Shape")
+    for name in options.inputs:
+        table_row(name, INPUTS[name])
+    columns = [function_cells(INPUTS[name], options.only, options.patience) for name in options.inputs]
+    table_head("Function, s (the peer's time over ours)", *options.inputs)
+    for title in columns[0]:
+        table_row(title, *(column[title] for column in columns))
 
 
 def finished(data, out, **options):
@@ -236,9 +241,20 @@ def commands(path):
     }
 
 
+def seconds_of(*words):
+    """From a process's start to its exit, in an empty folder."""
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        began = time.perf_counter()
+        done = subprocess.run(list(map(str, words)), cwd=folder, capture_output=True, text=True)
+        seconds = time.perf_counter() - began
+    if done.returncode:
+        sys.exit(done.stderr)
+    return seconds
+
+
 def as_process(name, arguments, options):
     flags = [word for key, value in options.items() for word in (f"--{key}" if key != "k" else "-k", value)]
-    return measured(BIN / "bigclust", name.split(",")[0], *arguments, *flags)[0]
+    return seconds_of(BIN / "bigclust", name.split(",")[0], *arguments, *flags)
 
 
 def as_function(name, arguments, options):
@@ -258,29 +274,31 @@ def until_the_app_answers(run):
             server.terminate()
 
 
-def time_commands(name, only):
-    path = defects(TABLE_ROWS[name])
-    calls = commands(path)
-    warm_ups = calls if name == "small" else commands(defects(TABLE_ROWS["small"]))
-    read = timed(*[partial(pd.read_csv, path)] * 2)[0]
-    whole_read = measured(sys.executable, "-c", f"import pandas; pandas.read_csv({str(path)!r})")[0]
-    print(
-        f"\n{TABLE_ROWS[name]:,} defects. pandas reads them in {read:.3f} s, a process in {whole_read:.2f}."
+def time_commands(options):
+    """A function is timed after a first call on the small table, which also compiles for the process."""
+    paths = [defects(SMALL), defects(LARGE)]
+    small, large = map(commands, paths)
+    table_head(
+        "Seconds", *(f"{rows:,} rows, {how}" for rows in (SMALL, LARGE) for how in ("command", "Python"))
     )
-    table_head("Command", "process, s", "function, s", "function, in pandas reads")
-    for title, call in calls.items():
-        if not only or title.split(",")[0] in only:
-            seconds = timed(
-                partial(as_function, title, *call), partial(as_function, title, *warm_ups[title])
-            )[0]
-            table_row(title, f"{as_process(title, *call):.2f}", f"{seconds:.2f}", f"{seconds / read:.1f}")
-    if not only or "review" in only:
-        table_row(
-            "review, until its page is served", f"{until_the_app_answers(path.with_name('run')):.2f}", "", ""
-        )
+    cells = []
+    for path in paths:
+        cells.append(seconds_of(sys.executable, "-c", f"import pandas; pandas.read_csv({str(path)!r})"))
+        cells.append(timed(*[partial(pd.read_csv, path)] * 2)[0])
+    table_row("pandas reads the file", *(f"{cell:.3f}" if cell < 0.1 else f"{cell:.2f}" for cell in cells))
+    for title in small:
+        if not options.only or title.split(",")[0] in options.only:
+            cells, warm_up = [], partial(as_function, title, *small[title])
+            for call in (small[title], large[title]):
+                function = timed(partial(as_function, title, *call), warm_up)[0]
+                cells += [as_process(title, *call), function]
+            table_row(title, *(f"{cell:.2f}" for cell in cells))
+    if not options.only or "review" in options.only:
+        first, second = (f"{until_the_app_answers(path.with_name('run')):.2f}" for path in paths)
+        table_row("review, until its page is served", first, "", second, "")
 
 
-def time_images():
+def time_images(_):
     folder, random = CACHE.resolve() / f"stripes_{IMAGES}", np.random.default_rng(3)
     folder.mkdir(exist_ok=True)
     for number in range(IMAGES):
@@ -289,48 +307,43 @@ def time_images():
         Image.fromarray(pixels.astype("u1")).save(folder / f"{number}.jpg")
     read = timed(lambda: [np.asarray(Image.open(file)) for file in folder.iterdir()], int)[0]
     print(f"\n{IMAGES} images of {IMAGE_SIDE} pixels a side. Pillow decodes them in {read:.2f} s.")
-    table_head("Command", "process, s", "function, s")
+    table_head("Seconds", "command", "Python")
     for title, options in {"run": {}, "run, resnet18": {"encoder": "resnet18"}}.items():
         call = title, [folder], {"out": "out", **options}
         seconds = timed(*[partial(as_function, *call)] * 2)[0]
         table_row(title, f"{as_process(*call):.2f}", f"{seconds:.2f}")
 
 
-def time_start():
-    path = defects(TABLE_ROWS["small"])
-    run = BIN / "bigclust", "run", path, "-o", "out"
-    measured(*run)
+def time_start(_):
+    """Medians of five, in turns. The first run is timed once."""
+    run = BIN / "bigclust", "run", defects(SMALL), "-o", "out"
+    processes = {
+        "`bigclust --help`": (BIN / "bigclust", "--help"),
+        f"`bigclust run` on {SMALL:,} defects": run,
+        "pandas and scikit-learn's HDBSCAN on the same": (sys.executable, "-c", PEER_RUN, defects(SMALL)),
+    }
+    seconds_of(*run)
+    rounds = [[seconds_of(*words) for words in processes.values()] for _ in range(5)]
     table_head("Process", "s")
-    for title, words, repeats in [
-        ("`--help`", (BIN / "bigclust", "--help"), 3),
-        (f"`run` on {TABLE_ROWS['small']:,} defects", run, 3),
-        ("the same the first time, compiling", ("env", "NUMBA_CACHE_DIR=empty", *run), 1),
-        ("pandas and scikit-learn's HDBSCAN on the same", (sys.executable, "-c", PEER_RUN, path), 3),
-        ("`demo`", (BIN / "bigclust", "demo"), 1),
-    ]:
-        table_row(title, f"{statistics.median(measured(*words)[0] for _ in range(repeats)):.2f}")
+    for title, times in zip(processes, zip(*rounds, strict=True), strict=True):
+        table_row(title, f"{statistics.median(times):.2f}")
+    first = seconds_of("env", "NUMBA_CACHE_DIR=empty", *run)
+    table_row("the first `run` after installing, which compiles", f"{first:.1f}")
 
+
+PARTS = {"start": time_start, "commands": time_commands, "functions": time_functions, "images": time_images}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", default=["start", "small", "large", "images"])
-    parser.add_argument("--only", default="", help="names of functions and commands")
-    parser.add_argument("--patience", type=int, default=15, help="seconds for a function [%(default)s]")
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--only", type=lambda text: text.split(","), help="names of functions and commands")
+    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS), help="of the functions")
+    parser.add_argument("--patience", type=int, default=10, help="seconds for a function [%(default)s]")
     options = parser.parse_args()
-    only = set(filter(None, options.only.split(",")))
-    parts = {"start": [time_start], "images": [time_images]}
-    parts |= {name: [partial(time_functions, name, only, options.patience)] for name in INPUTS}
-    for name in TABLE_ROWS:
-        parts[f"{name}-commands"], parts[f"{name}-functions"] = (
-            [partial(time_commands, name, only)],
-            parts[name],
-        )
-        parts[name] = parts[f"{name}-commands"] + parts[f"{name}-functions"]
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"There is no part {', '.join(unknown)}. Choose from {', '.join(parts)}.")
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"There is no part {', '.join(unknown)}. Choose from {', '.join(PARTS)}.")
     compileall.compile_dir(bigclust.__path__[0], quiet=1)  # as an installation does
     for name in options.parts:
-        for step in parts[name]:
-            step()
+        PARTS[name](options)
