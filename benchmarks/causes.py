@@ -2,6 +2,7 @@
 
 python benchmarks/causes.py mill FOLDER             FOLDER has the mill table: mill.csv and truth.parquet
 python benchmarks/causes.py shuffled FOLDER [RUNS]
+python benchmarks/causes.py chance [TABLES [SEED]]  generated tables without a cause, and with one
 python benchmarks/causes.py cost [ROWS]
 python benchmarks/causes.py map                     needs umap-learn
 """
@@ -50,6 +51,21 @@ PLANTED = {
     "zinc_splash: from day 22": lambda c: c.shape == "new" and is_near(c.start, "2026-11-23"),
     "zinc_splash: line L3": lambda c: c.values_ == ["L3"],
 }
+WITHOUT_CAUSE = [
+    (8, 0.8, []),
+    (30, 0.8, []),
+    (8, 0.8, ["coil"]),
+    (8, 0.3, ["coil"]),
+    (20, 0.8, ["coil"]),
+    (336, 1, ["coil"]),
+    (8, 0.8, ["coil", "seen"]),
+    (5, 0.8, ["coil"]),
+]
+WITH_CAUSE = {
+    "a burst of four days": ("seen", lambda frame: frame.seen.dt.day.between(10, 13)),
+    "a step": ("seen", lambda frame: frame.seen.dt.day > 19),
+    "a line": ("line", lambda frame: frame.line == "B"),
+}
 
 
 def mill(folder):
@@ -94,6 +110,29 @@ def shuffled(folder, runs=20):
             assert summary.timeline, "the context was not looked at"
             counts.append(len(summary.causes))
     print(f"No lead in {counts.count(0)} of {len(counts)} runs: {counts}")
+
+
+def chance(tables=100, seed=1000):
+    """Each kind's rate differs from coil to coil by a log-normal factor, whose deviation is the scatter."""
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests/causes"))
+    from planted import causes_of, strip, thinned
+
+    def leads(frame, dropped):
+        frame = frame.sort_values("seen").drop(columns=dropped)
+        return causes_of(frame, time="seen", position=("along", "across"), by=("coil", "line", "camera"))
+
+    seeds, counts = range(int(seed), int(seed) + int(tables)), (2, 3, 4, 8)
+    table_head("Coils", "Scatter", "Left out", *(f"{kinds} kinds" for kinds in counts))
+    for coils, scatter, dropped in WITHOUT_CAUSE:
+        frames = [strip(each, 800, coils, scatter) for each in seeds]
+        found = [sum(bool(leads(f[f.kind < kinds], dropped)) for f in frames) for kinds in counts]
+        table_row(coils, scatter, ", ".join(dropped), *found)
+    frames = [strip(each, 1500, 60, 0.3) for each in seeds[:20]]
+    table_head(f"Found in {len(frames)} tables of 60 unnamed coils", *(f"{kinds} kinds" for kinds in counts))
+    for name, (column, is_inside) in WITH_CAUSE.items():
+        planted = [thinned(frame, 0, is_inside(frame), 4) for frame in frames]
+        found = [[leads(f[f.kind < kinds], ["coil"]) for f in planted] for kinds in counts]
+        table_row(name, *(sum((0, column) in {(c.cluster, c.column) for c in t} for t in f) for f in found))
 
 
 def cost(rows=10_000_000):
@@ -145,4 +184,6 @@ def map_quality():
 
 
 if __name__ == "__main__":
-    {"mill": mill, "shuffled": shuffled, "cost": cost, "map": map_quality}[sys.argv[1]](*sys.argv[2:])
+    {"mill": mill, "shuffled": shuffled, "chance": chance, "cost": cost, "map": map_quality}[sys.argv[1]](
+        *sys.argv[2:]
+    )

@@ -13,6 +13,7 @@ from scipy import special
 
 from bigclust.causes.context import LEAST_BATCHES, spread_within
 from bigclust.causes.serial import WINDOWS, least_excess, overdispersion, serial_design_effect
+from bigclust.causes.unnamed_batches import is_beyond_batches
 
 LEAST_RATIO = 1.5  # of the odds. With 100,000 rows, differences that nobody would act on are significant.
 LEAST_EFFECT = 0.05  # A pattern must account for a twentieth of the kind.
@@ -120,7 +121,7 @@ class Contrast:
         inflation = max(inflation, serial_design_effect(residuals, centred, blocks))
         return float(np.log(special.stdtr(WINDOWS - 1, -np.sqrt(2 * self._ratio / inflation)) + 1e-300))
 
-    def is_beyond_other_kinds(self, blocks: np.ndarray) -> bool:
+    def is_beyond_unnamed_batches(self, blocks: np.ndarray) -> bool:
         """Whether batches that no column names could not give it. `blocks` are as in `log_p_in_time`."""
         groups, count = self._groups, blocks.max() + 1
         cells = np.where(self.weights > 0, 2 * blocks + self.inside, -1)
@@ -133,11 +134,11 @@ class Contrast:
         is_used = (table.sum(axis=(1, 2)) >= _LEAST_ROWS) & (np.arange(groups.count) != self._group)
         if not is_used.any():
             return True
+        if is_used.sum() < _LEAST_OTHERS:
+            is_within_batches = spread_within(self.inside, blocks) > 0.5  # as a lane is
+            return is_within_batches or is_beyond_batches(table[self._group], table[is_used])
         logs = np.diff(np.log(table.sum(axis=1) + 0.5)).ravel()
         excess = logs[self._group] - np.median(logs[is_used])
-        if is_used.sum() < _LEAST_OTHERS:  # The kind itself then serves too, without its excess.
-            table[self._group, :, 1] /= np.exp(excess)
-            is_used[self._group] = table[self._group].sum() >= _LEAST_ROWS
         return bool(excess > least_excess(table[is_used].sum(axis=2), shares))
 
     @cached_property

@@ -204,6 +204,8 @@ class _Search:
                 continue
             if self._log_p(candidate, contrast) + candidate.choices > log_alpha:
                 continue
+            if not self.context.batches and not all(map(contrast.is_beyond_unnamed_batches, units)):
+                continue
             lead = _Lead(candidate.describe(rows, contrast.share), candidate.columns, contrast)
             if not lead.is_explained(leads, is_worth_naming=not is_told):
                 leads.append(lead)
@@ -217,8 +219,6 @@ class _Search:
     def _log_p(self, candidate: Candidate, contrast: Contrast) -> float:
         """By the least favourable of the ways in which rows may come together."""
         batches, blocks = self.context.batches, self.context.time_blocks
-        if not batches and not all(map(contrast.is_beyond_other_kinds, blocks)):
-            return 0
         if candidate.log_p is None:
             in_time = [] if batches else [contrast.log_p_in_time(each, is_range=False) for each in blocks]
             return max([contrast.log_p(), *in_time])

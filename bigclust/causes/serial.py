@@ -12,6 +12,7 @@ _QUANTILE, _EFFICIENCY = 2 / 3, 0.75
 _CLEAR = 2  # standard errors, by which the scatter must pass that of counting to be allowed for
 _CHANCE = special.ndtr(-6)  # Small, as the pattern is the best of many and rates have a long tail.
 _CORRELATED = 3  # standard errors at lag 1. Chance must seldom raise the bar in a small table.
+_SHORTFALL = 2  # Among eight batches of unequal length, the autocorrelation falls about twice too soon.
 _MEDIAN_EFFICIENCY = 0.37  # of a median of squares, against their mean
 
 
@@ -23,15 +24,13 @@ def least_excess(table: np.ndarray, shares: np.ndarray) -> float:
     cannot tell that. So the scatter is the median kind's over all circular shifts of the pattern, which keep
     the autocorrelation of both. The fewer independent stretches of time there are, the less sure it is.
     """
-    if len(table) < 2 or (stretches := _independent_stretches(table)) is None:
+    if (stretches := _independent_stretches(table)) is None:
         return 0
     inside = _correlated(table, shares) + 0.5  # by kind and shift
     outside = table.sum(axis=1, keepdims=True) + 1 - inside
     logs = np.log(inside / outside)
     logs -= np.median(logs, axis=0)  # One large kind's burst lowers the shares of all others.
     counting = _correlated(table, np.square(shares - shares.mean())) * np.square(1 / inside + 1 / outside)
-    if len(table) == 2:  # Two kinds have only their difference.
-        logs, counting = logs[:1] - logs[1:], counting.sum(axis=0)
     variance = np.median((np.square(logs) - counting).mean(axis=1))
     freedom = _MEDIAN_EFFICIENCY * len(table) * (stretches - 1)
     return float(-special.stdtrit(freedom, _CHANCE) * np.sqrt(max(0, variance)))
@@ -52,7 +51,7 @@ def _independent_stretches(table: np.ndarray) -> float | None:
         return None
     # It halves in half a stretch. That is told from lag 1, since lag 0 has the variance of counting too.
     lag = 1 + np.argmax(np.array(covariances) < covariances[0] / 2)
-    return max(2, table.shape[1] / (2 * int(lag)))
+    return max(2, table.shape[1] / (2 * _SHORTFALL * int(lag)))
 
 
 def log_p_of_range(own: np.ndarray, others: np.ndarray, chosen: np.ndarray, usual: np.ndarray) -> float:

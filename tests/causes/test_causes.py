@@ -105,6 +105,22 @@ def test_chance_differences_in_few_coils_or_in_unnamed_ones_seldom_give_a_lead(
     assert sum(bool(causes_of(table.drop(columns=dropped), **ROLES)) for table in tables) <= count // 15
 
 
+@pytest.mark.parametrize("seeds", [range(300, 306), pytest.param(range(600, 660), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kinds", [2, 3])
+def test_few_kinds_in_few_unnamed_coils_seldom_give_a_lead(kinds, seeds):
+    tables = (strip(seed, 800, 8, 0.8).sort_values("seen").drop(columns="coil") for seed in seeds)
+    assert sum(bool(causes_of(table[table.kind < kinds], **ROLES)) for table in tables) <= len(seeds) // 30
+
+
+@pytest.mark.parametrize("kinds", [2, 3])
+@pytest.mark.parametrize("rows", [1500, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("shape", "days"), [("burst", range(10, 14)), ("rise", range(20, 29))])
+def test_few_kinds_still_show_a_burst_and_a_step_without_coils(kinds, rows, shape, days):
+    frame = strip(rows=rows, scatter=0.3).query("kind < @kinds").drop(columns="coil")
+    causes = causes_of(thinned(frame, 0, frame["seen"].dt.day.isin(days), 5), **ROLES)
+    assert [cause.shape for cause in causes if cause.cluster == 0] == [shape]
+
+
 def test_a_bad_coil_among_few_is_still_named():
     frame = strip(rows=1000, coils=8)
     (cause,) = causes_of(thinned(frame, 0, frame["coil"] == 70_003, 4), **ROLES)
