@@ -104,5 +104,5 @@ def with_profiles(run: FinishedRun, draft: S, gathered: LastRead, names: Sequenc
 def write_results(folder: JobFolder, run: FinishedRun, draft: S) -> S:
     summary, contents = summary_and_files(folder, run, draft)
     for name, content in contents.items():
-        files.write(folder.claim(name), content)
+        folder.write(name, content)
     return summary

@@ -141,7 +141,8 @@ class JobFolder(Folder):
         for name in list(manifest.entries):
             place = f"{self._work}/{name}"
             if files.is_file(place) or not files.exists(place):
-                if self._is_aside or not (name.endswith(".csv") or name == LABELS):  # People's work stays.
+                is_edited = name.endswith(".csv") and not manifest.is_untouched(self._work, name)
+                if self._is_aside or not (is_edited or name == LABELS):  # People's work stays.
                     files.remove(place)
                 del manifest.entries[name]
         self._from_earlier = set(manifest.entries)
@@ -189,6 +190,12 @@ class JobFolder(Folder):
         self._from_earlier.discard(name)
         self._save()
         return self / name
+
+    def write(self, name: str, content: bytes) -> None:
+        """A single file. Its digest is saved first, so that after a kill an edit to it would show."""
+        self._new.entries[name] = digest(content)
+        self._save()
+        files.write(self / name, content)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[str]:
