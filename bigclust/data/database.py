@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import importlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote, unquote
 
+from bigclust.data import files
 from bigclust.data.locations import not_installed
 from bigclust.data.source import absolute
 from bigclust.errors import InputError
@@ -29,6 +31,7 @@ _URL = re.compile(r"(\w+)(?:\+\w+)?://(.*)", re.DOTALL)
 _OTHER_ADDRESS = re.compile(r"(^|[ ;])(password|pwd) *=|^jdbc:|^postgres(ql)?:(?!//)", re.IGNORECASE)
 # People type passwords as they are, with @, / or ? in them. Digits and a slash after the colon are a port.
 _USER_AND_PASSWORD = re.compile(r"([^:/?]*):(?!\d+(?:/|\?\w+=))(.*?)@([^?@]*(?:\?\w+=.*)?)", re.DOTALL)
+_NO_ROOM = re.compile("database or disk is full|No space left on device|Disk quota exceeded")
 _CONNECT_SECONDS = 20  # libpq would wait for minutes on a host that does not answer
 # DuckDB would fill most of the memory with its cache. Past the limit, a query spills to disk.
 _DUCKDB_SETTINGS = {"memory_limit": "384MB", "autoinstall_known_extensions": False}
@@ -83,6 +86,7 @@ class Database:
         """The files whose sizes and times show any change. A server has none: it may always have changed."""
         if self.kind == "postgresql":
             return []
+        self._recover()
         log = self.address + ("-wal" if self.kind == "sqlite" else ".wal")
         return [path for path in (self.address, log) if Path(path).is_file() and Path(path).stat().st_size]
 
@@ -91,6 +95,7 @@ class Database:
         """A DB-API cursor in one transaction, committed if the block ends well. Readers see one snapshot."""
         if not write and self.kind != "postgresql" and not Path(self.address).is_file():
             raise InputError(f"There is no file {self.name}. Check the path.")
+        self._recover()
         driver = self._driver()
         try:
             with closing(self._connect(driver, write)) as connection, closing(connection.cursor()) as cursor:
@@ -105,10 +110,20 @@ class Database:
                     cursor.execute("COMMIT")
         except (driver.Error, OSError) as error:
             cause = self._without_password(" ".join(str(error).split())).rstrip(".")
+            if write and _NO_ROOM.search(cause):
+                with files.explaining(self.name):
+                    raise OSError(errno.ENOSPC, cause) from None
             raise InputError(
                 f"Cannot {'write to' if write else 'read'} {self.name}: {cause}. "
                 "Check the address, the login and the table or query, and try again."
             ) from None
+
+    def _recover(self) -> None:
+        """Let SQLite undo a killed writer's half commit, which a read-only connection would refuse."""
+        if self.kind == "sqlite" and Path(f"{self.address}-journal").exists():
+            sqlite, uri = self._driver(), f"{Path(self.address).as_uri()}?mode=rw"
+            with suppress(sqlite.Error), closing(sqlite.connect(uri, uri=True, timeout=0)) as connection:
+                connection.execute("SELECT count(*) FROM sqlite_master")
 
     def _driver(self) -> Any:
         package = {"postgresql": "adbc_driver_postgresql.dbapi", "sqlite": "sqlite3", "duckdb": "duckdb"}

@@ -57,8 +57,10 @@ def write_file(batches: Batches, location: str, overwrite: bool) -> int:
     """In the format that its suffix names. Returns the number of rows."""
     with reaching(location):
         if files.exists(location) and not overwrite:
+            if not is_remote(location):  # The export that made it may have been killed at its last step.
+                _remove_abandoned(Path(location).resolve())
             raise _exists(location)
-    building = _uploading(location) if is_remote(location) else _beside(Path(location).resolve(), overwrite)
+    building = _uploading(location) if is_remote(location) else beside(Path(location).resolve(), overwrite)
     with files.explaining(location), building as file:
         return FORMATS[Path(location).suffix.lower()](batches, file)
 
@@ -78,12 +80,11 @@ def _uploading(location: str) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _beside(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
+def beside(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     """The temporary file is locked while it is written, so that one left by a kill can be told from it."""
     files.make_folder(path.parent)
-    prefix = f".{path.name[:50]}."
-    _remove_abandoned(path.parent, re.compile(rf"{re.escape(prefix)}[0-9a-f]{{32}}{files.PARTIAL}"))
-    partial = path.with_name(f"{prefix}{uuid.uuid4().hex}{files.PARTIAL}")
+    _remove_abandoned(path)
+    partial = path.with_name(f"{_prefix(path)}{uuid.uuid4().hex}{files.PARTIAL}")
     try:
         with partial.open("xb") as file:
             with suppress(OSError):  # On a disk without locks, nobody can lock it to remove it either.
@@ -99,8 +100,13 @@ def _beside(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def _remove_abandoned(folder: Path, pattern: re.Pattern[str]) -> None:
-    for other in folder.iterdir():
+def _prefix(path: Path) -> str:
+    return f".{path.name[:50]}."
+
+
+def _remove_abandoned(path: Path) -> None:
+    pattern = re.compile(rf"{re.escape(_prefix(path))}[0-9a-f]{{32}}{files.PARTIAL}")
+    for other in path.parent.iterdir():
         if pattern.fullmatch(other.name):
             with suppress(OSError), other.open("r+b") as file:
                 if locks.try_flock(file):

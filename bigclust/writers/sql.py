@@ -1,5 +1,6 @@
 """A table of PostgreSQL, SQLite or DuckDB, written in one transaction."""
 
+import tempfile
 import uuid
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from bigclust.errors import InputError
 from bigclust.text import listed
 from bigclust.writers.append import BATCH_COLUMN, FINGERPRINT_COLUMN, Append, OpenTable
 from bigclust.writers.batches import Batches
+from bigclust.writers.single_file import beside
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
@@ -56,12 +58,25 @@ def write_table(
     is_new = not path.exists()
     with files.explaining(database.name):
         files.make_folder(path.parent)
+        if is_new and database.kind == "duckdb":
+            _create_whole(database)
     try:
         return _write(batches, database, name, overwrite, append)
     except BaseException:
         if is_new:
             _remove_if_unused(database)
         raise
+
+
+def _create_whole(database: Database) -> None:
+    """DuckDB would refuse for good a file whose header a kill or a full disk had cut short."""
+    with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
+        empty = Path(scratch, "empty.duckdb")
+        with replace(database, address=str(empty)).transaction(write=True):
+            pass
+        # Another export may have made the file meanwhile.
+        with suppress(InputError), beside(Path(database.address).resolve(), overwrite=False) as file:
+            file.write(empty.read_bytes())
 
 
 def _remove_if_unused(database: Database) -> None:
