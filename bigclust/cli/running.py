@@ -21,8 +21,7 @@ from bigclust.data.locations import public_name
 from bigclust.errors import InputError
 from bigclust.text import printable
 
-_SMALL_BYTES = 4 << 20
-_STORE_PADDING = 8 << 20  # A feature store's last chunk is written whole, however few rows it has.
+_SMALL_BYTES = 64 << 20  # A table of this size takes under ten seconds, to which a cluster would add two.
 
 
 def is_worth_a_cluster(data: str | None) -> bool:
@@ -33,8 +32,7 @@ def is_worth_a_cluster(data: str | None) -> bool:
     if not path.exists():
         return "://" in data or glob.has_magic(data)
     sizes = (file.stat().st_size for file in itertools.chain([path], path.rglob("*")) if file.is_file())
-    limit = _SMALL_BYTES + (_STORE_PADDING if (path / "features").is_dir() else 0)
-    return any(total > limit for total in itertools.accumulate(sizes))
+    return any(total > _SMALL_BYTES for total in itertools.accumulate(sizes))
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import jinja2
 import numpy as np
 
+from bigclust.report.markup import environment
 from bigclust.report.plots import NO_COLOUR, PALETTE, Axis, Plot, colour
 from bigclust.retrieval.curves import LEVELS, RESULTS, ROUNDS
 from bigclust.retrieval.figures import Figures, SetFigures
@@ -104,11 +104,7 @@ def _curves(
 def _sheet(title: str, panels: Sequence[_Panel]) -> bytes:
     """The panels in a grid, each with its legend on the right."""
     height = 2 * _LINE + max(max(panel.plot.height, _LINE * len(panel.legend)) for panel in panels)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("bigclust.report"), autoescape=True, trim_blocks=True
-    )
-    templates.filters["colour"] = colour
-    template = templates.get_template("comparison.svg")
+    template = environment().get_template("comparison.svg")
     return template.render(
         title=title,
         panels=panels,

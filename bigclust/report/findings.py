@@ -31,7 +31,7 @@ _LEADS = 3
 
 @dataclass(frozen=True)
 class Statement:
-    section: str  # of the report, where its grounds are
+    section: str  # It links to the report's section of this name, if there is one.
     text: str
 
 
@@ -44,7 +44,7 @@ def findings_of(summary: FolderSummary) -> list[Statement]:
         ("causes", _causes),
         ("new", _changes),
         ("trust", _accuracy),
-        ("trust", _unused_labels),
+        ("labels", _unused_labels),
         ("", next_step),
     ]
     return [Statement(section, text) for section, part in parts for text in part(summary)]
@@ -133,7 +133,8 @@ def _new(summary: FolderSummary) -> Iterator[str]:
     if arrivals:
         yield f"New: {and_more(arrivals, 3)}."
     if isinstance(summary, RunSummary) and summary.far_groups:
-        groups = [f"{group.size:,} rows such as {group.members[0].id}" for group in summary.far_groups]
+        row = "" if summary.id else "row "
+        groups = [f"{group.size:,} rows such as {row}{group.members[0].id}" for group in summary.far_groups]
         yield f"Far from all others, without a cluster of their own: {and_more(groups, 2)}."
     if isinstance(summary, PredictionSummary):
         for group in summary.new_groups[:3]:
