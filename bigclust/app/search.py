@@ -11,7 +11,7 @@ from bigclust.app.requests import existing
 from bigclust.classes.arrays import evenly
 from bigclust.data.block import Block
 from bigclust.errors import InputError
-from bigclust.kernels.jit import kernel
+from bigclust.kernels.features.columns import converted
 from bigclust.retrieval.ranking import Hits, Rank
 from bigclust.runs.finished_run import FinishedRun
 
@@ -19,7 +19,6 @@ HITS = 360
 _EXAMPLES = 16  # of each sort. Every row is compared with them all.
 _PIECE_ROWS = 1 << 15  # A few megabytes for each thread, which stay in the processor's cache.
 _THREADS = min(8, os.cpu_count() or 1)
-_HALVES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -83,23 +82,10 @@ class BackgroundSearch:
     def _piece(self, start: int, is_open: np.ndarray) -> Hits:
         stop, usable = start + len(is_open), np.flatnonzero(is_open)
         stored = self._run.entries("coordinates", slice(start, stop))
-        if stored.dtype == np.float16:
-            values = np.empty((len(usable), stored.shape[1]), np.float32)
-            _widen(stored.view(np.uint16), usable, _HALVES, values)
-        else:
-            values = stored.take(usable, axis=0)
+        values = converted(stored.take(usable, axis=0), np.dtype(np.float32))
         return self._rank.measure(Block(start, stop, values, {}, usable))
 
 
 def _examples(run: FinishedRun, rows: list[int]) -> np.ndarray:
     located = run.located(existing(run, rows)[evenly(len(rows), _EXAMPLES)])
     return located.coordinates[located.subclusters >= 0]
-
-
-@kernel
-def _widen(halves: np.ndarray, rows: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
-    """These rows in single precision. NumPy's own conversion would take longer than the search."""
-    for at in range(len(rows)):
-        row = halves[rows[at]]
-        for column in range(len(row)):
-            out[at, column] = table[row[column]]

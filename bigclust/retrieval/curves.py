@@ -32,6 +32,7 @@ def trace_curves(
     counts = np.bincount(labels, minlength=len(sizes))
     weights, levels = sizes / np.maximum(counts, 1), np.arange(1, LEVELS + 1)
     shown = np.minimum(RESULTS * np.arange(1, ROUNDS + 1), len(pool) - 1)
+    at_levels = -(-levels * (counts[:, None] - 1) // LEVELS) - 1  # by class: the hit that reaches each level
     lines = {query: line for line, query in enumerate(trials.tolist())}
     curves = Curves(np.zeros(len(pool)), np.zeros((len(pool), LEVELS)), *np.zeros((2, len(trials), ROUNDS)))
     for query, label in enumerate(labels.tolist()):
@@ -39,12 +40,12 @@ def trace_curves(
             continue
         order, precision = _ranking(squares[query]), np.empty(others)
         precision_at_each_hit(order, labels, query, weights, (sizes[label] - 1) / others, precision)
-        curves.average_precision[query] = precision.mean()
-        curves.precision[query] = precision[-(-levels * others // LEVELS) - 1]
+        curves.average_precision[query] = precision.sum() / others
+        curves.precision[query] = precision[at_levels[label]]
         if query in lines:
             found = np.cumsum(labels[order[order != query]] == label)
             curves.recall_without_feedback[lines[query]] = found[shown - 1] / others
-            curves.recall[lines[query]] = _found_with_feedback(squares, labels, query) / others
+            curves.recall[lines[query]] = _found_with_feedback(squares, labels, query, others) / others
     return curves
 
 
@@ -57,10 +58,10 @@ def _ranking(squares: np.ndarray) -> np.ndarray:
     return order
 
 
-def _found_with_feedback(squares: np.ndarray, labels: np.ndarray, query: int) -> np.ndarray:
+def _found_with_feedback(squares: np.ndarray, labels: np.ndarray, query: int, others: int) -> np.ndarray:
     liked, unliked = np.full((2, len(labels)), np.inf, squares.dtype)
     found = np.empty(ROUNDS)
     simulate_feedback(
-        squares, labels, query, liked, unliked, np.empty(RESULTS, np.intp), np.empty(RESULTS), found
+        squares, labels, query, others, liked, unliked, np.empty(RESULTS, np.intp), np.empty(RESULTS), found
     )
     return found

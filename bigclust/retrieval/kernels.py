@@ -85,13 +85,14 @@ def simulate_feedback(
     squares: np.ndarray,
     labels: np.ndarray,
     query: int,
+    others: int,
     liked: np.ndarray,
     unliked: np.ndarray,
     chosen: np.ndarray,
     keys: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """How many rows of the query's class are `found` by each round, if every result is marked by its class.
+    """How many of the `others` in the query's class are `found` by each round, if every result is marked.
 
     `squares` holds all the squared distances. `liked` and `unliked` come in infinite.
     """
@@ -108,7 +109,9 @@ def simulate_feedback(
             else:
                 misses += 1
                 _lower(unliked, squares[row])
-        found[turn] = hits
+        found[turn:] = hits
+        if hits == others:
+            break
 
 
 @kernel

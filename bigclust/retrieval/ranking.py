@@ -8,6 +8,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.engine.statistic import Statistic, joined
 from bigclust.kernels.distances.tile import pack, padded, tiles
+from bigclust.kernels.features.columns import rescaled
 from bigclust.retrieval.kernels import choose, least_of_tile, lower_to_example
 
 # Up to here, a sweep of the block for each example is quicker than scaling it and filling tiles.
@@ -36,7 +37,7 @@ class Rank(Statistic[Hits]):
     count: int
 
     def measure(self, block: Block) -> Hits:
-        liked, unliked = self._nearest(block.values, self.liked), self._nearest(block.values, self.unliked)
+        liked, unliked = self._squares(block.values)
         if len(hidden := self.hidden[(block.start <= self.hidden) & (self.hidden < block.stop)]):
             liked[np.isin(block.rows, hidden)] = np.nan
         chosen, keys = np.empty(self.count, np.intp), np.empty(self.count)
@@ -54,18 +55,24 @@ class Rank(Statistic[Hits]):
         best = np.argsort(hits.keys, kind="stable")[: self.count]
         return Hits(*(column[best] for column in vars(hits).values()))
 
-    def _nearest(self, values: np.ndarray, examples: np.ndarray) -> np.ndarray:
-        least = np.full(len(values) if len(examples) else 0, np.inf, values.dtype)
-        if len(examples) <= _FEW_EXAMPLES:
-            (factors,) = padded(self.factors[None], values.dtype)
-            for example in padded(examples, values.dtype):
-                lower_to_example(values, example, factors, least)
-            return least
-        if (self.factors != 1).any():
-            # Centred first, so that a large offset costs no digits.
-            origin, factors = examples[0], self.factors.astype(values.dtype)
-            values, examples = values - origin, (examples - origin) * factors
-            values *= factors
+    def _squares(self, values: np.ndarray) -> list[np.ndarray]:
+        """Each row's squared distance from the nearest liked example, and from the nearest unliked one."""
+        examples, factors = [self.liked, self.unliked], self.factors
+        if max(map(len, examples)) > _FEW_EXAMPLES and (factors != 1).any():
+            # Centred too, so that a large offset costs no digits.
+            values, *examples = (rescaled(each, self.liked[0], factors) for each in (values, *examples))
+            factors = np.ones(len(factors))
+        return [_to_nearest(values, each, factors) for each in examples]
+
+
+def _to_nearest(values: np.ndarray, examples: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Empty if there is no example. With more than a few, the `factors` must be 1."""
+    least = np.full(len(values) if len(examples) else 0, np.inf, values.dtype)
+    if len(examples) <= _FEW_EXAMPLES:
+        (factors,) = padded(factors[None], values.dtype)
+        for example in padded(examples, values.dtype):
+            lower_to_example(values, example, factors, least)
+    else:
         for positions, tile in tiles(values, pack(examples)):
             least_of_tile(tile, least[positions[0] :])
-        return least
+    return least
