@@ -85,6 +85,23 @@ def test_one_row_repeated_far_from_the_others_is_a_cluster():
     assert same_partition(labels, np.r_[classes, [2] * 150])
 
 
+@pytest.mark.parametrize("far", [1e8, -1e13])
+def test_groups_stay_apart_beside_a_vast_gap(far, tmp_path):
+    (values, classes), (new, _) = groups([200] * 5, 5), groups([200] * 5, 5, seed=1)
+    shifts = np.outer(classes >= 3, [0, 0, 0, far, 0])
+    model = AutoCluster().fit(values + shifts)
+    assert same_partition(model.labels_, classes)
+    model.save(tmp_path / "model")
+    assert np.array_equal(bigclust.load(tmp_path / "model").predict(new + shifts), model.labels_)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_huge_code_in_one_column_makes_one_cluster_more(dtype):
+    values, classes = groups([200] * 3, 4)
+    values[:100, 3], classes[:100] = -1e15, 3
+    assert same_partition(AutoCluster().fit(values.astype(dtype)).labels_, classes)
+
+
 def test_parallel_streaks_that_touch_at_their_tips_stay_apart():
     random = np.random.default_rng(1)
     classes = random.integers(3, size=3000)

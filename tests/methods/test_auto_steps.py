@@ -10,6 +10,7 @@ from bigclust.data.axes import principal_axes
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import in_memory
 from bigclust.engine.rows import Rows
+from bigclust.kernels.methods.valley import BANDWIDTH
 from bigclust.kmeans.centres import Centres
 from bigclust.methods.auto import graph, valley
 from bigclust.methods.auto.mixture import fit_mixture
@@ -55,7 +56,7 @@ def test_the_valley_between_two_normals_is_as_deep_as_theory_says(gap):
     bell = norm.ppf((np.arange(1500) + 0.5) / 1500)
     points = np.r_[bell, bell + gap][:, None]
     found = valley.valley_between(points, np.ones(3000), np.arange(1500), np.arange(1500, 3000))
-    smoothed = norm(scale=np.hypot(1, valley._BANDWIDTH)).pdf
+    smoothed = norm(scale=np.hypot(1, BANDWIDTH)).pdf
     assert found.ratio == pytest.approx(2 * smoothed(gap / 2) / (smoothed(0) + smoothed(gap)), abs=0.02)
 
 

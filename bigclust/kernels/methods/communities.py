@@ -3,6 +3,7 @@
 import numpy as np
 
 from bigclust.kernels.jit import kernel
+from bigclust.kernels.vectors.simd import element, put
 
 _MOST_SWEEPS = 20  # Later ones move a handful of nodes.
 
@@ -26,21 +27,29 @@ def move_nodes(
     """
     for _ in range(_MOST_SWEEPS):
         moved = False
-        for node in order:
-            for edge in range(starts[node], starts[node + 1]):
-                if neighbours[edge] != node:
-                    links[labels[neighbours[edge]]] += weights[edge]
-            own = best = labels[node]
-            volumes[own] -= degrees[node]
-            most = links[own] - price * degrees[node] * volumes[own] + 1e-12
-            for edge in range(starts[node], starts[node + 1]):
-                other = labels[neighbours[edge]]
-                gain = links[other] - price * degrees[node] * volumes[other]
-                links[other] = 0
+        for at in range(len(order)):
+            node = element(order, at)
+            first, last, degree = element(starts, node), element(starts, node + 1), element(degrees, node)
+            own = best = element(labels, node)
+            is_on_a_border = False
+            for edge in range(first, last):
+                is_on_a_border |= element(labels, element(neighbours, edge)) != own
+            if not is_on_a_border:
+                continue
+            for edge in range(first, last):
+                if element(neighbours, edge) != node:
+                    other = element(labels, element(neighbours, edge))
+                    put(links, other, element(links, other) + element(weights, edge))
+            put(volumes, own, element(volumes, own) - degree)
+            most = element(links, own) - price * degree * element(volumes, own) + 1e-12
+            for edge in range(first, last):
+                other = element(labels, element(neighbours, edge))
+                gain = element(links, other) - price * degree * element(volumes, other)
+                put(links, other, 0)
                 if gain > most:
                     best, most = other, gain
-            labels[node] = best
-            volumes[best] += degrees[node]
+            put(labels, node, best)
+            put(volumes, best, element(volumes, best) + degree)
             moved |= best != own
         if not moved:
             break

@@ -1,10 +1,11 @@
 """Finding the clusters and their number.
 
-A sample that keeps rare groups (`sampling`) is rid of `ties`, mapped to a few whitened axes (`subspace`) and
-cut into many small `communities` of its neighbour `graph`. These merge (`merging`) into chains of Gaussian
-`components`, until a `valley` in the density lies between any two clusters: that is the `partition`. A
-`mixture` of Student's t then labels every row (`labelling`), and the communities are the leaves of a `tree`
-that gives the other `levels`. `discovery` runs the steps on a sample, and `fit` on all the rows.
+A sample that keeps rare groups (`sampling`) is rid of vast `gaps` and of `ties`, mapped to few whitened axes
+(`subspace`) and cut into many small `communities` of its neighbour `graph`. These merge (`merging`) into
+chains of Gaussian `components`, until a `valley` in the density lies between any two clusters: that is the
+`partition`. A `mixture` of Student's t then labels every row (`labelling`), and the communities are the
+leaves of a `tree` that gives the other `levels`. `discovery` runs the steps on a sample, and `fit` on all
+the rows.
 """
 
 from bigclust.methods.auto.fit import fit_auto, refit_auto

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bigclust.methods.auto.components import Component
-from bigclust.methods.auto.graph import edges_from, link_strengths, links_between
+from bigclust.methods.auto.graph import edges_from, link_strengths, links_between, members_of
 from bigclust.methods.auto.valley import Valley, valley_between
 
 _BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # Among round kinds, no link outweighs it.
@@ -41,8 +41,8 @@ class Communities:
     def are_round_kinds(self) -> bool:
         """Whether most are round, and parted from the best-linked one. Then only noise links them."""
         count, parted = self.labels.max() + 1, 0
-        rows = [np.flatnonzero(self.labels == c) for c in range(count)]
-        nearest = link_strengths(links_between(self.graph, self.labels, count).toarray()).argmax(axis=1)
+        rows = members_of(self.labels)
+        nearest = link_strengths(links_between(self.graph, self.labels, count)).argmax(axis=1)
         for c in range(count):
             parted += self.are_round_and_parted(rows[c], rows[nearest[c]])
             if not parted <= _MOST * count < parted + count - c - 1:  # The rest cannot change the answer.
@@ -55,6 +55,8 @@ class Communities:
         )
 
     def valley(self, first: np.ndarray, second: np.ndarray) -> Valley:
+        if first[0] > second[0]:  # A valley is the same from either side.
+            first, second = second, first
         if (key := (first.tobytes(), second.tobytes())) not in self._valleys:
             self._valleys[key] = valley_between(self.points, self.weights, first, second)
         return self._valleys[key]
@@ -76,8 +78,10 @@ class Communities:
         is_other = np.zeros(len(self.points))
         is_other[others] = 1
         here, there, weights = edges_from(self.graph, own)
-        contacts = np.bincount(self.labels[here], weights * is_other[there])
+        contacts = np.bincount(self.labels[here], weights * is_other[there], self.labels.max() + 1)
         order = np.argsort(-contacts, kind="stable")
         before = np.cumsum(contacts[order]) - contacts[order]
         enough = (before <= share * contacts.sum()) & (contacts[order] > 0)
-        return own[np.isin(self.labels[own], order[enough])]
+        is_in_contact = np.zeros(len(contacts), bool)
+        is_in_contact[order] = enough
+        return own[is_in_contact[self.labels[own]]]

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from bigclust.methods.auto.graph import members_of
+
 # In nats a row. Joining the halves of a flat strip loses 0, and those of a half circle about 0.5.
 _PAIR_LOSS, _WHOLE_LOSS = 0.08, 0.1
 _LEAST_VARIANCE = 0.01  # Neighbours lie about 1 apart along each axis, so this is far below the noise.
@@ -16,7 +18,7 @@ _HALVING_STEPS = 8
 @dataclass(frozen=True, eq=False)
 class Component:
     parts: list[int]  # the groups that it was joined from
-    rows: np.ndarray
+    rows: np.ndarray  # rising, so that equal groups share their cached tests
     weight: float
     mean: np.ndarray
     scatter: np.ndarray
@@ -24,16 +26,16 @@ class Component:
 
     @classmethod
     def of(cls, part: int, rows: np.ndarray, points: np.ndarray, weights: np.ndarray) -> "Component":
-        own = weights[rows]
-        mean = own @ points[rows] / own.sum()
-        centred = points[rows] - mean
-        return cls([part], rows, own.sum(), mean, (centred.T * own) @ centred)
+        own, centred = weights[rows], points.take(rows, axis=0)
+        mean = own @ centred / (weight := own.sum())
+        centred -= mean
+        return cls([part], rows, weight, mean, (centred.T * own) @ centred)
 
     def __add__(self, other: "Component") -> "Component":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         return Component(
             self.parts + other.parts,
-            np.concatenate([self.rows, other.rows]),
+            np.sort(np.concatenate([self.rows, other.rows]), kind="stable"),
             weight,
             self.mean + gap * other.weight / weight,
             self.scatter + other.scatter + np.outer(gap, gap) * self.weight * other.weight / weight,
@@ -61,6 +63,10 @@ class Component:
             return np.inf
         return np.sqrt(variances[-1] / variances[-2])
 
+    def touches(self, other: "Component", neighbours: list[set[int]]) -> bool:
+        """`neighbours` has, for each part, those with which it shares edges."""
+        return not all(neighbours[part].isdisjoint(other.parts) for part in self.parts)
+
     def loss_with(self, other: "Component") -> float:
         """What a row loses in log-likelihood if the two are one, less Schwarz's allowance for parameters."""
         if other not in self._losses:
@@ -70,14 +76,14 @@ class Component:
         return self._losses[other]
 
 
-def simplified(cluster: list[Component], edges: np.ndarray) -> list[Component]:
-    """With components joined where one Gaussian does about as well. `edges` says which parts touch."""
-    whole = sum(cluster[1:], cluster[0])
-    if len(cluster) > 2 and whole.cost - sum(each.cost for each in cluster) < _WHOLE_LOSS * whole.weight:
-        return [whole]  # A cloud that was cut like a cake is Gaussian as a whole, but not slice by slice.
+def simplified(cluster: list[Component], neighbours: list[set[int]]) -> list[Component]:
+    """With components joined where one Gaussian does about as well."""
+    if len(cluster) > 2:  # A cloud that was cut like a cake is Gaussian as a whole, but not slice by slice.
+        whole = sum(cluster[1:], cluster[0])
+        if whole.cost - sum(each.cost for each in cluster) < _WHOLE_LOSS * whole.weight:
+            return [whole]
     while True:
-        reach = {each: edges[each.parts].sum(axis=0) for each in cluster}
-        pairs = [(a, b) for a, b in itertools.combinations(cluster, 2) if reach[a][b.parts].any()]
+        pairs = [(a, b) for a, b in itertools.combinations(cluster, 2) if a.touches(b, neighbours)]
         best = min(pairs, key=lambda pair: pair[0].loss_with(pair[1]), default=None)
         if best is None or best[0].loss_with(best[1]) > _PAIR_LOSS:
             return cluster
@@ -87,13 +93,20 @@ def simplified(cluster: list[Component], edges: np.ndarray) -> list[Component]:
 def halved(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """New labels, with each group cut in two by 2-means from its longest axis."""
     halves = 2 * labels
-    for label in np.flatnonzero(np.bincount(labels) >= _FEWEST_TO_HALVE).tolist():
-        group = Component.of(label, np.flatnonzero(labels == label), points, weights)
-        offsets, own = points[group.rows] - group.mean, weights[group.rows]
-        beyond = offsets @ group.longest_axis > 0
-        for _ in range(_HALVING_STEPS):
-            if beyond.any() and not beyond.all():
-                near, far = (own[side] @ offsets[side] / own[side].sum() for side in (~beyond, beyond))
-                beyond = offsets @ (far - near) > (far + near) @ (far - near) / 2
-        halves[group.rows] += beyond
+    for label, rows in enumerate(members_of(labels)):
+        if len(rows) >= _FEWEST_TO_HALVE:
+            group = Component.of(label, rows, points, weights)
+            halves[rows] += _two_means(points[rows] - group.mean, weights[rows], group.longest_axis)
     return np.unique(halves, return_inverse=True)[1]
+
+
+def _two_means(offsets: np.ndarray, weights: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    beyond = offsets @ axis > 0
+    for _ in range(_HALVING_STEPS):
+        if not 0 < np.count_nonzero(beyond) < len(beyond):
+            break
+        near, far = (side @ offsets / side.sum() for side in (weights * ~beyond, weights * beyond))
+        before, beyond = beyond, offsets @ (far - near) > (far + near) @ (far - near) / 2
+        if (before == beyond).all():
+            break
+    return beyond

@@ -8,8 +8,10 @@ from bigclust.data.axes import serial_blas
 from bigclust.data.randomness import generator
 from bigclust.engine.crosstab import CrossTable
 from bigclust.engine.sampling import Sample
+from bigclust.kernels.features.projection import project
 from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kmeans.fit import require_rows
+from bigclust.methods.auto.gaps import vast_gaps, without_gaps
 from bigclust.methods.auto.graph import links_between
 from bigclust.methods.auto.labelling import Leaves
 from bigclust.methods.auto.partition import SampleClusters, partition
@@ -36,9 +38,13 @@ def discover(
     require_rows(sample)
     random = generator(seed, "discovery")
     with serial_blas():
-        kept, values, weights = without_ties(sample.values, sample.weights / sample.weights.max(), random)
-        subspace = previous.subspace if previous else find_subspace(values)
-        points, undithered = subspace.coordinates(values), subspace.coordinates(sample.values[kept])
+        gaps = previous.subspace.gaps if previous else vast_gaps(sample.values)
+        values = without_gaps(sample.values, gaps)
+        kept, dithered, weights = without_ties(values, sample.weights / sample.weights.max(), random)
+        subspace = previous.subspace if previous else find_subspace(dithered, gaps)
+        points, undithered = (
+            project(each, subspace.origin, subspace.axes) for each in (dithered, values[kept])
+        )
         found = partition(points, weights, random, min(_MOST_TRIES, max(1, _TRIED_ROWS // len(points))))
         leaves = Leaves(
             subspace, found.mixture, found.component_clusters, *_leaves_of(found, points, weights)
@@ -48,9 +54,7 @@ def discover(
             leaves = continuing(previous, leaves, undithered, weights)
         labels = leaves.of_points(undithered)
         stability = _stability(points, weights, leaves, leaves.leaf_clusters[labels], resamples, random)
-    return Discovery(
-        leaves, links_between(found.graph, labels, leaves.n_clusters).toarray(), stability, len(sample)
-    )
+    return Discovery(leaves, links_between(found.graph, labels, leaves.n_clusters), stability, len(sample))
 
 
 def _leaves_of(

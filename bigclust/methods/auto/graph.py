@@ -1,5 +1,7 @@
 """The shared-neighbour graph of a sample (Jarvis and Patrick 1973), and its communities."""
 
+import itertools
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -27,12 +29,12 @@ def neighbour_graph(points: np.ndarray) -> csr_array:
     """Each point is linked to its neighbours by the Jaccard index of their neighbourhoods."""
     everything = np.arange(len(points))
     neighbours = nearest_neighbours(points, everything)
-    around = np.column_stack([everything, neighbours]).astype(np.int32)
+    around = np.vstack([everything, neighbours.T]).astype(np.min_scalar_type(len(points)), order="C")
     shared = np.empty(neighbours.shape)
     for rank, others in enumerate(neighbours.T):
-        both = np.sort(np.hstack([around, around[others]]), axis=1)
-        shared[:, rank] = (both[:, 1:] == both[:, :-1]).sum(axis=1)
-    jaccard = shared / (2 * around.shape[1] - shared)
+        are_same = around[:, None] == around.take(others, axis=1)
+        shared[:, rank] = are_same.any(axis=0).sum(axis=0, dtype=np.uint8)
+    jaccard = shared / (2 * len(around) - shared)
     starts = np.arange(len(points) + 1) * neighbours.shape[1]
     graph = csr_array((jaccard.ravel(), neighbours.ravel(), starts), shape=(len(points), len(points)))
     return graph + graph.T
@@ -45,20 +47,33 @@ def edges_from(graph: csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.repeat(nodes, counts), graph.indices[edges], graph.data[edges]
 
 
-def links_between(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
-    """The graph with each group of nodes drawn together into one."""
-    members = csr_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (len(labels), count))
-    return csr_array(members.T @ (graph @ members))
+def members_of(labels: np.ndarray) -> list[np.ndarray]:
+    """The positions of each label, rising."""
+    order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)).tolist()
+    return [order[start:end] for start, end in itertools.pairwise([0, *ends])]
+
+
+def links_between(graph: csr_array, labels: np.ndarray, count: int) -> np.ndarray:
+    """The weight of the edges between each two groups of nodes."""
+    cells = np.repeat(labels * count, np.diff(graph.indptr)) + labels.take(graph.indices)
+    return np.bincount(cells, graph.data, count * count).reshape(count, count)
+
+
+def _contracted(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
+    """`links_between`, for too many groups to fill a matrix."""
+    starts = np.append(0, np.cumsum(np.bincount(labels)))
+    members = csr_array((np.ones(len(labels)), np.argsort(labels, kind="stable"), starts))
+    return members @ csr_array((graph.data, labels.take(graph.indices), graph.indptr), (len(labels), count))
 
 
 def communities(graph: csr_array, random: np.random.Generator) -> np.ndarray:
     """Each node's community, by the Louvain method with multilevel refinement (Rotta and Noack 2011)."""
     resolution = _RESOLUTION * max(1, graph.shape[0] / _ROWS_PER_RESOLUTION)
-    return _louvain(graph, resolution / graph.sum(), random)
+    return _louvain(graph, resolution / graph.data.sum(), random)
 
 
 def _louvain(graph: csr_array, price: float, random: np.random.Generator) -> np.ndarray:
-    size, degrees = graph.shape[0], graph.sum(axis=1)
+    size, degrees = graph.shape[0], graph @ np.ones(graph.shape[0])
     edges = graph.indptr.astype(np.intp), graph.indices.astype(np.intp), graph.data
 
     def improved(labels: np.ndarray) -> np.ndarray:
@@ -69,7 +84,7 @@ def _louvain(graph: csr_array, price: float, random: np.random.Generator) -> np.
     labels = improved(np.arange(size))
     if (count := labels.max() + 1) == size:
         return labels
-    return improved(_louvain(links_between(graph, labels, count), price, random)[labels])
+    return improved(_louvain(_contracted(graph, labels, count), price, random)[labels])
 
 
 def link_strengths(links: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from bigclust.data.block import Block
 from bigclust.data.model import Model
 from bigclust.kernels.distances.point_groups import CACHED_ROWS, PointGroups, narrowed
+from bigclust.methods.auto.gaps import NO_GAPS
 from bigclust.methods.auto.mixture import Mixture
 from bigclust.methods.auto.subspace import Subspace
 from bigclust.methods.hierarchy.labelling import Cut
@@ -29,6 +30,7 @@ class Leaves:
         return {
             "subspace_origin": self.subspace.origin,
             "subspace_axes": self.subspace.axes,
+            **({"subspace_gaps": self.subspace.gaps} if len(self.subspace.gaps) else {}),
             "component_means": self.mixture.means,
             "component_whiteners": self.mixture.whiteners,
             "component_shares": self.mixture.shares,
@@ -40,7 +42,9 @@ class Leaves:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Leaves":
         return cls(
-            Subspace(arrays["subspace_origin"], arrays["subspace_axes"]),
+            Subspace(
+                arrays["subspace_origin"], arrays["subspace_axes"], arrays.get("subspace_gaps", NO_GAPS)
+            ),
             Mixture(arrays["component_means"], arrays["component_whiteners"], arrays["component_shares"]),
             arrays["component_clusters"],
             arrays["leaf_points"],

@@ -10,7 +10,7 @@ import numpy as np
 
 from bigclust.methods.auto.communities import Communities
 from bigclust.methods.auto.components import Component, simplified
-from bigclust.methods.auto.graph import join, link_strengths, links_between
+from bigclust.methods.auto.graph import join, link_strengths, links_between, members_of
 from bigclust.methods.auto.valley import Valley
 
 # The shallowest valleys that count. The figures were chosen on the benchmark's sets and on single clouds.
@@ -39,11 +39,14 @@ class Merging:
     def __init__(self, sample: Communities, parts: np.ndarray) -> None:
         self.sample, points, weights, graph = sample, sample.points, sample.weights, sample.graph
         count = parts.max() + 1
-        singles = [Component.of(c, np.flatnonzero(parts == c), points, weights) for c in range(count)]
+        singles = [Component.of(c, rows, points, weights) for c, rows in enumerate(members_of(parts))]
         self.clusters = {c: [single] for c, single in enumerate(singles)}
-        self.edges = links_between(graph, parts, count).toarray()
+        edges = links_between(graph, parts, count)
+        self.neighbours = [set(line.nonzero()[0].tolist()) for line in edges]
         means = np.array([single.mean for single in singles])
-        self.contacts = self.edges + [_FAINT / (1 + np.square(means - mean).sum(axis=1)) for mean in means]
+        self.contacts = edges + _FAINT / (
+            1 + np.array([np.square(means - mean).sum(axis=1) for mean in means])
+        )
         self.links = self.contacts.copy()
         self.apart = np.zeros((count, count), bool)
 
@@ -53,7 +56,7 @@ class Merging:
             kept, gone = pair
             join(self.links, kept, gone)
             self.apart[[kept, gone]] = self.apart[:, [kept, gone]] = False
-            self.clusters[kept] = simplified(self.clusters[kept] + self.clusters.pop(gone), self.edges)
+            self.clusters[kept] = simplified(self.clusters[kept] + self.clusters.pop(gone), self.neighbours)
         components, owners = np.empty(len(self.sample.points), np.intp), list[int]()
         for number, cluster in enumerate(self.clusters.values()):
             for component in cluster:
@@ -62,15 +65,15 @@ class Merging:
         return components, np.array(owners)
 
     def _next_pair(self) -> tuple[int, int] | None:
-        strengths, rivals = np.triu(link_strengths(self.links)), self.apart.sum(axis=1)
+        strengths, rivals = np.triu(link_strengths(self.links)), self.apart.sum(axis=1).tolist()
         firsts, seconds = np.nonzero((strengths > 0) & ~self.apart)
-        for at in np.argsort(-strengths[firsts, seconds], kind="stable"):
-            first, second = int(firsts[at]), int(seconds[at])
+        order = np.argsort(-strengths[firsts, seconds], kind="stable")
+        for first, second in zip(firsts[order].tolist(), seconds[order].tolist(), strict=True):
             if min(rivals[first], rivals[second]) < _RIVALS:
                 if not self._stand_apart(first, second, strengths[first, second]):
                     return first, second
                 self.apart[first, second] = self.apart[second, first] = True
-                rivals[[first, second]] += 1
+                rivals[first], rivals[second] = rivals[first] + 1, rivals[second] + 1
         return None
 
     def _doubtful_pair(self) -> tuple[int, int] | None:
@@ -96,17 +99,22 @@ class Merging:
             edges = self.contacts[one.parts][:, other.parts].sum()
             return edges * one.weight / len(one.rows) * other.weight / len(other.rows)
 
-        everything = itertools.product(self.clusters[first], self.clusters[second])
-        return max(self._dense_contacts(first, second) or everything, key=contact)
+        pairs = self._dense_contacts(first, second) or self._all_pairs(first, second)
+        return pairs[0] if len(pairs) == 1 else max(pairs, key=contact)
+
+    def _all_pairs(self, first: int, second: int) -> list[tuple[Component, Component]]:
+        return list(itertools.product(self.clusters[first], self.clusters[second]))
 
     def _cores(self, *clusters: int) -> list[Component]:
         return [max(self.clusters[c], key=lambda each: each.weight) for c in clusters]
 
     def _dense_contacts(self, first: int, second: int) -> list[tuple[Component, Component]]:
         """The pairs of components that share edges, and are not far sparser than the core of either."""
+        pairs = [(a, b) for a, b in self._all_pairs(first, second) if a.touches(b, self.neighbours)]
+        if len(self.clusters[first]) == len(self.clusters[second]) == 1:
+            return pairs
         least = min(core.log_density for core in self._cores(first, second)) - _TROUGH
-        dense = ([each for each in self.clusters[c] if each.log_density >= least] for c in (first, second))
-        return [(a, b) for a, b in itertools.product(*dense) if self.edges[a.parts][:, b.parts].any()]
+        return [(a, b) for a, b in pairs if min(a.log_density, b.log_density) >= least]
 
     def _stand_apart(self, first: int, second: int, strength: float) -> bool:
         one, other = self._touching(first, second)
@@ -139,8 +147,7 @@ class Merging:
         return max(weights) < _MAIN * sum(weights)
 
     def _share_edges(self, first: int, second: int) -> bool:
-        ones, others = ([part for each in self.clusters[c] for part in each.parts] for c in (first, second))
-        return bool(self.edges[ones][:, others].any())
+        return any(a.touches(b, self.neighbours) for a, b in self._all_pairs(first, second))
 
     def _meet_in_a_trough(self, first: int, second: int) -> bool:
         """Whether they touch only through scattered rows, with a valley between their cores."""

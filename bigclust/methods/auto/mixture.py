@@ -7,6 +7,8 @@ import numpy as np
 
 from bigclust.kernels.distances.point_groups import narrowed
 from bigclust.kernels.methods.mixture import QuadraticForms
+from bigclust.methods.auto.components import Component
+from bigclust.methods.auto.graph import members_of
 
 _DEGREES = 8  # of freedom
 _PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
@@ -37,11 +39,9 @@ class Mixture:
 def fit_mixture(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> Mixture:
     """A component for each label, by its moments. Every label up to the highest must have a point."""
     counts, masses, width = np.bincount(labels), np.bincount(labels, weights), points.shape[1]
-    means, covariances = np.empty((len(counts), width)), np.empty((len(counts), width, width))
-    for label, mass in enumerate(masses):
-        own, shares = points[labels == label], weights[labels == label] / mass
-        means[label] = shares @ own
-        covariances[label] = ((own - means[label]).T * shares) @ (own - means[label])
+    groups = [Component.of(label, rows, points, weights) for label, rows in enumerate(members_of(labels))]
+    means = np.array([group.mean for group in groups])
+    covariances = np.array([group.scatter for group in groups]) / masses[:, None, None]
     pooled = np.einsum("c,cij->ij", masses / masses.sum(), covariances)
     pooled += np.eye(width) * (_FLOOR * np.trace(pooled) / width or 1.0)
     trust = (counts / (counts + _PRIOR * width))[:, None, None]

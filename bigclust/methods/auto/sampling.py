@@ -1,7 +1,7 @@
 """A weighted sample in which small clusters and far rows are whole, and crowds are thinned."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bigclust.data.randomness import generator
 from bigclust.data.source import in_memory
 from bigclust.engine.executor import Executor, Held
 from bigclust.engine.rows import Rows
-from bigclust.engine.sampling import Sample
+from bigclust.engine.sampling import DrawUniform, Sample
 from bigclust.engine.statistic import Statistic, added, joined
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset
@@ -111,21 +111,17 @@ def draw_sample(rows: Rows, seed: int, uniform: np.ndarray | None = None) -> Hel
     they are stored is at hand.
     """
     size = max(_FEWEST_ROWS, min(SAMPLE_ROWS, SAMPLE_BYTES // rows.row_bytes))
-    draw = DrawStratified(Centres.at(np.zeros((1, rows.n_columns), rows.dtype)), rows.n_rows, seed)
-    if rows.n_rows > size:
-        among = rows
-        if uniform is not None and len(uniform) >= _PILOT_ROWS and rows.metric == "euclidean":
-            among = Rows(in_memory(uniform), rows.preparation, executor=Executor())
-        (pilot,) = among.hold("pilot sample", [DrawCoreset(min(size, _PILOT_ROWS), among.n_rows, seed)])
-        cells = Centres.at(on_a_worker(among, "placing", _rough_centres, pilot, seed))
-        # The three rules overlap, and so come to about `size` rows together.
-        draw = replace(
-            draw,
-            clustering=cells,
-            per_cluster=size // (2 * _CELLS),
-            rate=0.7 * size / rows.n_rows,
-            farthest=size // 32,
-        )
+    if rows.n_rows <= size:
+        return rows.hold("sampling", [DrawUniform(size, rows.n_rows, seed)])[0]
+    among = rows
+    if uniform is not None and len(uniform) >= _PILOT_ROWS and rows.metric == "euclidean":
+        among = Rows(in_memory(uniform), rows.preparation, executor=Executor())
+    (pilot,) = among.hold("pilot sample", [DrawCoreset(min(size, _PILOT_ROWS), among.n_rows, seed)])
+    cells = Centres.at(on_a_worker(among, "placing", _rough_centres, pilot, seed))
+    # The three rules overlap, and so come to about `size` rows together.
+    draw = DrawStratified(
+        cells, size // (2 * _CELLS), seed, rate=0.7 * size / rows.n_rows, farthest=size // 32
+    )
     return rows.hold("sampling", [draw])[0]
 
 

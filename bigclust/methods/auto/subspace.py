@@ -6,6 +6,7 @@ import numpy as np
 
 from bigclust.data.axes import principal_axes
 from bigclust.kernels.features.projection import project
+from bigclust.methods.auto.gaps import without_gaps
 from bigclust.methods.auto.graph import nearest_neighbours
 
 MOST_AXES = 40  # More add noise to the neighbours, and labelling a row costs their square.
@@ -17,17 +18,21 @@ _RIDGE = 0.2  # of the mean local variance, so that a direction without noise is
 class Subspace:
     origin: np.ndarray
     axes: np.ndarray  # columns by axes
+    gaps: np.ndarray  # that are left out first
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
-        return project(values, self.origin, self.axes)
+        return project(without_gaps(values, self.gaps), self.origin, self.axes)
 
 
-def find_subspace(values: np.ndarray) -> Subspace:
-    """Neighbours mostly share a kind, so their differences show the noise within kinds. It is made round."""
+def find_subspace(values: np.ndarray, gaps: np.ndarray) -> Subspace:
+    """Neighbours mostly share a kind, so their differences show the noise within kinds. It is made round.
+
+    The `values` are already without the `gaps`.
+    """
     origin = rough_median(values).astype(float)
     variances, axes = principal_axes(values - values.mean(axis=0, dtype=float), MOST_AXES)
     if not len(variances):
-        return Subspace(origin, np.zeros((len(origin), 1)))
+        return Subspace(origin, np.zeros((len(origin), 1)), gaps)
     axes = axes / np.sqrt(variances[0])
     points, queries = project(values, origin, axes), np.arange(0, len(values), 1 + len(values) // _QUERIES)
     steps = (points[nearest_neighbours(points, queries)] - points[queries, None]).reshape(-1, axes.shape[1])
@@ -37,7 +42,7 @@ def find_subspace(values: np.ndarray) -> Subspace:
     local, turns = np.linalg.eigh(steps.T @ steps / len(steps))
     # Few rows give a poor covariance, so it is shrunk the more.
     ridge = (_RIDGE + len(local) / len(values)) * local.mean() or 1.0
-    return Subspace(origin, axes @ turns / np.sqrt(local + ridge))
+    return Subspace(origin, axes @ turns / np.sqrt(local + ridge), gaps)
 
 
 def rough_median(values: np.ndarray) -> np.ndarray:
