@@ -26,7 +26,7 @@ _ROWS_FOR_A_SEED = 4
 
 def partition_by_cells(sample: Sample, k: int, random: np.random.Generator, threads: Executor) -> Partition:
     """Each row goes to the nearest seed in its own cell."""
-    order, n_cells = random.permutation(len(sample)), k // _CLUSTERS_IN_A_CELL
+    order, n_cells = random.permutation(len(sample)), max(1, k // _CLUSTERS_IN_A_CELL)
     rough = rough_centres(sample.values.take(order[: _ROWS_FOR_A_CELL * n_cells], axis=0), n_cells, random)
     (homes,) = sample.as_rows(threads).reduce("dividing", [PerRow(Centres.at(rough).labels)])
     sizes = np.bincount(homes)

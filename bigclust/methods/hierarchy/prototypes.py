@@ -10,14 +10,17 @@ from bigclust.data.randomness import generator
 from bigclust.engine.executor import threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.statistic import Statistic
+from bigclust.kmeans.cells import partition_by_cells
 from bigclust.kmeans.centres import Centres
 from bigclust.kmeans.coreset import Coreset, DrawCoreset
 from bigclust.kmeans.fit import SAMPLE_BYTES, require_rows
-from bigclust.kmeans.lloyd import Descent, LloydStep, Totals, descend
-from bigclust.kmeans.seeding import seed_centres
+from bigclust.kmeans.lloyd import LloydStep, Totals
+from bigclust.kmeans.local_search import Partition
 from bigclust.methods.hierarchy.gather import TAG, gather_these, hold_tagged, on_a_worker
 
 _SAMPLE_PER_POINT = 48  # rows: enough to place a micro-cluster roughly
+_SEED_ROWS_PER_POINT = 4  # They are drawn by importance, so a rare group is among them.
+_ROUGH = 0.005  # a gain, as a share of the inertia, at which micro-clusters are placed well enough
 _FIRST_KEPT = 2048  # random rows, which cover the clusters' insides
 _MORE_KEPT = 4096  # with each read. Every kept row slows `predict`.
 _MOST_READS = 12  # After these, the note counts the rows that still differ.
@@ -50,10 +53,9 @@ def micro_clusters(rows: Rows, count: int, seed: int) -> tuple[Prototypes, float
 
 def _placed(coreset: Coreset, count: int, seed: int) -> np.ndarray:
     require_rows(coreset)
-    start = seed_centres(coreset.part(8 * count), min(count, len(coreset)), generator(seed, "micro-clusters"))
-    descent = Descent(start, spherical=False)
-    descend(coreset.as_rows(threads_here()), [descent], 6, 1e-3)
-    return descent.points
+    few, threads = coreset.part(_SEED_ROWS_PER_POINT * count), threads_here()
+    start = partition_by_cells(few, min(count, len(few)), generator(seed, "micro-clusters"), threads).points
+    return Partition.around(start, coreset, coreset.as_rows(threads)).settled(_ROUGH).points
 
 
 @dataclass

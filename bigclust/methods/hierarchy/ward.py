@@ -14,6 +14,7 @@ from bigclust.methods.hierarchy.forest import NO_EDGES, Edges, Forest
 
 _UNKNOWN = -1
 _TASK_WORK = 1 << 24  # pairs times columns
+_ROUND_WORK = 1 << 24  # Below, more rounds cost more than the choices that they spare.
 
 
 def ward_tree(points: np.ndarray, weights: np.ndarray, executor: Executor) -> Forest:
@@ -22,7 +23,8 @@ def ward_tree(points: np.ndarray, weights: np.ndarray, executor: Executor) -> Fo
     costs, formed, merges = np.zeros(len(points)), np.zeros(len(points)), [NO_EDGES]
     while len(means) > 1:
         # A dear choice would go stale again before its turn came, so only the cheap ones are renewed.
-        cheap = np.partition(costs, len(costs) // 4)[len(costs) // 4]
+        is_dear = len(means) * means.size > _ROUND_WORK
+        cheap = np.partition(costs, len(costs) // 4)[len(costs) // 4] if is_dear else np.inf
         asking = np.flatnonzero((partners == _UNKNOWN) & (costs <= cheap))
         costs[asking], partners[asking] = choices(means, weights, asking, executor)
         # Ties can lead choices round in a circle. The cheapest merge of all is always right.
