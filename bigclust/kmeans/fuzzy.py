@@ -11,7 +11,6 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.data.model import ModelSettings
-from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.progress import Watcher, watched_by
 from bigclust.engine.rows import Rows
@@ -21,9 +20,8 @@ from bigclust.kernels.distances.tile import pack, padded, tiles
 from bigclust.kernels.kmeans.fuzzy import fuzzy_sums, memberships
 from bigclust.kmeans.centres import Centres, FinalCentres
 from bigclust.kmeans.coreset import Coreset
-from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, fit, require_rows
+from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, require_rows, search
 from bigclust.kmeans.lloyd import to_unit_length
-from bigclust.kmeans.seeding import seed_centres
 
 # Tried in turn if none is given. 2 is usual, but on wide data it draws the centres together (Winkler,
 # Klawonn and Kruse 2011), and near 1 the method becomes k-means.
@@ -33,6 +31,7 @@ _KEPT_OF_EACH = 0.5  # A cluster that loses most of its rows has been given up.
 MOST_M = 20  # Beyond, all memberships are about 1 / k.
 TOL = 1e-4  # of the spread of a centre's rows
 MOST_STEPS = 300  # as for k-means
+_STEPS_BETWEEN_CHECKS = (4, 8, 16, 32, 80, 160)  # Lost clusters do not return, so a bad m is given up early.
 _LAST_STEPS = 3  # Each is a read, and only the coreset's sampling error is left to remove.
 _COINCIDING = 0.05  # of the root mean square distance of a centre's rows
 
@@ -183,25 +182,30 @@ def _search(
     """From k-means centres, with `m` or else the largest fuzzifier that keeps their clusters."""
     require_rows(coreset)
     small, large = coreset.part(max(8192, 32 * k)), coreset.part(size)
+    threads = threads_here() if alone else Executor()
     with watched_by(Watcher()):
-        if len(small) > k:
-            start = fit(small.as_rows(Executor()), [k], Settings(seed))[0].points
-        else:
-            start = seed_centres(small, k, generator(seed, "fuzzy", k))
+        start = search(small, k, len(small), len(small), False, Settings(seed), alone)
+        start = to_unit_length(start, start) if spherical else start
+        rows, labels = small.as_rows(threads), Centres.at(start).labels(small.as_block())
         for fuzziness in FUZZIFIERS if m is None else [m]:
             descent = FuzzyDescent(start, fuzziness, spherical)
-            settle(small.as_rows(Executor()), [descent], MOST_STEPS, TOL / 10)
-            if m or _keeps_clusters(small, start, descent.centres):
+            is_last = m is not None or fuzziness == FUZZIFIERS[-1]
+            for steps in _STEPS_BETWEEN_CHECKS:
+                settle(rows, [descent], steps, TOL / 10)
+                is_kept = is_last or _keeps_clusters(small, labels, descent.centres)
+                if descent.converged or not is_kept:
+                    break
+            if is_kept:
                 break
-        descent = FuzzyDescent(descent.centres.points, fuzziness, spherical)
-        settle(large.as_rows(threads_here() if alone else Executor()), [descent], MOST_STEPS // 3, TOL)
+        if len(large) > len(small):
+            descent = FuzzyDescent(descent.centres.points, fuzziness, spherical)
+            settle(large.as_rows(threads), [descent], MOST_STEPS // 3, TOL)
     return descent.centres
 
 
-def _keeps_clusters(sample: Coreset, start: np.ndarray, centres: FuzzyCentres) -> bool:
-    """Whether the centres are still apart, and have about the rows that they started with."""
+def _keeps_clusters(sample: Coreset, before: np.ndarray, centres: FuzzyCentres) -> bool:
+    """Whether the centres are still apart, and have about the rows that they had `before`."""
     block, fuzziness = sample.as_block(), MeasureFuzziness(centres)
-    before = Centres.at(start).labels(block)
     sizes = np.bincount(before, sample.weights)
     kept = np.bincount(before, sample.weights * (centres.labels(block) == before))
     return bool(

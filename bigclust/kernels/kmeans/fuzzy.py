@@ -206,8 +206,8 @@ def _visit(
 def _prepared(panels: np.ndarray, k: int, width: int) -> tuple[_BatchRoom, FuzzySums]:
     lines = k + -k % _TOGETHER
     rows, tile = np.empty(_BATCH, np.intp), aligned_zeros((_BATCH, panels.shape[2]), panels.dtype)
-    shapes = [*[(lines, _BATCH)] * 3, *[(_BATCH,)] * 5, (_BATCH, width)]
-    room = _BatchRoom(rows, tile, *(aligned_zeros(shape, np.float64) for shape in shapes))
+    by_centre, by_row = aligned_zeros((3, lines, _BATCH), np.float64), aligned_zeros((5, _BATCH), np.float64)
+    room = _BatchRoom(rows, tile, *by_centre, *by_row, aligned_zeros((_BATCH, width), np.float64))
     return room, FuzzySums(aligned_zeros((lines, width), np.float64), *np.zeros((3, k)))
 
 
