@@ -10,7 +10,7 @@ from bigclust.data.randomness import generator
 from bigclust.engine.executor import Executor, threads_here
 from bigclust.engine.rows import Rows
 from bigclust.engine.sampling import DrawUniform, Sample
-from bigclust.engine.statistic import Collection
+from bigclust.engine.statistic import Collection, PerRow
 from bigclust.kernels.distances.tile import pair_distances
 from bigclust.kmeans.cells import MANY, partition_by_cells
 from bigclust.kmeans.centres import Centres
@@ -26,6 +26,7 @@ _ROWS_FOR_ONE_OF_MANY = 128  # A mean of so many rows adds under 1% to its clust
 _FORGETTING = 0.6  # the weight that an early update leaves to those before it
 _SETTLED = 1e-4  # a gain, as a share of the inertia, well below the noise of a batch
 _BREATHING_WORK = 2_000_000  # rows times columns times breaths: the search must stay cheap beside the updates
+_MOST_BREATHS = 8  # and two for each batch's worth of rows, since few rows get few updates
 _PARTS = 4  # of a large batch. Fixed, so that the threads do not change the order of sums.
 
 
@@ -123,6 +124,7 @@ def fit_minibatch(
     # A batch of all the rows serves every update.
     per_read = count if size >= rows.n_rows else max(1, SAMPLE_BYTES // (size * rows.row_bytes))
     states: list[RunningMeans | None] = [None if start is None else starting_at(start, spherical) for _ in ks]
+    executor = rows.executor if len(ks) > 1 or rows.executor.remote else Executor()
     for first in range(0, count, per_read):
         updates = range(first, min(first + per_read, count))
         wanted = max(size * len(updates), 8 * max(ks), 2048)
@@ -134,7 +136,7 @@ def fit_minibatch(
             (sample, k, state, spherical, schedule, updates, len(ks) == 1)
             for k, state in zip(ks, states, strict=True)
         ]
-        states = rows.executor.map("mini-batches", _learn, calls)
+        states = executor.map("mini-batches", _learn, calls)
     return [state for state in states if state]
 
 
@@ -172,14 +174,15 @@ def _learn(
         first = sample if len(sample) < 1.1 * size else taken(places(0, max(size, 8 * k)))
         found = partition_by_cells(first, k, random, threads).settled(_ROUGH)
         points = to_unit_length(found.points, found.points) if spherical else found.points
-        state = RunningMeans(Centres.at(points), found.masses, spherical, updates=1)
+        state = RunningMeans(_with_a_row_each(Centres.at(points), found, threads), found.masses, spherical, 1)
         updates = updates[1:]  # The start was the first.
     elif state is None:
         first = taken(places(0, max(2048, 8 * k)))
         seeded = Partition.around(seed_centres(first, k, random), first, first.as_rows(threads))
-        points = breathe(
-            seeded, min(8, _BREATHING_WORK // (len(first) * row_work)), False, 2e-3, random
-        ).points
+        breaths = min(
+            _MOST_BREATHS, 2 * len(sample) // len(first), _BREATHING_WORK // (len(first) * row_work)
+        )
+        points = breathe(seeded, breaths, False, 2e-3, random).points
         state = starting_at(to_unit_length(points, points) if spherical else points, spherical)
     for update in updates:
         step = LloydStep(state.centres)
@@ -190,3 +193,20 @@ def _learn(
         if len(sample) <= size and totals.is_settled(_SETTLED):  # Every batch would be this one again.
             break
     return state
+
+
+def _with_a_row_each(centres: Centres, found: Partition, threads: Executor) -> Centres:
+    """A rough partition has a few clusters of leftovers, whose rows are all nearer to other centres.
+
+    So a centre that loses even its most central row is moved onto that row.
+    """
+    order = np.argsort(found.squares, kind="stable")
+    clusters, first = np.unique(found.labels[order], return_index=True)
+    central = Sample(found.sample.values.take(order[first], axis=0), np.ones(len(first)))
+    _ = centres.layout  # Prepared once here, not by every task.
+    (labels,) = central.as_rows(threads).reduce("checking", [PerRow(centres.labels)])
+    if not (are_lost := ~np.isin(clusters, labels)).any():
+        return centres
+    points = centres.points.copy()
+    points[clusters[are_lost]] = central.values[are_lost]
+    return centres.moved_to(points)

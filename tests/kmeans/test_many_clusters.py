@@ -10,7 +10,9 @@ from bigclust.data.block import Block
 from bigclust.engine.executor import Executor
 from bigclust.engine.sampling import Sample
 from bigclust.kmeans.cells import partition_by_cells
-from bigclust.kmeans.minibatch import DrawFresh, Schedule
+from bigclust.kmeans.centres import Centres
+from bigclust.kmeans.local_search import Partition
+from bigclust.kmeans.minibatch import DrawFresh, Schedule, _with_a_row_each
 from bigclust.kmeans.nearby import nearby_clusters
 
 
@@ -45,6 +47,20 @@ def test_nearby_clusters_are_the_cheapest(columns, apart, slack):
         np.sort(np.take_along_axis(costs, numbers, 1)), np.sort(costs)[:, :7], rtol=slack
     )
     assert (spans[:, 1:] >= spans[:, :-1] * (1 - slack)).all()
+
+
+def test_a_cluster_of_leftovers_keeps_a_row():
+    sample, labels = (
+        Sample(np.array([[0.0], [1], [2], [8], [9], [10]]), np.ones(6)),
+        np.array([0, 0, 1, 1, 2, 2]),
+    )
+    means = np.array([[0.5], [5], [9.5]])
+    found = Partition(
+        sample, labels, means, np.full(3, 2.0), 19, np.square(sample.values - means[labels])[:, 0]
+    )
+    assert set(Centres.at(means).labels(sample.as_block())) == {0, 2}
+    centres = _with_a_row_each(Centres.at(means), found, Executor())
+    assert centres.labels(sample.as_block()).tolist() == [0, 0, 1, 2, 2, 2]
 
 
 def test_fresh_draws_take_every_row_once():
