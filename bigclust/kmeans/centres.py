@@ -11,7 +11,7 @@ import numpy as np
 
 from bigclust.data.block import Block
 from bigclust.kernels.distances.quantised import LANES, WIDE, CodePanels, tells_apart
-from bigclust.kernels.distances.tile import lane_count, pack, padded, tolerance
+from bigclust.kernels.distances.tile import lane_count, pack, padded, tiles, tolerance
 from bigclust.kernels.kmeans.assign import (
     Known,
     assign,
@@ -193,9 +193,11 @@ class Centres:
 
     def runners_up(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's squared distance from the nearest centre other than its own."""
-        out = np.full((1, len(values)), np.inf, values.dtype)
-        fill_rivals(values, labels, self.layout, out)
-        return out[0]
+        out = np.empty(len(values), values.dtype)
+        for some, squares in tiles(values, pack(self.points)):
+            squares[np.arange(len(some)), labels[some]] = np.inf
+            out[some] = squares.min(axis=1)
+        return out
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,6 @@ class Method:
     options : for each of its own options, a function that checks a value and returns it.
     has_exact_form : `fit` takes `exact=True`.
     chooses_k : given no values of k, `fit` returns several levels, with the one that it chose first.
-    finds_round_clusters : its clusters may fairly be compared with those that k-means makes of noise.
     refit : for `--from`: like `fit`, but from an earlier run's model, the rows and a seed.
     levels, cut : if a model holds a tree: the values of k that it can give, and its model for one of them.
     """
@@ -52,7 +51,6 @@ class Method:
     options: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
     has_exact_form: bool = False
     chooses_k: bool = False
-    finds_round_clusters: bool = True
     refit: Callable[[Model, Rows, int], list[Model]] | None = None
     levels: Callable[[Model], list[int]] | None = None
     cut: Callable[[Model, int], Model] | None = None

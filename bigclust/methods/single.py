@@ -131,7 +131,6 @@ METHOD = Method(
     labellings=cuts_of,
     options={"min_cluster_size": partial(whole_number, "min_cluster_size", least=1)},
     has_exact_form=True,
-    finds_round_clusters=False,
     reads=None,
     estimator="bigclust.estimators.hierarchy:SingleLink",
 )

@@ -166,6 +166,31 @@ def _wide(values: np.ndarray, row: int, column: int, like: np.ndarray) -> Any:
     return load_some(values, row * width + column, width - column, like)
 
 
+@inlined
+def _for_each_cluster(
+    step: Any, values: np.ndarray, labels: np.ndarray, starts: np.ndarray, state: Any
+) -> None:
+    """`step(values, row, cluster, state)` for each row and each of its clusters."""
+    for first in range(0, len(values), _BATCH):
+        for number in range(len(labels)):
+            start = element(starts, number)
+            for row in range(first, min(first + _BATCH, len(values))):
+                step(values, row, start + element(labels, number * len(values) + row), state)
+
+
+@inlined
+def _add_offset(values: np.ndarray, row: int, cluster: int, state: Any) -> None:
+    sizes, origins, offsets = state
+    size, at = element(sizes, cluster), cluster * offsets.shape[1]
+    put(sizes, cluster, size + 1)
+    if size == 0:
+        for column in range(0, values.shape[1], 8):
+            store(origins, at + column, _wide(values, row, column, offsets))
+    for column in range(0, values.shape[1], 8):
+        offset = minus(_wide(values, row, column, offsets), load(origins, at + column))
+        store(offsets, at + column, plus(offset, load(offsets, at + column)))
+
+
 @kernel
 def add_offsets(
     values: np.ndarray,
@@ -176,18 +201,7 @@ def add_offsets(
     offsets: np.ndarray,
 ) -> None:
     """Count each cluster's rows, and sum their offsets from its first row. Both tables are padded."""
-    for first in range(0, len(values), _BATCH):
-        for number in range(len(labels)):
-            start = element(starts, number)
-            for row in range(first, min(first + _BATCH, len(values))):
-                cluster = start + element(labels, number * len(values) + row)
-                size, at = element(sizes, cluster), cluster * offsets.shape[1]
-                put(sizes, cluster, size + 1)
-                for column in range(0, values.shape[1] * (size == 0), 8):
-                    store(origins, at + column, _wide(values, row, column, offsets))
-                for column in range(0, values.shape[1], 8):
-                    offset = minus(_wide(values, row, column, offsets), load(origins, at + column))
-                    store(offsets, at + column, plus(offset, load(offsets, at + column)))
+    _for_each_cluster(_add_offset, values, labels, starts, (sizes, origins, offsets))
 
 
 @inlined
@@ -212,6 +226,16 @@ def squares_from_means(
         put(out, row, _square_from_mean(values, row, origins, shifts, element(labels, row)))
 
 
+@inlined
+def _add_spread(values: np.ndarray, row: int, cluster: int, state: Any) -> None:
+    origins, shifts, spreads = state
+    square = _square_from_mean(values, row, origins, shifts, cluster)
+    distance, at = np.sqrt(square), 3 * cluster
+    put(spreads, at, element(spreads, at) + distance)
+    put(spreads, at + 1, element(spreads, at + 1) + square)
+    put(spreads, at + 2, max(element(spreads, at + 2), distance))
+
+
 @kernel
 def add_spreads(
     values: np.ndarray,
@@ -222,13 +246,4 @@ def add_spreads(
     spreads: np.ndarray,
 ) -> None:
     """For each cluster, of its rows' distances from the mean: the sum, that of the squares, the largest."""
-    for first in range(0, len(values), _BATCH):
-        for number in range(len(labels)):
-            start = element(starts, number)
-            for row in range(first, min(first + _BATCH, len(values))):
-                cluster = start + element(labels, number * len(values) + row)
-                square = _square_from_mean(values, row, origins, shifts, cluster)
-                distance, at = np.sqrt(square), 3 * cluster
-                put(spreads, at, element(spreads, at) + distance)
-                put(spreads, at + 1, element(spreads, at + 1) + square)
-                put(spreads, at + 2, max(element(spreads, at + 2), distance))
+    _for_each_cluster(_add_spread, values, labels, starts, (origins, shifts, spreads))
