@@ -3,6 +3,7 @@
 import hashlib
 import io
 import posixpath
+import re
 import tarfile
 from pathlib import Path
 
@@ -32,6 +33,9 @@ def holds_pictures(values: pa.Array) -> bool:
     try:
         paths, contents = _paths_and_bytes(values[:1000])
     except InputError:
+        return False
+    named = "(?i)" + "|".join(map(re.escape, SUFFIXES))
+    if contents is None and not pc.match_substring_regex(paths, named).true_count:
         return False
     present = [each for each in ([] if contents is None else contents.to_pylist()) if each]
     present = present or [path.strip() for path in paths.to_pylist() if path and path.strip()]

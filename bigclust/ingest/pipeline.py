@@ -95,7 +95,7 @@ def mention_idle_workers(sources: Source | list[Source], reading: Reading) -> No
     executor = current_executor()
     has_many = executor.remote and executor.threads > STAGES
     if has_many and not (reading.encoder or are_images(sources)) and len(expand(sources)) < 3:
-        watcher().say(f"One table keeps only {STAGES} threads busy. Split it into files to use them all.")
+        watcher().say("One table keeps only a few threads busy. Split it into files to use them all.")
 
 
 def _listed(sources: Source | list[Source]) -> list[Source]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -17,6 +17,7 @@ _LIKE_A_NUMBER = re.compile(
     r"\s?[)\-%€]?|[-+]?inf(inity)?|true|false",
     re.IGNORECASE,
 )
+_PLAIN_NUMBERS = re.compile(r"(?:-?+[0-9]{1,99}+(?:\.[0-9]{0,99}+)?+\0)++")
 # How R, pandas, spreadsheets, databases, SAS, Weka and people write that a number is missing, in lower case.
 MISSING_WORDS = frozenset(
     {"", "nan", "-nan", "+nan", "na", "n/a", "n.a.", "<na>", "nat", "null", "(null)", "<null>", "[null]"}
@@ -56,8 +57,10 @@ def with_nulls(text: pa.Array, na_values: Collection[str] = ()) -> pa.Array:
     return pc.if_else(pc.or_(words, pc.is_in(text, pa.array(na_values, pa.string()))), None, text)
 
 
-def content_of(cells: Iterable[str], na_values: Collection[str] = ()) -> Literal["numbers", "text", "empty"]:
+def content_of(cells: Sequence[str], na_values: Collection[str] = ()) -> Literal["numbers", "text", "empty"]:
     """A few words among numbers, or the same word many times, do not make a column text."""
+    if not na_values and _PLAIN_NUMBERS.fullmatch("\0".join([*cells, ""])):  # the usual case, at one look
+        return "numbers"
     if not (cells := filled(cells, na_values)):
         return "empty"
     distinct = set(cells)

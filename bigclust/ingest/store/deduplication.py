@@ -15,6 +15,7 @@ from bigclust.errors import InputError
 from bigclust.ingest.readers.cells import with_nulls
 from bigclust.ingest.readers.feature_store import context_of, features_of
 from bigclust.ingest.readers.types import cast, from_numpy
+from bigclust.ingest.store.chunk_files import text_chunks
 from bigclust.ingest.store.convert import StoreRows
 from bigclust.ingest.store.hashes import HashSet, hashes, mixed, row_hashes
 from bigclust.ingest.store.parts import Part
@@ -55,8 +56,7 @@ class StoredRows:
         if store is None:
             return
         spans = list(pairwise(features_of(store).block_edges().tolist()))
-        for start, stop in spans[:-1] if store.ids is not None else ():
-            keys = hashes(from_numpy(from_array(store.ids).read(start, stop)))
+        for keys in map(hashes, () if store.ids is None else text_chunks(store.ids, spans[-1][0])):
             self.ids.add(keys[keys > 0])
         if self.ids.size:
             self._unread, spans = _rows_of(store, spans[-2::-1]), spans[-1:]

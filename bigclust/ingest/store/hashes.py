@@ -1,4 +1,7 @@
-"""64-bit hashes of ids and of rows, and sets of them that need not fit in memory."""
+"""64-bit hashes of ids and of rows, and sets of them that need not fit in memory.
+
+`export --append` keeps hashes of rows in users' databases, so these functions must never give other values.
+"""
 
 from pathlib import Path
 
@@ -92,7 +95,8 @@ class HashSet:
         return min(1.0, 2 * self.repeats / max(1, self.size))
 
     def holds(self, wanted: np.ndarray) -> np.ndarray:
-        held = np.zeros(len(wanted), bool)
+        held, order = np.zeros(len(wanted), bool), np.argsort(wanted)
+        ordered = wanted[order]
         for run in self._runs:
-            held |= positions_in(run, wanted) >= 0
+            held[order] |= run.take(np.searchsorted(run, ordered), mode="clip") == ordered
         return held

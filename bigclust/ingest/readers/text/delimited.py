@@ -34,7 +34,7 @@ def read(file: File, options: ReadOptions) -> Table:
 
 def table_of_text(text: Text, options: ReadOptions) -> Table:
     name = str(text.file)
-    width = max(map(len, text.first_rows()), default=1)
+    width = max(map(len, text.first_rows), default=1)
     check_width(width)
     records = text.first_records(head_rows(width))
     is_drawn = text.separator == "|" or text.rewrite is not None
@@ -105,6 +105,8 @@ def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> No
 def _decimal_mark(source: str, rows: Iterable[list[str]], separator: str) -> str:
     """The mark that most numbers use. One like 1,234 has no vote, since it could be a thousand and more."""
     marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
+    if separator != ";" and "," not in "".join(marked):
+        return "."
     doubtful = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
     numbers = list(filter(looks_numeric, marked[:5000]))
     votes = Counter(

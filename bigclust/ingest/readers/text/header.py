@@ -40,7 +40,7 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def is_ruler(row: Row) -> bool:
     """Whether this is a line of dashes, as databases and Markdown print under a header."""
-    return any("---" in cell or "===" in cell for cell in row) and not "".join(row).strip("-=+:| ")
+    return not "".join(row).strip("-=+:| ") and any("---" in cell or "===" in cell for cell in row)
 
 
 def find_heading(source: str, rows: Sequence[Row], options: ReadOptions, is_drawn: bool) -> Heading:

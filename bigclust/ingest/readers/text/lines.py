@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 
 import pyarrow as pa
@@ -88,7 +88,7 @@ class Text:
         reader, line = csv.reader(counted(), delimiter=self.separator), 1
         try:
             for record in reader:
-                yield line, [cell.strip() for cell in record]
+                yield line, list(map(str.strip, record))
                 line, size = reader.line_num + 1, 0
         except csv.Error as error:
             raise csv.Error(f"line {line:,} may open a quote that is never closed ({error})") from None
@@ -104,6 +104,7 @@ class Text:
                 break
         return taken
 
+    @cached_property
     def first_rows(self) -> list[list[str]]:
         rows = [cells for _, cells in self.first_records(_MOST_SETTINGS + _LINES_SEEN)]
         return rows[:_LINES_SEEN] + rows[_LINES_SEEN:][-_LINES_SEEN:]
@@ -111,7 +112,7 @@ class Text:
 
 def find_separator(text: Text) -> Text:
     """Failing the usual separators: those inside a quoted line, then spaces, then none."""
-    lines = [" ".join(cells) for cells in replace(text, separator="\0", rewrite=_unquoted).first_rows()]
+    lines = [" ".join(cells) for cells in replace(text, separator="\0", rewrite=_unquoted).first_rows]
     body = lines[len(lines) // 2 :]
     if _is_one_column(lines):
         return replace(text, separator="\t")
@@ -119,11 +120,12 @@ def find_separator(text: Text) -> Text:
     is_spaced = all(
         " " in line and "\t" not in line and all(map(looks_numeric, line.split())) for line in body
     )
-    if not is_spaced and (found := _best_separator(text)):
+    present = [separator for separator in SEPARATORS if any(separator in line for line in lines)]
+    if not is_spaced and (found := _best_separator(text, present)):
         return found
-    if not is_spaced and (found := _best_separator(replace(text, rewrite=_unquoted))):
+    if not is_spaced and (found := _best_separator(replace(text, rewrite=_unquoted), present)):
         # A spreadsheet took each line for one cell, and saved it in quotes.
-        cells = [row[0] for row in text.first_rows()]
+        cells = [row[0] for row in text.first_rows]
         if content_of(cells) != "numbers" and not cells[-1].endswith(("]", ")", "}")):
             if any('"' in cell or "\n" in cell for cell in cells):
                 raise InputError(f"{text.file} has whole lines inside quotes. Save it again without them.")
@@ -149,13 +151,15 @@ def _unquoted(line: str) -> str:
     return line.replace('"', "")
 
 
-def _best_separator(text: Text) -> Text | None:
+def _best_separator(text: Text, separators: Sequence[str]) -> Text | None:
     """The one that gives the most numbers, then the most even rows."""
     scores = {}
-    for candidate in (replace(text, separator=separator) for separator in SEPARATORS):
+    for candidate in (replace(text, separator=separator) for separator in separators):
         with suppress(csv.Error):
-            rows = candidate.first_rows()
+            rows = candidate.first_rows
             if rows and (width := usual_width(rows[len(rows) // 2 :])) > 1:
+                if len(separators) == 1:
+                    return candidate
                 cells = (cell for row in rows for cell in row[:100])
                 numbers = sum(looks_numeric(cell) or length_of_vector(cell) for cell in cells)
                 scores[candidate] = (numbers, sum(len(row) == width for row in rows))

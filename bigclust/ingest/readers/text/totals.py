@@ -53,9 +53,9 @@ def chance_of_totals(columns: Sequence[np.ndarray], sums: Sequence[float]) -> fl
     """
     chances = {}
     for values, total in zip(columns, sums, strict=True):
-        last, above = values[-1], np.unique(values[:-1][np.isfinite(values[:-1])])
+        last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
         error = abs(total - 2 * last)
-        if len(above) > 1 and error < _ROUNDING * abs(last):
+        if error < _ROUNDING * abs(last) and len(above := np.unique(above)) > 1:
             # Counts match exactly far more often than values with many decimals do.
             resolution, largest = np.diff(above).min(), np.abs(above).max()
             scale = max(abs(last), largest)

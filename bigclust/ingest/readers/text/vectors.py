@@ -32,6 +32,8 @@ _SPARSE = re.compile(r"\((\d+),\s*\[([\d,\s]*)\],\s*\[([^\]]*)\]\)")  # Spark: s
 
 def looks_like_vectors(values: pa.Array) -> bool:
     """Whether most of the first cells that are filled are lists of numbers."""
+    if values.type == pa.string() and not re.search(_BETWEEN.encode(), values.buffers()[2] or b""):
+        return False
     cells = to_text(values.drop_null()).to_pylist() if len(values) and values.type != pa.null() else []
     cells = filled(cells, ["[]"])[:_CELLS_SEEN]
     return 2 * sum(map(_is_vector, cells)) > len(cells)
