@@ -64,7 +64,7 @@ def set_context_aside(dataset: Dataset) -> Dataset:
     if dataset.features_are_named or not (found := find_context(dataset)):
         return dataset
     columns = and_more([f"{quoted(each.name)} ({each.reason})" for each in found])
-    note = f"Not clustered, as they tell where, when or on which product: {columns}. --features overrules this."
+    note = f"Not clustered, as they tell where, when or on what: {columns}. --features overrules this."
     dataset = dataset.with_context([each.name for each in found])
     return replace(dataset, notes=(*dataset.notes, note))
 
