@@ -10,7 +10,7 @@ from bigclust.engine.executor import Executor
 from bigclust.kernels.distances.quantised import LANES, pack_codes, quantise
 from bigclust.kernels.distances.tile import aligned_zeros, lane_count, pack, squared_distances
 from bigclust.kernels.distances.top_k import TopK, empty_top_k
-from bigclust.kernels.neighbours.code_search import TILE_SHAPE
+from bigclust.kernels.neighbours.lane_masks import TILE_SHAPE
 from bigclust.kernels.neighbours.list_assignment import Probes, inverted, probe_by_codes, probe_by_values
 
 _SEARCHED_WHOLE = 1500  # centres. Among so few, groups would save nothing.

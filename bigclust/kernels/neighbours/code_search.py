@@ -6,11 +6,17 @@ from bigclust.kernels.distances.quantised import LANES, CodePanels, Codes, pack_
 from bigclust.kernels.distances.tile import aligned_zeros, tolerance
 from bigclust.kernels.distances.top_k import TopK, empty_top_k
 from bigclust.kernels.jit import inlined, kernel
+from bigclust.kernels.neighbours.lane_masks import (
+    MASK_LANES,
+    TILE_SHAPE,
+    append_mask,
+    empty_masks,
+    lanes_within,
+    take_lane,
+)
 from bigclust.kernels.neighbours.nearest import NeighbourSearch, offer
-from bigclust.kernels.vectors.simd import at_most, element, first_lane, higher, load, put, splat
+from bigclust.kernels.vectors.simd import element, put
 
-TILE_SHAPE = 48, 128  # rows by lanes. With the rows' codes, such a tile stays in the L1 cache.
-MASK_LANES = 64  # that are tested together, so that few branches are mispredicted
 _WIDEST_MARGIN = 0.2  # of a distance. With more, too many rows pass the filter.
 _TILES_IN_CACHE = 8  # whose rows stay in the L2 cache while all queries pass
 
@@ -22,17 +28,6 @@ def loosen(codes: Codes, row: int, margin: float) -> None:
     With errors e and f, (r + e + f)² <= (1 + margin) r² + 2 (1 + 1 / margin) (e² + f²).
     """
     put(codes.norms, row, element(codes.norms, row) - 2 * (1 + 1 / margin) * element(codes.errors, row) ** 2)
-
-
-@inlined
-def lanes_within(tile: np.ndarray, at: int, limits: np.ndarray, first: int, own: float) -> int:
-    """A bit for each of `MASK_LANES` values of the tile that is at most its lane's limit, or `own`."""
-    near = 0
-    for shift in range(0, MASK_LANES, LANES):
-        near |= (
-            at_most(load(tile, at + shift), higher(load(limits, first + shift), splat(limits, own))) << shift
-        )
-    return near
 
 
 @kernel
@@ -56,21 +51,17 @@ def _search(
         for left in range(0, n_queries, width):
             last_panel = -(-min(left + width, n_queries) // LANES)
             for top in range(start, min(start + _TILES_IN_CACHE * height, len(values)), height):
-                n_rows, n_masks = min(height, len(values) - top), 0
+                n_rows, end = min(height, len(values) - top), 0
                 sweep_codes(codes, order[top:], n_rows, panels, left // LANES, last_panel, tile)
                 for at in range(0, n_rows * width, MASK_LANES):
                     near = lanes_within(tile, at, limits, left + at % width, -np.inf)
-                    put(masks, n_masks, near)
-                    put(masks, n_masks + 1, at)
-                    n_masks += 2 * (near != 0)
-                for mask in range(0, n_masks, 2):
-                    near = element(masks, mask)
-                    while near:
-                        at = element(masks, mask + 1) + first_lane(near)
-                        near &= near - 1
-                        row, query = top + at // width, left + at % width
-                        if query < n_queries:
-                            offer(search, query, values, row)
+                    end = append_mask(masks, end, near, at)
+                cursor = 0
+                while cursor < end:
+                    at, cursor = take_lane(masks, cursor)
+                    row, query = top + at // width, left + at % width
+                    if query < n_queries:
+                        offer(search, query, values, row)
 
 
 def nearest_by_codes(
@@ -94,8 +85,3 @@ def nearest_by_codes(
     search = NeighbourSearch(queries, own, best, limits, loose)
     _search(values, codes, np.arange(len(values)), pack_codes(query_codes), search, tile, empty_masks())
     return best
-
-
-def empty_masks() -> np.ndarray:
-    """Room for those masks of a tile that are not zero, each followed by its position."""
-    return np.empty(2 * TILE_SHAPE[0] * TILE_SHAPE[1] // MASK_LANES + 2, np.int64)

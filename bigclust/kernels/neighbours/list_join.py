@@ -15,10 +15,17 @@ from bigclust.kernels.distances.quantised import (
 from bigclust.kernels.distances.tile import aligned_zeros, padded
 from bigclust.kernels.distances.top_k import TopK, empty_top_k, farthest, has, insert
 from bigclust.kernels.jit import inlined, kernel
-from bigclust.kernels.neighbours.code_search import MASK_LANES, TILE_SHAPE, empty_masks, lanes_within, loosen
+from bigclust.kernels.neighbours.code_search import loosen
+from bigclust.kernels.neighbours.lane_masks import (
+    MASK_LANES,
+    TILE_SHAPE,
+    append_mask,
+    empty_masks,
+    lanes_within,
+    take_lane,
+)
 from bigclust.kernels.vectors.simd import (
     element,
-    first_lane,
     lanes,
     load,
     load_some,
@@ -131,26 +138,22 @@ def _bound_limits(some: np.ndarray, n_members: int, count: int, room: _Buffers) 
 def _offers(members: np.ndarray, top: int, bottom: int, left: int, best: TopK, room: _Buffers) -> int:
     """List the tile's pairs that may win a place. Writing always and counting sometimes spares branches."""
     tile, limits, masks, width = room.tile, room.limits, room.masks, TILE_SHAPE[1]
-    n_masks = n_offers = 0
+    end = n_offers = 0
     for first in range(left, min(left + width, bottom), MASK_LANES):
         for i in range(max(top, first + 1), bottom):
             at = (i - top) * width + first - left
             near = lanes_within(tile, at, limits, first, element(limits, i))
             near &= (2 << (min(i - first, MASK_LANES) - 1)) - 1  # Each pair comes once.
-            put(masks, n_masks, near)
-            put(masks, n_masks + 1, at)
-            n_masks += 2 * (near != 0)
-    for mask in range(0, n_masks, 2):
-        near = element(masks, mask)
-        while near:
-            at = element(masks, mask + 1) + first_lane(near)
-            near &= near - 1
-            i, j = top + at // width, left + at % width
-            for taker, given in ((i, j), (j, i)):
-                put(room.offers, n_offers, taker)
-                put(room.offers, n_offers + 1, given)
-                is_new = not has(best, element(members, taker), element(members, given))
-                n_offers += 2 * (is_new & (element(tile, at) <= element(limits, taker)))
+            end = append_mask(masks, end, near, at)
+    cursor = 0
+    while cursor < end:
+        at, cursor = take_lane(masks, cursor)
+        i, j = top + at // width, left + at % width
+        for taker, given in ((i, j), (j, i)):
+            put(room.offers, n_offers, taker)
+            put(room.offers, n_offers + 1, given)
+            is_new = not has(best, element(members, taker), element(members, given))
+            n_offers += 2 * (is_new & (element(tile, at) <= element(limits, taker)))
     return n_offers
 
 
