@@ -8,9 +8,12 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from bigclust.data.block import Block
+from bigclust.engine.executor import threads_here
 
 Partial = TypeVar("Partial")
-_MOST_PIECES = 64  # Sending a piece to another worker costs as much as copying 100 kB.
+_MOST_PIECES = 64  # as many as a checkpoint's segment has
+_SMALL_PIECE = 100_000  # bytes. Copying so many costs as much as sending one more piece to another worker.
+_WORTH_THREADS = 16 << 20  # bytes, which one thread takes some milliseconds to copy
 
 
 class Reduction(Generic[Partial]):
@@ -46,23 +49,39 @@ def joined(parts: Sequence[Any]) -> Any:
     """Arrays end to end, or dataclasses of arrays field by field."""
     first = parts[0]
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
+        return _concatenated(parts)
     if len(parts) == 1:
         return first
     return replace(
-        first, **{f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(first)}
+        first, **{f.name: _concatenated([getattr(p, f.name) for p in parts]) for f in fields(first)}
     )
 
 
-def _is_joinable(piece: Any) -> bool:
-    arrays = [getattr(piece, field.name) for field in fields(piece)] if is_dataclass(piece) else [piece]
-    return all(isinstance(array, np.ndarray) for array in arrays)
+def _concatenated(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    first = arrays[0]
+    are_alike = all(each.dtype == first.dtype and each.flags.c_contiguous for each in arrays)
+    if sum(each.nbytes for each in arrays) < _WORTH_THREADS or not are_alike:
+        return np.concatenate(arrays)
+    ends = np.cumsum([len(each) for each in arrays])
+    whole = np.empty((ends[-1], *first.shape[1:]), first.dtype)
+    threads_here().map("joining", np.copyto, zip(np.split(whole, ends[:-1]), arrays, strict=True))
+    return whole
+
+
+def _is_small_and_joinable(pieces: Sequence[Any]) -> bool:
+    size = 0
+    for piece in pieces:
+        for array in [getattr(piece, f.name) for f in fields(piece)] if is_dataclass(piece) else [piece]:
+            if not isinstance(array, np.ndarray):
+                return False
+            size += array.nbytes
+    return size < _SMALL_PIECE * len(pieces)
 
 
 class Collection(Statistic[list[Partial]]):
     """A statistic that picks things from each block. They are copied together at the end.
 
-    Where pieces are many, and are arrays or dataclasses of arrays, some are joined before `finish` sees them.
+    Where arrays or dataclasses of arrays are many and small, some are joined before `finish` sees them.
     """
 
     @abstractmethod
@@ -73,7 +92,7 @@ class Collection(Statistic[list[Partial]]):
 
     def merge(self, parts: Sequence[list[Partial]]) -> list[Partial]:
         pieces = [piece for part in parts for piece in part]
-        if len(pieces) > _MOST_PIECES and _is_joinable(pieces[0]):
+        if len(pieces) > _MOST_PIECES and _is_small_and_joinable(pieces):
             return [joined(pieces)]
         return pieces
 
