@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -191,7 +192,7 @@ class FeatureStore(Commit):
         """Each row's class, or "" if it is unlabelled."""
         return self._array("truth") if self.roles.truth else None
 
-    @property
+    @cached_property
     def kept(self) -> dict[str, zarr.Array]:
         """The context, under its names in the source. Times are counts of their unit since 1970."""
         return {name: self._array(array) for name, array in self.kept_arrays.items()}

@@ -36,6 +36,8 @@ def at(location: str) -> tuple[Any, str]:
 
 
 def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    if len(items := list(items)) <= 1:
+        return list(map(function, items))
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(function, items))
 

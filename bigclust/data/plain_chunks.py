@@ -107,19 +107,23 @@ class PlainChunks:
 
     def _decode(self, path: str, out: np.ndarray) -> None:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (pathlib costs as much as a small chunk)
-            content = np.frombuffer(file.read(), np.uint8)
-        if "crc32c" in self.codecs:
-            content = checked(content)
-        if "zstd" in self.codecs:
-            # numcodecs does not say how much it wrote, so a mark at the end must vanish.
-            for mark in (0xA5, 0x5A):
-                out[-1] = mark
-                numcodecs.zstd.decompress(content, out)
-                if out[-1] != mark:
-                    return
-            raise ValueError("the chunk is too short")
-        else:
-            out[:] = content.reshape(out.shape)
+            if "zstd" in self.codecs:
+                self._decompress(np.frombuffer(file.read(), np.uint8), out)
+                return
+            is_whole = file.readinto(out.data) == len(out)
+            checksum = _uint32(google_crc32c.value(out)) if "crc32c" in self.codecs else b""
+            if not is_whole or file.read() != checksum:
+                raise ValueError("the chunk has the wrong length or checksum")
+
+    def _decompress(self, stored: np.ndarray, out: np.ndarray) -> None:
+        content = checked(stored) if "crc32c" in self.codecs else stored
+        # numcodecs does not say how much it wrote, so a mark at the end must vanish.
+        for mark in (0xA5, 0x5A):
+            out[-1] = mark
+            numcodecs.zstd.decompress(content, out)
+            if out[-1] != mark:
+                return
+        raise ValueError("the chunk is too short")
 
 
 def chunk_bytes(array: zarr.Array) -> int:

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import zarr
+from zarr.abc.buffer import Buffer
 from zarr.codecs import Crc32cCodec
 
 from bigclust.data import files
-from bigclust.data.locations import public_name, reaching
+from bigclust.data.locations import is_remote, public_name, reaching
 from bigclust.errors import InputError
 from bigclust.records import parse, plain
 
@@ -53,11 +54,18 @@ def write(array: zarr.Array, start: int, values: np.ndarray) -> None:
 def write_arrays(location: str, arrays: Mapping[str, np.ndarray]) -> None:
     """A group of arrays that fit in memory, in place of whatever an interrupted attempt left there."""
     files.remove(location)
-    group = zarr.create_group(location, zarr_format=3)
+    # Built in memory, since on a disk Zarr hands each of its many checks to another thread.
+    contents: dict[str, Buffer] = {}
+    group = zarr.create_group(zarr.storage.MemoryStore(contents), zarr_format=3)
     for name, values in arrays.items():
         dtype = str if values.dtype.kind in "OUT" else values.dtype
         axes = [f"{name}_{axis}" for axis in range(values.ndim)]
         write(create_array(group, name, values.shape, dtype, _SMALL_CHUNK_ROWS, axes), 0, values)
+    filesystem, root = files.at(location)
+    for key, content in contents.items():
+        if not is_remote(location):
+            Path(root, key).parent.mkdir(parents=True, exist_ok=True)
+        filesystem.pipe_file(f"{root}/{key}", content.to_bytes())
 
 
 @contextmanager
