@@ -4,10 +4,8 @@ Each has its scheduler in this process, so that the workers end with it however 
 new keys for mutual TLS, and keeps the dashboards, which are plain HTTP, on loopback.
 """
 
-import ctypes
 import json
 import logging
-import platform
 import shlex
 import shutil
 import subprocess
@@ -27,13 +25,12 @@ from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
 from bigclust.deploy.keys import new_keys, new_keys_in
-from bigclust.engine.memory import LIBRARIES, USUAL_SAMPLE, USUAL_THREAD
+from bigclust.engine.memory import LIBRARIES, USUAL_SAMPLE, USUAL_THREAD, use_one_malloc_arena
 from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
 
 _LOOPBACK = "127.0.0.1:0"
 _LEAST_MEMORY = 600 << 20
-_M_ARENA_MAX = -8  # from malloc.h
 _PATIENCE = 120  # seconds for a worker to start
 
 
@@ -58,10 +55,8 @@ class Local:
     def started(self) -> Iterator[Any]:
         limit = _bytes(self.memory) if self.memory else distributed.system.MEMORY_LIMIT
         threads = self.workers or max(1, min(CPU_COUNT, (limit - LIBRARIES - USUAL_SAMPLE) // USUAL_THREAD))
-        if self.memory and platform.libc_ver()[0] == "glibc":
-            # With an arena for each thread, what one thread has freed is of no use to the others.
-            # With one, many threads may wait for each other, so this is only for a stated limit.
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        if self.memory:  # Many threads may then wait for each other, so this is only for a stated limit.
+            use_one_malloc_arena()
         # Client and worker share the process, so pausing for memory could wait for ever. Rows plans it.
         hands_off = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
         with (

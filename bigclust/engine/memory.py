@@ -1,7 +1,9 @@
 """How much memory a job needs on a worker. docs/cluster.md derives the terms."""
 
+import ctypes
 import itertools
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +27,13 @@ _COPIES_OF_GATHERED = 2.25  # in pieces and joined, and a quarter for their labe
 _COPIES_OF_SUMS = 16  # partial results that wait to be merged
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _BLOCKS_SHARE = 0.6  # of the spare memory; the rest is for the block caches
+_M_ARENA_MAX = -8  # from malloc.h
+
+
+def use_one_malloc_arena() -> None:
+    """What one thread has freed is then of use to the others. glibc would give each an arena of its own."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def keeps_blocks(size: int, spare: int) -> bool:
