@@ -17,6 +17,9 @@ _TIME_BLOCKS, _LEAST_BLOCK = 1000, 10  # Without batches, defects close in time 
 LEAST_BATCHES, _IN_TURN = 5, 0.1  # Five equal runs in a row leave 4% of the variance of time within them.
 _NAMES_BATCHES = re.compile(r"(coil|lot|batch|wafer|reel|heat|slab)[_ ]?(id|no|nr|number)?", re.IGNORECASE)
 _NAMES_EQUIPMENT = re.compile(r"(line|camera|shift|machine|tool)[_ =\d]", re.IGNORECASE)
+_OF_A_PLACE = {"x", "y", "md", "cd", "along", "across", "pos", "position", "location", "coord"}
+_OF_A_PLACE |= {"xrel", "yrel", "xindex", "yindex"}  # KLARF's
+_OF_A_SIZE = {"width", "thickness", "length", "gauge", "diameter"}
 _SERIAL = 10  # Serial numbers are large beside their range, as 4100000 to 4101343 are.
 _RUN = 0.1  # A batch's rows are close in time or in the file: their spread is under this much of the whole.
 
@@ -70,7 +73,7 @@ class Context:
             {name: values for name, values in own.items() if _varies(values)} for own in (times, positions)
         )
         quantities = frozenset(
-            name for name in sample.by if name not in sample.position and not name_and_unit(name)[1]
+            name for name in positions if name not in sample.position and _is_quantity(name)
         )
         places = [name for name in sample.position or positions if name in positions.keys() - quantities]
         plane = tuple(places) if len(places) == 2 else ()
@@ -102,6 +105,12 @@ class Context:
             return False
         spans = [np.ptp(np.nanquantile(self.positions[name], [0.001, 0.999])) for name in self.plane]
         return bool(max(spans) < 1.1 * min(spans))
+
+
+def _is_quantity(name: str) -> bool:
+    """Whether a number is no place, as a speed or a plate's thickness is. A place has an axis or a unit."""
+    words = set(re.split(r"[\W_\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return not (words & _OF_A_PLACE or (name_and_unit(name)[1] and not words & _OF_A_SIZE))
 
 
 def _is_sorted_by_kind(sample: ContextSample) -> bool:

@@ -190,6 +190,12 @@ def test_a_speed_is_no_place():
     assert not Context.of(sample).plane
 
 
+def test_numbers_that_nobody_named_are_places_only_by_their_names():
+    names = ["Steel_Plate_Thickness", "strip_width_mm", "line_speed", "X_Minimum", "posCd", "metre_m"]
+    frame = pd.DataFrame(np.random.default_rng(0).random((50, 6)), columns=names).assign(kind=0)
+    assert Context.of(sample_of(frame)).quantities == set(names[:3])
+
+
 @pytest.mark.filterwarnings("error")
 def test_flags_small_integers_and_infinities_in_the_context():
     frame = strip(rows=200, coils=20)
