@@ -1,27 +1,24 @@
-"""How good the classes, the review lists and the new groups are, and what labelling costs.
+"""How good the classes, the review lists and the new groups are.
 
 python benchmarks/triage.py few [SEEDS [SET...]]   accuracy and calibration from few labels, beside peers
 python benchmarks/triage.py all [SEEDS [SET...]]   the same from all labels, held out
 python benchmarks/triage.py rare MILL [SEEDS]      a rare serious kind with three labels
 python benchmarks/triage.py new MILL [NIGHTS]      a new kind, and false alarms on ordinary nights
-python benchmarks/triage.py cost [ROWS]            the time that `label` takes
 
 MILL is a folder with the generated mill tables, which BIGCLUST_MILL also names for the set "mill".
 WITHOUT_PEERS=1 leaves the peers out of `few`.
 """
 
 import os
-import shutil
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from datasets import CACHE, PUBLIC, mixture
+from datasets import CACHE, PUBLIC
 from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
@@ -232,43 +229,8 @@ def new(scratch, mill, nights="20"):
     print(f"Ordinary nights of {len(rows):,} rows with a new group: {alarms} of {nights}")
 
 
-def cost(scratch, rows="10000000"):
-    """`label` with the 100 rows of review.csv, and with 2,000 rows in 100 and in 1,000 classes.
-
-    The run is made once, and kept. A serious class with one label is sought among all the rows.
-    """
-    run = CACHE / f"triage-{rows}"
-    if not (run / "summary.json").exists():
-        CACHE.mkdir(exist_ok=True)
-        np.save(scratch / "features.npy", mixture(int(rows), 32))
-        bigclust.run(scratch / "features.npy", run, 8, overwrite=True, **QUICK)
-    random = np.random.default_rng(0)
-    review = pd.read_csv(run / "review.csv")
-    some = random.choice(int(rows), 2000, replace=False)
-    cases = {
-        "warming up": review.assign(label=review.cluster),
-        "100 labels of review.csv": review.assign(label=review.cluster),
-        "the same, with a rare serious class": review.assign(label=[*review.cluster[:-1], "rare"]),
-    }
-    cases |= {
-        f"2,000 labels in {n:,} classes": pd.DataFrame({"row": some, "label": np.arange(2000) % n})
-        for n in (100, 1000)
-    }
-    table_head(f"`label` on {int(rows):,} rows", "Seconds", "CPU seconds")
-    for title, labels in cases.items():
-        out = shutil.copytree(
-            run,
-            scratch / title,
-            copy_function=shutil.copy if scratch.stat().st_dev != run.stat().st_dev else os.link,
-        )
-        began = time.perf_counter(), time.process_time()
-        bigclust.label(out, labels, serious="rare" if "rare" in set(labels.label) else None)
-        table_row(title, f"{time.perf_counter() - began[0]:.2f}", f"{time.process_time() - began[1]:.2f}")
-        shutil.rmtree(out)
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The number of unique classes")  # of the peers, with 20 labels
     with tempfile.TemporaryDirectory() as folder:
-        commands = {"few": few, "all": all_labels, "rare": rare, "new": new, "cost": cost}
+        commands = {"few": few, "all": all_labels, "rare": rare, "new": new}
         commands[sys.argv[1]](Path(folder), *sys.argv[2:])

@@ -11,6 +11,7 @@ import pyarrow as pa
 from bigclust.api.export_append import Fingerprints, plan_append
 from bigclust.api.export_options import ExportOptions
 from bigclust.data import files
+from bigclust.data.axes import serial_blas
 from bigclust.data.database import Database
 from bigclust.data.locations import is_remote, output_location, public_name
 from bigclust.errors import InputError
@@ -60,9 +61,12 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     names = list(dict.fromkeys(key.column for key in keys)) or columns.names
     read = partial(_read, columns, names, condition, fingerprints)
     confirm = partial(_confirm, location, manifest)
-    batches = Batches(read(0, 1).schema, columns.n_rows, read, condition is not None, confirm)
+    batches = Batches(read(0, 0).schema, columns.n_rows, read, condition is not None, confirm)
     try:
-        return write(Batches.of(count_rows(batches, keys)) if keys else batches)
+        with (
+            serial_blas()
+        ):  # Batches are classified side by side, and BLAS's own threads would halve the pace.
+            return write(Batches.of(count_rows(batches, keys)) if keys else batches)
     except Exception:
         confirm()  # If the run was replaced, that is the cause.
         raise

@@ -48,7 +48,7 @@ class Fingerprints:
     def read(self, start: int, stop: int) -> pa.Array:
         """A row with neither a feature nor a time has none, as it would equal every other blank row."""
         step, parts, is_blank = max(1, _VALUES_AT_ONCE // self.features.n_columns), [], []
-        for first in range(start, stop, step):
+        for first in range(start, stop, step) or [start]:
             with np.errstate(over="ignore"):  # One night may be stored in single precision, and one not.
                 values = self.features.read(first, min(first + step, stop)).astype(np.float32)
             parts.append(row_hashes(values))

@@ -15,8 +15,7 @@ from bigclust.classes.arrays import evenly, members
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data.axes import serial_blas
 from bigclust.kernels.distances.tile import squared_distances
-from bigclust.kernels.jit import kernel
-from bigclust.methods.auto.graph import nearest_neighbours
+from bigclust.kernels.jit import inlined, kernel
 
 # These were chosen on the first five sets of `benchmarks/triage.py`, where accuracy is flat near them.
 _CITY_BLOCK_WEIGHT, _CITY_BLOCK_WIDTH = 0.5, 0.6  # beside the Gaussian kernel's 1, and of the median distance
@@ -27,6 +26,7 @@ _RIDGE = 0.3  # of the mean local variance, so that a direction without noise is
 _LINKED_ROWS, _QUERIES, _PAIRED_ROWS = 6000, 1500, 400  # They give each estimate to a few percent.
 _LARGE_SHARE, _FEW_LEAVING = 0.04, 0.02  # of all links, and of its own: such a cluster is a kind to itself
 _FEW_UNLABELLED = 0.1  # of all links
+_FARTHEST = np.float32(24)  # Similarity is under 1e-10 there, and beyond it `_decay` would rise again.
 _MOST_NODES = 2048  # The graph's matrix is inverted. With more clusters than this, each is a small one.
 
 
@@ -52,7 +52,7 @@ class Similarity:
             whitening = _local_whitening(sample)
             whitening /= np.sqrt(_typical(squared_distances(paired @ whitening, paired @ whitening)))
             whitened = sample @ whitening
-        neighbours = nearest_neighbours(whitened, np.arange(len(sample)))[:, :_LINKS]
+        neighbours = _neighbours(whitened, np.arange(len(sample)))[:, :_LINKS]
         ends = np.stack([np.repeat(places, neighbours.shape[1]), places[neighbours].ravel()])
         links, counts = np.unique(ends, axis=1, return_counts=True)
         weights = counts * np.where(np.equal(*subclusters.clusters[links]), 1, _ACROSS_CLUSTERS)
@@ -113,36 +113,54 @@ def of_rows(
     rows: np.ndarray, points: np.ndarray, whitening: np.ndarray, city_block_scale: float, share: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The part of the kernel that compares coordinates, and each row's least squared distance, whitened."""
-    gaussian = squared_distances(rows @ whitening, points @ whitening)
-    least, laplacian = gaussian.min(axis=1), city_block_distances(rows, points)
-    weight = share / (1 + _CITY_BLOCK_WEIGHT)
-    _decay(gaussian, 1, weight)
-    gaussian += _decay(laplacian, city_block_scale, weight * _CITY_BLOCK_WEIGHT)
-    return gaussian, least
+    similar = squared_distances(rows @ whitening, points @ whitening)
+    least = similar.min(axis=1)
+    scaled = (np.ascontiguousarray(each * np.float32(city_block_scale)) for each in (rows, points.T))
+    weights = np.array([1, _CITY_BLOCK_WEIGHT], np.float32) * np.float32(share / (1 + _CITY_BLOCK_WEIGHT))
+    _into_similarities(similar, *scaled, weights, np.zeros(len(points), np.float32))
+    return similar, least
 
 
-def _decay(distances: np.ndarray, scale: float, weight: float) -> np.ndarray:
-    """In place. The exponent is bounded, because denormal numbers are slow."""
-    distances *= -scale
-    np.exp(np.maximum(distances, -30, out=distances), out=distances)
-    distances *= weight
-    return distances
+@kernel
+def _into_similarities(
+    squares: np.ndarray, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, gaps: np.ndarray
+) -> None:
+    """In place, and a row at a time, so that its city-block distances, `gaps`, stay in the cache."""
+    gaussian, laplacian = weights[0], weights[1]
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            value, others = rows[row, column], columns[column]
+            for point in range(len(gaps)):
+                gaps[point] += abs(value - others[point])
+        line = squares[row]
+        for point in range(len(gaps)):
+            line[point] = gaussian * _decay(line[point]) + laplacian * _decay(gaps[point])
+            gaps[point] = 0
+
+
+@inlined
+def _decay(distance: np.float32) -> np.float32:
+    """exp(-distance) to within 2e-6, as the 16th power of a Taylor series. Numba cannot vectorise `exp`."""
+    one = np.float32(1)
+    x = (distance if distance < _FARTHEST else _FARTHEST) * np.float32(-1 / 16)
+    power = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * (np.float32(1 / 120) + x * np.float32(1 / 720)))
+    power = one + x * (one + x * (np.float32(1 / 2) + x * power))
+    for _ in range(4):
+        power *= power
+    return power
 
 
 def city_block_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     distances = np.zeros((len(rows), len(points)), np.float32)
-    _add_gaps(np.ascontiguousarray(rows), np.ascontiguousarray(points.T), distances)
+    for own, others in zip(rows.T, points.T, strict=True):
+        distances += np.abs(own[:, None] - others)
     return distances
 
 
-@kernel
-def _add_gaps(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(rows)):
-        line = out[row]
-        for column in range(len(columns)):
-            value, others = rows[row, column], columns[column]
-            for point in range(len(line)):
-                line[point] += abs(value - others[point])
+def _neighbours(points: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    from bigclust.methods.auto.graph import nearest_neighbours  # Slow to import, and only a run needs it.
+
+    return nearest_neighbours(points, queries)
 
 
 def _typical(distances: np.ndarray) -> float:
@@ -152,7 +170,7 @@ def _typical(distances: np.ndarray) -> float:
 def _local_whitening(sample: np.ndarray) -> np.ndarray:
     """Neighbours mostly share a class, so their differences show the noise within classes."""
     queries = evenly(len(sample), _QUERIES)
-    steps = (sample[nearest_neighbours(sample, queries)] - sample[queries, None]).reshape(-1, sample.shape[1])
+    steps = (sample[_neighbours(sample, queries)] - sample[queries, None]).reshape(-1, sample.shape[1])
     lengths = np.linalg.norm(steps.astype(float), axis=1)
     if not lengths.any():
         return np.eye(sample.shape[1], dtype=np.float32)

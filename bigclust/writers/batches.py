@@ -12,7 +12,7 @@ from bigclust.engine.progress import watcher
 
 T = TypeVar("T")
 _MOST_ROWS = 1 << 18  # a chunk of rows.zarr
-_MOST_CELLS = 1 << 22  # about 32 MB, and three times that as CSV
+_MOST_CELLS = 1 << 23  # about 64 MB. Smaller batches would each decode a whole chunk.
 _AHEAD = 2  # batches; more would only wait for the writer
 
 
@@ -46,11 +46,11 @@ class Batches:
 
         ranges, waiting = self.ranges(), deque[Future[T]]()
         with ThreadPoolExecutor(_AHEAD) as pool:
-            waiting.extend(pool.submit(made, *span) for span in ranges[:_AHEAD])
-            for number in range(len(ranges)):
-                result = waiting.popleft().result()
-                if number + _AHEAD < len(ranges):
-                    waiting.append(pool.submit(made, *ranges[number + _AHEAD]))
+            for number, span in enumerate(ranges):
+                # The first is made alone, as the writer is idle until it has one.
+                result = waiting.popleft().result() if number else made(*span)
+                wanted = ranges[number + 1 + len(waiting) : number + 1 + _AHEAD]
+                waiting.extend(pool.submit(made, *each) for each in wanted)
                 yield result
                 if len(ranges) > 1:
                     watcher().advance("exporting", (number + 1) / len(ranges))

@@ -20,7 +20,7 @@ from bigclust.writers.single_file import beside
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
-_ROWS_IN_A_MESSAGE = 1024  # It fits a socket's buffer, so the server loads one while the next is encoded.
+_ROWS_IN_A_MESSAGE = 4096  # It fits a socket's buffer, so the server loads one while the next is encoded.
 _KINDS = ("postgresql", "duckdb", "sqlite")
 # As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
 _TYPES = {

@@ -13,7 +13,7 @@ from bigclust.classes.classifier import Training, _ridge
 from bigclust.classes.cross_validation import assign_folds, audit, rows_spoken_for
 from bigclust.classes.embedding import Embedding
 from bigclust.classes.new_groups import find_new_groups
-from bigclust.classes.similarity import city_block_distances
+from bigclust.classes.similarity import city_block_distances, of_rows
 from bigclust.classes.subclusters import Regions, Subclusters
 from bigclust.runs.finished_run import FinishedRun
 
@@ -126,3 +126,15 @@ def test_a_rare_serious_kind_is_listed_beside_a_common_one_and_beyond_the_sample
     listed = pd.read_csv(tmp_path / "serious.csv").row
     assert summary.classification.exact == (most_rows > len(kinds))
     assert ((kinds[listed] == 3).sum(), set(kinds[listed[:2]])) == (27, {1, 3})
+
+
+def test_the_kernel_of_rows_is_a_gaussian_plus_a_laplacian_at_any_distance():
+    random = np.random.default_rng(0)
+    rows, points = (
+        (random.normal(size=(n, 5)) * np.geomspace(0.01, 9, n)[:, None]).astype("f4") for n in (70, 37)
+    )
+    similar, least = of_rows(rows, points, np.eye(5, dtype="f4"), 0.7, 0.9)
+    squares = cdist(rows, points, "sqeuclidean")
+    expected = 0.6 * np.exp(-squares) + 0.3 * np.exp(-0.7 * cdist(rows, points, "cityblock"))
+    np.testing.assert_allclose(similar, expected, atol=2e-6)
+    np.testing.assert_allclose(least, squares.min(axis=1), rtol=1e-4, atol=1e-6)
