@@ -8,13 +8,17 @@ import numpy as np
 from bigclust.classes.arrays import Columns, members
 from bigclust.data.block import Block
 from bigclust.data.randomness import generator
+from bigclust.engine.sampling import Sample
 from bigclust.kernels.distances.point_groups import PointGroups
+from bigclust.kernels.distances.tile import squared_distances
 from bigclust.kernels.jit import kernel
+from bigclust.kernels.kmeans.sums import pooled
 from bigclust.kernels.vectors.simd import lanes, load_some, minus, multiply_add, splat, times, total
 from bigclust.kmeans.centres import Centres
-from bigclust.kmeans.lloyd import rough_centres
+from bigclust.kmeans.seeding import seed_centres
 
 _MOST, _ROWS_EACH = 768, 4  # Every row is compared with the subclusters of its cluster.
+_ROWS_FOR_A_SEED, _LLOYD_STEPS = 16, 4  # Subclusters need not be optimal.
 _ROWS_FOR_VARIANCES = 100  # Variances from fewer rows make the novelty noisy.
 _LEAST_VARIANCE = 1e-3  # of the mean over all coordinates
 UNFAMILIAR_SHARE = 0.01
@@ -160,9 +164,15 @@ def _as_block(values: np.ndarray) -> Block:
 
 
 def _kmeans(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    points = rough_centres(values, count, random)
-    # A lone row must not make its own surroundings familiar.
-    return points[np.bincount(Centres.at(points).labels(_as_block(values)), minlength=count) > 1]
+    """By plain distances. The pruned search would take a third of a first run's compiling."""
+    weights = np.ones(len(values))
+    few = values[:: -(-len(values) // (_ROWS_FOR_A_SEED * count))].copy()
+    points = seed_centres(Sample(few, weights[: len(few)]), count, random)
+    for _ in range(_LLOYD_STEPS):
+        labels = np.unique(squared_distances(values, points).argmin(axis=1), return_inverse=True)[1]
+        sizes, means = pooled(labels, weights, values.astype(float))
+        points = means.astype(values.dtype)
+    return points[sizes > 1]  # A lone row must not make its own surroundings familiar.
 
 
 def _merged(centres: np.ndarray, count: int) -> np.ndarray:
