@@ -37,25 +37,18 @@ def agreement():
 
 
 def _race(method, peers):
-    """Each contender gives its merge heights. A peer is stopped after 15 s, or 6 times bigclust's time."""
-    values = mixture(30_000, 32)
+    """Each contender gives its merge heights. A peer is stopped after 10 s, or 6 times bigclust's time."""
+    values = mixture(30_000, 32).astype("f8")
 
-    def measure(heights, given, **options):
-        return timed(partial(heights, given), partial(heights, given[:3000]), **options)
+    def measure(heights, **options):
+        return timed(partial(heights, values), partial(heights, values[:3000]), np.sort, **options)
 
     table_head(f"{method}, 30,000 x 32", "seconds", "ratio", "largest height error")
-    ours = {
-        dtype: measure(
-            lambda x: KINDS[method](16).fit(x).linkage_[:, 2], values.astype(dtype), judge=np.sort, repeats=3
-        )
-        for dtype in ("float32", "float64")
-    }
-    for dtype, (seconds, _) in ours.items():
-        table_row(f"bigclust, {dtype}", f"{seconds:.2f}", "", "")
-    seconds, heights = ours["float64"]
+    seconds, heights = measure(lambda x: KINDS[method](16).fit(x).linkage_[:, 2], repeats=3)
+    table_row("bigclust", f"{seconds:.2f}", "", "")
     for name, peer in peers.items():
-        patience = max(6 * seconds, 15)
-        found = measure(peer, values.astype("f8"), judge=np.sort, patience=patience)
+        patience = max(6 * seconds, 10)
+        found = measure(peer, patience=patience)
         if found:
             error = np.abs(found[1] / heights - 1).max()
             table_row(name, f"{found[0]:.2f}", f"{found[0] / seconds:.1f}x", f"{error:.0e}")
@@ -79,12 +72,11 @@ def ward():
 def single():
     import quitefastmst
 
-    def heights(threads, values):
-        quitefastmst.omp_set_num_threads(threads)
+    def heights(values):
+        quitefastmst.omp_set_num_threads(os.cpu_count())
         return quitefastmst.mst_euclid(values)[0]
 
-    threaded = {f"quitefastmst, {n} thread{'s' * (n > 1)}": partial(heights, n) for n in (1, os.cpu_count())}
-    _race("single", threaded | _fastcluster("single"))
+    _race("single", {"quitefastmst": heights} | _fastcluster("single"))
 
 
 def micro():
@@ -194,16 +186,6 @@ def fuzzy(steps=20):
         )
 
 
-def memory(rows=10_000_000):
-    from scale import command_run, gb, store
-
-    table_head(f"{rows:,} x 32, k=16, --memory 1GB", "peak memory", "reads")
-    for method in "ward", "fuzzy":
-        options = ["-k", 16, "--method", method, "--memory", "1GB"]
-        _, peak, summary = command_run(store(rows), *options)
-        table_row(method, gb(peak), f"{summary['passes']:.1f}")
-
-
 def defaults():
     """The fuzzifier and the cluster size that are chosen from the data, beside the textbook ones."""
     from sklearn.datasets import load_digits
@@ -226,10 +208,7 @@ def defaults():
 
 if __name__ == "__main__":
     # The parts that fork come first, before this process has any threads.
-    parts = {
-        part.__name__: part
-        for part in (ward, single, fuzzy, rings, agreement, micro, graph, defaults, memory)
-    }
+    parts = {part.__name__: part for part in (ward, single, fuzzy, rings, agreement, micro, graph, defaults)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     warnings.simplefilter("ignore", bigclust.ClusteringWarning)
