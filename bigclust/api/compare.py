@@ -5,7 +5,6 @@ import tempfile
 import numpy as np
 
 from bigclust.api.options import CompareOptions
-from bigclust.data import files
 from bigclust.engine.missingness import SkipLimit
 from bigclust.engine.rows import Rows
 from bigclust.errors import InputError
@@ -49,8 +48,7 @@ def compare(options: CompareOptions) -> ComparisonSummary:
 
     def measure_and_plot(folder: JobFolder) -> ComparisonSummary:
         summary = measure()
-        for name, content in draw(summary.groups, summary.combinations).items():
-            files.write(folder.claim(name), content)
+        folder.write(draw(summary.groups, summary.combinations))
         return ComparisonSummary.joining(summary, Provenance.of_job(options.data, settings), plots=PLOTS)
 
     if options.out is None:

@@ -11,7 +11,6 @@ from bigclust.api.reporting import OUTPUTS as OUTPUTS
 from bigclust.api.reporting import summary_and_files
 from bigclust.causes.find import find_causes
 from bigclust.classes.labels import Inheritance, serious_classes
-from bigclust.data import files
 from bigclust.data.locations import public_name
 from bigclust.data.model import Model
 from bigclust.data.source import is_path
@@ -73,12 +72,12 @@ def write_contents(
     watcher().entered(Stage.REPORTING)
     sketch, acts = gathered.sketch, read_acts(folder / LABELS)
     model.write(folder.claim(MODEL))
-    files.write(folder.claim(SKETCH), array_files.to_bytes(sketch))
-    files.write(folder.claim(REFERENCE), array_files.to_bytes(reference))
+    contents = {SKETCH: array_files.to_bytes(sketch), REFERENCE: array_files.to_bytes(reference)}
     if gathered.context:
-        files.write(folder.claim(CONTEXT), gathered.context.to_bytes())
+        contents[CONTEXT] = gathered.context.to_bytes()
+    folder.write(contents)
     location = (folder / ROWS).removesuffix(f"/{ROWS}")
-    run = FinishedRun(location, draft, acts, RowsStore(location))
+    run = FinishedRun(location, draft, acts, RowsStore(location)).knowing(model)
     inheritance = Inheritance.none(sketch.embedding.width)
     if parent:
         inheritance = handed_on(parent, sketch.subclusters)
@@ -88,7 +87,7 @@ def write_contents(
     if serious:
         present, absent = serious_classes(serious, run.with_inheritance(inheritance).classes)
         inheritance = replace(inheritance, serious=present + absent, serious_since=len(acts))
-    files.write(folder.claim(INHERITED), array_files.to_bytes(inheritance))
+    folder.write({INHERITED: array_files.to_bytes(inheritance)})
     return run.with_inheritance(inheritance)
 
 
@@ -103,6 +102,5 @@ def with_profiles(run: FinishedRun, draft: S, gathered: LastRead, names: Sequenc
 
 def write_results(folder: JobFolder, run: FinishedRun, draft: S) -> S:
     summary, contents = summary_and_files(folder, run, draft)
-    for name, content in contents.items():
-        folder.write(name, content)
+    folder.write(contents)
     return summary

@@ -121,7 +121,7 @@ class Session:
             if self.run.inheritance is fitted.inheritance:
                 self.run = fitted.with_acts(self.run.acts, refit=False)
         lists = ReviewLists(fitted)
-        self.classification = classification_of(lists) if fitted.decider else None
+        self.classification = classification_of(lists, with_baselines=False) if fitted.decider else None
         self._learnt, self.n_learnt, self._is_reported = lists, len(run.acts), False
 
     def _report(self) -> None:

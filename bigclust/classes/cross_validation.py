@@ -74,6 +74,7 @@ def held_out(
     serious: np.ndarray,
     subclusters: Subclusters,
     sizes: np.ndarray,
+    with_baselines: bool = True,
 ) -> HeldOut:
     """From labelled rows alone, with their `cross_predict`."""
     truth, weights = training.classes, rows_spoken_for(training, subclusters, sizes)
@@ -90,7 +91,8 @@ def held_out(
         recall, precision = right / confusion.sum(axis=1), right / confusion.sum(axis=0)[:-1]
     effective = weights.sum() ** 2 / np.square(weights).sum()  # Kish's effective sample size
     low, high = wilson(accuracy(guesses.classes) * effective, effective)
-    simpler = baselines(training.coordinates, subclusters.families[training.subclusters], truth, folds)
+    clusters = subclusters.families[training.subclusters]
+    simpler = baselines(training.coordinates, clusters, truth, folds) if with_baselines else {}
     return HeldOut(
         folds=len(np.unique(folds)),
         rows=len(truth),

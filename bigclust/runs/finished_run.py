@@ -12,6 +12,7 @@ from bigclust.classes.decisions import NO_CLASSES, Decider, Decisions, RowClassi
 from bigclust.classes.labels import Act, Inheritance
 from bigclust.data import files
 from bigclust.data.locations import output_location
+from bigclust.data.model import Model
 from bigclust.records import parse
 from bigclust.runs.contents import array_files, format_1
 from bigclust.runs.contents.reader import RunContents, Selection
@@ -51,6 +52,11 @@ class FinishedRun(RunContents):
         return cls(
             location, summary, read_acts(f"{location}/{LABELS}"), RowsStore(location), identity_of(location)
         )
+
+    def knowing(self, model: Model) -> "FinishedRun":
+        """For the job that has just written this model, which then need not be read again."""
+        vars(self)["model"] = model
+        return self
 
     def with_acts(self, acts: Sequence[Act], refit: bool = True) -> "FinishedRun":
         """The same folder under these acts. Without `refit` they stand, but the classifier lags."""

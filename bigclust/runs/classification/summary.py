@@ -23,7 +23,8 @@ _SUSPECT_CONFIDENCE = 0.8  # of another class, when the label is held out
 _MOST_SUSPECTS = 100  # as long as the other review lists
 
 
-def classification_of(lists: ReviewLists) -> Classification:
+def classification_of(lists: ReviewLists, with_baselines: bool = True) -> Classification:
+    """The baselines take more time and memory than the rest, and only the report shows them."""
     run, classified = lists.run, lists.classified
     classes, serious, labels = run.decider.classes, run.decider.serious, _count_labels(run)
     predicted = classified.table(np.zeros(len(classified.rows), int), 1, len(classes))[0].round().astype(int)
@@ -34,7 +35,7 @@ def classification_of(lists: ReviewLists) -> Classification:
         run, keys, decided.classes, max(1, min(EXAMPLES, _MOST_EXAMPLES // len(classes)))
     )
     own, inherited = _own_and_inherited(run)
-    held_out, audit, suspects = (None, None, []) if run.votes else _validated(run, decided)
+    held_out, audit, suspects = (None, None, []) if run.votes else _validated(run, decided, with_baselines)
     return Classification(
         labels=int(labels.sum()),
         from_expert=own,
@@ -88,7 +89,7 @@ def _count_labels(run: FinishedRun) -> np.ndarray:
 
 
 def _validated(
-    run: FinishedRun, of_kept: Decisions
+    run: FinishedRun, of_kept: Decisions, with_baselines: bool
 ) -> tuple[HeldOut | None, Audit | None, list[SuspectLabel]]:
     points, origins, sketch = run.training.points, run.training.origins, run.sketch
     tested = ~points.is_name
@@ -113,6 +114,7 @@ def _validated(
         run.decider.serious,
         sketch.subclusters,
         sketch.sizes,
+        with_baselines,
     )
     here = tested & (origins.data == run.summary.data_digest)
     suspects = _suspects(points[here], origins[here], guesses[here], run.classes, np.bincount(points.classes))

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -191,11 +191,12 @@ class JobFolder(Folder):
         self._save()
         return self / name
 
-    def write(self, name: str, content: bytes) -> None:
-        """A single file. Its digest is saved first, so that after a kill an edit to it would show."""
-        self._new.entries[name] = digest(content)
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Single files, by name. Their digests are saved first, so that after a kill an edit would show."""
+        self._new.entries.update({name: digest(content) for name, content in contents.items()})
         self._save()
-        files.write(self / name, content)
+        for name, content in contents.items():
+            files.write(self / name, content)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[str]:
