@@ -9,6 +9,7 @@ from pathlib import Path
 from bigclust.app.options import ReviewOptions
 from bigclust.app.server import serving
 from bigclust.app.session import Session
+from bigclust.engine.memory import use_one_malloc_arena
 from bigclust.engine.progress import watcher
 from bigclust.options import takes
 from bigclust.text import counted
@@ -24,6 +25,7 @@ def review(options: ReviewOptions) -> None:
     --------
     >>> bigclust.review("out", port=8765, no_browser=True)
     """
+    use_one_malloc_arena()  # Else each of some twenty threads keeps the largest buffers that it has used.
     with (
         Session(options.run) as session,
         serving(session, options.port or 0) as address,
