@@ -51,3 +51,13 @@ def test_two_kinds_of_cpu_share_a_cache_and_no_file(package):
     assert not ours.exists()
     hidden.rename(ours)
     assert called(package) == called(package, **other) == (11, 1)
+
+
+def test_a_cached_kernel_runs_without_the_compiler(package):
+    code = f"{CALL}; import sys; print('numba.np.linalg' in sys.modules)"
+    environment = {**os.environ, "NUMBA_CACHE_DIR": ""}
+    outputs = [
+        subprocess.check_output([sys.executable, "-c", code], cwd=package.parent, env=environment).split()
+        for _ in range(2)
+    ]
+    assert outputs == [[b"11", b"0", b"True"], [b"11", b"1", b"False"]]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from oracles import blobs
 from PIL import Image
 
 import bigclust
+from bigclust.causes.sample import SampleContext
 from bigclust.classes.summary import Trait
 from bigclust.images.descriptors import COLUMNS
 from bigclust.report import findings, plots, screen, text
@@ -215,3 +217,14 @@ def test_each_of_300_clusters_has_a_picture(awkward, tmp_path):
     bigclust.run(frame, tmp_path / "out", 300, image="picture", indices="davies_bouldin")
     page = (tmp_path / "out/report.html").read_text()
     assert all("data:image/jpeg" in card(page, f"cluster-{at}").split("<details>")[0] for at in range(300))
+
+
+def test_a_column_of_ids_is_missed_among_the_causes_only_if_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("bigclust.causes.sample.MOST_VALUES", 10)
+    with_small_sample = partial(SampleContext, budget=50)
+    monkeypatch.setattr("bigclust.runs.contents.last_read.SampleContext", with_small_sample)
+    values, _ = blobs(20)
+    table = pd.DataFrame({"a": values[:, 0], "b": values[:, 1], "code": [f"c{n}" for n in range(80)]})
+    for name, options in {"plain": {}, "named": {"by": "code"}}.items():
+        summary = bigclust.run(table, tmp_path / name, 4, indices="davies_bouldin", **options)
+        assert ("No causes were sought in 'code'" in str(summary)) == bool(options)
