@@ -9,6 +9,7 @@ from typing import Any
 from bigclust.data.block import Block
 from bigclust.data.source import even_edges
 from bigclust.engine.checkpoints import Bookmark
+from bigclust.engine.executor import Held
 from bigclust.engine.progress import Watcher, duration, watched_by, watcher
 from bigclust.engine.rows import Rows, opened
 from bigclust.engine.statistic import Partial, Reduction
@@ -51,6 +52,7 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
     bookmark, warned = Bookmark(rows, statistic), False
     resumed, saved = bookmark.last(otherwise=(0, None))
     first, so_far = resumed, [] if saved is None else executor.put([saved])
+    prepared: list[Held] = []
     watching.advance(stage, 0)
     with watched_by(Watcher()):
         while first < len(pieces):
@@ -59,7 +61,7 @@ def reduce_pairs(rows: Rows, stage: str, statistic: PairStatistic[Any]) -> Any:
             states = [None] * len(some)
             for low in range(0, rows.n_blocks, _BLOCKS_IN_A_GRAPH):
                 numbers = range(low, min(low + _BLOCKS_IN_A_GRAPH, rows.n_blocks))
-                states = _updated_states(rows, stage, statistic, queries, states, numbers)
+                states, prepared = _updated_states(rows, stage, statistic, queries, states, numbers, prepared)
                 done = (first - resumed + len(some) * numbers.stop / rows.n_blocks) / (len(pieces) - resumed)
                 watching.advance(stage, done)
                 if not warned and (spent := time.monotonic() - began) > 3 and spent / done > _WORTH_A_WARNING:
@@ -97,16 +99,22 @@ def _updated_states(
     queries: list[Any],
     states: list[Any],
     numbers: range,
-) -> list[Any]:
+    prepared: list[Held],
+) -> tuple[list[Held], list[Held]]:
+    """Also returns these blocks as `prepared` if they are all that there are, so the next batch has them."""
     graph = rows.executor.graph(stage)
     shared = graph.share(statistic)
-    for block in rows.blocks(graph, numbers):
-        prepared = graph.add("block", _prepare_block, shared, block)
+    new = (
+        []
+        if prepared
+        else [graph.add("block", _prepare_block, shared, b) for b in rows.blocks(graph, numbers)]
+    )
+    for block in prepared or new:
         states = [
-            graph.add("update", _update, shared, *pair, prepared)
-            for pair in zip(queries, states, strict=True)
+            graph.add("update", _update, shared, *pair, block) for pair in zip(queries, states, strict=True)
         ]
-    return rows.executor.run(graph, states)
+    held = rows.executor.run(graph, [*states, *new] if len(numbers) == rows.n_blocks else states)
+    return held[: len(states)], prepared or held[len(states) :]
 
 
 def _prepare_queries(statistic: PairStatistic[Any], block: Block, start: int, stop: int) -> Any:

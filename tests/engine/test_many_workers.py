@@ -113,6 +113,17 @@ def test_a_batch_of_pairs_grows_with_the_threads_and_merges_on_the_workers(tiny_
     assert max(many.sizes) <= 4 * max(few.sizes)
 
 
+def test_a_few_blocks_are_prepared_once_for_all_the_batches_of_pairs(tmp_path, monkeypatch):
+    np.save(path := tmp_path / "x.npy", np.ones((512, 2)))
+    rows, prepared = rows_on(Recording(1), path), []
+    rows.edges = [0, 200, 512]
+    monkeypatch.setattr(
+        CountPairs, "prepare_block", lambda _, block: prepared.append(block.start) or len(block)
+    )
+    assert reduce_pairs(rows, "pairs", CountPairs()) == 512**2
+    assert sorted(prepared) == [0, 200]
+
+
 def test_workers_that_join_get_pairs(tiny_blocks, tmp_path):
     np.save(path := tmp_path / "x.npy", np.ones((512, 2)))
     fixed, growing = Recording(1), Recording(1)
