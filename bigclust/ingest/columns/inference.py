@@ -46,6 +46,8 @@ _TIME_NAME = re.compile(
 )
 _SPREADSHEET_DAYS = (3.2e4, 5.5e4)  # 1987 to 2050
 _COMPACT_DATE = re.compile(r"(199|20\d)\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?")  # yyyymmdd, and then hhmmss
+_UNSIGNED = re.compile(r"\d+([.,]\d+)?")
+_WHOLE = re.compile(r"-?\d{1,40}(\.0)?|true|false", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"-?\d+[.,]\d+ ?([^\W\d_][\w/^]{0,5}|°.?)")
 FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "false": 0, "true": 1}
 _UNSET = [*MISSING_WORDS, *(text for text, flag in FLAGS.items() if not flag)]
@@ -123,7 +125,7 @@ def _why_no_feature(table: Table, each: Field) -> str | None:
     name = "" if _MEASUREMENT_NAME.fullmatch(_words(each.name)) else _words(each.name)
     if _are_times(name, cells):
         return TIMES
-    if not all(re.fullmatch(r"-?\d{1,40}(\.0)?|true|false", cell, re.IGNORECASE) for cell in cells):
+    if not all(map(_WHOLE.fullmatch, set(cells))):
         return None
     beside_x = name == "y" and any(other.group.casefold() == "x" for other in table.fields)
     if beside_x or _CLASS_NAME.fullmatch(name):
@@ -153,7 +155,9 @@ def _has_units(cells: list[str]) -> bool:
 
 
 def _are_times(name: str, cells: list[str]) -> bool:
-    if not all(re.fullmatch(r"\d+([.,]\d+)?", cell) for cell in cells):
+    if not _UNSIGNED.fullmatch(cells[0]) or float(cells[0].replace(",", ".")) < _SPREADSHEET_DAYS[0]:
+        return False  # No count of days, and nothing else that stands for a date, is smaller.
+    if not all(map(_UNSIGNED.fullmatch, cells)):
         return False
     numbers = np.array([float(cell.replace(",", ".")) for cell in cells])
     if _TIME_NAME.fullmatch(name):
