@@ -8,12 +8,10 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from bigclust.data.block import Block
-from bigclust.engine.executor import threads_here
 
 Partial = TypeVar("Partial")
 _MOST_PIECES = 64  # as many as a checkpoint's segment has
 _SMALL_PIECE = 100_000  # bytes. Copying so many costs as much as sending one more piece to another worker.
-_WORTH_THREADS = 16 << 20  # bytes, which one thread takes some milliseconds to copy
 
 
 class Reduction(Generic[Partial]):
@@ -49,23 +47,12 @@ def joined(parts: Sequence[Any]) -> Any:
     """Arrays end to end, or dataclasses of arrays field by field."""
     first = parts[0]
     if isinstance(first, np.ndarray):
-        return _concatenated(parts)
+        return np.concatenate(parts)
     if len(parts) == 1:
         return first
     return replace(
-        first, **{f.name: _concatenated([getattr(p, f.name) for p in parts]) for f in fields(first)}
+        first, **{f.name: np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(first)}
     )
-
-
-def _concatenated(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    first = arrays[0]
-    are_alike = all(each.dtype == first.dtype and each.flags.c_contiguous for each in arrays)
-    if sum(each.nbytes for each in arrays) < _WORTH_THREADS or not are_alike:
-        return np.concatenate(arrays)
-    ends = np.cumsum([len(each) for each in arrays])
-    whole = np.empty((ends[-1], *first.shape[1:]), first.dtype)
-    threads_here().map("joining", np.copyto, zip(np.split(whole, ends[:-1]), arrays, strict=True))
-    return whole
 
 
 def _is_small_and_joinable(pieces: Sequence[Any]) -> bool:
