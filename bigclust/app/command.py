@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+import time
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,7 @@ def review(options: ReviewOptions) -> None:
             page = Path(private, "review.html")
             page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={address}">')
             threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
-        threading.Event().wait()
+        while True:
+            time.sleep(0.5)  # An endless wait can miss a signal that another thread takes.
     if added := len(session.run.acts) - before:
         watcher().say(f"Saved {counted(added, 'change')}. The report and the review lists are up to date.")

@@ -60,7 +60,11 @@ class RunColumns:
     def _table(self, rows: Selection, names: Sequence[str]) -> pa.Table:
         run, context = self._run, {title: name for name, title in self.titles.items()}
         ready: dict[str, np.ndarray] = {}
-        if self._decider and (set(_DECIDED) - set(context)).intersection(names):
+        wanted = (set(_DECIDED) - set(context)).intersection(names) if self._decider else set()
+        if wanted == {"label"}:  # That needs no classifier.
+            labels = self._decider.labels.at(run.numbers(rows), run.truth(rows))
+            ready["label"] = names_of(labels, self._decider.classes, None)
+        elif wanted:
             decided = self._decider.decide(run.numbers(rows), run.located(rows), run.truth(rows))
             classes = self._decider.classes
             ready["label"] = names_of(decided.labels, classes, None)
