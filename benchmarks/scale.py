@@ -29,6 +29,8 @@ from timing import table_head, table_row
 
 BIN = Path(sys.executable).parent
 COLUMNS, CHUNK_ROWS = 32, 1 << 17
+LARGE_COLUMNS = 24  # of the large store, which whole_run.py reads too
+WARM_UP_ROWS = 4 * CHUNK_ROWS
 FIT_AND_LABEL = """
 import sys, bigclust, zarr
 from bigclust.deploy.connect import connected
@@ -128,9 +130,13 @@ def command_run(path, *options):
     return seconds, size, json.loads(output)
 
 
+def large_store(rows):
+    return store(rows, LARGE_COLUMNS)
+
+
 def warm_up(*options):
     """Compiling the kernels happens once for an installation, so it is not timed."""
-    command_run(store(CHUNK_ROWS), *options)
+    command_run(large_store(WARM_UP_ROWS), *options)
 
 
 @contextmanager
@@ -166,18 +172,18 @@ def gb(size):
     return f"{size / 1e9:.2f} GB"
 
 
-def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
+def memory(rows=30_000_000, k=64, limit="1GB", reads=3):
     """A whole run within --memory, against one plain read of the store by two threads."""
     import bigclust
     from bigclust.deploy.connect import connected
 
-    path, options = store(rows), ["-k", k, "--workers", 2, "--memory", limit]
+    path, options = large_store(rows), ["-k", k, "--workers", 2, "--memory", limit]
     warm_up(*options)
-    measured(sys.executable, "-c", FIT_AND_LABEL, store(CHUNK_ROWS), k, limit)
+    measured(sys.executable, "-c", FIT_AND_LABEL, large_store(WARM_UP_ROWS), k, limit)
     read = statistics.median(plain_read(path) for _ in range(reads))
     with connected(workers=2, memory=limit):
         planned = bigclust.run(path, k=k, dry_run=True)["memory"]
-    print(f"{rows:,} x {COLUMNS}, k = {k}, --memory {limit}. A plain read takes {read:.2f} s.")
+    print(f"{rows:,} x {LARGE_COLUMNS}, k = {k}, --memory {limit}. A plain read takes {read:.2f} s.")
     print(f"Predicted memory: {gb(planned['needed'] + planned['kept'])}.")
     table_head("job", "seconds", "plain reads", "target", "peak memory")
     seconds, size, _ = measured(sys.executable, "-c", FIT_AND_LABEL, path, k, limit)
@@ -187,17 +193,12 @@ def memory(rows=100_000_000, k=64, limit="2GB", reads=3):
     table_row(job, f"{seconds:.1f}", f"{seconds / read:.1f}", 15, gb(size))
 
 
-def growth(rows=100_000_000, k=64, limit="2GB"):
+def growth(rows=30_000_000, k=64, limit="1200MB"):
     """A tenth of the rows, then all. The client is a process of its own, and no cache holds the store."""
-    paths, times = {count: store(count) for count in (rows // 10, rows)}, []
+    paths, times = {count: large_store(count) for count in (rows // 10, rows)}, []
     table_head("rows", "seconds", "passes", "client's peak", "peak of all processes")
     with cluster([two_cores()], limit) as (client, processes):
-        options = [
-            "-k",
-            k,
-            "--scheduler",
-            client.scheduler.address,
-        ]
+        options = ["-k", k, "--scheduler", client.scheduler.address]
         warm_up(*options)
         for count, path in paths.items():
             evict(path)
