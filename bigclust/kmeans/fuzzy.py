@@ -20,7 +20,7 @@ from bigclust.kernels.distances.tile import pack, padded, tiles
 from bigclust.kernels.kmeans.fuzzy import fuzzy_sums, memberships
 from bigclust.kmeans.centres import Centres, FinalCentres
 from bigclust.kmeans.coreset import Coreset
-from bigclust.kmeans.fit import Settings, coreset_size, draw_coreset, require_rows, search
+from bigclust.kmeans.fit import WORTH_THREADS, Settings, coreset_size, draw_coreset, require_rows, search
 from bigclust.kmeans.lloyd import to_unit_length
 
 # Tried in turn if none is given. 2 is usual, but on wide data it draws the centres together (Winkler,
@@ -182,7 +182,7 @@ def _search(
     """From k-means centres, with `m` or else the largest fuzzifier that keeps their clusters."""
     require_rows(coreset)
     small, large = coreset.part(max(8192, 32 * k)), coreset.part(size)
-    threads = threads_here() if alone else Executor()
+    threads = threads_here() if alone and large.values.size * k > WORTH_THREADS else Executor()
     with watched_by(Watcher()):
         start = search(small, k, len(small), len(small), False, Settings(seed), alone)
         start = to_unit_length(start, start) if spherical else start

@@ -207,7 +207,7 @@ def _prepared(panels: np.ndarray, k: int, width: int) -> tuple[_BatchRoom, Fuzzy
     lines = k + -k % _TOGETHER
     rows, tile = np.empty(_BATCH, np.intp), aligned_zeros((_BATCH, panels.shape[2]), panels.dtype)
     by_centre, by_row = aligned_zeros((3, lines, _BATCH), np.float64), aligned_zeros((5, _BATCH), np.float64)
-    room = _BatchRoom(rows, tile, *by_centre, *by_row, aligned_zeros((_BATCH, width), np.float64))
+    room = _BatchRoom._make([rows, tile, *by_centre, *by_row, aligned_zeros((_BATCH, width), np.float64)])
     return room, FuzzySums(aligned_zeros((lines, width), np.float64), *np.zeros((3, k)))
 
 
