@@ -3,8 +3,9 @@
     python benchmarks/export.py                  # 10 million rows of 32 columns
     python benchmarks/export.py --rows 1000000
 
-It starts a server of its own on loopback. Every timing runs in a process of its own, after its imports.
-COPY gets the rows ready-made, as CSV and in PostgreSQL's binary format; the ratio is to the faster.
+It starts a server of its own on loopback. Every timing runs in a process of its own, which has imported
+bigclust but not yet the driver.
+COPY gets the rows ready-made in PostgreSQL's binary format, which it loads fastest.
 """
 
 import argparse
@@ -48,8 +49,8 @@ def psql(url, *statements):
     subprocess.run(["psql", "-qX", "-v", "ON_ERROR_STOP=1", Database.at(url).address, *commands], check=True)
 
 
-def copy_from(url, folder, form):
-    load = f"\\copy results FROM '{folder}/{form}' (FORMAT {form})"
+def copy_from(url, folder):
+    load = f"\\copy results FROM '{folder}/rows' (FORMAT binary)"
     psql(url, "BEGIN", "TRUNCATE results", load, "COMMIT")
 
 
@@ -57,18 +58,17 @@ def compare(rows, repeats):
     with running_postgres() as server, tempfile.TemporaryDirectory() as folder:
         url = f"{server}/postgres"
         jobs = {
-            "COPY, binary": lambda: copy_from(url, folder, "binary"),
-            "COPY, CSV": lambda: copy_from(url, folder, "csv"),
+            "COPY": lambda: copy_from(url, folder),
             "export": lambda: export(f"{folder}/run", url, table="results", overwrite=True),
         }
         timed(jobs["export"], lambda: make_run(rows, folder))  # The parent stays small, and has no threads.
-        psql(url, *(f"\\copy results TO '{folder}/{form}' (FORMAT {form})" for form in ("binary", "csv")))
+        psql(url, f"\\copy results TO '{folder}/rows' (FORMAT binary)")
         results = in_turns(jobs, repeats, lambda: psql(url, "CHECKPOINT"))
     for job, (seconds, _, _) in results.items():
         print(f"{job:14}{seconds:7.2f} s")
     seconds, peak, count = results.pop("export")
     assert count == rows
-    ratio = seconds / min(seconds for seconds, _, _ in results.values())
+    ratio = seconds / results["COPY"][0]
     print(f"Ratio {ratio:.2f} in {peak:.0f} MiB; the target is at most 1.5, under 1 GB.")
 
 

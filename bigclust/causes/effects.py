@@ -134,12 +134,13 @@ class Contrast:
         is_used = (table.sum(axis=(1, 2)) >= _LEAST_ROWS) & (np.arange(groups.count) != self._group)
         if not is_used.any():
             return True
-        if is_used.sum() < _LEAST_OTHERS:
-            is_within_batches = spread_within(self.inside, blocks) > 0.5  # as a lane is
-            return is_within_batches or is_beyond_batches(table[self._group], table[is_used])
-        logs = np.diff(np.log(table.sum(axis=1) + 0.5)).ravel()
-        excess = logs[self._group] - np.median(logs[is_used])
-        return bool(excess > least_excess(table[is_used].sum(axis=2), shares))
+        if is_used.sum() >= _LEAST_OTHERS:
+            logs = np.diff(np.log(table.sum(axis=1) + 0.5)).ravel()
+            excess = logs[self._group] - np.median(logs[is_used])
+            if excess <= least_excess(table[is_used].sum(axis=2), shares):
+                return False
+        is_within_batches = spread_within(self.inside, blocks) > 0.5  # as a lane is
+        return is_within_batches or is_beyond_batches(table[self._group], table[is_used])
 
     @cached_property
     def _ratio(self) -> float:

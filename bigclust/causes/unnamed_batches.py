@@ -1,4 +1,4 @@
-"""Whether batches that no column names explain a pattern in time, where too few kinds show how they differ.
+"""Whether batches that no column names explain a pattern in time.
 
 In this hidden Markov model, a kind's log odds are constant in each batch and normal between batches, and a
 batch may end at any time. Their number and scatter are unknown. A Bayes factor compares the model with and
@@ -17,12 +17,13 @@ _SCATTERS = np.array([0.04, 0.1, 0.2, 0.4, 0.7, 1.1, 1.6])  # standard deviation
 _CENTRES, _CENTRE_CHANCES = np.array([-0.7, 0, 0.7]), np.array([0.27, 0.46, 0.27])  # in those deviations
 _LEVELS = np.linspace(-4, 4, 129)  # of the log odds, about their mean
 _MOST_INFORMATION = 2000  # More would tell the log odds more closely than the levels lie.
+_WINDOWS = 16  # of time, two for each of the fewest batches
 _MOST_STEPS = 170  # of time; each is a turn of a Python loop
 
 
 def is_beyond_batches(own: np.ndarray, others: np.ndarray) -> bool:
-    """From the kind's rows by block of time and side of the pattern, and the same for one or two others."""
-    table = np.array([own, *others])
+    """From the kind's rows by block of time and side of the pattern, and the same for the other kinds."""
+    table = np.array([own, *_ordinary(others)])
     table = np.add.reduceat(table, np.arange(0, len(own), -(-len(own) // _MOST_STEPS)), axis=1)
     # A step on the pattern's edge keeps its larger side. The other may be the end of another batch.
     sides = table.sum(axis=0).argmax(axis=1)
@@ -37,6 +38,17 @@ def is_beyond_batches(own: np.ndarray, others: np.ndarray) -> bool:
     )
     is_step = np.count_nonzero(np.diff(sides)) == 1
     return bool(with_effect - without > (_LEAST_OF_A_STEP if is_step else _LEAST_LOG_FACTOR))
+
+
+def _ordinary(kinds: np.ndarray) -> np.ndarray:
+    """The two that rise and fall about as much as the median kind. Others may have causes of their own."""
+    if len(kinds) <= 2:
+        return kinds
+    starts = np.unique(np.arange(_WINDOWS) * kinds.shape[1] // _WINDOWS)
+    counts = np.add.reduceat(kinds.sum(axis=2), starts, axis=1) + 0.5
+    logs = np.log(counts / counts.sum(axis=1, keepdims=True))
+    order = np.argsort((logs - np.median(logs, axis=0)).var(axis=1), kind="stable")
+    return kinds[order[len(kinds) // 2 - 1 :][:2]]
 
 
 def _log_likelihoods(own: np.ndarray, rest: np.ndarray, sides: np.ndarray, has_effect: bool) -> np.ndarray:

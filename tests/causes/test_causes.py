@@ -121,6 +121,13 @@ def test_few_kinds_still_show_a_burst_and_a_step_without_coils(kinds, rows, shap
     assert [cause.shape for cause in causes if cause.cluster == 0] == [shape]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kinds", [4, 8])
+def test_small_differences_between_few_unnamed_coils_mostly_give_no_lead(kinds):
+    tables = (strip(seed, 800, 8, 0.3).sort_values("seen").drop(columns="coil") for seed in range(20))
+    assert sum(bool(causes_of(table[table.kind < kinds], **ROLES)) for table in tables) <= 3
+
+
 def test_a_bad_coil_among_few_is_still_named():
     frame = strip(rows=1000, coils=8)
     (cause,) = causes_of(thinned(frame, 0, frame["coil"] == 70_003, 4), **ROLES)
