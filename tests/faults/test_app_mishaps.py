@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import re
 import signal
 import threading
@@ -49,7 +48,8 @@ def with_an_expert(disk, mishap, makes_room=False):
             if not label(int(link[1]), link[2], row) and makes_room:
                 leave_room(disk, 100 << 20)
                 label(int(link[1]), link[2], row)
-        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.1)  # Python misses a signal that comes just as its main thread begins to wait.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
 
     with mishap():
         threading.Thread(target=work, daemon=True).start()

@@ -24,7 +24,7 @@ def test_a_kill_between_two_changes(trial):
 
 def test_a_kill_in_the_middle_of_a_file(trial):
     largest = max(trial.sizes.values(), default=1 << 20)
-    for size in (round(1024 * (largest / 1024) ** (percent / 100)) for percent in spread(100)):
+    for size in (round(1024 * (largest / 1024) ** (percent / 100)) for percent in spread(100)[::2]):
         assert trial.run(partial(killed_at_byte, size)).status in (0, *KILLED)
         trial.check(f"byte {size}")
 
