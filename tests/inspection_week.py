@@ -8,6 +8,7 @@ import pandas as pd
 from folders import digest
 from PIL import Image
 
+from bigclust.data.feature_store import FeatureStore
 from bigclust.runs.folder.manifest import digest_of
 
 KINDS = np.array(["pit", "scale", "scratch", "stain"])
@@ -51,20 +52,41 @@ def commands(inputs, out, where=()):
     yield "label", run, inputs / "labels.csv"
     yield "predict", run, inputs / "night.parquet", "-o", out / "night", *where
     yield "export", out / "night", "-o", f"{out}/rows/", *where
+    yield "export", run, "--where", "confidence > 0.5", "--count-by", "coil", "-o", f"{out}/counts/", *where
+    yield "run", inputs / "night.parquet", "--from", run, "-o", out / "refit", *where
+    yield "run", run, "--where", "cluster < 2", "-o", out / "part", *where
+    for name in ("week", "night", "night"):
+        yield (
+            "ingest",
+            inputs / f"{name}.parquet",
+            "--id",
+            "defect",
+            "-o",
+            out / "all.zarr",
+            "--append",
+            *where,
+        )
     yield "ingest", inputs / "crops", "-o", out / "crops.zarr", *where
+    yield "run", inputs / "crops", "-o", out / "crops", *where
+    yield "compare", run, "--queries", 50, "--trials", 5, "-o", out / "compared", *where
+    yield "search", run, "--like", "week-7", "--unlike", "week-8", "--json", *where
 
 
-def results(out):
-    """Without the files that hold a folder's path or the time of a label."""
+def results(out, printed):
+    """Without the files that hold a folder's path or the time of a label. `printed` is the last command's."""
     summary = json.loads((out / "run/summary.json").read_text())
     rows = pd.read_parquet(out / "rows")
     assert len(rows) == 60_000
     assert set(KINDS) <= set(rows["predicted_class"])
     assert "C7" in json.dumps(summary["causes"])
-    stores = {name: digest_of(str(out / name)) for name in ("run/rows.zarr", "night/rows.zarr", "crops.zarr")}
+    assert FeatureStore.open(out / "all.zarr").rows == 180_000
+    names = [f"{name}/rows.zarr" for name in ("run", "night", "refit", "part", "crops")]
+    stores = {name: digest_of(str(out / name)) for name in (*names, "crops.zarr", "all.zarr", "counts")}
     return (
         stores,
         summary["causes"],
+        json.loads(printed)["results"],
+        json.loads((out / "compared/summary.json").read_text())["groups"],
         digest(out / "cut")[0],
         hashlib.sha256(rows.to_csv().encode()).hexdigest(),
     )

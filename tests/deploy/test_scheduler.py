@@ -67,11 +67,13 @@ def test_a_weeks_commands_write_the_same_on_two_workers_as_on_threads(
 ):
     monkeypatch.setattr("bigclust.cli.commands.is_worth_a_cluster", lambda _: False)
     inspection_week.write_inputs(tmp_path)
+    results = {}
     for name, where in {"threads": [], "workers": ["--scheduler", address]}.items():
         for words in inspection_week.commands(tmp_path, tmp_path / name, where):
             result = command(*words)
             assert result.exit_code == 0, result.stderr
-    assert inspection_week.results(tmp_path / "workers") == inspection_week.results(tmp_path / "threads")
+        results[name] = inspection_week.results(tmp_path / name, result.stdout)
+    assert results["workers"] == results["threads"]
     with distributed.Client(address) as client:
         tasks = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
     assert {"finding_clusters_task", "exporting_task", "describe_images_task"} <= set(tasks)

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import inspection_week
+import pandas as pd
 import pytest
 import zarr
 from distributed import Security
@@ -96,10 +97,40 @@ def test_three_workers_and_s3_give_the_bytes_of_one_machine_and_show_no_credenti
 def test_a_weeks_commands_write_the_same_on_three_machines_as_on_one(site, cluster):
     (folder := site.folder / "week").mkdir()
     inspection_week.write_inputs(folder)
+    results = {}
     for name, where in {"one": [], "three": cluster.words}.items():
         for words in inspection_week.commands(folder, folder / name, where):
-            site.run("bigclust", *words)
-    assert inspection_week.results(folder / "three") == inspection_week.results(folder / "one")
+            printed = site.run("bigclust", *words).stdout
+        results[name] = inspection_week.results(folder / name, printed)
+    assert results["three"] == results["one"]
+
+
+def test_the_default_run_outlives_a_worker_in_each_stage_and_is_worked_on_in_s3(site, job, cluster):
+    (site.folder / "names.csv").write_text("cluster,label\n0,pit\n1,scratch\n")
+    seen = []
+    for number, stage in enumerate(
+        stages(site.paused_run(X=DATA, out="s3://defects/run", where=cluster.where))
+    ):
+        cluster.kill(number % 3 + 1)
+        cluster.fill()
+        seen.append(stage)
+    assert {"sampling", "indices", "writing rows"} <= set(seen)
+    for words in [
+        ["cut", "s3://defects/run", "-k", 3, "-o", "s3://defects/three", *cluster.words],
+        ["label", "s3://defects/three", "names.csv"],
+        ["predict", "s3://defects/three", DATA, "-o", "s3://defects/night", *cluster.words],
+        ["export", "s3://defects/night", "-o", "s3://defects/rows/", *cluster.words],
+        ["export", "s3://defects/night", "-o", "s3://defects/rows.parquet"],
+    ]:
+        site.run("bigclust", *words)
+    site.s3("get(['defects/rows/rows-000000.parquet', 'defects/rows.parquet'], 'from-s3/')")
+
+    bigclust.run(job.path, alone := site.folder / "auto-alone")
+    bigclust.cut(alone, 3, three := site.folder / "three-alone")
+    bigclust.label(three, site.folder / "names.csv")
+    bigclust.predict(three, job.path, night := site.folder / "night-alone")
+    for name in ("rows-000000.parquet", "rows.parquet"):
+        assert pd.read_parquet(site.folder / "from-s3" / name).equals(bigclust.export(night))
 
 
 def test_killing_a_worker_in_each_stage_changes_nothing(job, cluster):
