@@ -44,9 +44,11 @@ def quality(source):
 class OpenCV:
     """The same descriptors from OpenCV and NumPy calls, in float32, with every table built once."""
 
-    def __init__(self, height, width, folded):
+    def __init__(self, example, folded):
         import cv2
 
+        height, width = example.shape[:2]
+        self.decoding = cv2.IMREAD_GRAYSCALE if example.ndim == 2 else cv2.IMREAD_COLOR_RGB
         cv2.setNumThreads(1)  # Images are spread over the cores instead.
         self.cv = cv2
         self.bins = colour._hmmd_bins(
@@ -69,18 +71,21 @@ class OpenCV:
             self.bank += list(gains.reshape(-1, height, width, 2))
 
     def from_bytes(self, content):
-        return self(self.cv.imdecode(np.frombuffer(content, np.uint8), self.cv.IMREAD_COLOR_RGB))
+        return self(self.cv.imdecode(np.frombuffer(content, np.uint8), self.decoding))
 
-    def __call__(self, rgb):
-        grey = self.cv.cvtColor(rgb, self.cv.COLOR_RGB2GRAY)
+    def __call__(self, pixels):
+        grey = pixels if pixels.ndim == 2 else self.cv.cvtColor(pixels, self.cv.COLOR_RGB2GRAY)
         real = grey.astype(np.float32)
         level = real - (self.plane @ real.ravel() @ self.plane).reshape(real.shape)
-        parts = self.colour(rgb), self.edges(grey), self.texture(grey, level), self.shape(level)
+        parts = self.colour(pixels), self.edges(grey), self.texture(grey, level), self.shape(level)
         return np.concatenate(parts, dtype=np.float32)
 
-    def colour(self, rgb):
+    def colour(self, pixels):
         cv = self.cv
-        bins = self.bins.take(cv.cvtColor(rgb, cv.COLOR_RGB2BGRA).view(np.uint32)[..., 0] & 0xFFFFFF)
+        if pixels.ndim == 2:
+            bins = cv.LUT(pixels, colour._GREY_BINS)
+        else:
+            bins = self.bins.take(cv.cvtColor(pixels, cv.COLOR_RGB2BGRA).view(np.uint32)[..., 0] & 0xFFFFFF)
         counts, window = np.zeros(256), np.ones((8, 8), np.uint8)
         for value in np.flatnonzero(cv.calcHist([bins], [0], None, [256], [0, 256])).tolist():
             near = cv.dilate((bins == value).view(np.uint8), window, anchor=(0, 0))
@@ -167,8 +172,8 @@ def speed(source, every, threads, repeats):
     files = list(FileList.of(source).split()[0])[::every]
     images = [read_pixels(file) for file in files]
     peers = {
-        "OpenCV, full-size responses": OpenCV(*images[0].shape[:2], folded=False),
-        "OpenCV, with bigclust's folding": OpenCV(*images[0].shape[:2], folded=True),
+        "OpenCV, full-size responses": OpenCV(images[0], folded=False),
+        "OpenCV, with bigclust's folding": OpenCV(images[0], folded=True),
     }
     ours = np.array([describe_pixels(image) for image in images])
     for name, peer in peers.items():
@@ -194,7 +199,7 @@ def speed(source, every, threads, repeats):
             print(f"  {name:32} {len(items) / statistics.median(seconds):6.0f} images/s  {ratio:5.2f}x")
 
     whole = []
-    for _ in range(3):
+    for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder, dask.config.set(num_workers=threads):
             start = time.perf_counter()
             rows = ingest(source, Path(folder, "store.zarr")).rows
