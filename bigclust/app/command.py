@@ -7,6 +7,8 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from bigclust.app.options import ReviewOptions
 from bigclust.app.server import serving
 from bigclust.app.session import Session
@@ -28,6 +30,7 @@ def review(options: ReviewOptions) -> None:
     """
     use_one_malloc_arena()  # Else each of some twenty threads keeps the largest buffers that it has used.
     with (
+        threadpool_limits(1, "blas"),  # Its idle threads spin, and would delay the answers.
         Session(options.run) as session,
         serving(session, options.port or 0) as address,
         tempfile.TemporaryDirectory() as private,

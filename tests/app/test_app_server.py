@@ -70,9 +70,11 @@ def test_the_browser_is_given_a_private_file_and_not_the_secret(command, long_ru
         seen["status"] = client_at(address).send("").status
         opened.set()
 
-    # The command waits on an event that nothing sets, until Ctrl-C.
-    until_opened = types.SimpleNamespace(Thread=threading.Thread, Event=lambda: opened)
-    monkeypatch.setattr("bigclust.app.command.threading", until_opened)
+    def interrupted(_):
+        opened.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bigclust.app.command.time", types.SimpleNamespace(sleep=interrupted))
     monkeypatch.setattr("webbrowser.open", browse)
     output = command("review", long_run).stdout
     assert seen["address"] in output
