@@ -180,7 +180,9 @@ def function_cells(given, only, patience):
     for name, (ours, theirs) in functions(given, runs[given]).items():
         if only and name.split(",")[0] not in only:
             continue
-        if not (result := timed(ours, warm_ups[name][0], patience=patience, repeats=repeats)):
+        # The first call may compile kernels that only this shape needs. It leaves them on the disk.
+        first = is_small or timed(ours, warm_ups[name][0], patience=patience)
+        if not (result := first and timed(ours, warm_ups[name][0], patience=patience, repeats=repeats)):
             cells[name] = f"over {patience}"
             continue
         seconds, cells[name] = result[0], f"{result[0]:.3f}"
