@@ -238,7 +238,7 @@ def expert(encoder="resnet18", seeds="3"):
         bigclust.ingest_data(
             PUBLIC / "raw/neu_images.zip", store, encoder=None if encoder == "descriptors" else encoder
         )
-    table_head("seed", "clusters", "acts to 98%", "pictures seen by then", "acts in all", "right at the end")
+    table_head("seed", "clusters", "changes to 98%", "pictures seen by then", "in all", "right at the end")
     for seed in range(int(seeds)):
         with tempfile.TemporaryDirectory(dir=RUNS) as scratch:
             summary = bigclust.run(store, run := Path(scratch, "run"), seed=seed)
