@@ -3,9 +3,6 @@
 Measurements of a defect go together: a long one has a long perimeter. A coil number, a camera code or a
 position says almost nothing about any of them, and it does not look like a measurement either: it follows the
 order of the rows, takes a few codes, or is spread evenly. Clustering on it would cut every kind into pieces.
-
-The corners of a box and the product's grade or thickness may well go with the kind of defect. That makes them
-evidence of its cause, and still no part of what it looks like.
 """
 
 import re
@@ -36,7 +33,6 @@ _EVEN = (
 _GAP = 0.2  # of the mean density. A column with such a gap may be all that parts two kinds.
 
 _IN_ORDER, _IN_RUNS = 0.9, 0.8  # a rank correlation with the row's number; the share equal to the row before
-_SMALL_BOX = 0.5  # of the interquartile range of its places. The corners of such a box hardly show its size.
 _GAP_BINS = 12  # narrow enough to fall into a gap, wide enough to hold 40 of the fewest rows
 
 # Only a position has a unit or an axis: `shift_um` and `side_mm` are measurements.
@@ -44,14 +40,6 @@ _THINGS = "coil|camera|cam|line|lane|lot|wafer|batch|shift|station|machine|side"
 _CODE = rf"(({_THINGS}) )+((id|no|nr|num|number|code) )?"
 _AXES = r"((x|y|md|cd|along|across|m|mm|um|px) )*"
 _PLACE_NAME = re.compile(rf"{_CODE}|{_AXES}(pos|position|location|coord) {_AXES}")
-# Both a product and its property must be named: `thickness` and `line_width` may be a defect's own.
-_PRODUCT = "(steel|material|product|plate|sheet|strip|coil|slab|web|wafer|conveyor|conveyer|belt)"
-_PROPERTY = "(type|grade|thickness|gauge|width|length|speed)"
-_PRODUCT_NAME = re.compile(
-    rf"(({_PRODUCT} )+{_PROPERTY}|{_PROPERTY} of {_PRODUCT}|line speed) ([a-z]|mm|um|m min|m s|mpm)? ?"
-)
-_LOW_END = re.compile(r"(?<![a-z])([xy] ?(min|minimum|start)|(min|start) ?[xy])(?![a-z])")
-_HIGH_ENDS = {"min": "max", "minimum": "maximum", "start": "end"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +52,7 @@ def set_context_aside(dataset: Dataset) -> Dataset:
     if dataset.features_are_named or not (found := find_context(dataset)):
         return dataset
     columns = and_more([f"{quoted(each.name)} ({each.reason})" for each in found])
-    note = f"Not clustered, as they tell where, when or on what: {columns}. --features overrules this."
+    note = f"Not clustered, as they tell where and when, not what: {columns}. --features overrules this."
     dataset = dataset.with_context([each.name for each in found])
     return replace(dataset, notes=(*dataset.notes, note))
 
@@ -76,7 +64,6 @@ def find_context(dataset: Dataset) -> list[SetAside]:
     if not free or not source.names or not isinstance(source, Stored):
         return []
     reasons = {at: "by its name" for at in free if names_a_place(source.names[at])}
-    reasons |= dict.fromkeys(_box_corners(source, free), "a corner of its box")
     others = [at for at in range(source.n_columns) if at not in reasons]
     if source.n_rows >= _LEAST_ROWS and len(others) > 2:
         reasons |= _unrelated(source, others, set(free))
@@ -86,36 +73,8 @@ def find_context(dataset: Dataset) -> list[SetAside]:
 
 
 def names_a_place(name: str) -> bool:
-    """Whether it names where a defect was seen, or the product that it was on."""
-    return any(pattern.fullmatch(_words(name)) for pattern in (_PLACE_NAME, _PRODUCT_NAME))
-
-
-def _words(name: str) -> str:
-    """In lower case, each followed by a space."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return "".join(f"{word} " for word in words)
-
-
-def _box_corners(source: Stored, free: list[int]) -> list[int]:
-    """Pairs like `x_min` and `x_max` that lie close together, for how far they move from row to row.
-
-    The extremes of a signal or of a large box do not, and say how strong or large a defect is.
-    """
-    assert source.names
-    positions, pairs = {_words(source.names[at]): at for at in free}, []
-    for name in filter(_LOW_END.search, positions):
-        partner = re.sub("minimum|min|start", lambda end: _HIGH_ENDS[end[0]], name)
-        if partner in positions:
-            pairs.append((positions[name], positions[partner]))
-    if not pairs or not len(sample := _sample(source)):
-        return []
-    corners = []
-    for low, high in pairs:
-        sizes, places = sample[:, high] - sample[:, low], sample[:, high] + sample[:, low]
-        spread = np.ptp(np.quantile(places / 2, [0.25, 0.75]))
-        if sizes.min() >= 0 and np.median(sizes) < _SMALL_BOX * spread:
-            corners += [low, high]
-    return corners
+    return bool(_PLACE_NAME.fullmatch("".join(f"{word} " for word in words)))
 
 
 def _unrelated(source: Stored, positions: list[int], free: set[int]) -> dict[int, str]:

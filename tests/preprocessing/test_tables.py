@@ -158,8 +158,7 @@ def test_the_steel_plate_files_work_as_they_are(shared_data, tmp_path):
     classes = ",".join((raw / "steel_plates_faults.csv").read_text().splitlines()[0].split(",")[27:])
     jobs = {"steel_plates_faults.csv": classes, "Faults.NNA": "28:34", "Faults_blank_cells.NNA": "28:34"}
     headed, bare, gapped = (
-        bigclust.run(raw / name, tmp_path / name, 7, truth=truth, features="*")
-        for name, truth in jobs.items()
+        bigclust.run(raw / name, tmp_path / name, 7, truth=truth) for name, truth in jobs.items()
     )
     assert (headed["n_features"], headed["inertia"], headed["indices"]) == (
         27,

@@ -40,19 +40,6 @@ def test_a_name_decides_where_rows_are_few(context_of):
     assert context_of(frame[:50]) == ["posX_mm"]
 
 
-def test_a_box_and_the_product_are_context_though_they_go_with_the_kind(context_of):
-    frame, random = measured()
-    left = 20 * frame["a"] + random.uniform(0, 300, ROWS)
-    product = {"SteelGrade": frame["a"] > 20, "strip_thickness_mm": frame["c"] // 50, "line_speed": left}
-    frame = frame.assign(xmin=left, xmax=left + frame["b"], **product)
-    assert context_of(frame) == ["xmin", "xmax", *product]
-
-
-def test_the_extremes_of_a_signal_and_a_defects_own_thickness_stay(context_of):
-    frame, _ = measured()
-    assert context_of(frame.assign(x_min=-frame["a"], x_max=1.1 * frame["a"], thickness=frame["b"])) == []
-
-
 def test_measurements_that_look_like_context_stay(context_of):
     frame, random = measured()
     frame = frame.assign(
