@@ -94,6 +94,14 @@ def test_with_ids_stored_rows_are_read_only_as_far_back_as_they_overlap(out, mon
     assert_holds(out, NAMED)
 
 
+def test_ids_that_repeat_far_apart_in_the_store_may_repeat_again(out, monkeypatch):
+    monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 2048)
+    frame = NAMED.assign(key=NAMED.key.where(NAMED.index < 389, NAMED.key[0]))[:391]
+    ingest(frame[:390], out, id="key")
+    ingest(frame[390:], out, append=True)
+    assert_holds(out, frame)
+
+
 def test_a_row_without_an_id_is_sought_in_the_whole_store(out, monkeypatch):
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 2048)
     frame = NAMED.assign(key=NAMED.key.where(NAMED.index != 2, ""))

@@ -344,3 +344,24 @@ def test_dashes_for_no_unit_are_no_defect(saved, tmp_path, options):
     header, body = CLEAN.rename("d{}".format).to_csv(index_label="defect").split("\n", 1)
     store = assert_features(saved(f"{header}\n,-,-,-\n{body}"), tmp_path, X, **options)
     assert "passed over a row of dashes" in store.notes[-1]
+
+
+@pytest.mark.parametrize("text", [PLAIN, BARE], ids=["header", "no header"])
+def test_a_separator_at_the_end_of_each_line_adds_no_column(saved, tmp_path, text):
+    clean = stored(saved(text), tmp_path)
+    store = assert_features(saved(text.replace("\n", ",\n")), tmp_path, X)
+    assert (store.layout, store.notes) == (clean.layout, clean.notes)
+    (clean_file := tmp_path / "clean.txt").write_text(text)
+    assert stored([clean_file, tmp_path / "table.txt"], tmp_path).notes == clean.notes
+
+
+def test_a_table_in_the_middle_of_a_sheet_has_only_its_own_columns(saved, tmp_path):
+    CLEAN.to_excel(tmp_path / "b.xlsx", index=False, startrow=3, startcol=2)
+    clean, store = stored(saved(PLAIN), tmp_path), assert_features(tmp_path / "b.xlsx", tmp_path, X)
+    assert (store.layout, store.notes) == (clean.layout, clean.notes)
+
+
+def test_a_late_remark_in_a_column_without_a_name_is_not_lost(saved, tmp_path):
+    path = saved((PLAIN + 9 * BARE).replace("\n", ",\n") + "1.5,2.5,3.5,check this\n")
+    assert stored(path, tmp_path).layout.kept == ("column 4",)
+    assert "left out column 4" in stored([CLEAN, path], tmp_path).notes[-1].replace("'", "")

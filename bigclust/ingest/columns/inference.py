@@ -71,6 +71,13 @@ def guess_context(table: Table, candidates: Sequence[Field], truth: Sequence[Fie
     return reasons
 
 
+def is_padding(table: Table, each: Field) -> bool:
+    """Whether it has no name and no first values, like what follows a separator at the end of each line."""
+    cells = table.head.column(each.column)
+    has_name = table.has_header and table.head.schema.field(each.column).name
+    return not has_name and cells.type == pa.string() and not any(cells.to_pylist())
+
+
 def refuse_rounded_integers(column: str, low: int, high: int) -> None:
     if _lose_their_differences(low, high):
         raise InputError(
@@ -205,11 +212,11 @@ def _exclusive_runs(flags: Mapping[Field, np.ndarray]) -> list[Field]:
     return found
 
 
-class LateNumbers(Exception):
-    """These columns are features after all, so the ingest starts again."""
+class LateValues(Exception):
+    """The `numeric` columns are features after all, and the `filled` no padding. The ingest starts again."""
 
-    def __init__(self, names: list[str]) -> None:
-        self.names = names
+    def __init__(self, numeric: list[str], filled: list[str]) -> None:
+        self.numeric, self.filled = numeric, filled
 
 
 @dataclass(frozen=True)
@@ -220,9 +227,12 @@ class Assumptions:
     flags: tuple[str, ...] = ()  # the columns that were taken for one-hot classes
     unset: tuple[str, ...] = ()  # those of them that held only zeros, and may count something rare
     flags_a_row: int = 0  # the most that were set together
+    padding: tuple[str, ...] = ()  # They are not stored, unless they yet hold something.
 
     @classmethod
-    def of(cls, table: Table, guessed: Mapping[Field, str], wanted: Collection[Field]) -> Self:
+    def of(
+        cls, table: Table, guessed: Mapping[Field, str], wanted: Collection[Field], padding: Iterable[Field]
+    ) -> Self:
         """Only the `wanted` fields could become features."""
         empty, flags = ([each for each in guessed if guessed[each] == why] for why in (EMPTY, ONE_HOT))
         are_set = {each: _are_set(pa.array(head_cells(table, each))) for each in flags}
@@ -231,10 +241,14 @@ class Assumptions:
             tuple(each.name for each in flags),
             tuple(each.name for each in flags if each in wanted and not are_set[each].any()),
             int(np.max(sum(are_set.values()))),
+            tuple(each.name for each in padding),
         )
 
+    def __bool__(self) -> bool:
+        return bool(self.empty or self.unset or self.padding)
+
     def check(self, cells: BatchReader) -> None:
-        """Raises `LateNumbers` if this batch disproves a guess."""
+        """Raises `LateValues` if this batch disproves a guess."""
 
         def texts(names: Sequence[str]) -> dict[str, pa.Array]:
             return {name: cells.text(each) for name in names for each in cells.table.named(name)[:1]}
@@ -255,8 +269,9 @@ class Assumptions:
             for name, rows in are_set.items()
             if name in self.unset and 2 * (rows & crowded).sum() > rows.sum()
         ]
-        if late:
-            raise LateNumbers(late)
+        used = [name for name, text in texts(self.padding).items() if any(text.unique().to_pylist())]
+        if late or used:
+            raise LateValues(late, used)
 
 
 def _are_set(text: pa.Array) -> np.ndarray:

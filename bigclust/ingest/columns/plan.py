@@ -22,6 +22,7 @@ from bigclust.ingest.columns.inference import (
     UNUSABLE,
     Assumptions,
     guess_context,
+    is_padding,
     looks_like_ids,
     refuse_rounded_features,
 )
@@ -49,10 +50,11 @@ def plan_columns(
     like: Layout | None = None,
     numeric: Collection[str] = (),
     earlier: Roles | None = None,
+    filled: Collection[str] = (),
 ) -> ColumnPlan:
     """`like` gives the exact features, and it or `earlier` the roles that the options omit.
 
-    `numeric` are columns that are known to hold numbers.
+    `numeric` are columns that are known to hold numbers, and `filled` those known to hold anything.
     """
     roles = named_roles(
         table, reading, like.roles if like else earlier or Roles(), like.columns if like else ()
@@ -68,6 +70,8 @@ def plan_columns(
     forced = {*named, *table.all_named(*numeric)}.union(*_grouped(table, reading, globs=False).values())
 
     undecided = [each for each in table.fields if each not in taken and each not in forced]
+    padding = dict.fromkeys(each for each in undecided if each.name not in filled and is_padding(table, each))
+    undecided = [each for each in undecided if each not in padding]
     if roles.image is None and (image := find_pictures(table, undecided + context)):
         roles, context = replace(roles, image=image), context + table.named(image)
         undecided = [each for each in undecided if each.name != image]
@@ -75,9 +79,9 @@ def plan_columns(
     unusable = [each for each in guessed if guessed[each] == UNUSABLE]
     _refuse_unusable_numbers(table, [each for each in unusable if each in wanted])
     kept = dict.fromkeys(context + [each for each in undecided if guessed.get(each, UNUSABLE) != UNUSABLE])
-    taken.update(kept, unusable)
+    taken.update(kept, unusable, padding)
     features = named if like else [each for each in table.fields if each in wanted and each not in taken]
-    used = {*not_kept, *kept, *features}
+    used = {*not_kept, *kept, *features, *padding}
     left_out = [each for each in table.fields if each not in used]
     if like and left_out and not table.has_header:
         raise extra_positions(table, left_out)
@@ -107,7 +111,7 @@ def plan_columns(
         notes += ["To cluster its pictures, pass --encoder descriptors."] if roles.image else []
         raise InputError(" ".join([f"{table.name} has no numeric column to cluster on.", *notes]))
     notes.insert(0, features_note(layout.columns, layout.groups))
-    return ColumnPlan(layout, tuple(notes), Assumptions.of(table, guessed, wanted), not reading.time)
+    return ColumnPlan(layout, tuple(notes), Assumptions.of(table, guessed, wanted, padding), not reading.time)
 
 
 def plan_append(table: Table, reading: Reading, like: Layout | None, old: FeatureStore) -> ColumnPlan:

@@ -72,7 +72,7 @@ def with_plain_columns(table: Table, named: Collection[str]) -> Table:
                 yield convert(batch[at : at + step], start + at, numbers)
             start += len(batch)
 
-    return replace(table, fields=fields_of(head), head=head, batches=batches)
+    return replace(table, fields=fields_of(head), head=head, batches=batches, join=None)
 
 
 def _plan(column: _Column, values: pa.Array, is_named: bool) -> list[_Column]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -25,8 +26,10 @@ from bigclust.options import Names
 from bigclust.text import listed
 
 # The first rows tell what each column holds. Rows that are wide or large show it in fewer.
-HEAD_ROWS, HEAD_CELLS, HEAD_BYTES = 1000, 100_000, 32 << 20
+HEAD_ROWS, FEWEST_HEAD_ROWS, HEAD_CELLS, HEAD_BYTES = 1000, 30, 100_000, 32 << 20
 BATCH_BYTES = 8 << 20  # large enough to hide Python's cost, while several are under way at once
+
+Joined = tuple[pa.RecordBatch, list[int]] | None  # the rows of several files, and how many each has
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -82,6 +85,8 @@ class Table:
     # Columns that only --where sees, and what gives the named ones for some rows.
     more_names: Sequence[str] = ()
     more: Callable[[np.ndarray, list[str]], pa.Table] | None = None
+    # Reads small files at once, if all are written like this one, which is among them. See `batches`.
+    join: Callable[[Sequence[Path], Collection[int]], Joined] | None = None
 
     def __post_init__(self) -> None:
         self.fields = self.fields or fields_of(self.head)
@@ -248,7 +253,7 @@ def positions(width: int) -> Sequence[str]:
 
 def head_rows(columns: int) -> int:
     """How many rows are looked at to tell what the columns hold."""
-    return max(30, min(HEAD_ROWS, HEAD_CELLS // columns))
+    return max(FEWEST_HEAD_ROWS, min(HEAD_ROWS, HEAD_CELLS // columns))
 
 
 def batch_rows(values_per_row: int) -> int:

@@ -108,9 +108,7 @@ class Appender:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("wb") as opened:
             opened.writelines(pieces)
-            if (
-                sys.platform == "linux"
-            ):  # This starts the disk on it, so that the commit has little to wait for.
+            if sys.platform == "linux":  # This starts the disk on it, so that the commit need hardly wait.
                 os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def read(self, start: int, stop: int) -> Any:

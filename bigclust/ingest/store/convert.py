@@ -14,13 +14,13 @@ from bigclust.data.feature_store import SOURCE_ROW, TEXT
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.ingest.columns.features import dtype_of, extra_positions, find_features
-from bigclust.ingest.columns.inference import guess_context
+from bigclust.ingest.columns.inference import guess_context, is_padding
 from bigclust.ingest.columns.pictures import open_pictures
 from bigclust.ingest.columns.plan import ColumnPlan
 from bigclust.ingest.options import Reading
 from bigclust.ingest.readers.batch_reader import BatchReader
 from bigclust.ingest.readers.table import Field, Table, column_names
-from bigclust.ingest.readers.types import type_of
+from bigclust.ingest.readers.types import arrow_type, type_of
 from bigclust.text import listed
 
 
@@ -44,6 +44,12 @@ class StoreRows:
         kept = {name: values.filter(wanted) for name, values in self.kept.items()}
         return type(self)(self.numbers[wanted], self.features[wanted], ids, truth, kept)
 
+    def between(self, start: int, stop: int) -> Self:
+        """These rows, numbered as a source of their own."""
+        ids, truth = (None if text is None else text[start:stop] for text in (self.ids, self.truth))
+        kept = {name: values[start:stop] for name, values in self.kept.items()}
+        return type(self)(np.arange(stop - start), self.features[start:stop], ids, truth, kept)
+
 
 class Converter:
     """Matches a table's columns to a layout by name. Only the features and the id must be there."""
@@ -59,6 +65,7 @@ class Converter:
         self._described = {at: theirs[name] for at, name in enumerate(columns) if name in theirs}
         own = [at for at in range(len(columns)) if at not in self._described]
         self.features = find_features(table, [columns[at] for at in own])
+        self.numeric_columns = {each.column for each in self.features}
         # The features that come from each list column, and under None those that are columns of their own.
         self._from: dict[int | None, dict[int, Field]] = defaultdict(dict)
         for at, each in zip(own, self.features, strict=True):
@@ -69,11 +76,17 @@ class Converter:
         self._truth = table.select(truth, "--truth") if table.all_named(*truth) else []
         kept = [name for name in plan.layout.kept if name != SOURCE_ROW or table.named(name)]
         self._types = {name: plan.layout.type_of(name) for name in kept}
-        self._notes = list(self._differences([*truth, *kept], reading))
+        extra = self._extra([*truth, *kept], reading)
+        self._padding = [each for each in extra if is_padding(table, each)]
+        extra = [each for each in extra if each not in self._padding]
+        self._notes = list(self._differences(extra, [*truth, *kept]))
 
     def convert(self, cells: BatchReader) -> StoreRows:
         roles = self._layout.roles
         self._plan.assumptions.check(cells)
+        if filled := [each for each in self._padding if any(cells.text(each).unique().to_pylist())]:
+            self._padding = [each for each in self._padding if each not in filled]
+            self._notes.append(self._left_out(filled))
         matrix, kept = self._matrix(cells), {name: self._context(cells, name) for name in self._types}
         if self._pictures and self._describer and self._described:
             described = self._pictures.describe(kept[str(roles.image)], self._describer)
@@ -82,18 +95,32 @@ class Converter:
         truth = cells.classes(self._truth, roles.unlabelled) if roles.truth else None
         return StoreRows(cells.rows, matrix, ids, truth, kept)
 
+    def has_widened(self, rows: StoreRows) -> bool:
+        """Whether context has left its type, other than whole numbers for floats, which changes no value."""
+        types = {name: arrow_type(self._layout.type_of(name)) for name in rows.kept}
+        return any(values.type not in (types[name], pa.float64()) for name, values in rows.kept.items())
+
     def notes(self) -> list[str]:
         """Once all the rows have been converted."""
         return [*self._table.notes, *self._notes, *(self._pictures.notes() if self._pictures else ())]
 
-    def _differences(self, context: Sequence[str], reading: Reading) -> Iterator[str]:
-        """Notes on how the table differs from the earlier data. Raises if it has more measurements."""
-        table, roles = self._table, self._layout.roles
-        known = {*self.features, self._id, *table.all_named(*context, *roles.drop)}
+    def _extra(self, context: Sequence[str], reading: Reading) -> list[Field]:
+        """The fields that the earlier data did not have."""
+        table, unused = self._table, (*self._layout.roles.drop, *self._plan.assumptions.padding)
+        known = {*self.features, self._id, *table.all_named(*context, *unused)}
         for term in table.terms(reading.drop):
             with suppress(InputError):  # One of several files may lack it.
                 known.update(table.select([term], "--drop"))
-        if extra := [each for each in table.fields if each not in known]:
+        return [each for each in table.fields if each not in known]
+
+    def _left_out(self, fields: Sequence[Field]) -> str:
+        names = listed(column_names(fields))
+        return f"{self._table.name}: left out {names}, which the earlier data did not have."
+
+    def _differences(self, extra: Sequence[Field], context: Sequence[str]) -> Iterator[str]:
+        """Notes on how the table differs from the earlier data. Raises if it has more measurements."""
+        table, roles = self._table, self._layout.roles
+        if extra:
             if not table.has_header:
                 raise extra_positions(table, extra)
             others = guess_context(table, extra, self._truth)
@@ -102,8 +129,7 @@ class Converter:
                     f"{table.name} has numbers in {listed(column_names(numeric))}, unlike the earlier data. "
                     "Name that in --drop to go on without it, or ingest these rows to a store of their own."
                 )
-            names = listed(column_names(extra))
-            yield f"{table.name}: left out {names}, which the earlier data did not have."
+            yield self._left_out(extra)
         if absent := [name for name in context if not table.named(name)]:
             yield f"{table.name} lacks {listed(absent)}, so its rows have blanks there."
         if self._narrows(table.head):

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,12 +56,18 @@ class StoredRows:
         if store is None:
             return
         spans = list(pairwise(features_of(store).block_edges().tolist()))
-        for keys in map(hashes, () if store.ids is None else text_chunks(store.ids, spans[-1][0])):
-            self.ids.add(keys[keys > 0])
+        if store.ids is not None:
+            chunks = map(hashes, text_chunks(store.ids, store.rows))
+            # In long runs, since an id that repeats is noticed only within one.
+            while run := list(islice(chunks, max(1, RUN_ROWS // store.ids.chunks[0]))):
+                ids = np.concatenate(run)
+                self.ids.add(ids[ids > 0])
         if self.ids.size:
             self._unread, spans = _rows_of(store, spans[-2::-1]), spans[-1:]
         for rows in _rows_of(store, spans):
-            self._note(_keys(rows, self._image))
+            keys = _keys(rows, self._image)
+            keys["id"] = 0  # They have been counted.
+            self._note(keys)
         self._take_in()
 
     def _note(self, keys: np.ndarray) -> None:

@@ -3,9 +3,10 @@
 import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,13 +18,16 @@ from bigclust.data.feature_store import Layout
 from bigclust.data.locations import public_name
 from bigclust.data.source import is_path
 from bigclust.engine.executor import current_executor
+from bigclust.errors import InputError
+from bigclust.ingest.columns.inference import LateValues
 from bigclust.ingest.columns.plan import ColumnPlan
 from bigclust.ingest.columns.roles import COLUMN_ROLES
 from bigclust.ingest.options import Reading, as_tuple
 from bigclust.ingest.readers.batch_reader import BatchReader
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import ReadOptions, Table
-from bigclust.ingest.sources.discovery import Source
+from bigclust.ingest.sources.discovery import Source, name_of
+from bigclust.ingest.sources.small_files import grouped
 from bigclust.ingest.store.convert import Converter, StoreRows
 from bigclust.ingest.store.where import row_filter
 
@@ -33,13 +37,17 @@ STAGES = 3  # One part keeps so many threads busy: it is read, converted and wri
 
 @dataclass
 class Part:
-    """One file's rows. Its notes, and its `length` before --where, are known once they have been read."""
+    """The rows of a file, or of several small ones.
+
+    Its notes, and its `length` before --where, are known once they have been read.
+    """
 
     name: str
     is_live: bool
     notes: list[str]
     rows: Iterator[StoreRows] | Path = field(default_factory=lambda: iter(()))
     length: int = 0
+    sources: int = 1
 
     def batches(self) -> AbstractContextManager[Iterator[StoreRows]]:
         """Its threads end with the block. Left to the garbage collector, joining them can deadlock."""
@@ -68,7 +76,37 @@ class PartReader:
     options: ReadOptions
     store: Path
 
-    def parts(self, sources: Sequence[Source], scratch: Path) -> Iterator[Part]:
+    def parts(self, sources: Sequence[Source], scratch: Path, one_each: bool) -> Iterator[Part]:
+        """Small files share a part, unless there must be `one_each`."""
+        # A condition is typed by each file's own first rows, and pictures lie beside their own file.
+        may_join = not (self.reading.where or self.plan.layout.roles.image)
+        for group, largest in grouped(sources) if may_join else [(sources, None)]:
+            joined = self._joined(group, largest, one_each) if largest else None
+            yield from joined or self._one_by_one(group, scratch)
+
+    def _joined(self, paths: Sequence[Path], examined: Path, one_each: bool) -> list[Part] | None:
+        """None if there is anything to say of a file. Read alone, it then gets its own note or error."""
+        with suppress(InputError, LateValues):
+            table = replace(self._open(examined), locate=str)
+            converter = Converter(table, self.plan, self.reading, self.store)
+            if not (table.join and (joined := table.join(paths, converter.numeric_columns))):
+                return None
+            batch, lengths = joined
+            numbers, spans = np.arange(len(batch)), list(pairwise(accumulate(lengths, initial=0)))
+            rows = converter.convert(BatchReader(table, batch, numbers))
+            if converter.notes() or converter.has_widened(rows):
+                return None
+            for start, stop in spans if self.plan.assumptions else ():
+                self.plan.assumptions.check(BatchReader(table, batch[start:stop], numbers[start:stop]))
+            if not one_each:
+                return [Part(table.name, False, [], iter([rows]), len(rows), len(paths))]
+            return [
+                Part(name_of(path), False, [], iter([rows.between(start, stop)]), stop - start)
+                for path, (start, stop) in zip(paths, spans, strict=True)
+            ]
+        return None
+
+    def _one_by_one(self, sources: Sequence[Source], scratch: Path) -> Iterator[Part]:
         """Workers leave each part in `scratch`. What they cannot or may not open is read here."""
         executor, shared = current_executor(), [each for each in sources if _may_be_sent(each)]
         has_spare_threads = executor.threads > STAGES or executor.can_grow
@@ -112,9 +150,8 @@ class PartReader:
             part.notes = converter.notes()
 
         def rows() -> Iterator[StoreRows]:
-            numbers = {each.column for each in converter.features}
             with (
-                closing(_ahead(table.batches(numbers), threads > 1)) as batches,
+                closing(_ahead(table.batches(converter.numeric_columns), threads > 1)) as batches,
                 closing(_ahead(converted(batches), threads > 2)) as stream,
             ):
                 yield from stream

@@ -13,7 +13,7 @@ from bigclust.data.database import Database
 from bigclust.data.feature_store import SOURCE_ROW, FeatureStore, Layout
 from bigclust.engine.progress import watcher
 from bigclust.errors import InputError
-from bigclust.ingest.columns.inference import LateNumbers
+from bigclust.ingest.columns.inference import LateValues
 from bigclust.ingest.columns.plan import ColumnPlan, plan_append, plan_columns
 from bigclust.ingest.options import Reading
 from bigclust.ingest.readers.formats import open_table
@@ -72,15 +72,15 @@ class Tables:
         if isinstance(self.labels, str) and self.first.named(self.labels):
             self.reading, self.labels = reading, None
 
-    def plan(self, numeric: Sequence[str] = ()) -> ColumnPlan:
-        """`numeric` are columns that are known to hold numbers."""
+    def plan(self, numeric: Sequence[str] = (), filled: Sequence[str] = ()) -> ColumnPlan:
+        """`numeric` are columns that are known to hold numbers, and `filled` to hold anything."""
         if self.old and self.labels is not None and not self.old.roles.truth:
             raise InputError(
                 f"--truth: {self.old.path} has no truth. Ingest all the data again, with --truth."
             )
         if self.old:
             return plan_append(self.first, self.reading, self.like, self.old)
-        plan = plan_columns(self.first, self.reading, self.like, numeric)
+        plan = plan_columns(self.first, self.reading, self.like, numeric, filled=filled)
         layout, roles = plan.layout, plan.layout.roles
         if self.labels is not None:
             roles = replace(roles, truth=("truth",), truth_is_external=True, drop=(*roles.drop, *roles.truth))
@@ -91,12 +91,13 @@ class Tables:
         return replace(plan, layout=replace(layout, roles=roles, kept=kept))
 
     def copy(self, destination: Destination, seed: int) -> list[str]:
-        numeric: list[str] = []
+        numeric, filled = list[str](), list[str]()
         while True:
             try:
-                return _Attempt(self, self.plan(numeric), destination, seed).run()
-            except LateNumbers as late:
-                numeric += late.names
+                return _Attempt(self, self.plan(numeric, filled), destination, seed).run()
+            except LateValues as late:
+                numeric += late.numeric
+                filled += late.filled
 
 
 class _Attempt:
@@ -138,7 +139,7 @@ class _Attempt:
         """The first `done` sources are in the checkpoint."""
         sources, stored, first_row, saved_rows = self.tables.sources, self.stored, writer.rows, writer.rows
         classes, checks = ClassNames(writer.classes), RowChecks(stored.ids if stored else None)
-        for number, part in enumerate(self.reader.parts(sources[done:], self.destination.scratch), done + 1):
+        for part in self.reader.parts(sources[done:], self.destination.scratch, one_each=bool(stored)):
             with part.batches() as read:
                 batches, skips = self._wanted(read, classes), list[str]()
                 for rows in filter(len, stored.without(batches, part, skips) if stored else batches):
@@ -146,10 +147,11 @@ class _Attempt:
                     checks.add(rows)
             self.rows_read += part.length
             writer.notes += part.notes + skips
-            if (digest := self.tables.digests[number - 1]) and not part.is_live:
-                writer.files.append(digest)
+            if not part.is_live:
+                writer.files += filter(None, self.tables.digests[done : done + part.sources])
+            done += part.sources
             is_due = (writer.rows - saved_rows) * len(writer.layout.columns) >= CHECKPOINT_VALUES
-            if self.job and is_due and len(writer.files) == number < len(sources):
+            if self.job and is_due and len(writer.files) == done < len(sources):
                 writer.commit()
                 self.destination.mark_checkpoint(self.job)
                 saved_rows = writer.rows

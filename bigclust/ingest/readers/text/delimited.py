@@ -4,23 +4,22 @@ Python's csv module reads the first lines, and finds the line of a fault. Arrow 
 No reader guesses a type, so ids keep their zeros and a stray word cannot turn a column into text.
 """
 
-import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice, takewhile
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bigclust.data.source import check_width
 from bigclust.errors import InputError
-from bigclust.ingest.readers.cells import content_of, is_text, looks_numeric, to_text
+from bigclust.ingest.readers.cells import content_of, is_word
 from bigclust.ingest.readers.table import ReadOptions, Table, batch_rows, head_rows
+from bigclust.ingest.readers.text.decimals import decimal_mark
 from bigclust.ingest.readers.text.header import find_heading
+from bigclust.ingest.readers.text.joining import join
 from bigclust.ingest.readers.text.lines import NumberedRow, Text, find_separator
-from bigclust.ingest.readers.text.parsing import Parser
+from bigclust.ingest.readers.text.parsing import Parser, blank_rows
 from bigclust.ingest.readers.text.totals import refusing_totals
 from bigclust.ingest.readers.types import CellFormat
 from bigclust.ingest.sources.files import File
@@ -42,13 +41,14 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
     data, width = records[heading.first_data :], len(heading.names)
     _check_records(text, data, width)
     rows = [cells for _, cells in data]
-    decimal = "." if text.is_sheet else options.decimal or _decimal_mark(name, rows, text.separator)
+    decimal = "." if text.is_sheet else options.decimal or decimal_mark(name, rows, text.separator)
     columns = list(zip(*rows, strict=True)) or [()] * width
     head = pa.record_batch([pa.array(cells, pa.string()) for cells in columns], list(heading.names))
     wordy = [at for at, cells in enumerate(columns) if content_of(cells[:50]) != "numbers"]
     # Blank rows between the heading and the first values are rows too.
     above = records[heading.first_data - 1][0] if heading.first_data else 0
     skipped = next((line - 1 for line, _ in text.records() if line > above), 0)
+    parser = Parser(text, skipped, width, wordy, decimal)
 
     def data_records() -> Iterator[NumberedRow]:
         for line, cells in text.records():
@@ -63,7 +63,7 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
 
     def parsed(numbers: Collection[int]) -> Iterator[pa.RecordBatch]:
         try:
-            yield from Parser(text, skipped, width, wordy, decimal).batches(numbers, options.threads)
+            yield from parser.batches(numbers, options.threads)
         except (pa.ArrowInvalid, UnicodeError):
             _check_records(text, data_records(), width)
             raise
@@ -79,6 +79,10 @@ def table_of_text(text: Text, options: ReadOptions) -> Table:
         for field, label, cells in zip(table.fields, heading.names, columns, strict=True)
         if not label and 0 < sum(map(bool, cells)) < len(cells) / 2
     )
+    # A header of numbers is told from data by the rows below it, so in each file anew.
+    has_plain_header = above == skipped == 1 and width > 1 and 2 * sum(map(is_word, heading.names)) > width
+    if has_plain_header and not text.rewrite and "\n".encode(text.encoding) == b"\n":
+        table.join = partial(join, parser, bool(options.decimal))
     return replace(table, context=asides, notes=heading.notes)
 
 
@@ -102,35 +106,11 @@ def _check_records(text: Text, records: Iterable[NumberedRow], width: int) -> No
             )
 
 
-def _decimal_mark(source: str, rows: Iterable[list[str]], separator: str) -> str:
-    """The mark that most numbers use. One like 1,234 has no vote, since it could be a thousand and more."""
-    marked = [cell for row in rows for cell in row if "," in cell or "." in cell]
-    if separator != ";" and "," not in "".join(marked):
-        return "."
-    doubtful = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-    numbers = list(filter(looks_numeric, marked[:5000]))
-    votes = Counter(
-        "," if cell.rfind(",") > cell.rfind(".") else "."
-        for cell in numbers
-        if not doubtful.fullmatch(cell) and 1 in (cell.count(","), cell.count("."))
-    )
-    if votes:
-        return "," if votes[","] > votes["."] else "."
-    for cell in filter(doubtful.fullmatch, numbers):
-        if "," in cell or separator == ";":
-            mark = "," if "," in cell else "."
-            raise InputError(
-                f"In {source}, the {mark!r} of {cell!r} could mark decimals or thousands. "
-                f"Give --decimal '{mark}' if it marks decimals; else export without thousands marks."
-            )
-    return "."
-
-
 def _without_blank_rows(batches: Iterable[pa.RecordBatch], has_ids: bool) -> Iterator[pa.RecordBatch]:
     """Without those at the end. Others go only beside ids: without, a row is known by its position."""
     waiting = 0
     for batch in filter(len, batches):
-        blank = _blank_rows(batch)
+        blank = blank_rows(batch)
         if has_ids:
             yield batch.filter(~blank) if blank.any() else batch
         elif blank.all():
@@ -141,13 +121,3 @@ def _without_blank_rows(batches: Iterable[pa.RecordBatch], has_ids: bool) -> Ite
                 yield batch.take(pa.nulls(min(step, waiting - start), pa.int32()))
             waiting = int(blank[::-1].argmin())
             yield batch[: len(batch) - waiting]
-
-
-def _blank_rows(batch: pa.RecordBatch) -> np.ndarray:
-    blank = pa.scalar(True)
-    # Numbers first: they settle it without a look at any text.
-    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
-        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
-        if not blank.true_count:
-            break
-    return blank.to_numpy(zero_copy_only=False)

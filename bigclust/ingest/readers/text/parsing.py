@@ -10,10 +10,12 @@ from functools import reduce
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from bigclust.ingest.readers.cells import is_text, to_text
 from bigclust.ingest.readers.text.lines import MAX_LINE, Text
 
 BLOCK_BYTES = 2 << 20  # Wide tables take larger ones, for enough rows a batch.
@@ -45,6 +47,11 @@ class Parser:
             yield batch[min(done, len(batch)) :]
             done = max(0, done - len(batch))
 
+    def parse(self, lines: bytes, numbers: Collection[int]) -> pa.RecordBatch:
+        """Lines of data from another file that is written the same way."""
+        block = self._utf8(pa.BufferReader(lines)).read_buffer()
+        return pa.concat_batches(self._parse_block(block, 0, numbers))
+
     def _side_by_side(self, numbers: Collection[int], threads: int) -> Generator[pa.RecordBatch]:
         coming: deque[Future[list[pa.RecordBatch]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
@@ -73,7 +80,7 @@ class Parser:
         return list(map(self._checked, table.to_batches()))
 
     def _in_order(self) -> Iterator[pa.RecordBatch]:
-        contents: Iterable[pa.NativeFile] = [self._utf8()]
+        contents: Iterable[pa.NativeFile] = [self._utf8(self.text.stream())]
         if self.text.rewrite:
             contents = map(pa.BufferReader, self._blocks(MAX_LINE // 2))
         options = self._options(2 * MAX_LINE, 0 if self.text.rewrite else self.skipped, (), f'{_BLANKS}"')
@@ -92,7 +99,7 @@ class Parser:
                     lines.clear()
             rest = bytes(lines)
         else:
-            with self._utf8() as stream:
+            with self._utf8(self.text.stream()) as stream:
                 while more := stream.read(size):
                     block = rest + more
                     if end := (block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1):
@@ -102,9 +109,8 @@ class Parser:
         if rest:
             yield pa.py_buffer(rest)
 
-    def _utf8(self) -> pa.NativeFile:
-        encoding = codecs.lookup(self.text.encoding).name
-        return pa.transcoding_input_stream(self.text.stream(), encoding, "utf-8")
+    def _utf8(self, stream: pa.NativeFile) -> pa.NativeFile:
+        return pa.transcoding_input_stream(stream, codecs.lookup(self.text.encoding).name, "utf-8")
 
     def _options(self, block: int, skipped: int, numbers: Collection[int], blanks: str) -> tuple[Any, ...]:
         """A line of the wrong length is passed over if it has only separators and `blanks`."""
@@ -140,3 +146,13 @@ def _has_row_without_numbers(table: pa.Table, numbers: Collection[int]) -> bool:
     if not all(table.column(at).null_count for at in numbers):
         return False
     return pc.any(reduce(pc.and_, (table.column(at).is_null() for at in numbers))).as_py()
+
+
+def blank_rows(batch: pa.RecordBatch) -> np.ndarray:
+    blank = pa.scalar(True)
+    # Numbers first: they settle it without a look at any text.
+    for column in sorted(batch.columns, key=lambda column: is_text(column.type)):
+        blank = pc.and_(blank, pc.equal(to_text(column), "") if is_text(column.type) else column.is_null())
+        if not blank.true_count:
+            break
+    return blank.to_numpy(zero_copy_only=False)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from bigclust.errors import InputError
 from bigclust.ingest.readers.cells import BadCell, to_numbers, to_text
-from bigclust.ingest.readers.table import HEAD_ROWS
+from bigclust.ingest.readers.table import head_rows
 
 _LABEL = re.compile(r"(grand )?(totals?|totale|sum|summe|gesamt|mean|average|合计|合計):?", re.IGNORECASE)
 _SUMMED_COLUMNS = 8  # enough to know a row of totals, at no cost to speak of
@@ -27,8 +27,9 @@ def refusing_totals(
         for column in sums:
             with suppress(BadCell), np.errstate(all="ignore"):  # A bad cell is named where it is converted.
                 sums[column] += np.nansum(to_numbers(batch.column(column), decimal))
-        tail.append(batch[-HEAD_ROWS:])
-        while sum(map(len, tail[1:])) >= HEAD_ROWS:
+        rows = head_rows(batch.num_columns)
+        tail.append(batch[-rows:])
+        while sum(map(len, tail[1:])) >= rows:
             del tail[0]
         yield batch
     if not tail:
@@ -43,6 +44,22 @@ def refusing_totals(
                 f"The last row of {source} is the sum of those above it. Delete it or, if it is a defect, "
                 "move it up."
             )
+
+
+def refuse_totals_of_each(
+    batch: pa.RecordBatch, edges: np.ndarray, numeric: Sequence[int], decimal: str
+) -> None:
+    """The same for the tables between these edges. A look at them all at once clears nearly every one."""
+    last_rows, are_suspect = edges[1:] - 1, np.zeros(len(edges) - 1, bool)
+    for cells in (column for column in batch.columns if column.type == pa.string()):
+        are_suspect |= [bool(_LABEL.fullmatch(cell)) for cell in to_text(cells.take(last_rows)).to_pylist()]
+    for column in numeric[:_SUMMED_COLUMNS]:
+        values = to_numbers(batch.column(column), decimal)
+        with np.errstate(all="ignore"):
+            sums, last = np.add.reduceat(np.where(np.isnan(values), 0, values), edges[:-1]), values[last_rows]
+            are_suspect |= np.abs(sums - 2 * last) < 2 * _ROUNDING * np.abs(last)
+    for start, stop in zip(edges[:-1][are_suspect], edges[1:][are_suspect], strict=True):
+        list(refusing_totals("one of the files", iter([batch[start:stop]]), numeric, decimal))
 
 
 def chance_of_totals(columns: Sequence[np.ndarray], sums: Sequence[float]) -> float:
