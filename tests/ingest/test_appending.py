@@ -96,6 +96,7 @@ def test_with_ids_stored_rows_are_read_only_as_far_back_as_they_overlap(out, mon
 
 def test_ids_that_repeat_far_apart_in_the_store_may_repeat_again(out, monkeypatch):
     monkeypatch.setattr("bigclust.data.source._BLOCK_BYTES", 2048)
+    monkeypatch.setattr(repeats, "RUN_ROWS", 1024)
     frame = NAMED.assign(key=NAMED.key.where(NAMED.index < 389, NAMED.key[0]))[:391]
     ingest(frame[:390], out, id="key")
     ingest(frame[390:], out, append=True)

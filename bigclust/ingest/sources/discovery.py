@@ -117,9 +117,9 @@ def _files_under(folder: Address) -> Iterator[Address]:
 def _refuse_parts_of_tables(addresses: list[Address]) -> None:
     """Only its log knows which files of a Delta table are current."""
     folders: set[Address] = set()
-    for address in addresses:
+    for address in {each.parent if isinstance(each, Path) else each for each in addresses}:
         if isinstance(address, Path):
-            folders.update(address.absolute().parents)
+            folders.update([address.absolute(), *address.absolute().parents])
         else:
             depth = len(path_of(address).parts)
             folders.update(address.rstrip("/").rsplit("/", up)[0] for up in range(1, depth))

@@ -66,7 +66,7 @@ def locked(out: Location, inputs: Iterable[Any], append: bool, overwrite: bool) 
     _check(path := Path(output_location(out)).resolve(), append, overwrite)
     # However an input's path is spelled, even behind an open Zarr array.
     roots = filter(is_path, (getattr(getattr(each, "store", None), "root", each) for each in inputs))
-    if files.first_inside(filter(os.path.exists, map(absolute, roots)), [str(path)]):
+    if path.exists() and files.first_inside(filter(os.path.exists, map(absolute, roots)), [str(path)]):
         raise InputError(f"{out} is both a source and the output. Choose another output path.")
     work = path.with_name(f".{path.name}.bigclust-writing")
     with ExitStack() as stack:
