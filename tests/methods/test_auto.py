@@ -13,6 +13,7 @@ from bigclust.data.preparation import Preparation
 from bigclust.data.source import in_memory
 from bigclust.engine.rows import Rows
 from bigclust.methods.auto.fit import refit_auto
+from bigclust.methods.auto.gaps import vast_gaps
 
 
 def groups(sizes, columns, gap=10, seed=0):
@@ -100,6 +101,27 @@ def test_a_huge_code_in_one_column_makes_one_cluster_more(dtype):
     values, classes = groups([200] * 3, 4)
     values[:100, 3], classes[:100] = -1e15, 3
     assert same_partition(AutoCluster().fit(values.astype(dtype)).labels_, classes)
+
+
+def test_two_huge_codes_make_two_clusters_more():
+    values, classes = groups([200] * 3, 4)
+    values[:100, 3], classes[:100] = np.repeat([-1e30, -1e20], 50), np.repeat([3, 4], 50)
+    assert same_partition(AutoCluster().fit(values).labels_, classes)
+
+
+@pytest.mark.parametrize(("middle", "nearer"), [(1e4, 0), (19e4, 2)])
+def test_the_nearer_side_of_a_vast_gap_stays_the_nearer(middle, nearer):
+    places = np.outer([0, middle, 20e4], [1, 0, 0])
+    model = AutoCluster().fit(np.random.default_rng(0).normal(size=(600, 3)) + np.tile(places, (200, 1)))
+    between = np.array([[0.8, 0.2, 0], [0.2, 0.8, 0], [0, 0.8, 0.2], [0, 0.2, 0.8]]) @ places
+    assert np.array_equal(model.predict(between), model.labels_[[0, 1, 1, 2]])
+    coarser = model.cut(2).predict(places)
+    assert coarser[1] == coarser[nearer]
+
+
+def test_the_spaces_between_near_copies_are_no_vast_gaps():
+    values = groups([200] * 3, 4)[0].repeat(3, axis=0)
+    assert not len(vast_gaps(values + np.random.default_rng(0).normal(0, 1e-9, values.shape)))
 
 
 def test_parallel_streaks_that_touch_at_their_tips_stay_apart():
