@@ -42,9 +42,8 @@ def discover(
         values = without_gaps(sample.values, gaps)
         kept, dithered, weights = without_ties(values, sample.weights / sample.weights.max(), random)
         subspace = previous.subspace if previous else find_subspace(dithered, gaps)
-        points, undithered = (
-            project(each, subspace.origin, subspace.axes) for each in (dithered, values[kept])
-        )
+        points = project(dithered, subspace.origin, subspace.axes)
+        undithered = project(values, subspace.origin, subspace.axes)[kept]
         found = partition(points, weights, random, min(_MOST_TRIES, max(1, _TRIED_ROWS // len(points))))
         leaves = Leaves(
             subspace, found.mixture, found.component_clusters, *_leaves_of(found, points, weights)

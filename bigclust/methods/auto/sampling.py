@@ -41,8 +41,11 @@ class _Candidates(Stratified):
     keys: np.ndarray
     bins: np.ndarray  # of the distance from the centre
 
-    def take(self, positions: np.ndarray) -> "_Candidates":
-        return _Candidates(**{name: array[positions] for name, array in vars(self).items()})
+    def where(self, are_kept: np.ndarray) -> "_Candidates":
+        if are_kept.all():
+            return self
+        positions = np.flatnonzero(are_kept)
+        return _Candidates(**{name: array.take(positions, axis=0) for name, array in vars(self).items()})
 
 
 @dataclass
@@ -79,15 +82,16 @@ class DrawStratified(Statistic[_Partial]):
             block.values, weights, block.rows, labels, block.uniform(self.seed, "strata"), bins
         )
         if not block.weights.all():
-            rows = rows.take(np.flatnonzero(weights))
+            rows = rows.where(weights != 0)
         counts = _Counts(
             np.bincount(rows.labels, minlength=self.clustering.n_clusters),
             np.bincount(rows.bins, minlength=_BINS),
         )
-        return self._thinned(rows, counts)
+        return _Partial(self._thinned(rows, counts), counts)
 
     def merge(self, parts: Sequence[_Partial]) -> _Partial:
-        return self._thinned(joined([p.candidates for p in parts]), added([p.counts for p in parts]))
+        counts = added([part.counts for part in parts])
+        return _Partial(joined([self._thinned(part.candidates, counts) for part in parts]), counts)
 
     def finish(self, whole: _Partial) -> Stratified:
         kept = whole.candidates
@@ -95,8 +99,8 @@ class DrawStratified(Statistic[_Partial]):
             kept.values, kept.weights / self._chances(kept, whole.counts), kept.rows, kept.labels
         )
 
-    def _thinned(self, rows: _Candidates, counts: _Counts) -> _Partial:
-        return _Partial(rows.take(np.flatnonzero(rows.keys <= self._chances(rows, counts))), counts)
+    def _thinned(self, rows: _Candidates, counts: _Counts) -> _Candidates:
+        return rows.where(rows.keys <= self._chances(rows, counts))
 
     def _chances(self, rows: _Candidates, counts: _Counts) -> np.ndarray:
         ranks = np.cumsum(counts.by_bin[::-1])[::-1]

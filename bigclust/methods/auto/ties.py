@@ -32,15 +32,18 @@ def without_ties(
         counts = np.bincount(copies)
         crowded = np.flatnonzero((counts >= _CROWD * np.median(counts))[copies])
         kept = np.union1d(first, crowded[bottom_k_by_group(crowded.astype(float), copies[crowded], _CROWD)])
-        values, weights = (
-            values[kept],
-            (np.bincount(copies, weights) / np.bincount(copies[kept]))[copies[kept]],
-        )
-    usable = ~_are_stray(values)
-    kept, values, weights = kept[usable], values[usable].astype(float), weights[usable]
+        weights = (np.bincount(copies, weights) / np.bincount(copies[kept]))[copies[kept]]
+    usable = ~_are_stray(_rows_at(values, kept))
+    kept, weights = kept[usable], weights[usable]
+    values = _rows_at(values, kept).astype(float)
     if not is_wide:
         _dither(values, 0.01 if distinct <= _FEW_DISTINCT else 1, random)
     return kept, values, weights
+
+
+def _rows_at(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Most often these rising positions are all, and wide rows are dear to copy."""
+    return values if len(positions) == len(values) else values[positions]
 
 
 def _dither(values: np.ndarray, amount: float, random: np.random.Generator) -> None:
@@ -58,7 +61,8 @@ def _dither(values: np.ndarray, amount: float, random: np.random.Generator) -> N
 
 
 def _are_stray(values: np.ndarray) -> np.ndarray:
-    distances = np.abs(values - rough_median(values)).max(axis=1)
     if len(values) < _MANY_DISTINCT:
         return np.zeros(len(values), bool)
+    offsets = values - rough_median(values)
+    distances = np.abs(offsets, out=offsets).max(axis=1)
     return distances > _STRAY * (np.sort(distances)[-NEIGHBOURS // 2] or np.inf)
