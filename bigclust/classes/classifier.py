@@ -68,7 +68,7 @@ class Classifier:
         points, places, families = training.coordinates, training.subclusters, subclusters.families
         n_labels = int((~training.is_name).sum())
         share, whitening, scale = rows_share(n_labels), similarity.whitening, similarity.city_block_scale
-        with serial_blas():
+        with serial_blas(with_scipy=True):
             by_subcluster = similarity.of_subclusters(np.arange(len(subclusters)), places, families, n_labels)
             gram = of_rows(points, points, whitening, scale, share)[0] + by_subcluster[places]
             coefficients, left_out = _robust_ridge(gram, training, len(classes))

@@ -14,14 +14,21 @@ _EXACT_COLUMNS = 256  # Beyond, subspace iteration is quicker than the whole cov
 _SPARE_AXES, _ITERATIONS = 24, 4  # Enough for the leading axes of a slowly falling spectrum.
 _NEGLIGIBLE = 1e-12  # as a share of the first axis's variance: what rounding leaves
 _limiting = threading.RLock()  # The limit is the whole process's, so two threads must not interleave it.
-_libraries = functools.cache(ThreadpoolController)
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """BLAS may round differently for each number of threads."""
-    with _limiting, _libraries().limit(limits=1, user_api="blas"):
+def serial_blas(with_scipy: bool = False) -> Iterator[None]:
+    """BLAS may round differently for each number of threads. `scipy.linalg` has a BLAS of its own."""
+    libraries = _libraries(with_scipy)
+    with _limiting, libraries.limit(limits=1, user_api="blas"):
         yield
+
+
+@functools.cache
+def _libraries(with_scipy: bool) -> ThreadpoolController:
+    if with_scipy:
+        import scipy.linalg  # noqa: F401 (a controller knows only the libraries that are loaded)
+    return ThreadpoolController()
 
 
 def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -61,3 +61,13 @@ def test_a_cached_kernel_runs_without_the_compiler(package):
         for _ in range(2)
     ]
     assert outputs == [[b"11", b"0", b"True"], [b"11", b"1", b"False"]]
+
+
+def test_threads_load_a_cached_kernel_while_others_compile(package):
+    assert called(package) == (11, 0)
+    code = """from concurrent.futures import ThreadPoolExecutor
+from own.outer import outer
+print(*ThreadPoolExecutor(4).map(outer, [1, 0.5, 2, 1j]), sum(outer.stats.cache_hits.values()))"""
+    environment = {**os.environ, "NUMBA_CACHE_DIR": ""}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=package.parent, env=environment)
+    assert output.split() == [b"11", b"10.5", b"12", b"(10+1j)", b"1"]
