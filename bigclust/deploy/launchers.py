@@ -20,12 +20,11 @@ from typing import IO, Any, Protocol
 
 import dask
 import distributed
-from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
 from bigclust.deploy.keys import new_keys, new_keys_in
-from bigclust.engine.memory import LIBRARIES, USUAL_SAMPLE, USUAL_THREAD, use_one_malloc_arena
+from bigclust.engine.memory import threads_within, use_one_malloc_arena
 from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
 
@@ -54,7 +53,7 @@ class Local:
     @contextmanager
     def started(self) -> Iterator[Any]:
         limit = _bytes(self.memory) if self.memory else distributed.system.MEMORY_LIMIT
-        threads = self.workers or max(1, min(CPU_COUNT, (limit - LIBRARIES - USUAL_SAMPLE) // USUAL_THREAD))
+        threads = self.workers or threads_within(limit)
         if self.memory:  # Many threads may then wait for each other, so this is only for a stated limit.
             use_one_malloc_arena()
         # Client and worker share the process, so pausing for memory could wait for ever. Rows plans it.

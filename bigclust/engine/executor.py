@@ -154,7 +154,7 @@ class Pool(Executor):
 
 class Threads(Executor):
     def __init__(self) -> None:
-        self.threads = dask.config.get("num_workers", None) or CPU_COUNT
+        self.threads = dask.config.get("num_workers", None) or memory.threads_within(memory.own_limit())
 
     def graph(self, stage: str) -> Graph:
         return Graph(stage)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from dask.system import CPU_COUNT
 from dask.utils import format_bytes
 
 from bigclust.data.block import SLICE_BYTES
@@ -34,6 +35,11 @@ def use_one_malloc_arena() -> None:
     """What one thread has freed is then of use to the others. glibc would give each an arena of its own."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def threads_within(limit: int) -> int:
+    """One for each core, as far as this many bytes of memory go."""
+    return max(1, min(CPU_COUNT, (limit - LIBRARIES - USUAL_SAMPLE) // USUAL_THREAD))
 
 
 def keeps_blocks(size: int, spare: int) -> bool:
@@ -62,8 +68,11 @@ class Machine:
 
 
 def this_machine(threads: int) -> Machine:
-    limits = [psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits()]
-    return Machine("this machine", threads, min(limits))
+    return Machine("this machine", threads, own_limit())
+
+
+def own_limit() -> int:
+    return min([psutil.virtual_memory().total, *_cgroup_limits(), *_slurm_limits()])
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -1,8 +1,10 @@
+import dask
 import numpy as np
 import pytest
 
 import bigclust
 from bigclust.engine import memory
+from bigclust.engine.executor import Threads
 
 
 @pytest.fixture
@@ -46,3 +48,10 @@ def test_a_slurm_jobs_limit_counts(cgroups, monkeypatch, tmp_path):
     assert memory.this_machine(1).limit == 300 << 20
     with pytest.raises(bigclust.InputError, match=r"which has 300\.00 MiB"):
         bigclust.run(np.eye(9), tmp_path / "out", 2)
+
+
+def test_a_small_container_on_a_large_machine_uses_the_threads_that_fit(cgroups, monkeypatch):
+    monkeypatch.setattr(memory, "CPU_COUNT", 64)
+    cgroups("0::/\n", {"memory.max": 1 << 30})
+    with dask.config.set(num_workers=None):
+        assert Threads().threads == 3
