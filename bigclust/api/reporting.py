@@ -107,7 +107,9 @@ def summary_and_files(folder: Folder, run: FinishedRun, draft: S) -> tuple[S, di
 
 def _classified(draft: S, lists: ReviewLists) -> S:
     run = lists.run
-    results = classification_of(lists) if run.decider else None
+    # A prediction without labels of its own has those of its run, whose report has the baselines.
+    with_baselines = isinstance(draft, RunSummary) or bool(run.acts)
+    results = classification_of(lists, with_baselines) if run.decider else None
     summary = replace(
         draft,
         format_version=RUN_FORMAT_VERSION,

@@ -174,6 +174,12 @@ def test_a_run_on_a_table_imports_no_dear_library(tmp_path):
 assert bigclust.run("t.csv", "out", 4, truth="kind").classification.held_out.baselines.svm
 print(*{"matplotlib", "xarray"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "\n"
+    code = """import sys, pandas, bigclust
+assert bigclust.predict("out", "t.csv", "next").classification.held_out.accuracy
+print(*{"sklearn"} & set(sys.modules))
+label = pandas.DataFrame({"cluster": [0], "label": ["dent"]})
+assert bigclust.label("next", label).classification.held_out.baselines.svm"""
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "\n"
 
 
 @pytest.mark.parametrize(
