@@ -3,6 +3,7 @@
 In this hidden Markov model, a kind's log odds are constant in each batch and normal between batches, and a
 batch may end at any time. Their number and scatter are unknown. A Bayes factor compares the model with and
 without the pattern's effect. It is large if the odds are steady on each side, or change often and little.
+The sides' mean odds are fitted, not integrated over, so its thresholds come from simulation.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ _LEVELS = np.linspace(-4, 4, 129)  # of the log odds, about their mean
 _MOST_INFORMATION = 2000  # More would tell the log odds more closely than the levels lie.
 _WINDOWS = 16  # of time, two for each of the fewest batches
 _MOST_STEPS = 170  # of time; each is a turn of a Python loop
+_LEAST_KEPT = 0.25  # of each side's rows. Less means a pattern finer than the steps, as nights in a year.
 
 
 def is_beyond_batches(own: np.ndarray, others: np.ndarray) -> bool:
@@ -26,8 +28,9 @@ def is_beyond_batches(own: np.ndarray, others: np.ndarray) -> bool:
     table = np.array([own, *_ordinary(others)])
     table = np.add.reduceat(table, np.arange(0, len(own), -(-len(own) // _MOST_STEPS)), axis=1)
     # A step on the pattern's edge keeps its larger side. The other may be the end of another batch.
-    sides = table.sum(axis=0).argmax(axis=1)
-    if sides.min() == sides.max():
+    rows = table.sum(axis=0)
+    sides = rows.argmax(axis=1)
+    if (np.bincount(sides, rows.max(axis=1), 2) <= _LEAST_KEPT * rows.sum(axis=0)).any():
         return True
     own, *rest = table[:, np.arange(len(sides)), sides]
     # Two other kinds show the same batches, without the pattern.

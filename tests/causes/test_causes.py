@@ -128,6 +128,14 @@ def test_small_differences_between_few_unnamed_coils_mostly_give_no_lead(kinds):
     assert sum(bool(causes_of(table[table.kind < kinds], **ROLES)) for table in tables) <= 3
 
 
+@pytest.mark.slow
+def test_a_daily_pattern_is_found_in_months_of_unnamed_coils():
+    frame = strip(5, 3000, scatter=0.3).query("kind < 4").drop(columns="coil")
+    frame["seen"] = START + (frame["seen"] - START) * (170 / 28)
+    causes = causes_of(thinned(frame, 0, frame["seen"].dt.hour < 6, 3).sort_values("seen"), **ROLES)
+    assert "daily" in [cause.shape for cause in causes if cause.cluster == 0]
+
+
 def test_a_bad_coil_among_few_is_still_named():
     frame = strip(rows=1000, coils=8)
     (cause,) = causes_of(thinned(frame, 0, frame["coil"] == 70_003, 4), **ROLES)
