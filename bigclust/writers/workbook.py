@@ -1,11 +1,12 @@
 """An Excel workbook, in which text stays text and no digit or time zone is lost."""
 
-import io
 import tempfile
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import pyarrow as pa
 
@@ -27,9 +28,8 @@ def write_workbook(batches: Batches, file: BinaryIO) -> int:
     # Counting takes a moment, and filling a sheet in vain takes minutes.
     if batches.n_rows > MOST_ROWS and (not batches.is_filtered or sum(batches.map(len)) > MOST_ROWS):
         raise InputError(f"There are more rows than the {MOST_ROWS:,} that a sheet holds. {_REMEDY}")
-    packed = io.BytesIO()  # XlsxWriter leaves its archive open on a full disk, which then prints a traceback.
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
-        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = _Sheet(book, batches.schema)
         for table in batches:
             for batch in table.to_batches(_ROWS_AT_ONCE):
@@ -38,10 +38,18 @@ def write_workbook(batches: Batches, file: BinaryIO) -> int:
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
-            traceback.clear_frames(error.args[0].__traceback__)  # This closes the archive.
+            _close_the_archive(error.args[0])
             raise error.args[0] from None
-    file.write(packed.getbuffer())
     return sheet.n_rows
+
+
+def _close_the_archive(failure: OSError) -> None:
+    """XlsxWriter leaves it open on a full disk, and Python would print a traceback as it collects it."""
+    for frame, _ in traceback.walk_tb(failure.__traceback__):
+        for value in frame.f_locals.values():
+            if isinstance(value, ZipFile):
+                with suppress(OSError):
+                    value.close()
 
 
 class _Sheet:
