@@ -63,9 +63,8 @@ def export(options: ExportOptions) -> "int | pd.DataFrame":
     confirm = partial(_confirm, location, manifest)
     batches = Batches(read(0, 0).schema, columns.n_rows, read, condition is not None, confirm)
     try:
-        with (
-            serial_blas()
-        ):  # Batches are classified side by side, and BLAS's own threads would halve the pace.
+        # Batches are classified side by side, and BLAS's own threads would halve the pace.
+        with serial_blas():
             return write(Batches.of(count_rows(batches, keys)) if keys else batches)
     except Exception:
         confirm()  # If the run was replaced, that is the cause.

@@ -53,29 +53,35 @@ class Fingerprints:
                 values = self.features.read(first, min(first + step, stop)).astype(np.float32)
             parts.append(row_hashes(values))
             is_blank.append(np.isnan(values).all(axis=1))
-        found = np.concatenate(parts)
-        for column in self.columns.read(start, stop, self.context).columns:
+        found, mask = np.concatenate(parts), np.concatenate(is_blank)
+        context = self.columns.read(start, stop, self.context)
+        if self.columns.time in self.context:
+            mask &= context[self.columns.time].is_null().to_numpy()
+        for column in context.columns:
             if pa.types.is_timestamp(column.type):
                 column = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
             found = mixed(found, hashes(column.combine_chunks()))
-        return pa.array(found.view(np.int64), mask=None if self.columns.time else np.concatenate(is_blank))
+        return pa.array(found.view(np.int64), mask=mask)
 
 
 def plan_append(
     options: ExportOptions, run: FinishedRun, manifest: Manifest, keys: Sequence[Key]
 ) -> tuple[Append, Fingerprints | None]:
     """The batch goes by the rows' content, so a file that was saved again gives the same one."""
-    batch = _digest(manifest.entries.get(ROWS) or run.summary.data_digest, options.where, options.count_by)
+    # A defect's class may have changed since it was counted.
+    titles = tuple(key.title for key in keys if key.title not in ("predicted_class", "cluster"))
+    rows = manifest.entries.get(ROWS) or run.summary.data_digest
+    batch = _digest(rows, options.where, titles)
     columns, layout = run.columns, run.summary.layout
-    if keys:  # A defect's class may have changed since it was counted.
-        titles = tuple(key.title for key in keys if key.title not in ("predicted_class", "cluster"))
+    if keys:
         return AppendCounts(batch, titles), None
     if layout and layout.roles.id:  # Ids may be used again.
         by = map(columns.titles.get, layout.roles.by)
         return Append(batch, tuple(filter(None, (columns.id, columns.time, *by)))), None
     fingerprints = Fingerprints.of(run)
     prefix = _digest(fingerprints.features.names or fingerprints.features.n_columns, fingerprints.context)
-    return AppendWithoutIds(prefix + batch, prefix=prefix, has_times=bool(columns.time)), fingerprints
+    times = (columns.time,) if columns.time else ()
+    return AppendWithoutIds(prefix + batch, times, prefix=prefix), fingerprints
 
 
 def _digest(*parts: object) -> str:

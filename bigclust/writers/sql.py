@@ -21,6 +21,8 @@ from bigclust.writers.single_file import beside
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short, and so name another table
 _ROWS_AT_ONCE = 16_384  # as Python objects
 _ROWS_IN_A_MESSAGE = 4096  # It fits a socket's buffer, so the server loads one while the next is encoded.
+_ADDED_LATER = ["label", "predicted_class", "confidence", "seriousness", "new_group"]
+_ADDED_LATER += [FINGERPRINT_COLUMN, BATCH_COLUMN]
 _KINDS = ("postgresql", "duckdb", "sqlite")
 # As each catalogue spells them. SQLite has no type for times, and its functions read ISO 8601 text.
 _TYPES = {
@@ -58,7 +60,8 @@ def write_table(
     is_new = not path.exists()
     with files.explaining(database.name):
         files.make_folder(path.parent)
-        if is_new and database.kind == "duckdb":
+        # DuckDB discards a deleted database's log only if it makes the new file itself.
+        if is_new and database.kind == "duckdb" and not Path(f"{path.resolve()}.wal").exists():
             _create_whole(database)
     try:
         return _write(batches, database, name, overwrite, append)
@@ -84,8 +87,9 @@ def _remove_if_unused(database: Database) -> None:
     with suppress(InputError):
         with database.transaction() as cursor:
             has_tables = cursor.execute("SELECT 1 FROM sqlite_master").fetchall()
-        if not has_tables and not Path(f"{database.address}-journal").exists():
-            Path(database.address).unlink()
+        path = Path(database.address).resolve()  # A link to it is the user's.
+        if not has_tables and not Path(f"{path}-journal").exists():
+            path.unlink()
 
 
 def _write(batches: Batches, database: Database, name: str, overwrite: bool, append: Append | None) -> int:
@@ -121,9 +125,7 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
             declared = ", ".join(f"{quote_identifier(column)} {type_name}" for column, type_name in columns)
             cursor.execute(f"CREATE TABLE {quote_identifier(*table)} ({declared})")
         for rows in filter(len, batches):
-            if append:
-                rows = rows.append_column(BATCH_COLUMN, pa.repeat(append.batch, len(rows)))
-            rows = rows.rename_columns(names)
+            rows = (append.marked(rows) if append else rows).rename_columns(names)
             if kind == "sqlite":
                 _insert_into_sqlite(cursor, table, rows)
             elif kind == "duckdb":
@@ -139,10 +141,10 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
 
 
 def _require_columns(cursor: Any, table: tuple[str, str], old: Typed, new: Typed) -> None:
-    """Those that `--append` keeps for itself are added if need be."""
+    """Bigclust's own are added if need be, so that a nightly job outlasts its first prediction and label."""
     lacking = {name: type_name for name, type_name in new if (name, type_name) not in old}
-    for name in (FINGERPRINT_COLUMN, BATCH_COLUMN):
-        if name in lacking:
+    for name in _ADDED_LATER:
+        if name in lacking and name not in {column.lower() for column, _ in old}:
             cursor.execute(f"ALTER TABLE {quote_identifier(*table)} ADD COLUMN {name} {lacking.pop(name)}")
     if lacking:
         columns = listed([f"{name} {type_name}" for name, type_name in lacking.items()])

@@ -80,6 +80,41 @@ def test_values_that_repeat_never_replace_other_defects(table):
 
 
 @slow
+@pytest.mark.parametrize("context", [{}, {"seen": pd.Timestamp("2024-03-01")}], ids=["no time", "a date"])
+def test_a_few_equal_rows_amid_other_ones_are_other_defects(table, context):
+    values = np.random.default_rng(0).normal(size=(4000, 2))
+    values[[1500, 2500]] = values[500]
+    values[np.r_[100:108, 1100:1108, 2100:2108]] = 0  # failed measurements
+    rows = pd.DataFrame(values, columns=["x", "y"]).assign(**context)
+    first = table.run(rows[:1000], **({"time": "seen"} if context else {}))
+    assert table.append(first) == 1000
+    assert table.append(table.run(rows[1000:2000], first)) == 2000
+    assert table.append(table.run(rows[2000:3000], first), overwrite=True) == 3000
+    assert table.append(table.run(rows[2000:3500], first), overwrite=True) == 3500
+    for overlap in (rows[3497:], rows[3480:].sample(frac=1, random_state=0)):
+        with pytest.raises(InputError, match="already has"):
+            table.append(table.run(overlap, first))
+
+
+@slow
+def test_a_night_of_one_row_is_not_replaced_by_a_defect_that_happens_to_equal_it(table):
+    run = table.run(FRAME)
+    table.append(table.run(FRAME[20:21], run))
+    with pytest.raises(InputError, match="others with equal values"):
+        table.append(table.run(FRAME[:40], run), overwrite=True)
+
+
+@slow
+def test_rows_with_neither_features_nor_a_time_replace_none(table):
+    rows = TIMED.copy()
+    rows.loc[[5, 35]] = None
+    for night in (rows[:30], rows[30:]):
+        run = table.run(night, time="seen", missing="skip", max_skipped=0.5)
+        table.append(run, overwrite=True)
+    assert table.lines() == 60
+
+
+@slow
 def test_neither_row_numbers_nor_blank_rows_name_a_defect(table):
     values = FRAME.to_numpy(copy=True)
     values[[5, 35]] = np.nan
@@ -90,6 +125,13 @@ def test_neither_row_numbers_nor_blank_rows_name_a_defect(table):
     for night in (FRAME[:30], FRAME[30:]):
         table.append(table.run(night, where="x < 1000"), overwrite=True)
     assert table.lines() == 60
+
+
+@slow
+def test_a_nightly_job_outlasts_the_first_prediction_and_the_first_labels(table):
+    table.append(run := table.run(FRAME[:30]))
+    bigclust.label(run, pd.DataFrame({"cluster": [0, 1], "label": ["crack", "stain"]}), serious="crack")
+    assert table.append(table.run(FRAME[30:], run)) == 60
 
 
 @slow

@@ -1,3 +1,6 @@
+import errno
+import gc
+import io
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -72,6 +75,21 @@ def test_a_workbook_keeps_text_digits_and_zones(tmp_path):
         datetime(2024, 3, 30, 11, 30),
     ]
     assert [line[3].value for line in lines] == [0.1, None, "inf", 2, 3]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_workbook_goes_to_the_disk_in_pieces_and_fails_quietly_if_that_is_full():
+    class SmallDisk(io.BytesIO):
+        def write(self, content):
+            if self.tell() + len(content) > 1000:
+                raise OSError(errno.ENOSPC, "full")
+            return super().write(content)
+
+    with SmallDisk() as file:
+        with pytest.raises(OSError, match="full"):
+            workbook.write_workbook(in_batches(), file)
+        assert file.getvalue()
+    gc.collect()
 
 
 def test_what_a_sheet_cannot_hold_is_refused(tmp_path, monkeypatch):
@@ -179,6 +197,24 @@ def test_no_name_of_a_table_or_column_is_taken_for_another(tmp_path, suffix, dri
         write_table(Batches.of(rows), database, name, False)
         with closing(driver.connect(database.address)) as connection:
             assert connection.execute(f"SELECT label, Label_input FROM {name}").fetchall() == [("dent", "A4")]
+
+
+@pytest.mark.parametrize("suffix", [".sqlite", ".duckdb"])
+def test_a_failed_export_leaves_a_link_to_the_new_file(tmp_path, suffix):
+    (link := tmp_path / f"link{suffix}").symlink_to(tmp_path / f"mill{suffix}")
+    with pytest.raises(InputError, match="lost"):
+        write_table(failing(0), Database.at(link), "results", False)
+    assert list(tmp_path.iterdir()) == [link]
+
+
+def test_the_log_of_a_deleted_duckdb_file_is_no_obstacle(tmp_path):
+    path, log = tmp_path / "mill.duckdb", tmp_path / "mill.duckdb.wal"
+    with closing(duckdb.connect(path)) as connection:
+        connection.execute("CREATE TABLE results AS SELECT 1")
+        left_by_a_kill = log.read_bytes()
+    path.unlink()
+    log.write_bytes(left_by_a_kill)
+    assert write_table(in_batches(), Database.at(path), "results", False) == 5
 
 
 @pytest.mark.parametrize("has_committed", [False, True])
