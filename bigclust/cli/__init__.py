@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import click
 
@@ -10,6 +11,7 @@ from bigclust.cli.commands import COMMANDS
 from bigclust.cli.help import CommandGroup
 
 _OBJECTS_OF_THE_IMPORTS = 200_000  # a little fewer than a run's libraries make
+_BLAS_SPIN = "20"  # 2 ** 20 cycles. By default each idle thread of OpenBLAS keeps a core busy for 0.1 s.
 
 
 @click.group(
@@ -28,6 +30,7 @@ def launch() -> None:
     Importing the libraries makes many lasting objects. Looking for garbage among them, on the way in and
     out, would add a third to a small run.
     """
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _BLAS_SPIN)
     gc.set_threshold(_OBJECTS_OF_THE_IMPORTS)
     gc.callbacks.append(_spare_the_imports)
     atexit.register(gc.freeze)
