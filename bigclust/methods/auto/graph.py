@@ -49,8 +49,15 @@ def edges_from(graph: csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 def members_of(labels: np.ndarray) -> list[np.ndarray]:
     """The positions of each label, rising."""
-    order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)).tolist()
-    return [order[start:end] for start, end in itertools.pairwise([0, *ends])]
+    order, starts = _by_label(labels)
+    return [order[start:end] for start, end in itertools.pairwise(starts.tolist())]
+
+
+def _by_label(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions in order of their labels, and where each label starts among them."""
+    sizes = np.bincount(labels)
+    short = labels.astype(np.min_scalar_type(len(sizes)))  # NumPy sorts short integers in linear time.
+    return np.argsort(short, kind="stable"), np.append(0, np.cumsum(sizes))
 
 
 def links_between(graph: csr_array, labels: np.ndarray, count: int) -> np.ndarray:
@@ -61,8 +68,7 @@ def links_between(graph: csr_array, labels: np.ndarray, count: int) -> np.ndarra
 
 def _contracted(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
     """`links_between`, for too many groups to fill a matrix."""
-    starts = np.append(0, np.cumsum(np.bincount(labels)))
-    members = csr_array((np.ones(len(labels)), np.argsort(labels, kind="stable"), starts))
+    members = csr_array((np.ones(len(labels)), *_by_label(labels)))
     return members @ csr_array((graph.data, labels.take(graph.indices), graph.indptr), (len(labels), count))
 
 
