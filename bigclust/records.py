@@ -22,6 +22,8 @@ _hints: Any = functools.cache(get_type_hints)
 
 def plain(value: Any) -> Any:
     """The value in JSON's own types."""
+    if type(value) in (str, int, bool, NoneType):  # Most are, and the tests below are slow.
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):

@@ -77,7 +77,7 @@ def write_contents(
         contents[CONTEXT] = gathered.context.to_bytes()
     folder.write(contents)
     location = (folder / ROWS).removesuffix(f"/{ROWS}")
-    run = FinishedRun(location, draft, acts, RowsStore(location)).knowing(model)
+    run = FinishedRun(location, draft, acts, RowsStore(location))
     inheritance = Inheritance.none(sketch.embedding.width)
     if parent:
         inheritance = handed_on(parent, sketch.subclusters)
@@ -88,7 +88,7 @@ def write_contents(
         present, absent = serious_classes(serious, run.with_inheritance(inheritance).classes)
         inheritance = replace(inheritance, serious=present + absent, serious_since=len(acts))
     folder.write({INHERITED: array_files.to_bytes(inheritance)})
-    return run.with_inheritance(inheritance)
+    return run.with_inheritance(inheritance).knowing(model)
 
 
 def with_profiles(run: FinishedRun, draft: S, gathered: LastRead, names: Sequence[str]) -> S:
