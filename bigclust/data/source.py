@@ -4,9 +4,10 @@ import itertools
 import math
 import os
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -114,15 +115,22 @@ class Stored(Source):
 
 @dataclass(frozen=True)
 class NpyFile(Stored):
+    """The header is parsed once, as Python before 3.11.8 can fail when threads parse at the same time."""
+
     path: str
+    offset: int
+    order: Literal["C", "F"]
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "NpyFile":
-        array = _map_npy(absolute(path))
-        return cls(array.shape, array.dtype, None, absolute(path))
+        with _reading_npy(path := absolute(path)):
+            array = np.lib.format.open_memmap(path, mode="r")
+        return cls(array.shape, array.dtype, None, path, array.offset, "F" if np.isfortran(array) else "C")
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return np.array(_map_npy(self.path)[start:stop], order="C")
+        with _reading_npy(self.path):
+            array = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+        return np.array(array[start:stop], order="C")
 
 
 @dataclass(frozen=True)
@@ -172,9 +180,10 @@ class Unpacked(Stored):
         return self.packing.unpack(self.whole.read(start, stop))
 
 
-def _map_npy(path: str) -> np.ndarray:
+@contextmanager
+def _reading_npy(path: str) -> Iterator[None]:
     try:
-        return np.load(path, mmap_mode="r")
+        yield
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path} as a NumPy array: {error}") from None
 
