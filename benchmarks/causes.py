@@ -10,6 +10,7 @@ python benchmarks/causes.py map                     needs umap-learn
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -53,6 +54,7 @@ PLANTED = {
 }
 WITHOUT_CAUSE = [
     (8, 0.8, []),
+    (60, 0.8, []),
     (8, 0.8, ["coil"]),
     (8, 0.3, ["coil"]),
     (20, 0.8, ["coil"]),
@@ -110,7 +112,7 @@ def shuffled(folder, runs=20):
     print(f"No lead in {counts.count(0)} of {len(counts)} runs: {counts}")
 
 
-def chance(tables=100, seed=1000):
+def chance(tables=100, seed=2000):
     """Each kind's rate differs from coil to coil by a log-normal factor, whose deviation is the scatter."""
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests/causes"))
     from planted import causes_of, strip, thinned
@@ -119,6 +121,10 @@ def chance(tables=100, seed=1000):
         frame = frame.sort_values("seen").drop(columns=dropped)
         return causes_of(frame, time="seen", position=("along", "across"), by=("coil", "line", "camera"))
 
+    def is_of(cause, column):
+        """The coils of a burst or a step count for it."""
+        return cause.cluster == 0 and (cause.column == column or (column, cause.column) == ("seen", "coil"))
+
     seeds, counts = range(int(seed), int(seed) + int(tables)), (2, 3, 4, 8)
     table_head("Coils", "Scatter", "Left out", *(f"{kinds} kinds" for kinds in counts))
     for coils, scatter, dropped in WITHOUT_CAUSE:
@@ -126,11 +132,12 @@ def chance(tables=100, seed=1000):
         found = [sum(bool(leads(f[f.kind < kinds], dropped)) for f in frames) for kinds in counts]
         table_row(coils, scatter, ", ".join(dropped), *found)
     frames = [strip(each, 1500, 60, 0.3) for each in seeds[:20]]
-    table_head(f"Found in {len(frames)} tables of 60 unnamed coils", *(f"{kinds} kinds" for kinds in counts))
-    for name, (column, is_inside) in WITH_CAUSE.items():
-        planted = [thinned(frame, 0, is_inside(frame), 4) for frame in frames]
-        found = [[leads(f[f.kind < kinds], ["coil"]) for f in planted] for kinds in counts]
-        table_row(name, *(sum((0, column) in {(c.cluster, c.column) for c in t} for t in f) for f in found))
+    table_head(f"Found in {len(frames)} tables", "Factor", "Left out", *(f"{n} kinds" for n in counts))
+    for (name, (column, is_inside)), factor, dropped in product(WITH_CAUSE.items(), (4, 2), ([], ["coil"])):
+        planted = [thinned(frame, 0, is_inside(frame), factor) for frame in frames]
+        found = [[leads(f[f.kind < kinds], dropped) for f in planted] for kinds in counts]
+        hits = [sum(any(is_of(cause, column) for cause in causes) for causes in each) for each in found]
+        table_row(name, factor, ", ".join(dropped), *hits)
 
 
 def cost(rows=10_000_000):

@@ -23,6 +23,8 @@ _MOST_SCANNED_VALUES = 100  # Tools or recipes. More values are only looked at o
 _MOST_LEADS = 6  # of one kind
 # A range of time over this many effective batches, of this many in all, is not due to a few of them.
 _BURST_BATCHES, _MANY_BATCHES = 6, 100
+# With these, it may still pass as it would without the column of batches, which must not hide a lead.
+_SHORT_BURST_BATCHES, _SOME_BATCHES = 3, 30
 _SAME = 0.8  # Two sets of rows that share this much are one.
 
 
@@ -227,9 +229,11 @@ class _Search:
             return max(candidate.log_p, contrast.log_p(), *in_time)
         # The design effect caps the evidence at about half a unit a batch, too little for one bad day.
         spread = np.bincount(batches.codes, contrast.weights * contrast.own * contrast.inside)
-        if (
-            spread.sum() ** 2 >= _BURST_BATCHES * np.square(spread).sum()
-            and len(batches.names) >= _MANY_BATCHES
+        effective, count = spread.sum() ** 2 / np.square(spread).sum(), len(batches.names)
+        if (effective >= _BURST_BATCHES and count >= _MANY_BATCHES) or (
+            effective >= _SHORT_BURST_BATCHES
+            and count >= _SOME_BATCHES
+            and all(map(contrast.is_beyond_unnamed_batches, blocks))
         ):
             return max(candidate.log_p, min(contrast.log_p(), max(in_time)))
         return max(candidate.log_p, contrast.log_p())

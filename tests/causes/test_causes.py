@@ -136,6 +136,17 @@ def test_a_daily_pattern_is_found_in_months_of_unnamed_coils():
     assert "daily" in [cause.shape for cause in causes if cause.cluster == 0]
 
 
+@pytest.mark.slow
+def test_naming_sixty_coils_does_not_hide_a_burst():
+    def found(dropped):
+        leads = (causes_of(table.drop(columns=dropped), **ROLES) for table in tables)
+        return sum(any(cause.cluster == 0 for cause in causes) for causes in leads)
+
+    tables = [strip(seed, 1500, 60, 0.3).query("kind < 4") for seed in range(10)]
+    tables = [thinned(table, 0, table["seen"].dt.day.between(10, 13), 4) for table in tables]
+    assert found([]) >= found(["coil"]) > len(tables) / 2
+
+
 def test_a_bad_coil_among_few_is_still_named():
     frame = strip(rows=1000, coils=8)
     (cause,) = causes_of(thinned(frame, 0, frame["coil"] == 70_003, 4), **ROLES)
