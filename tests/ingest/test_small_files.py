@@ -113,6 +113,19 @@ def test_an_append_judges_each_file_alone(tmp_path, monkeypatch, options):
     assert_as_one_by_one(appended, monkeypatch)
 
 
+def test_an_ingest_goes_on_after_the_last_group_that_it_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(small_files, "MOST_FILES", 4)
+    monkeypatch.setattr("bigclust.ingest.store.tables.CHECKPOINT_VALUES", 1)
+    source = saved(tmp_path, USUAL)
+    (tmp_path / "5.csv").write_text(ODD["a word"])
+    with pytest.raises(InputError, match=r"5\.csv, line 14: 'wide'"):
+        stored(source, tmp_path, id="id")
+    (tmp_path / "5.csv").write_text(PLAIN[5])
+    monkeypatch.setattr(delimited, "join", lambda *_: pytest.fail("a group is read again"))
+    ids = [line.split(";")[0] for text in PLAIN for line in text.splitlines()[1:]]
+    assert stored(source, tmp_path, id="id").ids[:].tolist() == ids
+
+
 def test_groups_keep_the_order_and_are_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(small_files, "MOST_FILES", 4)
     saved(tmp_path, USUAL)

@@ -284,6 +284,18 @@ def test_line_breaks_in_quotes_may_lie_at_the_edge_of_any_block(saved, monkeypat
         assert notes == [row[place].replace('""', '"') for row in rows]
 
 
+def test_few_blocks_of_a_very_wide_table_are_parsed_ahead(saved, monkeypatch):
+    monkeypatch.setattr(parsing, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(parsing, "_WIDE", 2)
+    monkeypatch.setattr(parsing, "_VERY_WIDE", 3)
+    parsed, parse = [], parsing.Parser._parse_block
+    monkeypatch.setattr(parsing.Parser, "_parse_block", lambda *given: parsed.append(1) or parse(*given))
+    batches = open_table(saved(BARE), ReadOptions(threads=4)).batches(())
+    next(batches)
+    batches.close()
+    assert len(parsed) == 1
+
+
 def test_a_last_row_of_words_for_missing_is_a_row(saved, tmp_path):
     assert_features(saved("a,b\n1.5,2\nNA,NA\n,\n"), tmp_path, [[1.5, 2], [np.nan] * 2])
 

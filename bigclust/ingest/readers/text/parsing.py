@@ -20,6 +20,8 @@ from bigclust.ingest.readers.text.lines import MAX_LINE, Text
 
 BLOCK_BYTES = 2 << 20  # Wide tables take larger ones, for enough rows a batch.
 _MOST_THREADS = 4  # More would parse faster than one thread can write.
+# A block of so many columns takes 50 MB or more once it is parsed, so fewer may be under way.
+_WIDE, _VERY_WIDE = 250, 2000
 _BLANKS = " \t\xa0"
 # The commonest of MISSING_WORDS, as programs spell them. A block with another is parsed again, as text.
 _MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N", "?"]
@@ -37,6 +39,8 @@ class Parser:
 
     def batches(self, numbers: Collection[int], threads: int) -> Iterator[pa.RecordBatch]:
         """The columns in `numbers` are floats wherever Arrow can read them so. All else is text."""
+        if self.width >= _WIDE:
+            threads = min(threads, 2 if self.width < _VERY_WIDE else 1)
         done, parsed = 0, self._side_by_side(numbers, min(threads, _MOST_THREADS))
         with suppress(pa.ArrowInvalid, UnicodeError), closing(parsed):
             for batch in parsed:
@@ -56,7 +60,7 @@ class Parser:
         coming: deque[Future[list[pa.RecordBatch]]] = deque()
         with ThreadPoolExecutor(threads) as pool:
             skipped = 0 if self.text.rewrite else self.skipped
-            for block in self._blocks(BLOCK_BYTES * min(4, 1 + self.width // 250)):
+            for block in self._blocks(BLOCK_BYTES * min(4, 1 + self.width // _WIDE)):
                 coming.append(pool.submit(self._parse_block, block, skipped, numbers))
                 skipped = 0
                 if len(coming) > 2 * (threads - 1):
