@@ -44,7 +44,7 @@ def discover(
         subspace = previous.subspace if previous else find_subspace(dithered, gaps)
         points = project(dithered, subspace.origin, subspace.axes)
         undithered = project(values, subspace.origin, subspace.axes)[kept]
-        found = partition(points, weights, random, min(_MOST_TRIES, max(1, _TRIED_ROWS // len(points))))
+        found = partition(points, weights, random, _tries(len(points)))
         leaves = Leaves(
             subspace, found.mixture, found.component_clusters, *_leaves_of(found, points, weights)
         )
@@ -54,6 +54,12 @@ def discover(
         labels = leaves.of_points(undithered)
         stability = _stability(points, weights, leaves, leaves.leaf_clusters[labels], resamples, random)
     return Discovery(leaves, links_between(found.graph, labels, leaves.n_clusters), stability, len(sample))
+
+
+def _tries(n_points: int) -> int:
+    """Never two: if those differed, neither would be the more typical."""
+    tries = min(_MOST_TRIES, max(1, _TRIED_ROWS // n_points))
+    return 3 if tries == 2 else tries
 
 
 def _leaves_of(
