@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -13,15 +13,34 @@ from bigclust.data.randomness import generator
 _EXACT_COLUMNS = 256  # Beyond, subspace iteration is quicker than the whole covariance matrix.
 _SPARE_AXES, _ITERATIONS = 24, 4  # Enough for the leading axes of a slowly falling spectrum.
 _NEGLIGIBLE = 1e-12  # as a share of the first axis's variance: what rounding leaves
-_limiting = threading.RLock()  # The limit is the whole process's, so two threads must not interleave it.
 
 
-@contextmanager
-def serial_blas(with_scipy: bool = False) -> Iterator[None]:
+class _SharedLimit:
+    """The limit is the whole process's. It lasts until the last thread that wants it has finished."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._undo = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self, libraries: ThreadpoolController) -> Iterator[None]:
+        with self._lock:
+            self._undo.enter_context(libraries.limit(limits=1, user_api="blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._undo.close()
+
+
+_LIMIT = _SharedLimit()
+
+
+def serial_blas(with_scipy: bool = False) -> AbstractContextManager[None]:
     """BLAS may round differently for each number of threads. `scipy.linalg` has a BLAS of its own."""
-    libraries = _libraries(with_scipy)
-    with _limiting, libraries.limit(limits=1, user_api="blas"):
-        yield
+    return _LIMIT.held(_libraries(with_scipy))
 
 
 @functools.cache
