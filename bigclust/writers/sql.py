@@ -97,7 +97,6 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
     given = batches.schema.append(pa.field(BATCH_COLUMN, pa.string())) if append else batches.schema
     names = given.names if kind == "postgresql" else _distinct_in_any_case(given.names)
     schema = pa.schema(zip(names, map(_stored_as, given.types), strict=True))
-    columns = [(field.name, _TYPES[field.type][_KINDS.index(kind)]) for field in schema]
     with database.transaction(write=True) as cursor:
         table = _qualified(cursor, kind, name)
         if kind == "postgresql":
@@ -107,6 +106,9 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
                 cursor.fetchall()
         cursor.execute(_COLUMNS_OF_A_TABLE[kind], table)
         old_columns = list(map(tuple, cursor.fetchall()))
+        retyped = _retyped(schema, old_columns, kind) if append else {}
+        schema = pa.schema((field.name, retyped.get(field.name, field.type)) for field in schema)
+        columns = [(field.name, _type_name(field.type, kind)) for field in schema]
         if old_columns and append:
             _require_columns(cursor, table, old_columns, columns)
             append.before_writing(OpenTable(cursor, table), overwrite)
@@ -125,7 +127,7 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
             declared = ", ".join(f"{quote_identifier(column)} {type_name}" for column, type_name in columns)
             cursor.execute(f"CREATE TABLE {quote_identifier(*table)} ({declared})")
         for rows in filter(len, batches):
-            rows = (append.marked(rows) if append else rows).rename_columns(names)
+            rows = _converted((append.marked(rows) if append else rows).rename_columns(names), retyped)
             if kind == "sqlite":
                 _insert_into_sqlite(cursor, table, rows)
             elif kind == "duckdb":
@@ -140,6 +142,33 @@ def _write(batches: Batches, database: Database, name: str, overwrite: bool, app
     return written
 
 
+def _type_name(values: pa.DataType, kind: Kind) -> str:
+    return _TYPES[values][_KINDS.index(kind)]
+
+
+def _retyped(schema: pa.Schema, old: Typed, kind: Kind) -> dict[str, pa.DataType]:
+    """The table's types for numbers that came as another, as a night's coils do if one is blank."""
+    types = {_type_name(each, kind): each for each in (pa.int64(), pa.float64(), pa.string())}
+    numbers = {field.name: field.type for field in schema if field.type in (pa.int64(), pa.float64())}
+    return {
+        name: types[type_name]
+        for name, type_name in old
+        if name in numbers and type_name in types and types[type_name] != numbers[name]
+    }
+
+
+def _converted(rows: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
+    for name, values in types.items():
+        try:
+            rows = rows.set_column(rows.column_names.index(name), name, rows[name].cast(values))
+        except pa.ArrowInvalid:
+            raise InputError(
+                f"The table's column {name!r} cannot hold these numbers exactly. Change its type, or choose "
+                "another table."
+            ) from None
+    return rows
+
+
 def _require_columns(cursor: Any, table: tuple[str, str], old: Typed, new: Typed) -> None:
     """Bigclust's own are added if need be, so that a nightly job outlasts its first prediction and label."""
     lacking = {name: type_name for name, type_name in new if (name, type_name) not in old}
@@ -149,7 +178,8 @@ def _require_columns(cursor: Any, table: tuple[str, str], old: Typed, new: Typed
     if lacking:
         columns = listed([f"{name} {type_name}" for name, type_name in lacking.items()])
         raise InputError(
-            f"The table {table[1]!r} lacks the columns {columns}. Add them, or choose another table."
+            f"The table {table[1]!r} lacks the columns {columns}, or has them with other types. Add or "
+            "change them, or choose another table."
         )
 
 

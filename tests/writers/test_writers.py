@@ -217,6 +217,21 @@ def test_the_log_of_a_deleted_duckdb_file_is_no_obstacle(tmp_path):
     assert write_table(in_batches(), Database.at(path), "results", False) == 5
 
 
+@pytest.mark.parametrize(("suffix", "driver"), [(".sqlite", sqlite3), (".duckdb", duckdb)])
+def test_appended_numbers_take_the_table_s_types_if_no_digit_is_lost(tmp_path, suffix, driver):
+    def append(batch, **columns):
+        write_table(Batches.of(pa.table(columns)), database, "results", False, Append(batch))
+
+    database = Database.at(tmp_path / f"mill{suffix}")
+    append("a", coil=[7], speed=[0.5], line=["A"])
+    append("b", coil=[8.0, None], speed=[1, 2], line=[3.0, None])
+    with pytest.raises(InputError, match="'coil' cannot hold"):
+        append("c", coil=[8.5], speed=[1], line=["A"])
+    with closing(driver.connect(database.address)) as connection:
+        lines = connection.execute("SELECT coil, speed, line FROM results ORDER BY speed").fetchall()
+    assert lines == [(7, 0.5, "A"), (8, 1, "3"), (None, 2, None)]
+
+
 @pytest.mark.parametrize("has_committed", [False, True])
 def test_a_failed_export_spares_another_s_table_in_a_new_file(tmp_path, monkeypatch, has_committed):
     def lose_the_race(*_):
