@@ -256,7 +256,7 @@ def test_workers_that_one_table_cannot_use_are_mentioned(out, tmp_path, command)
     glob = saved(tmp_path, NAMED, range(0, 401, 100))
     for source, is_said in [(tmp_path / "part-0.csv", True), (glob, False)]:
         result = command("ingest", source, "-o", out, "--overwrite", "--workers", 4)
-        assert (result.exit_code, "only 3 threads" in result.output) == (0, is_said)
+        assert (result.exit_code, "only a few threads" in result.output) == (0, is_said)
 
 
 def test_an_ingest_goes_on_from_its_checkpoint(out, tmp_path, monkeypatch):
