@@ -7,7 +7,7 @@ commands   each command on 2,000 and 500,000 defects in CSV: as a whole process,
 functions  the estimators, indices and neighbours on Zarr stores of three shapes, each beside its peer
 images     `run` on a folder of JPEG files
 
-All of them run by default. A peer of a function is stopped at twice the function's time.
+All of them run by default. A peer of a function is stopped at twice its time, or at a second if that is later.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -170,12 +170,14 @@ def function_cells(given, only, patience):
     little = Input(
         min(given.rows, 21_000), columns := min(given.columns, 20), given.dtype, (2_000, columns), 3
     )
+    tiny = replace(little, rows=2_000)  # for the peers' warm-up, as some take quadratic time
     runs = {
         each: finished(each.path, each.path.with_name(f"run_{each.k}"), k=each.k, indices="calinski_harabasz")
-        for each in {given, little}
+        for each in {given, little, tiny}
     }
     is_small = given.rows < 10_000
-    repeats, warm_ups = 3 if is_small else 1, functions(little, runs[little])
+    repeats = 9 if is_small else 1
+    warm_ups, their_warm_ups = (functions(each, runs[each]) for each in (little, tiny))
     cells = {"a plain read": f"{statistics.median(plain_read(given.path) for _ in range(3)):.3f}"}
     for name, (ours, theirs) in functions(given, runs[given]).items():
         if only and name.split(",")[0] not in only:
@@ -187,10 +189,9 @@ def function_cells(given, only, patience):
             continue
         seconds, cells[name] = result[0], f"{result[0]:.3f}"
         if theirs:
-            beside = timed(
-                theirs, warm_ups[name][1] if is_small else int, patience=2 * seconds, repeats=repeats
-            )
-            cells[name] += f" ({beside[0] / seconds:.1f}x)" if beside else " (over 2x)"
+            limit = max(2 * seconds, 1)
+            beside = timed(theirs, their_warm_ups[name][1], patience=limit, repeats=repeats)
+            cells[name] += f" ({beside[0] / seconds:.1f}x)" if beside else f" (over {limit // seconds:.0f}x)"
     return cells
 
 
