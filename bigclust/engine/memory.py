@@ -16,7 +16,7 @@ from dask.utils import format_bytes
 from bigclust.data.block import SLICE_BYTES
 from bigclust.errors import InputError
 
-LIBRARIES = 450 << 20  # Python with NumPy, Numba, Arrow and Dask loaded
+LIBRARIES = 420 << 20  # Python with NumPy, Numba, Arrow and Dask loaded
 USUAL_THREAD = 100 << 20  # what a thread needs for a block of the usual size
 USUAL_SAMPLE = 176 << 20  # the rows that the indices draw, which outweigh the coreset of a usual k
 GATHERED_WHOLE = 144 << 20  # Up to this size, the search for the Dunn index takes all the rows.
