@@ -198,7 +198,7 @@ class Cluster(Executor):
         ]
         keys = [ref.key for ref in [*outputs, *ticks]]
         with span(graph.stage):
-            futures = self.client.get(graph.tasks, keys, sync=False, retries=_RETRIES)
+            futures = self._submit(graph.tasks, keys, retries=_RETRIES)
         try:
             for done, future in enumerate(as_completed(futures), 1):
                 if future.status != "finished":
@@ -219,8 +219,12 @@ class Cluster(Executor):
         # Scattered data dies with its worker. A task stays on the scheduler, and is run again.
         token = uuid.uuid4().hex
         nodes = [DataNode((f"input-{token}", number), value) for number, value in enumerate(values)]
+        return [self._submit({node.key: node}, [node.key])[0] for node in nodes]
+
+    def _submit(self, tasks: Mapping[Any, Any], keys: list[Any], retries: int | None = None) -> list[Held]:
+        """A graph may carry a model of some megabytes. Dask's advice on that is nothing a user can act on."""
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-            return [self.client.get({node.key: node}, [node.key], sync=False)[0] for node in nodes]
+            return self.client.get(tasks, keys, sync=False, retries=retries)
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:
         return self.client.gather(list(held))

@@ -4,6 +4,7 @@ import pickle
 from unittest import mock
 
 import cloudpickle
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ import bigclust
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import Source
 from bigclust.data.zarr_source import ZarrArray
-from bigclust.engine.executor import Threads
+from bigclust.engine.executor import Threads, current_executor
 from bigclust.engine.merge_tree import blocks_in_a_task
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
@@ -200,3 +201,13 @@ def test_a_block_of_some_groups_costs_the_same_however_many_blocks_there_are(fea
         assert rows.reduce("summing", [Sums()])[0] == pytest.approx([10_000] * 2, rel=0.02)
     assert (few.executor.sizes, many.executor.sizes) == ([8 + 1 + 2], [64 + 8 + 1 + 2])
     assert many.executor.bytes_sent < 8.1 * few.executor.bytes_sent
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_model_is_sent_without_a_warning():
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None):
+        executor = current_executor()
+        graph = executor.graph("counting")
+        length = graph.add("length", len, graph.share(np.random.default_rng(0).random(2_000_000)))
+        assert executor.fetch(executor.run(graph, [length])) == [2_000_000]
