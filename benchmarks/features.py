@@ -7,7 +7,7 @@ commands   each command on 2,000 and 500,000 defects in CSV: as a whole process,
 functions  the estimators, indices and neighbours on Zarr stores of three shapes, each beside its peer
 images     `run` on a folder of JPEG files
 
-All of them run by default. A peer of a function is stopped at twice its time, or at a second if that is later.
+All of them run by default. A peer is stopped at twice our time, or at a second if that is later.
 """
 
 import argparse
