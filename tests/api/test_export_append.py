@@ -152,3 +152,13 @@ def test_no_defect_is_counted_twice(table):
     with pytest.raises(InputError, match="may count the same defects"):
         table.append(overlapping, count_by="day", overwrite=True)
     assert table.append(next_day, count_by="day") > lines
+
+
+@slow
+def test_the_stored_hashes_are_those_that_users_tables_already_hold(tmp_path):
+    table = Table(tmp_path, ".sqlite")
+    rows = TIMED.assign(x=np.arange(60) / 4, y=np.arange(60) % 7 + 0.5, coil="C7")
+    table.append(table.run(rows, time="seen", by="coil"))
+    with closing(sqlite3.connect(table.path)) as connection:
+        query = "SELECT bigclust_fingerprint, substr(bigclust_batch, 1, 16) FROM results ORDER BY seen"
+        assert connection.execute(query).fetchone() == (6306054455836923571, "a5334bee19ab8231")
