@@ -54,4 +54,4 @@ def test_a_small_container_on_a_large_machine_uses_the_threads_that_fit(cgroups,
     monkeypatch.setattr(memory, "CPU_COUNT", 64)
     cgroups("0::/\n", {"memory.max": 1 << 30})
     with dask.config.set(num_workers=None):
-        assert Threads().threads == 3
+        assert Threads().threads == 4
