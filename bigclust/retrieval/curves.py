@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bigclust.kernels.distances.tile import squared_distances
-from bigclust.retrieval.kernels import precision_at_each_hit, simulate_feedback
+from bigclust.retrieval.kernels import simulate_feedback, trace_precision
 from bigclust.retrieval.queries import ColumnSpace, LabelledSample
 
 ROUNDS = 50  # a thousand results: more than anyone would look at
 RESULTS = 20  # a page of a search
 LEVELS = 20  # recall in steps of 5%
+_RANKED_AT_ONCE = 32  # queries, whose rankings stay in the cache
 
 
 @dataclass
@@ -30,32 +31,36 @@ def trace_curves(
     values, labels = subspace.of(pool.values), pool.labels
     squares = squared_distances(values, values)
     counts = np.bincount(labels, minlength=len(sizes))
-    weights, levels = sizes / np.maximum(counts, 1), np.arange(1, LEVELS + 1)
+    weights = sizes / np.maximum(counts, 1)
     shown = np.minimum(RESULTS * np.arange(1, ROUNDS + 1), len(pool) - 1)
-    at_levels = -(-levels * (counts[:, None] - 1) // LEVELS) - 1  # by class: the hit that reaches each level
-    lines = {query: line for line, query in enumerate(trials.tolist())}
     curves = Curves(np.zeros(len(pool)), np.zeros((len(pool), LEVELS)), *np.zeros((2, len(trials), ROUNDS)))
-    for query, label in enumerate(labels.tolist()):
-        if not (others := counts[label] - 1):
-            continue
-        order, precision = _ranking(squares[query]), np.empty(others)
-        precision_at_each_hit(order, labels, query, weights, (sizes[label] - 1) / others, precision)
-        curves.average_precision[query] = precision.sum() / others
-        curves.precision[query] = precision[at_levels[label]]
-        if query in lines:
-            found = np.cumsum(labels[order[order != query]] == label)
-            curves.recall_without_feedback[lines[query]] = found[shown - 1] / others
-            curves.recall[lines[query]] = _found_with_feedback(squares, labels, query, others) / others
+    for first in range(0, len(pool), _RANKED_AT_ONCE):
+        orders = _rankings(squares[first : first + _RANKED_AT_ONCE])
+        trace_precision(
+            orders, first, labels, counts, sizes, weights, curves.average_precision, curves.precision
+        )
+        for line in np.flatnonzero((first <= trials) & (trials < first + len(orders))):
+            query = trials[line]
+            if others := counts[labels[query]] - 1:
+                order = orders[query - first]
+                found = np.cumsum(labels[order[order != query]] == labels[query])
+                curves.recall_without_feedback[line] = found[shown - 1] / others
+                curves.recall[line] = _found_with_feedback(squares, labels, query, others) / others
     return curves
 
 
-def _ranking(squares: np.ndarray) -> np.ndarray:
-    """A stable argsort. NumPy's unstable one is several times quicker, and the same if nothing ties."""
-    order = np.argsort(squares)
-    ranked = squares[order]
-    if (tied := ranked[1:] == ranked[:-1]).any():
-        order = np.sort(np.append(0, np.cumsum(~tied)) << 32 | order) & 0xFFFFFFFF
-    return order
+def _rankings(squares: np.ndarray) -> np.ndarray:
+    """A stable argsort of each row, several times as quick as NumPy's.
+
+    The position takes the place of a float64's last bits. So float32 is ranked exactly, and float64 to
+    about 12 digits.
+    """
+    last_bits = (1 << squares.shape[1].bit_length()) - 1
+    keys = squares.astype(np.float64).view(np.int64)
+    keys &= ~last_bits
+    keys |= np.arange(squares.shape[1])
+    keys.sort()
+    return keys & last_bits
 
 
 def _found_with_feedback(squares: np.ndarray, labels: np.ndarray, query: int, others: int) -> np.ndarray:

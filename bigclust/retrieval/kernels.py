@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bigclust.kernels.jit import kernel
+from bigclust.kernels.jit import inlined, kernel
 from bigclust.kernels.vectors.simd import (
     element,
+    first_lane,
     lanes,
     load,
     load_some,
@@ -16,6 +17,8 @@ from bigclust.kernels.vectors.simd import (
     times,
     total,
 )
+
+_MASK_BITS = 32
 
 
 @kernel
@@ -48,6 +51,15 @@ def least_of_tile(tile: np.ndarray, least: np.ndarray) -> None:
         least[row] = smallest(lowest)
 
 
+@inlined
+def _key(liked: np.ndarray, unliked: np.ndarray, position: int) -> float:
+    key = float(np.float64(element(liked, position)))
+    if len(unliked):
+        other = element(unliked, position)
+        return 1.0 if key == other else key / other
+    return key
+
+
 @kernel
 def choose(liked: np.ndarray, unliked: np.ndarray, chosen: np.ndarray, keys: np.ndarray) -> int:
     """Fill `chosen` with the best positions, and return how many there are. A tie goes to the lower.
@@ -56,20 +68,23 @@ def choose(liked: np.ndarray, unliked: np.ndarray, chosen: np.ndarray, keys: np.
     `unliked` is empty if there is no such example. `liked` is NaN for a row that may not be shown.
     """
     count, room, worst = 0, len(chosen), np.inf
-    for position in range(len(liked)):
-        key = float(np.float64(element(liked, position)))
-        if len(unliked):
-            other = element(unliked, position)
-            key = 1.0 if key == other else key / other
-        if key < worst or (count < room and key == key):
-            count = min(count + 1, room)
-            place = count - 1
-            while place and key < keys[place - 1]:
-                keys[place], chosen[place] = keys[place - 1], chosen[place - 1]
-                place -= 1
-            keys[place], chosen[place] = key, position
-            if count == room:
-                worst = keys[room - 1]
+    for start in range(0, len(liked), _MASK_BITS):
+        hopeful = 0  # Without a branch, the compiler tests many positions at once.
+        for bit in range(min(_MASK_BITS, len(liked) - start)):
+            hopeful |= int(_key(liked, unliked, start + bit) <= worst) << bit
+        while hopeful:
+            position = start + first_lane(hopeful)
+            hopeful &= hopeful - 1
+            key = _key(liked, unliked, position)
+            if key < worst or count < room:
+                count = min(count + 1, room)
+                place = count - 1
+                while place and key < keys[place - 1]:
+                    keys[place], chosen[place] = keys[place - 1], chosen[place - 1]
+                    place -= 1
+                keys[place], chosen[place] = key, position
+                if count == room:
+                    worst = keys[room - 1]
     return count
 
 
@@ -115,14 +130,35 @@ def simulate_feedback(
 
 
 @kernel
-def precision_at_each_hit(
-    order: np.ndarray, labels: np.ndarray, query: int, weights: np.ndarray, own_weight: float, out: np.ndarray
+def trace_precision(
+    orders: np.ndarray,
+    first: int,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    averages: np.ndarray,
+    curves: np.ndarray,
 ) -> None:
-    """The precision down to each other row of the query's class. A row stands for its class's weight."""
-    hits, wrong = 0, 0.0
-    for row in order:
-        if labels[row] != labels[query]:
-            wrong += weights[labels[row]]
-        elif row != query:
-            hits += 1
-            out[hits - 1] = hits * own_weight / (hits * own_weight + wrong)
+    """Average precision, and precision at equal steps of recall, of the queries from `first` on.
+
+    The `counts` rows of a class stand for its `sizes` rows in the whole data, so each has a weight.
+    """
+    levels = curves.shape[1]
+    for query in range(first, first + len(orders)):
+        label = labels[query]
+        others, hits, wrong, level = counts[label] - 1, 0, 0.0, 0
+        for row in orders[query - first]:
+            if hits == others:
+                break
+            if labels[row] != label:
+                wrong += weights[labels[row]]
+            elif row != query:
+                hits += 1
+                right = hits * ((sizes[label] - 1) / others)
+                precision = right / (right + wrong)
+                averages[query] += precision
+                while level < levels and hits * levels >= (level + 1) * others:
+                    curves[query, level] = precision
+                    level += 1
+        averages[query] /= max(others, 1)
