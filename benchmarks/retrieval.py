@@ -77,20 +77,20 @@ def search():
 
 
 def compare():
-    """faiss finds only the neighbours, for accuracy and precision. bigclust traces all its curves too."""
+    """faiss finds the neighbours, for accuracy and precision, or ranks all rows, as the curves need."""
     import faiss
 
-    def faiss_accuracy(values, classes, queries):
-        found = faiss.knn(values[queries], values, RESULTS + 1)[1]
+    def faiss_accuracy(values, classes, queries, count=RESULTS + 1):
+        found = faiss.knn(values[queries], values, count)[1]
         return (classes[found[:, 1]] == classes[queries]).mean()
 
-    def faiss_on_neu():
+    def faiss_on_neu(ranks_all):
         store = FeatureStore.open(neu_store())
         values, classes = store.features[: store.rows], store.truth[: store.rows]
         for size in range(1, len(store.groups) + 1):
             for groups in itertools.combinations(store.groups, size):
                 own = values.take([at for group in groups for at in group.columns], axis=1)
-                faiss_accuracy(own, classes, slice(None))
+                faiss_accuracy(own, classes, slice(None), len(own) if ranks_all else RESULTS + 1)
 
     values = mixture(COMPARED_ROWS, COLUMNS)
     classes, queries = (values[:, 0] > 0).astype("i1"), slice(comparison.SAMPLED_QUERIES)
@@ -98,7 +98,8 @@ def compare():
     neu_store()
     jobs = {
         "NEU, 15 combinations": (lambda: bigclust.compare(neu_store()), None),
-        "faiss": (faiss_on_neu, None),
+        "faiss, neighbours": (lambda: faiss_on_neu(False), None),
+        "faiss, ranking all rows": (lambda: faiss_on_neu(True), None),
         f"{COMPARED_ROWS:,} x {COLUMNS}": (
             lambda: bigclust.compare(values, classes),
             lambda: bigclust.compare(values[few], classes[few]),
