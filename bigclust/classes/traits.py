@@ -10,6 +10,7 @@ from bigclust.data.preparation import Preparation
 from bigclust.kernels.distances.tile import squared_distances
 
 _TRAITS = 4  # fill a line of a cluster's card
+_NOISE = 0.1  # standard deviations. The sample's mean may be so far from that of all rows.
 _LEAST_GROUP, _MOST_GROUPS = 3, 20  # Two rows are often close by chance, and nobody looks at more groups.
 _APART = 2.0  # times its longest link, so that a stretch of a cluster's thin tail is no group
 
@@ -31,7 +32,7 @@ def traits(
         [
             Trait(column=names[at], centre=own[c][at], overall=overall[at], deviations=float(line[at]))
             for at in np.argsort(-np.abs(line), kind="stable")[:_TRAITS]
-            if line[at]
+            if abs(line[at]) > _NOISE
         ]
         for c, line in enumerate(deviations)
     ]

@@ -101,8 +101,11 @@ def _apart(summary: RunSummary) -> str:
         worst = max(pairs, key=lambda line: line.overlap)
         close = {end for line in pairs if line.overlap >= WELL_APART for end in (line.cluster, line.nearest)}
         apart = len(pairs) - len(close)
+        unstable = sum(line.stability < UNSTABLE for line in pairs)
+        if unstable == len(pairs):
+            return " None is stable, so take them for a rough sorting and not for kinds."
         if worst.overlap < WELL_APART:
-            return " All are well apart."
+            return f" All are well apart{f', but {unstable:,} may be due to chance' if unstable else ''}."
         verb = "touches" if worst.overlap < TOUCHING else "overlaps"
         others = f" {apart:,} of them {'is' if apart == 1 else 'are'} well apart; at" if apart > 0 else " At"
         pair = f"cluster {worst.cluster} {verb} cluster {worst.nearest}"

@@ -33,9 +33,12 @@ class PlainTrait:
 
 
 def plain_traits(traits: Sequence[Trait]) -> list[PlainTrait]:
-    """Many descriptors of a picture come to the same words, which are given once."""
-    plain = (_plain(trait) for at, trait in enumerate(traits) if not at or abs(trait.deviations) >= _SLIGHT)
-    return list(dict.fromkeys(plain))
+    """Many descriptors of a picture speak of one thing, and may disagree. The strongest speaks for them."""
+    plain: dict[str, PlainTrait] = {}
+    for trait in traits:
+        if not plain or abs(trait.deviations) >= _SLIGHT:
+            plain.setdefault(_of_a_picture(trait.column, True) or trait.column, _plain(trait))
+    return list(plain.values())
 
 
 def has_words(column: str) -> bool:

@@ -20,6 +20,7 @@ from bigclust.classes.summary import Trait
 from bigclust.images.descriptors import COLUMNS
 from bigclust.report import findings, plots, screen, text
 from bigclust.report.traits import PlainTrait, plain_traits
+from bigclust.selection.summary import Separation
 from bigclust.validity.score import Score
 
 
@@ -146,6 +147,32 @@ def test_every_descriptor_has_plain_words():
         PlainTrait("high area", "9 mm² (all: 2)"),
         PlainTrait("many vertical edges"),
     ]
+
+
+def test_descriptors_of_one_thing_do_not_contradict_each_other():
+    cells = {"edges_cell11_vertical": -2.1, "edges_cell33_vertical": 2.0, "edges_cell21_horizontal": 1.9}
+    traits = [Trait(column=name, centre=1, overall=0, deviations=by) for name, by in cells.items()]
+    assert [each.words for each in plain_traits(traits)] == ["few vertical edges", "many horizontal edges"]
+
+
+def test_a_sole_cluster_stands_out_by_nothing(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=[*"abc"])
+    result = bigclust.run(frame, tmp_path, indices="davies_bouldin")
+    assert result.k == 1 and result.profiles[0].traits == [] and "stands out" not in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("stabilities", "said"),
+    [
+        ((0.9, 0.9), "each. All are well apart."),
+        ((0.9, 0.3), "each. All are well apart, but 1 may be due to chance."),
+        ((0.5, 0.3), "each. None is stable"),
+    ],
+)
+def test_gaps_alone_do_not_vouch_for_unstable_clusters(awkward, stabilities, said):
+    apart = partial(Separation, separation=9.0, overlap=0.0)
+    lines = [apart(cluster=at, nearest=1 - at, stability=each) for at, each in enumerate(stabilities)]
+    assert said in findings.of_run(replace(awkward[0], separation=lines, has_structure=True))[0]
 
 
 def test_the_size_does_not_grow_with_the_rows(tmp_path):
