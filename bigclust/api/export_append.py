@@ -11,6 +11,7 @@ from bigclust.data import storage
 from bigclust.data.inputs import open_features
 from bigclust.data.source import SomeColumns, Stored
 from bigclust.errors import InputError
+from bigclust.ingest.readers.cells import to_text
 from bigclust.ingest.store.hashes import hashes, mixed, row_hashes
 from bigclust.runs.export_columns import RunColumns
 from bigclust.runs.features import features_of
@@ -60,7 +61,9 @@ class Fingerprints:
         for column in context.columns:
             if pa.types.is_timestamp(column.type):
                 column = column.cast(pa.timestamp("us", column.type.tz), safe=False).cast(pa.int64())
-            found = mixed(found, hashes(column.combine_chunks()))
+            cells = column.combine_chunks()
+            # One blank makes floats of a night's coil numbers, which Arrow writes with an exponent from 1e10.
+            found = mixed(found, hashes(to_text(cells) if pa.types.is_floating(cells.type) else cells))
         return pa.array(found.view(np.int64), mask=mask)
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from bigclust.data import files
 from bigclust.data.database import Database, Kind, quote_identifier
 from bigclust.errors import InputError
+from bigclust.ingest.readers.cells import to_text
 from bigclust.text import listed
 from bigclust.writers.append import BATCH_COLUMN, FINGERPRINT_COLUMN, Append, OpenTable
 from bigclust.writers.batches import Batches
@@ -159,8 +160,11 @@ def _retyped(schema: pa.Schema, old: Typed, kind: Kind) -> dict[str, pa.DataType
 
 def _converted(rows: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
     for name, values in types.items():
+        numbers = rows[name].combine_chunks()
+        if values == pa.string():  # Arrow's own text of a long whole float has an exponent.
+            numbers = pc.if_else(numbers.is_valid(), to_text(numbers), None)
         try:
-            rows = rows.set_column(rows.column_names.index(name), name, rows[name].cast(values))
+            rows = rows.set_column(rows.column_names.index(name), name, numbers.cast(values))
         except pa.ArrowInvalid:
             raise InputError(
                 f"The table's column {name!r} cannot hold these numbers exactly. Change its type, or choose "

@@ -128,6 +128,14 @@ def test_neither_row_numbers_nor_blank_rows_name_a_defect(table):
 
 
 @slow
+def test_a_long_coil_number_is_the_same_when_a_blank_makes_it_a_float(table):
+    rows = TIMED.assign(coil=202401011234)
+    table.append(run := table.run(rows[:30], by="coil"))
+    grown = rows.assign(coil=rows.coil.where(rows.index != 50))
+    assert table.append(table.run(grown, run), overwrite=True) == 60
+
+
+@slow
 def test_a_nightly_job_outlasts_the_first_prediction_and_the_first_labels(table):
     table.append(run := table.run(FRAME[:30]))
     bigclust.label(run, pd.DataFrame({"cluster": [0, 1], "label": ["crack", "stain"]}), serious="crack")

@@ -230,6 +230,9 @@ def test_appended_numbers_take_the_table_s_types_if_no_digit_is_lost(tmp_path, s
     with closing(driver.connect(database.address)) as connection:
         lines = connection.execute("SELECT coil, speed, line FROM results ORDER BY speed").fetchall()
     assert lines == [(7, 0.5, "A"), (8, 1, "3"), (None, 2, None)]
+    append("d", coil=[9], speed=[3], line=[202401011234.0])
+    with closing(driver.connect(database.address)) as connection:
+        assert connection.execute("SELECT line FROM results WHERE coil = 9").fetchall() == [("202401011234",)]
 
 
 @pytest.mark.parametrize("has_committed", [False, True])
