@@ -52,7 +52,7 @@ class Append:
     """Of rows with ids. People may have edited lines in the database, so none goes without `overwrite`."""
 
     batch: str  # hexadecimal, for `BATCH_COLUMN`; the same whenever the same rows are exported
-    identifiers: tuple[str, ...] = ()  # the columns that name a defect in any batch
+    identifiers: tuple[str, ...] = ()  # the columns that name a defect in any batch, its id first
 
     def marked(self, rows: pa.Table) -> pa.Table:
         return rows.append_column(BATCH_COLUMN, pa.repeat(self.batch, len(rows)))
@@ -66,9 +66,11 @@ class Append:
     def after_writing(self, table: OpenTable, overwrite: bool) -> None:
         if not self.identifiers:
             return
+        # A blank id names no defect, so its line would be taken for that of any other.
+        shared = f"{self._shared(table)} AND CAST({quote_identifier(self.identifiers[0])} AS text) <> ''"
         if overwrite:
-            table.delete(self._shared(table))
-        elif count := table.count(self._shared(table)):
+            table.delete(shared)
+        elif count := table.count(shared):
             raise table.refusal(
                 count,
                 f"for these rows, so none was added. {_REPLACE} If they are other defects with the same "

@@ -136,6 +136,15 @@ def test_a_long_coil_number_is_the_same_when_a_blank_makes_it_a_float(table):
 
 
 @slow
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_blank_id_names_no_defect(table, overwrite):
+    rows = FRAME.assign(defect=[f"d{at}" if at % 10 else "" for at in range(60)], coil="C7")
+    table.append(run := table.run(rows[:30], id="defect", by="coil"))
+    assert table.append(night := table.run(rows[30:], run), overwrite=overwrite) == 60
+    assert table.append(night, overwrite=True) == 60
+
+
+@slow
 def test_a_nightly_job_outlasts_the_first_prediction_and_the_first_labels(table):
     table.append(run := table.run(FRAME[:30]))
     bigclust.label(run, pd.DataFrame({"cluster": [0, 1], "label": ["crack", "stain"]}), serious="crack")
