@@ -10,6 +10,7 @@ from reading import CLEAN, HOLED, KIND, RANDOM, X, assert_features, stored
 
 import bigclust
 from bigclust.errors import InputError
+from bigclust.ingest.pipeline import ingest
 from bigclust.ingest.readers.formats import open_table
 from bigclust.ingest.readers.table import ReadOptions
 from bigclust.ingest.readers.text import parsing
@@ -371,6 +372,18 @@ def test_a_table_in_the_middle_of_a_sheet_has_only_its_own_columns(saved, tmp_pa
     CLEAN.to_excel(tmp_path / "b.xlsx", index=False, startrow=3, startcol=2)
     clean, store = stored(saved(PLAIN), tmp_path), assert_features(tmp_path / "b.xlsx", tmp_path, X)
     assert (store.layout, store.notes) == (clean.layout, clean.notes)
+
+
+def test_without_a_header_a_sheet_s_columns_are_counted_from_a(tmp_path):
+    CLEAN.to_excel(tmp_path / "b.xlsx", index=False, header=False, startrow=3, startcol=2)
+    layout = assert_features(tmp_path / "b.xlsx", tmp_path, X).layout
+    assert (layout.columns, layout.kept) == (("3", "4", "5"), ())
+
+
+def test_without_a_header_an_empty_column_between_others_may_be_filled_later(saved, tmp_path):
+    store = stored(saved("".join(f"{a},,{b}\n" for a, b, _ in X[:60])), tmp_path)
+    (later := tmp_path / "later.csv").write_text("".join(f"{a},checked,{b}\n" for a, b, _ in X[60:]))
+    assert ingest(later, store.path, append=True).kept["2"][:].tolist() == 60 * [""] + 60 * ["checked"]
 
 
 def test_a_late_remark_in_a_column_without_a_name_is_not_lost(saved, tmp_path):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Self
 
 import numpy as np
@@ -71,11 +71,19 @@ def guess_context(table: Table, candidates: Sequence[Field], truth: Sequence[Fie
     return reasons
 
 
-def is_padding(table: Table, each: Field) -> bool:
-    """Whether it has no name and no first values, like what follows a separator at the end of each line."""
-    cells = table.head.column(each.column)
-    has_name = table.has_header and table.head.schema.field(each.column).name
-    return not has_name and cells.type == pa.string() and not any(cells.to_pylist())
+def find_padding(table: Table, candidates: Sequence[Field]) -> list[Field]:
+    """Those with no name and no first values, like what follows a separator at the end of each line."""
+
+    def is_blank(column: int) -> bool:
+        cells = table.head.column(column)
+        return cells.type == pa.string() and not any(cells.to_pylist())
+
+    if table.has_header:
+        blank = {at for at, name in enumerate(table.head.schema.names) if not name and is_blank(at)}
+    else:  # One between others is a column, which a later file may fill.
+        columns = range(table.head.num_columns)
+        blank = {*takewhile(is_blank, columns), *takewhile(is_blank, reversed(columns))}
+    return [each for each in candidates if each.column in blank]
 
 
 def refuse_rounded_integers(column: str, low: int, high: int) -> None:

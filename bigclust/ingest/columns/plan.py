@@ -21,8 +21,8 @@ from bigclust.ingest.columns.inference import (
     TIMES,
     UNUSABLE,
     Assumptions,
+    find_padding,
     guess_context,
-    is_padding,
     looks_like_ids,
     refuse_rounded_features,
 )
@@ -70,7 +70,7 @@ def plan_columns(
     forced = {*named, *table.all_named(*numeric)}.union(*_grouped(table, reading, globs=False).values())
 
     undecided = [each for each in table.fields if each not in taken and each not in forced]
-    padding = dict.fromkeys(each for each in undecided if each.name not in filled and is_padding(table, each))
+    padding = dict.fromkeys(each for each in find_padding(table, undecided) if each.name not in filled)
     undecided = [each for each in undecided if each not in padding]
     if roles.image is None and (image := find_pictures(table, undecided + context)):
         roles, context = replace(roles, image=image), context + table.named(image)

@@ -14,7 +14,7 @@ from bigclust.data.feature_store import SOURCE_ROW, TEXT
 from bigclust.errors import InputError
 from bigclust.images.describer import Describer
 from bigclust.ingest.columns.features import dtype_of, extra_positions, find_features
-from bigclust.ingest.columns.inference import guess_context, is_padding
+from bigclust.ingest.columns.inference import find_padding, guess_context
 from bigclust.ingest.columns.pictures import open_pictures
 from bigclust.ingest.columns.plan import ColumnPlan
 from bigclust.ingest.options import Reading
@@ -77,7 +77,7 @@ class Converter:
         kept = [name for name in plan.layout.kept if name != SOURCE_ROW or table.named(name)]
         self._types = {name: plan.layout.type_of(name) for name in kept}
         extra = self._extra([*truth, *kept], reading)
-        self._padding = [each for each in extra if is_padding(table, each)]
+        self._padding = find_padding(table, extra)
         extra = [each for each in extra if each not in self._padding]
         self._notes = list(self._differences(extra, [*truth, *kept]))
 
