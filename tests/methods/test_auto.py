@@ -103,6 +103,14 @@ def test_a_huge_code_in_one_column_makes_one_cluster_more(dtype):
     assert same_partition(AutoCluster().fit(values.astype(dtype)).labels_, classes)
 
 
+@pytest.mark.parametrize("highest", [1e5, 1e9])
+def test_wild_values_in_one_column_do_not_join_the_other_rows_clusters(highest):
+    values, classes = groups([300] * 3, 4)
+    is_wild = np.arange(len(values)) % 33 == 0
+    values[is_wild, 3] = np.random.default_rng(0).uniform(0, highest, is_wild.sum())
+    assert same_partition(AutoCluster().fit(values).labels_[~is_wild], classes[~is_wild])
+
+
 def test_two_huge_codes_make_two_clusters_more():
     values, classes = groups([200] * 3, 4)
     values[:100, 3], classes[:100] = np.repeat([-1e30, -1e20], 50), np.repeat([3, 4], 50)

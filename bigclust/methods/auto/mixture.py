@@ -13,6 +13,7 @@ from bigclust.methods.auto.graph import members_of
 _DEGREES = 8  # of freedom
 _PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
 _FLOOR = 0.5  # of its mean variance is added to the pooled one in every direction
+_WIDEST = 1e4  # times the median point's component, in variance. Kinds differ by far less.
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,15 @@ def fit_mixture(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> 
     groups = [Component.of(label, rows, points, weights) for label, rows in enumerate(members_of(labels))]
     means = np.array([group.mean for group in groups])
     covariances = np.array([group.scatter for group in groups]) / masses[:, None, None]
-    pooled = np.einsum("c,cij->ij", masses / masses.sum(), covariances)
+    pooled = np.einsum("c,cij->ij", masses / masses.sum() * _damping(covariances, labels), covariances)
     pooled += np.eye(width) * (_FLOOR * np.trace(pooled) / width or 1.0)
     trust = (counts / (counts + _PRIOR * width))[:, None, None]
     scales = (trust * covariances + (1 - trust) * pooled) * (_DEGREES - 2) / _DEGREES
     return Mixture(means, np.tril(np.linalg.inv(np.linalg.cholesky(scales))), masses / masses.sum())
+
+
+def _damping(covariances: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """1, but less for a component of wild values, whose spread would blur all the others."""
+    variances = np.einsum("cii->c", covariances)
+    widest = _WIDEST * max(1, np.median(variances[labels]))  # Neighbours lie about 1 apart.
+    return widest / np.maximum(variances, widest)

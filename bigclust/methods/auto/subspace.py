@@ -18,7 +18,7 @@ _RIDGE = 0.2  # of the mean local variance, so that a direction without noise is
 class Subspace:
     origin: np.ndarray
     axes: np.ndarray  # columns by axes
-    gaps: np.ndarray  # that are left out first
+    gaps: np.ndarray  # that are shortened first
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
         return project(without_gaps(values, self.gaps), self.origin, self.axes)
