@@ -6,6 +6,7 @@ and `fetch` brings it to the caller.
 
 import itertools
 import sys
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Held = Any
 _TICKS = 100  # one for each percent of a progress bar
 _RETRIES = 2  # A network or a file server may fail for a moment.
+_SUBMITTING = threading.Lock()  # Dask's settings are shared, so changes that overlap would never be undone.
 
 
 class Graph:
@@ -223,7 +225,7 @@ class Cluster(Executor):
 
     def _submit(self, tasks: Mapping[Any, Any], keys: list[Any], retries: int | None = None) -> list[Held]:
         """A graph may carry a model of some megabytes. Dask's advice on that is nothing a user can act on."""
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+        with _SUBMITTING, dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
             return self.client.get(tasks, keys, sync=False, retries=retries)
 
     def fetch(self, held: Sequence[Held]) -> list[Any]:

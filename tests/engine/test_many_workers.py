@@ -1,9 +1,13 @@
 """Graphs stay in proportion to the work, however many blocks and threads there are."""
 
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest import mock
 
 import cloudpickle
+import dask
 import distributed
 import numpy as np
 import pandas as pd
@@ -14,7 +18,7 @@ import bigclust
 from bigclust.data.preparation import Preparation
 from bigclust.data.source import Source
 from bigclust.data.zarr_source import ZarrArray
-from bigclust.engine.executor import Threads, current_executor
+from bigclust.engine.executor import Cluster, Threads, current_executor
 from bigclust.engine.merge_tree import blocks_in_a_task
 from bigclust.engine.pairs import PairStatistic, reduce_pairs
 from bigclust.engine.rows import Rows
@@ -211,3 +215,25 @@ def test_a_large_model_is_sent_without_a_warning():
         graph = executor.graph("counting")
         length = graph.add("length", len, graph.share(np.random.default_rng(0).random(2_000_000)))
         assert executor.fetch(executor.run(graph, [length])) == [2_000_000]
+
+
+def test_threads_that_submit_at_once_leave_dasks_settings_as_they_were():
+    setting, both_inside = "distributed.admin.large-graph-warning-threshold", threading.Barrier(2)
+    first_inside, first_done = threading.Event(), threading.Event()
+
+    def get(*_, **__):
+        is_second = first_inside.is_set()
+        first_inside.set()
+        with suppress(threading.BrokenBarrierError):  # It breaks if they take turns.
+            both_inside.wait(0.2)
+        if is_second:
+            first_done.wait()
+        return [None]
+
+    with mock.patch("bigclust.engine.worker_checks.in_one_process", return_value=False):
+        executor = Cluster(mock.Mock(get=get, nthreads=dict))
+    with dask.config.set({setting: "7MB"}), ThreadPoolExecutor(2) as pool:
+        pool.submit(executor.put, [1]).add_done_callback(lambda _: first_done.set())
+        first_inside.wait()
+        pool.submit(executor.put, [2]).result()
+        assert dask.config.get(setting) == "7MB"
