@@ -24,7 +24,7 @@ from dask.utils import format_bytes, parse_bytes
 
 from bigclust.data.locations import not_installed
 from bigclust.deploy.keys import new_keys, new_keys_in
-from bigclust.engine.memory import threads_within, use_one_malloc_arena
+from bigclust.engine.memory import own_limit, threads_within, use_one_malloc_arena
 from bigclust.engine.progress import Watcher, watched_by, watcher
 from bigclust.errors import InputError
 
@@ -52,7 +52,7 @@ class Local:
 
     @contextmanager
     def started(self) -> Iterator[Any]:
-        limit = _bytes(self.memory) if self.memory else distributed.system.MEMORY_LIMIT
+        limit = _bytes(self.memory) if self.memory else min(own_limit(), distributed.system.MEMORY_LIMIT)
         threads = self.workers or threads_within(limit)
         if self.memory:  # Many threads may then wait for each other, so this is only for a stated limit.
             use_one_malloc_arena()

@@ -28,6 +28,13 @@ def test_a_local_file_sizes_the_cluster():
     assert 0 < worker["memory_limit"] <= 8e9
 
 
+def test_the_local_cluster_keeps_to_a_slurm_jobs_memory(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "700")
+    with connected() as client:
+        (worker,) = client.scheduler_info()["workers"].values()
+    assert (worker["nthreads"], worker["memory_limit"]) == (1, 700 << 20)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
