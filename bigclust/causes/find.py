@@ -15,6 +15,7 @@ from bigclust.causes.sample import MOST_COLUMNS, MOST_VALUES, ContextSample
 from bigclust.causes.scan import Candidate, batches_pattern, scan_ranges, scan_values, scan_zones
 from bigclust.causes.summary import Cause, Causes, Pattern
 from bigclust.causes.timeline import timeline_of
+from bigclust.data.axes import serial_blas
 from bigclust.text import listed, percent
 
 # The chance of any lead in a context that means nothing: for the clusters, and again for the classes.
@@ -58,20 +59,22 @@ def find_causes(
     search = _Search(context, sample.clusters, sample.position[:1])
     by_cluster, by_class = Groups(sample.clusters, len(sample.sizes), context.weights), None
     if earlier is None:
-        causes = [
-            lead.as_cause(f"Cluster {group}", cluster=group)
-            for group, lead in search.leads(by_cluster, by_cluster.count)
-        ]
+        with serial_blas():
+            causes = [
+                lead.as_cause(f"Cluster {group}", cluster=group)
+                for group, lead in search.leads(by_cluster, by_cluster.count)
+            ]
     else:
         causes = [cause for cause in earlier if cause.cluster is not None]
     if classes is not None:
         count = len(class_names)
         by_class = Groups(np.where(classes < 0, count, classes), count + 1, context.weights)
         twins, known = _twins(by_class, by_cluster), {(c.cluster, c.column, c.shape) for c in causes}
-        for group, lead in search.leads(by_class, count):
-            cause = lead.as_cause(f"Class {class_names[group]}", class_=class_names[group])
-            is_known = (twins[group], cause.column, cause.shape) in known
-            causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
+        with serial_blas():
+            for group, lead in search.leads(by_class, count):
+                cause = lead.as_cause(f"Class {class_names[group]}", class_=class_names[group])
+                is_known = (twins[group], cause.column, cause.shape) in known
+                causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
     causes.sort(key=lambda cause: (cause.same_as_cluster is not None, -cause.effect))
     timeline = timeline_of(sample, context, by_cluster, by_class, class_names)
     return Causes(causes=causes, timeline=timeline, notes=notes)
@@ -85,8 +88,9 @@ def find_causes_of_new_groups(sample: ContextSample, new_groups: np.ndarray) -> 
     # The other rows stay in their clusters, so that the median kind can be told.
     codes = np.where(new_groups < 0, count + sample.clusters, new_groups)
     groups = Groups(codes, count + len(sample.sizes), context.weights)
-    leads = _Search(context, sample.clusters, sample.position[:1]).leads(groups, count)
-    causes = [lead.as_cause(f"New group {group}", new_group=group) for group, lead in leads]
+    with serial_blas():
+        leads = _Search(context, sample.clusters, sample.position[:1]).leads(groups, count)
+        causes = [lead.as_cause(f"New group {group}", new_group=group) for group, lead in leads]
     return sorted(causes, key=lambda cause: -cause.effect)
 
 

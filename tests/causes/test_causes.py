@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from planted import START, causes_of, sample_of, statistic_of, strip, thinned, wafers, with_marks
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from bigclust.causes.context import Context
 from bigclust.causes.effects import Contrast, Groups, log_likelihood_ratio
@@ -145,6 +146,18 @@ def test_naming_sixty_coils_does_not_hide_a_burst():
     tables = [strip(seed, 1500, 60, 0.3).query("kind < 4") for seed in range(10)]
     tables = [thinned(table, 0, table["seen"].dt.day.between(10, 13), 4) for table in tables]
     assert found([]) >= found(["coil"]) > len(tables) / 2
+
+
+def test_the_leads_are_the_same_on_any_number_of_threads():
+    frame = with_marks(strip(rows=300), 2, 2.513, coils=60, marks=250)[0]
+    sample, found = sample_of(frame, **ROLES), []
+    is_marked = np.where(sample.clusters == 2, 0, -1)
+    for threads in (1, 2):
+        with threadpool_limits(threads, "blas"):
+            causes = find_causes(sample, is_marked, ["mark"]).causes
+            found.append(causes + find_causes_of_new_groups(sample, is_marked))
+    assert sum(cause.kind == "period" for cause in found[0]) == 3
+    assert found[0] == found[1]
 
 
 def test_a_bad_coil_among_few_is_still_named():
