@@ -191,10 +191,13 @@ def axes_of(context: Context) -> Iterator[ScanAxis]:
         if name not in context.clocks:
             continue
         days = np.ptp(np.nanquantile(times, [0.01, 0.99])) / DAY
-        if days >= _LEAST_CYCLES:
-            yield HourOfDay((name,), times, np.nan_to_num(times // HOUR % 24, nan=-1).astype(int), 24)
-        if days >= 7 * _LEAST_CYCLES:  # 1970 began on a Thursday.
-            yield Weekday((name,), times, np.nan_to_num((times // DAY + 3) % 7, nan=-1).astype(int), 7)
+        # 1970 began on a Thursday.
+        for cycle, length, steps, count in (
+            (HourOfDay, 1, times // HOUR, 24),
+            (Weekday, 7, times // DAY + 3, 7),
+        ):
+            if days >= length * _LEAST_CYCLES and _cycles_seen(steps, count) >= _LEAST_CYCLES:
+                yield cycle((name,), times, np.nan_to_num(steps % count, nan=-1).astype(int), count)
     for name, values in context.positions.items():
         if name in context.quantities:
             yield Quantity((name,), values, *quantile_bins(values))
@@ -211,6 +214,12 @@ def axes_of(context: Context) -> Iterator[ScanAxis]:
         radii = np.hypot(*(side - np.nanquantile(side, [0.001, 0.999]).mean() for side in (x, y)))
         if not np.isnan(radii).all():
             yield Radius(context.plane, radii, *quantile_bins(radii))
+
+
+def _cycles_seen(steps: np.ndarray, count: int) -> float:
+    """How often the median row's hour or weekday has rows. A few short runs span weeks, and repeat none."""
+    seen, rows = np.unique(steps[~np.isnan(steps)].astype(int), return_counts=True)
+    return float(np.median(np.bincount(seen % count)[seen % count].repeat(rows)))
 
 
 def shares_of_batches(values: np.ndarray, batches: np.ndarray) -> np.ndarray | None:

@@ -148,6 +148,12 @@ def test_naming_sixty_coils_does_not_hide_a_burst():
     assert found([]) >= found(["coil"]) > len(tables) / 2
 
 
+def test_hours_and_weekdays_that_were_seen_only_once_make_no_cycle():
+    frame = strip(rows=800, coils=5).query("kind < 2")
+    frame = thinned(frame, 0, frame["coil"].isin([70_001, 70_003]), 6).drop(columns="coil")
+    assert not {"daily", "weekly"} & {cause.shape for cause in causes_of(frame, **ROLES)}
+
+
 def test_the_leads_are_the_same_on_any_number_of_threads():
     frame = with_marks(strip(rows=300), 2, 2.513, coils=60, marks=250)[0]
     sample, found = sample_of(frame, **ROLES), []
