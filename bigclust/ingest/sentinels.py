@@ -101,7 +101,7 @@ def _extremes(matrix: np.ndarray) -> np.ndarray:
 def _suspects_among(ends: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Conventional numbers, and a column's only negative value if it is whole and dwarfs the others."""
     (low, high), are_suspect = ends, are_conventional(ends)
-    at = np.flatnonzero((low < 0) & (-low > _FAR * high) & (low == np.rint(low)))
+    at = np.flatnonzero((low < 0) & (-low / _FAR > high) & (low == np.rint(low)))
     are_suspect[0, at] |= ~((matrix[:, at] < 0) & (matrix[:, at] > low[at])).any(axis=0)
     return np.where(are_suspect, ends, np.nan)
 
