@@ -25,13 +25,14 @@ class Batches:
     read: Callable[[int, int], pa.Table]
     is_filtered: bool = False
     confirm: Callable[[], None] = lambda: None  # raises if the source has changed since it was opened
+    most_cells: int | None = None  # of a batch, for a slow writer
 
     @staticmethod
     def of(table: pa.Table) -> "Batches":
         return Batches(table.schema, len(table), lambda start, stop: table[start:stop])
 
     def ranges(self) -> list[tuple[int, int]]:
-        fitting = max(1, _MOST_CELLS // len(self.schema))
+        fitting = max(1, (self.most_cells or _MOST_CELLS) // len(self.schema))
         size = min(_MOST_ROWS, 1 << (fitting.bit_length() - 1))
         return [(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size)]
 

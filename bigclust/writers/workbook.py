@@ -4,6 +4,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from typing import Any, BinaryIO
 from zipfile import ZipFile
@@ -17,6 +18,7 @@ from bigclust.writers.batches import Batches
 MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _MOST_DIGITS, _FIRST_YEAR = 15, 1901  # Its calendar is wrong until March 1900.
 _ROWS_AT_ONCE = 4096  # as Python objects
+_CELLS_OF_A_BATCH = 1 << 19  # about a second's work, by which progress is shown
 _REMEDY = "Write .csv or .parquet, or choose fewer rows with --where."
 
 
@@ -31,7 +33,7 @@ def write_workbook(batches: Batches, file: BinaryIO) -> int:
     with tempfile.TemporaryDirectory(prefix="bigclust-") as scratch:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = _Sheet(book, batches.schema)
-        for table in batches:
+        for table in replace(batches, most_cells=_CELLS_OF_A_BATCH):
             for batch in table.to_batches(_ROWS_AT_ONCE):
                 sheet.add(batch)
         sheet.finish()

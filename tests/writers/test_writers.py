@@ -38,6 +38,18 @@ def small_batches(monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
 
 
+def test_a_workbook_asks_for_small_batches_so_that_progress_follows_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbook, "_CELLS_OF_A_BATCH", ROWS.num_columns)
+    starts = []
+
+    def read(start, stop):
+        starts.append(start)
+        return ROWS[start:stop]
+
+    assert write_file(Batches(ROWS.schema, 5, read), str(tmp_path / "rows.xlsx"), False) == 5
+    assert sorted(starts) == [0, 1, 2, 3, 4]
+
+
 def test_parquet_keeps_every_type_in_a_file_or_a_folder(tmp_path):
     assert write_file(in_batches(), str(tmp_path / "rows.parquet"), False) == 5
     assert write_parquet_folder(in_batches(), str(tmp_path / "rows[1]"), False) == 5
