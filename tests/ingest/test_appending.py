@@ -188,10 +188,9 @@ def test_a_refusal_leaves_no_thread_to_the_garbage_collector(out):
 
 def test_repeated_ids_are_kept_and_named_but_blank_ones_are_no_repeats(out):
     frame = NAMED.replace({"0090": "0003", "0004": "", "0005": ""})
-    assert (
-        "2 row(s) share their id with another, such as '0003'."
-        in ingest(frame[:100], out, id="key").notes[-1]
-    )
+    *_, blank, repeated = ingest(frame[:100], out, id="key").notes
+    assert "2 row(s) have a blank id" in blank
+    assert "2 row(s) share their id with another, such as '0003'." in repeated
     # These ids were never unique, so more repeats are no sign of an overlap.
     assert "10 row(s) share" in ingest(frame[10:20].assign(a=0.5), out, append=True).notes[-1]
     assert not ingest(frame[100:120], out, append=True).notes

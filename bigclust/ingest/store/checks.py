@@ -1,4 +1,4 @@
-"""Notes on the rows that are written: repeated ids, values spelt in two ways, and labels of -1."""
+"""Notes on the rows that are written: blank or repeated ids, values spelt in two ways, and labels of -1."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -47,6 +47,8 @@ class RowChecks:
                 yield f"{name!r} has values that differ only in spelling, like {pair}. They are kept apart."
         yield from minus_one_notes(self._minus_ones, self._labelled)
         ordered = np.sort(new := self._hashes[: self._count])
+        if blank := np.count_nonzero(new == 0):
+            yield f"At least {blank:,} row(s) have a blank id, so they cannot be found by it. Check --id."
         repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] > 0)]  # A blank is no repeat.
         if len(rows := np.flatnonzero(np.isin(new, repeated) | self._are_stored[: self._count])):
             some = listed(dict.fromkeys(map(id_at, rows[:3].tolist())))
