@@ -1,4 +1,7 @@
 import runpy
+import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -104,6 +107,43 @@ def test_a_fault_halfway_leaves_the_old_table(database):
         with pytest.raises(InputError, match=message):
             write_table(batches, database, NAME, True)
         assert fetched(database, NAME).cast(ROWS.schema) == ROWS
+
+
+KILLED_WRITER = """
+import os, signal, sys
+import pyarrow as pa
+from bigclust.data.database import Database
+from bigclust.writers.append import Append
+from bigclust.writers.batches import Batches
+from bigclust.writers.sql import write_table
+
+def kill_at(row):
+    if row >= int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+def read(start, stop):
+    kill_at(start)
+    return pa.table({"id": range(start, stop)})
+
+schema, rows = pa.schema({"id": pa.int64()}), 200_000
+batches = Batches(schema, rows, read, confirm=lambda: kill_at(rows), most_cells=20_000)
+write_table(batches, Database.at(sys.argv[1]), "t", True, Append("b", ("id",)) if sys.argv[3:] else None)
+"""
+
+
+@pytest.mark.parametrize("appends", [[], ["append"]])
+def test_a_kill_at_any_row_leaves_the_old_table_unlocked(database, postgres, appends):
+    old = pa.table({"id": [5, -1]})
+    write_table(in_batches(old), database, "t", False, Append("a", ("id",)))
+
+    def write(killed_at):
+        return subprocess.run([sys.executable, "-c", KILLED_WRITER, postgres, str(killed_at), *appends])
+
+    for row in (0, 100_000, 200_000):
+        assert write(row).returncode == -signal.SIGKILL
+        assert fetched(database, "t").select(["id"]) == old
+    assert write(200_001).returncode == 0
+    assert len(fetched(database, "t")) == 200_000 + len(appends)
 
 
 def test_a_wrong_password_is_named_and_not_shown(postgres):
