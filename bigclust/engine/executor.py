@@ -5,6 +5,7 @@ and `fetch` brings it to the caller.
 """
 
 import itertools
+import os
 import sys
 import threading
 import uuid
@@ -173,6 +174,16 @@ class Threads(Executor):
         callbacks = [*Callback.active, (None, None, None, finished, None)]
         threads = None if self.threads == CPU_COUNT else self.threads  # None shares Dask's default pool.
         return list(dask.threaded.get(graph.tasks, keys, num_workers=threads, callbacks=callbacks))
+
+
+def _forget_thread_pools() -> None:
+    """A forked process has Dask's pools without their threads, and would wait on them for ever."""
+    dask.threaded.default_pool = None
+    dask.threaded.pools.clear()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_thread_pools)
 
 
 class Cluster(Executor):

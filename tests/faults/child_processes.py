@@ -18,8 +18,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import dask.threaded
-
 from bigclust.cli import main
 
 KILLED = (-signal.SIGKILL, -signal.SIGXFSZ)
@@ -50,8 +48,6 @@ def in_child(words, folder, mishap):
 
 def _run(words, folder, logs, mishap):
     gc.freeze()
-    dask.threaded.default_pool = None  # Its threads stayed with the parent.
-    dask.threaded.pools.clear()
     sys.stdout, sys.stderr = (log.open("w", buffering=1) for log in logs)
     os.dup2(sys.stderr.fileno(), 2)
     sys.unraisablehook = sys.__unraisablehook__  # pytest's would hide what users see.
