@@ -59,22 +59,20 @@ def find_causes(
     search = _Search(context, sample.clusters, sample.position[:1])
     by_cluster, by_class = Groups(sample.clusters, len(sample.sizes), context.weights), None
     if earlier is None:
-        with serial_blas():
-            causes = [
-                lead.as_cause(f"Cluster {group}", cluster=group)
-                for group, lead in search.leads(by_cluster, by_cluster.count)
-            ]
+        causes = [
+            lead.as_cause(f"Cluster {group}", cluster=group)
+            for group, lead in search.leads(by_cluster, by_cluster.count)
+        ]
     else:
         causes = [cause for cause in earlier if cause.cluster is not None]
     if classes is not None:
         count = len(class_names)
         by_class = Groups(np.where(classes < 0, count, classes), count + 1, context.weights)
         twins, known = _twins(by_class, by_cluster), {(c.cluster, c.column, c.shape) for c in causes}
-        with serial_blas():
-            for group, lead in search.leads(by_class, count):
-                cause = lead.as_cause(f"Class {class_names[group]}", class_=class_names[group])
-                is_known = (twins[group], cause.column, cause.shape) in known
-                causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
+        for group, lead in search.leads(by_class, count):
+            cause = lead.as_cause(f"Class {class_names[group]}", class_=class_names[group])
+            is_known = (twins[group], cause.column, cause.shape) in known
+            causes.append(replace(cause, same_as_cluster=twins[group]) if is_known else cause)
     causes.sort(key=lambda cause: (cause.same_as_cluster is not None, -cause.effect))
     timeline = timeline_of(sample, context, by_cluster, by_class, class_names)
     return Causes(causes=causes, timeline=timeline, notes=notes)
@@ -88,9 +86,8 @@ def find_causes_of_new_groups(sample: ContextSample, new_groups: np.ndarray) -> 
     # The other rows stay in their clusters, so that the median kind can be told.
     codes = np.where(new_groups < 0, count + sample.clusters, new_groups)
     groups = Groups(codes, count + len(sample.sizes), context.weights)
-    with serial_blas():
-        leads = _Search(context, sample.clusters, sample.position[:1]).leads(groups, count)
-        causes = [lead.as_cause(f"New group {group}", new_group=group) for group, lead in leads]
+    leads = _Search(context, sample.clusters, sample.position[:1]).leads(groups, count)
+    causes = [lead.as_cause(f"New group {group}", new_group=group) for group, lead in leads]
     return sorted(causes, key=lambda cause: -cause.effect)
 
 
@@ -177,14 +174,15 @@ class _Search:
             return
         log_alpha = float(np.log(FALSE_ALARMS / (len(present) * self.families)))  # Bonferroni's share
         candidates: dict[int, list[Candidate]] = {group: [] for group in present}
-        # A chance is about a tenth of exp(-evidence), so less evidence than this cannot pass the test.
-        for candidate in self._candidates(groups, needed=-log_alpha - 3):
-            candidates[candidate.group].append(candidate)
-        for group in (group for group in present if group < count):
-            leads = self._tested(groups, candidates[group], log_alpha)
-            leads = self._with_batches(groups, group, leads, log_alpha)
-            for lead in (*leads, *self._repeats(groups, group, log_alpha)):
-                yield group, lead
+        with serial_blas():
+            # A chance is about a tenth of exp(-evidence), so less evidence than this cannot pass the test.
+            for candidate in self._candidates(groups, needed=-log_alpha - 3):
+                candidates[candidate.group].append(candidate)
+            for group in (group for group in present if group < count):
+                leads = self._tested(groups, candidates[group], log_alpha)
+                leads = self._with_batches(groups, group, leads, log_alpha)
+                for lead in (*leads, *self._repeats(groups, group, log_alpha)):
+                    yield group, lead
 
     def _candidates(self, groups: Groups, needed: float) -> Iterator[Candidate]:
         for each in self.context.categories:
