@@ -277,7 +277,7 @@ class Assumptions:
             for name, rows in are_set.items()
             if name in self.unset and 2 * (rows & crowded).sum() > rows.sum()
         ]
-        used = [name for name, text in texts(self.padding).items() if any(text.unique().to_pylist())]
+        used = [name for name in self.padding if any(map(cells.has_values, cells.table.named(name)[:1]))]
         if late or used:
             raise LateValues(late, used)
 

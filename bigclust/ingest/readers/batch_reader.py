@@ -113,6 +113,9 @@ class BatchReader:
                 f"{field.name!r} in {self.table.name} holds bytes that are not UTF-8. Export it as text."
             ) from None
 
+    def has_values(self, field: Field) -> bool:
+        return any(self.text(field).unique().to_pylist())
+
     def classes(self, fields: Sequence[Field], unlabelled: Collection[str] = ()) -> pa.Array:
         """The class of each row, from one column or from one-hot columns."""
         if len(fields) < 2:

@@ -84,7 +84,7 @@ class Converter:
     def convert(self, cells: BatchReader) -> StoreRows:
         roles = self._layout.roles
         self._plan.assumptions.check(cells)
-        if filled := [each for each in self._padding if any(cells.text(each).unique().to_pylist())]:
+        if filled := list(filter(cells.has_values, self._padding)):
             self._padding = [each for each in self._padding if each not in filled]
             self._notes.append(self._left_out(filled))
         matrix, kept = self._matrix(cells), {name: self._context(cells, name) for name in self._types}

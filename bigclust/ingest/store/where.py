@@ -134,7 +134,7 @@ def row_filter(table: Table, text: str, layout: Layout) -> Callable[[BatchReader
         values = cells.values(field)
         if kind is None and not is_text(values.type):
             return values
-        if kind is None and not any(cells.text(field).unique().to_pylist()):
+        if kind is None and not cells.has_values(field):
             return pa.nulls(len(values))
         kind = kind or cell_format.infer(values, measured=True)
         converted = cell_format.convert(values, kind)
