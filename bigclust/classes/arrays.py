@@ -25,12 +25,6 @@ class Columns:
             getattr(self, field.name)[which] = getattr(other, field.name)
 
 
-def members(labels: np.ndarray, count: int) -> list[np.ndarray]:
-    """The positions of each label."""
-    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")  # A radix sort, if narrow.
-    return np.split(order, np.cumsum(np.bincount(labels, minlength=count))[:-1])
-
-
 def evenly(count: int, most: int) -> np.ndarray:
     """At most so many of `count` positions, evenly spaced."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bigclust.classes.arrays import members, nearest
+from bigclust.classes.arrays import nearest
 from bigclust.classes.classifier import Training
 from bigclust.classes.decisions import Decisions
 from bigclust.classes.subclusters import Located, Subclusters
 from bigclust.classes.summary import Audit, Baselines, ClassScore, HeldOut, PrecisionRecall
 from bigclust.classes.vote import vote
+from bigclust.data.members import members
 from bigclust.data.randomness import generator
 from bigclust.kernels.distances.tile import squared_distances
 

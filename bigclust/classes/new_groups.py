@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bigclust.classes.arrays import evenly, members, nearest
+from bigclust.classes.arrays import evenly, nearest
 from bigclust.classes.subclusters import Regions
+from bigclust.data.members import members
 
 _FALSE_ALARMS = 0.002  # for a whole prediction, if its rows are like the run's and independent
 _LEAST_EXCESS = 10  # times the run's density. A kind that has only become commoner is a shift, and not new.

@@ -11,9 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.arrays import evenly, members
+from bigclust.classes.arrays import evenly
 from bigclust.classes.subclusters import Subclusters
 from bigclust.data.axes import serial_blas
+from bigclust.data.members import members
 from bigclust.kernels.distances.tile import squared_distances
 from bigclust.kernels.jit import inlined, kernel
 

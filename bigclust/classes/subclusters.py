@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.classes.arrays import Columns, members
+from bigclust.classes.arrays import Columns
 from bigclust.data.block import Block
+from bigclust.data.members import members
 from bigclust.data.randomness import generator
 from bigclust.engine.sampling import Sample
 from bigclust.kernels.distances.point_groups import PointGroups

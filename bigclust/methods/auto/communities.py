@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
+from bigclust.data.members import members
 from bigclust.methods.auto.components import Component
-from bigclust.methods.auto.graph import edges_from, link_strengths, links_between, members_of
+from bigclust.methods.auto.graph import edges_from, link_strengths, links_between
 from bigclust.methods.auto.valley import Valley, valley_between
 
 _BETWEEN_ROUND = Valley(ratio=0.7, z=2.0)  # Among round kinds, no link outweighs it.
@@ -41,7 +42,7 @@ class Communities:
     def are_round_kinds(self) -> bool:
         """Whether most are round, and parted from the best-linked one. Then only noise links them."""
         count, parted = self.labels.max() + 1, 0
-        rows = members_of(self.labels)
+        rows = members(self.labels)
         nearest = link_strengths(links_between(self.graph, self.labels, count)).argmax(axis=1)
         for c in range(count):
             parted += self.are_round_and_parted(rows[c], rows[nearest[c]])

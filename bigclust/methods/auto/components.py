@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bigclust.methods.auto.graph import members_of
+from bigclust.data.members import members
 
 # In nats a row. Joining the halves of a flat strip loses 0, and those of a half circle about 0.5.
 _PAIR_LOSS, _WHOLE_LOSS = 0.08, 0.1
@@ -93,7 +93,7 @@ def simplified(cluster: list[Component], neighbours: list[set[int]]) -> list[Com
 def halved(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """New labels, with each group cut in two by 2-means from its longest axis."""
     halves = 2 * labels
-    for label, rows in enumerate(members_of(labels)):
+    for label, rows in enumerate(members(labels)):
         if len(rows) >= _FEWEST_TO_HALVE:
             group = Component.of(label, rows, points, weights)
             halves[rows] += _two_means(points[rows] - group.mean, weights[rows], group.longest_axis)

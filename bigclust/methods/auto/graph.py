@@ -1,10 +1,9 @@
 """The shared-neighbour graph of a sample (Jarvis and Patrick 1973), and its communities."""
 
-import itertools
-
 import numpy as np
 from scipy.sparse import csr_array
 
+from bigclust.data.members import sorted_by_label
 from bigclust.kernels.methods.communities import move_nodes
 from bigclust.neighbours.exact import Nearest
 from bigclust.neighbours.scan import Points, scan_block
@@ -47,19 +46,6 @@ def edges_from(graph: csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.repeat(nodes, counts), graph.indices[edges], graph.data[edges]
 
 
-def members_of(labels: np.ndarray) -> list[np.ndarray]:
-    """The positions of each label, rising."""
-    order, starts = _by_label(labels)
-    return [order[start:end] for start, end in itertools.pairwise(starts.tolist())]
-
-
-def _by_label(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions in order of their labels, and where each label starts among them."""
-    sizes = np.bincount(labels)
-    short = labels.astype(np.min_scalar_type(len(sizes)))  # NumPy sorts short integers in linear time.
-    return np.argsort(short, kind="stable"), np.append(0, np.cumsum(sizes))
-
-
 def links_between(graph: csr_array, labels: np.ndarray, count: int) -> np.ndarray:
     """The weight of the edges between each two groups of nodes."""
     cells = np.repeat(labels * count, np.diff(graph.indptr)) + labels.take(graph.indices)
@@ -68,7 +54,7 @@ def links_between(graph: csr_array, labels: np.ndarray, count: int) -> np.ndarra
 
 def _contracted(graph: csr_array, labels: np.ndarray, count: int) -> csr_array:
     """`links_between`, for too many groups to fill a matrix."""
-    members = csr_array((np.ones(len(labels)), *_by_label(labels)))
+    members = csr_array((np.ones(len(labels)), *sorted_by_label(labels)))
     return members @ csr_array((graph.data, labels.take(graph.indices), graph.indptr), (len(labels), count))
 
 

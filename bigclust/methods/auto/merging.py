@@ -8,9 +8,10 @@ import itertools
 
 import numpy as np
 
+from bigclust.data.members import members
 from bigclust.methods.auto.communities import Communities
 from bigclust.methods.auto.components import Component, simplified
-from bigclust.methods.auto.graph import join, link_strengths, links_between, members_of
+from bigclust.methods.auto.graph import join, link_strengths, links_between
 from bigclust.methods.auto.valley import Valley
 
 # The shallowest valleys that count. The figures were chosen on the benchmark's sets and on single clouds.
@@ -39,7 +40,7 @@ class Merging:
     def __init__(self, sample: Communities, parts: np.ndarray) -> None:
         self.sample, points, weights, graph = sample, sample.points, sample.weights, sample.graph
         count = parts.max() + 1
-        singles = [Component.of(c, rows, points, weights) for c, rows in enumerate(members_of(parts))]
+        singles = [Component.of(c, rows, points, weights) for c, rows in enumerate(members(parts))]
         self.clusters = {c: [single] for c, single in enumerate(singles)}
         edges = links_between(graph, parts, count)
         self.neighbours = [set(line.nonzero()[0].tolist()) for line in edges]

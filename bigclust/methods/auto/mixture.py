@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from bigclust.data.members import members
 from bigclust.kernels.distances.point_groups import narrowed
 from bigclust.kernels.methods.mixture import QuadraticForms
 from bigclust.methods.auto.components import Component
-from bigclust.methods.auto.graph import members_of
 
 _DEGREES = 8  # of freedom
 _PRIOR = 2.0  # Each covariance is shrunk towards the pooled one as if by so many rows for each axis.
@@ -40,7 +40,7 @@ class Mixture:
 def fit_mixture(points: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> Mixture:
     """A component for each label, by its moments. Every label up to the highest must have a point."""
     counts, masses, width = np.bincount(labels), np.bincount(labels, weights), points.shape[1]
-    groups = [Component.of(label, rows, points, weights) for label, rows in enumerate(members_of(labels))]
+    groups = [Component.of(label, rows, points, weights) for label, rows in enumerate(members(labels))]
     means = np.array([group.mean for group in groups])
     covariances = np.array([group.scatter for group in groups]) / masses[:, None, None]
     pooled = np.einsum("c,cij->ij", masses / masses.sum() * _damping(covariances, labels), covariances)

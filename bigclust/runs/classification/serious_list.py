@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bigclust.classes.arrays import members
 from bigclust.classes.decisions import Decisions
 from bigclust.classes.subclusters import Located
+from bigclust.data.members import members
 from bigclust.engine.sampling import bottom_k
 from bigclust.engine.statistic import joined
 from bigclust.runs.classification.rows import ClassifiedRows, rows_in
